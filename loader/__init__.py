@@ -1,0 +1,34 @@
+"""The reference loader. It needs numpy and knows nothing of the harness.
+
+The names below are the public ones. `lifecycle` holds the argument for why it always stops.
+"""
+
+from .chunks import ChunkDataset, ChunkReader
+from .collate import default_collate
+from .dataloader import DataLoader
+from .datasets import Dataset, IterableDataset, WorkerInfo, get_worker_info
+from .errors import WorkerError
+from .mode import ExecutionMode, get_execution_mode, set_execution_mode
+from .samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler
+from .sharded import ShardedRead, ShardedReader
+
+__all__ = [
+    "BatchSampler",
+    "ChunkDataset",
+    "ChunkReader",
+    "DataLoader",
+    "Dataset",
+    "ExecutionMode",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "ShardedRead",
+    "ShardedReader",
+    "WorkerError",
+    "WorkerInfo",
+    "default_collate",
+    "get_execution_mode",
+    "get_worker_info",
+    "set_execution_mode",
+]

@@ -1,0 +1,53 @@
+"""The two kinds of dataset, and how a dataset learns which worker is reading it."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Dataset(Generic[T_co]):
+    """A map-style dataset. Anything with `__getitem__` and `__len__` will do as well."""
+
+    def __getitem__(self, index: Any) -> T_co:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+
+class IterableDataset(Generic[T_co]):
+    """A stream of samples. Every worker iterates it, so split it by `get_worker_info()`."""
+
+    def __iter__(self) -> Iterator[T_co]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+def is_iterable_style(dataset: Any) -> bool:
+    # By name, so that a framework's IterableDataset counts though it inherits __getitem__.
+    if any(base.__name__ == "IterableDataset" for base in type(dataset).__mro__):
+        return True
+    return not hasattr(dataset, "__getitem__")
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_of_thread = threading.local()
+_of_process: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """The calling worker's identity, or None outside a worker."""
+    return getattr(_of_thread, "info", _of_process)
+
+
+def set_worker_info(info: WorkerInfo | None, *, whole_process: bool) -> None:
+    global _of_process
+    _of_thread.info = info
+    if whole_process:
+        _of_process = info

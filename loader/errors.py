@@ -1,0 +1,83 @@
+"""Errors, and how a dataset's exception crosses from a worker to the consumer."""
+
+import pickle
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+
+class WorkerError(RuntimeError):
+    """A worker died, or what it produced could not be sent to the consumer."""
+
+
+class StoppedError(RuntimeError):
+    def __init__(self, message: str = "the loader was closed before this epoch ended") -> None:
+        super().__init__(message)
+
+
+class RemoteTracebackError(Exception):
+    """The cause attached to a worker's exception; its text is the traceback over there."""
+
+
+class Failure:
+    """An exception on its way to the consumer. Pickling one always succeeds."""
+
+    def __init__(self, error: BaseException, *, fatal: bool = False) -> None:
+        self.fatal = fatal
+        """Whether the epoch cannot go on to its next batch."""
+        if isinstance(error, StopIteration):
+            # Raised from __next__, it would pass for the end of the epoch.
+            stray, error = error, RuntimeError("the dataset or collate_fn raised StopIteration")
+            error.__cause__ = stray
+        self._errors = [error]
+
+    def take(self) -> BaseException:
+        """Give the exception up: kept here, it would form a cycle through its traceback."""
+        return self._errors.pop()
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        error = self._errors[0]
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        remote_traceback = "".join(traceback.format_exception(error))
+        return _arrive, (_pickled(error), summary, remote_traceback, self.fatal)
+
+
+class _WithoutInit:
+    """Pickles an exception whose __init__ does not take its own `args` back."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return _rebuild, (type(self.error), self.error.args, vars(self.error))
+
+
+def _rebuild(
+    kind: type[BaseException], args: tuple[Any, ...], state: dict[str, Any]
+) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(state)
+    return error
+
+
+def _pickled(error: BaseException) -> bytes:
+    """The first form that comes back with the same type and message, or nothing."""
+    for form in (error, _WithoutInit(error)):
+        try:
+            data = pickle.dumps(form)
+            copy = pickle.loads(data)
+            if type(copy) is type(error) and str(copy) == str(error):
+                return data
+        except Exception:
+            continue
+    return b""
+
+
+def _arrive(data: bytes, summary: str, remote_traceback: str, fatal: bool) -> Failure:
+    try:
+        error = pickle.loads(data)
+    except Exception:
+        error = WorkerError(f"a worker raised an exception that cannot be pickled: {summary}")
+    error.__cause__ = RemoteTracebackError(f"in the worker:\n{remote_traceback.rstrip()}")
+    return Failure(error, fatal=fatal)

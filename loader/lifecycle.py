@@ -1,0 +1,129 @@
+"""Who stops the background work, and why that always ends.
+
+1. Whatever runs in the background is a `Running` part, held through a `Lease`. Only what the user
+   holds (loader, iterator) refers to the lease, and the part never refers back. So the part stops
+   when its last user goes, with no help from the cycle collector.
+2. Stopping has two phases. `halt` wakes every wait and never blocks. `join` comes after it and
+   has one deadline for all workers. Processes that miss it are killed; threads cannot be, so they
+   are reported.
+3. No wait survives `halt`. Workers wait only for an order or to send a reply, and `halt` closes
+   that channel. Orders are credits: a worker produces one batch per order, so nothing piles up.
+4. What still runs when the program ends is stopped after its own threads have finished and before
+   its first exit hook, which may tear down what a transform needs.
+5. If the program is killed, no code of ours runs. Each worker process holds a lifeline that
+   the kernel cuts (see `process_main`).
+6. A forked child owns none of this. It closes its copies of the descriptors and forgets the parts.
+"""
+
+import atexit
+import multiprocessing.util
+import os
+import threading
+import time
+import warnings
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+
+class Running:
+    """Threads or processes that work in the background."""
+
+    grace: float
+    """Seconds that `join` allows for the read in flight."""
+    halted = False
+
+    def halt(self) -> None:
+        """Tell everything to end. Never blocks; may be called again, from any thread."""
+        raise NotImplementedError
+
+    def join(self, deadline: float) -> bool:
+        """Wait for the end. False if the caller is one of the threads, and so cannot."""
+        raise NotImplementedError
+
+    def disown(self) -> None:
+        """In a forked child: let go without touching the parent's workers."""
+        self.halted = True
+
+
+class RunningThreads(Running):
+    grace = 5.0
+
+    def __init__(self) -> None:
+        self.threads: list[threading.Thread] = []
+
+    def start_thread(self, thread: threading.Thread) -> None:
+        thread.daemon = True  # or the interpreter would wait for it before we could halt it
+        thread.start()
+        self.threads.append(thread)
+
+    def join(self, deadline: float) -> bool:
+        if threading.current_thread() in self.threads:  # the cycle collector runs anywhere
+            return False
+        for thread in self.threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        if stuck := [thread.name for thread in self.threads if thread.is_alive()]:
+            message = f"still inside the dataset after {self.grace:g} s: {', '.join(stuck)}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return True
+
+
+R = TypeVar("R", bound=Running)
+
+
+class Lease(Generic[R]):
+    """Keeps `part` running until `close()`, the last reference, or the program's end."""
+
+    def __init__(self, part: R) -> None:
+        self.part = part
+        _arrange_stop_at_exit()
+        _running.add(part)
+
+    def close(self) -> None:
+        stop([self.part])
+
+    def __del__(self) -> None:
+        if not self.part.halted:
+            self.close()
+
+
+_running: set[Running] = set()
+_arranged = False
+
+
+def stop(parts: Iterable[Running]) -> None:
+    ours = [part for part in parts if part in _running]
+    for part in ours:
+        part.halt()
+    started = time.monotonic()
+    for part in ours:
+        if part.join(started + part.grace):
+            _running.discard(part)
+
+
+def _stop_everything() -> None:
+    stop(_running.copy())
+
+
+def _arrange_stop_at_exit() -> None:
+    global _arranged
+    if _arranged:
+        return
+    _arranged = True
+    # Exit hooks run last in, first out, so ours is registered as late as can be: when the main
+    # thread ends. concurrent.futures relies on the same private hook.
+    try:
+        threading._register_atexit(atexit.register, _stop_everything)  # type: ignore[attr-defined]
+    except RuntimeError:  # the main thread has ended already
+        atexit.register(_stop_everything)
+    # A multiprocessing child joins its own children before either of those.
+    multiprocessing.util.Finalize(None, _stop_everything, exitpriority=100)
+
+
+def _disown_everything() -> None:
+    global _arranged
+    _arranged = False
+    while _running:
+        _running.pop().disown()
+
+
+os.register_at_fork(after_in_child=_disown_everything)

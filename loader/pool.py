@@ -1,0 +1,53 @@
+"""What thread and process pools share: one inbox per worker, and the acknowledged reset."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from .lifecycle import Running
+from .messages import Batch, Begin, Begun, Order, Outcome, Reply
+from .mode import get_execution_mode
+from .transport import Transport
+from .worker import Worker
+
+
+class Pool(Running):
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self.workers = workers
+        self.transports: list[Transport] = []
+        self.inboxes: list[deque[Outcome]] = [deque() for _ in workers]
+        self._begun = [0] * len(workers)
+        self._acknowledged = [0] * len(workers)
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def send(self, worker: int, order: Order) -> None:
+        """Never blocks."""
+        raise NotImplementedError
+
+    def collect(self, timeout: float | None) -> None:
+        """Wait for replies and pass them to `deliver`. May return with none."""
+        raise NotImplementedError
+
+    def begin(self, worker: int, seed: int, work: Any = None) -> None:
+        """Start a new pass. The worker's replies are dropped until it has acknowledged that."""
+        self._begun[worker] += 1
+        while self.inboxes[worker]:
+            self.discard(worker, self.inboxes[worker].popleft())
+        self.send(worker, Begin(self._begun[worker], seed, get_execution_mode(), work))
+
+    def deliver(self, worker: int, reply: Reply) -> None:
+        if isinstance(reply, Begun):
+            self._acknowledged[worker] = reply.number
+        elif self.is_current(worker):
+            self.inboxes[worker].append(reply)
+        else:
+            self.discard(worker, reply)
+
+    def is_current(self, worker: int) -> bool:
+        return self._acknowledged[worker] == self._begun[worker]
+
+    def discard(self, worker: int, outcome: Outcome) -> None:
+        if isinstance(outcome, Batch):
+            self.transports[worker].discard(outcome.parcel)

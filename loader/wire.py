@@ -1,0 +1,58 @@
+"""Length-prefixed pickles over a socket. Neither half of a message is ever waited for."""
+
+import pickle
+import socket
+import struct
+from typing import Any
+
+_LENGTH = struct.Struct("!Q")
+_READ_SIZE = 1 << 16
+
+
+class Wire:
+    """Both methods raise EOFError once the other end has gone."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self.unsent = bytearray()
+        self._unread = bytearray()
+
+    def send(self, message: Any) -> None:
+        """On a non-blocking socket, what does not fit stays in `unsent` for `flush`."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self.unsent += _LENGTH.pack(len(data)) + data
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self.unsent:
+                del self.unsent[: self.socket.send(self.unsent, socket.MSG_NOSIGNAL)]
+        except BlockingIOError:
+            return
+        except OSError:
+            raise EOFError from None
+
+    def receive(self, *, block: bool) -> list[Any]:
+        """The whole messages that have arrived; with `block`, at least one."""
+        while True:
+            try:
+                data = self.socket.recv(_READ_SIZE, 0 if block else socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return []
+            except OSError:
+                raise EOFError from None
+            if not data:
+                raise EOFError
+            self._unread += data
+            if messages := self._whole_messages():
+                return messages
+
+    def _whole_messages(self) -> list[Any]:
+        unread, messages = self._unread, []
+        while len(unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(unread)[0]
+            if len(unread) < end:
+                break
+            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            del unread[:end]
+        return messages

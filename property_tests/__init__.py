@@ -1,0 +1,1 @@
+"""Hypothesis state machines over the orderings of iterate, break, reset and shutdown."""

@@ -1,0 +1,1 @@
+"""One module for each documented bug. Run them with `loaderguard check` or `pytest --loader`."""

@@ -1,0 +1,118 @@
+"""The loader burns a core while the model trains.
+
+Despite the title of its fix, this is a spin and not a deadlock. Once every batch that Paddle had
+asked for was waiting for the consumer, its reader thread went round its loop where it should have
+blocked. That took an iterable dataset, workers and a full prefetch window.
+
+The same lines decide when an epoch is over, so the opposite mistake is guarded too: blocking for
+a worker whose stream has ended. So is the other way to avoid a full window: having no limit.
+"""
+
+import time
+from collections import deque
+
+from loaderguard.findings import Kind
+from loaderguard.loader.dataloader import DataLoader, Parts
+from loaderguard.loader.epoch import Epoch
+from loaderguard.loader.messages import Order
+from loaderguard.loader.worker import Channel, Worker
+from loaderguard.regression import NO_WORKERS, PERSISTENT, THREADS, WORKERS, Regression, Variant
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.steps import Fill, Finish, Iter, Next, Pause
+
+PAUSES = [Iter(), Next(), Pause(), Next(2), Pause()]
+
+SCENARIOS = [
+    *Scenario("pause-with-window-full", PAUSES, dataset=Dataset(2000)).across(
+        NO_WORKERS, WORKERS, THREADS
+    ),
+    *Scenario("iterable-pause-with-window-full", PAUSES, dataset=Dataset(2000, "iterable")).across(
+        NO_WORKERS, WORKERS, PERSISTENT
+    ),
+    *Scenario(
+        "pause-with-everything-read",
+        [Iter(), Next(), Pause(), Finish(), Pause()],
+        dataset=Dataset(10),
+    ).across(NO_WORKERS, WORKERS, PERSISTENT),
+    *Scenario(
+        "uneven-work", [Iter(), Finish()], dataset=Dataset(27, slow=(0, 13), slow_seconds=0.1)
+    ).across(NO_WORKERS, {"num_workers": 3}),
+    Scenario("more-workers-than-batches", [Iter(), Finish()], Options(num_workers=3), Dataset(3)),
+    *Scenario(
+        "iterable-workers-drain-unevenly",
+        [Iter(), Next(), Fill(), Finish()],
+        dataset=Dataset(46, "iterable", shares=(5, 0)),
+    ).across({"num_workers": 3}, {"num_workers": 3, "worker_type": "thread"}),
+    Scenario(
+        "iterable-pause-after-a-worker-drains",
+        [Iter(), Next(4), Pause(), Finish()],
+        Options(num_workers=2),
+        Dataset(60, "iterable", shares=(4,)),
+    ),
+    *Scenario(
+        "read-ahead-is-bounded", [Iter(), Next(), Fill()], Options(batch_size=2), Dataset(5000)
+    ).across(NO_WORKERS, WORKERS),
+]
+
+
+class PollingWorker(Worker):
+    def next_order(self, channel: Channel, backlog: deque[Order]) -> Order:
+        while not backlog:
+            backlog.extend(channel.receive(block=False))
+        return super().next_order(channel, backlog)
+
+
+class Spins(DataLoader):
+    parts = Parts(worker=PollingWorker)
+
+
+class EpochThatKeepsWaiting(Epoch):
+    def retire(self, worker: int) -> None:
+        self.turns.append(worker)
+
+
+class WaitsForDrainedWorker(DataLoader):
+    parts = Parts(epoch=EpochThatKeepsWaiting)
+
+
+class EpochThatWaitsOutATimeout(Epoch):
+    def retire(self, worker: int) -> None:
+        super().retire(worker)
+        if not self.turns:
+            time.sleep(4)
+
+
+class EndsOnlyByTimeout(DataLoader):
+    parts = Parts(epoch=EpochThatWaitsOutATimeout)
+
+
+class EpochThatAsksForEverything(Epoch):
+    def start(self, seed: int) -> None:
+        self._prefetch = 10_000
+        super().start(seed)
+
+
+class ReadsEverything(DataLoader):
+    parts = Parts(epoch=EpochThatAsksForEverything)
+
+
+regression = Regression(
+    name="iterable_blocking",
+    title="A spin while the consumer pauses, or a slow end when uneven workers drain",
+    link="https://github.com/PaddlePaddle/Paddle/pull/40541",
+    scenarios=SCENARIOS,
+    variants=[
+        Variant(Spins, "iterable-pause-with-window-full[num_workers=2]", Kind.SPIN, Pause),
+        Variant(Spins, "pause-with-window-full[num_workers=0]", Kind.SPIN, Pause),
+        Variant(
+            WaitsForDrainedWorker,
+            "iterable-workers-drain-unevenly[num_workers=3]",
+            Kind.HANG,
+            Finish,
+        ),
+        Variant(
+            EndsOnlyByTimeout, "iterable-workers-drain-unevenly[num_workers=3]", Kind.STALL, Finish
+        ),
+        Variant(ReadsEverything, "read-ahead-is-bounded[num_workers=0]", Kind.OVERRUN, Fill),
+    ],
+)

@@ -1,0 +1,83 @@
+"""A traceback at exit after a break, though the exit status is 0.
+
+With no workers Paddle still prefetches on a thread. After a break the program ends, an exit hook
+leaves dynamic-graph mode, and the thread's transform, which needs that mode, raises. A finished
+epoch is clean. Paddle 3.3.1 has the same order of hooks, but keeps the mode for each thread.
+
+By timing alone this hardly ever shows, so the read is held at a gate until the hooks are running.
+On Paddle the transform is the real `paddle.to_tensor`. Other targets get a stand-in mode, which a
+hook registered before the loader is built turns off.
+"""
+
+from typing import Any
+
+from loaderguard.findings import Kind
+from loaderguard.loader.dataloader import DataLoader, Parts
+from loaderguard.loader.errors import Failure
+from loaderguard.loader.lifecycle import Lease
+from loaderguard.loader.messages import Fetch, Outcome
+from loaderguard.loader.transport import Transport
+from loaderguard.loader.worker import Worker
+from loaderguard.regression import NO_WORKERS, THREADS, WORKERS, Regression, Variant
+from loaderguard.scenario import Dataset, Scenario
+from loaderguard.steps import Break, Collect, DropLoader, Exit, Fill, Finish, Hold, Iter, Next
+
+NEEDS_MODE = Dataset(length=200, needs_mode=True)
+# Two holds: a loader that looks one batch ahead gets the first released to deliver at all.
+IN_FLIGHT = [Hold(4), Hold(8), Iter(), Next(), Fill()]
+BETWEEN_BATCHES = [Hold(7, at="end"), Iter(), Next(), Fill()]
+
+SCENARIOS = [
+    *Scenario("break-then-exit", [*IN_FLIGHT, Break(), Exit()], dataset=NEEDS_MODE).across(
+        NO_WORKERS, WORKERS, THREADS
+    ),
+    *Scenario("exit-with-iterator-kept", [*IN_FLIGHT, Exit()], dataset=NEEDS_MODE).across(
+        NO_WORKERS, WORKERS
+    ),
+    Scenario("raise-with-iterator-kept", [*IN_FLIGHT, Exit("raise")], dataset=NEEDS_MODE),
+    *Scenario(
+        "drop-everything-then-exit",
+        [*BETWEEN_BATCHES, Break(), DropLoader(), Collect(), Exit("sys.exit")],
+        dataset=NEEDS_MODE,
+    ).across(NO_WORKERS, WORKERS),
+    Scenario("finish-then-exit", [Iter(), Finish(), Exit()], dataset=Dataset(needs_mode=True)),
+]
+
+
+class LeaseThatNeverStops(Lease[Any]):
+    def __init__(self, part: Any) -> None:
+        self.part = part
+
+
+class WorkerThatDiesOfErrors(Worker):
+    def fetch(self, order: Fetch, transport: Transport) -> Outcome:
+        outcome = super().fetch(order, transport)
+        if isinstance(outcome, Failure):
+            raise outcome.take()
+        return outcome
+
+
+class RunsIntoExitHooks(DataLoader):
+    parts = Parts(lease=LeaseThatNeverStops, worker=WorkerThatDiesOfErrors)
+
+
+class RunsIntoExitHooksQuietly(DataLoader):
+    parts = Parts(lease=LeaseThatNeverStops)
+
+
+regression = Regression(
+    name="static_mode_exit",
+    title="A prefetch thread's transform fails at exit, after a hook has left its mode",
+    link="https://github.com/PaddlePaddle/Paddle/issues/46774",
+    scenarios=SCENARIOS,
+    variants=[
+        Variant(RunsIntoExitHooks, "break-then-exit[num_workers=0]", Kind.EXIT_NOISE, Exit),
+        Variant(RunsIntoExitHooks, "exit-with-iterator-kept[num_workers=0]", Kind.EXIT_NOISE, Exit),
+        Variant(
+            RunsIntoExitHooksQuietly,
+            "drop-everything-then-exit[num_workers=0]",
+            Kind.EXIT_NOISE,
+            Exit,
+        ),
+    ],
+)

@@ -1,0 +1,153 @@
+"""After a reset, batches are stale, or pair one batch's arrays with another's strings.
+
+Paddle sends a batch's arrays through a native queue and its structure (nesting and non-array
+leaves) through a list beside it. With persistent workers a reset clears the list, but misses the
+batches that have already left the queue.
+
+PR 65724 made the list a `multiprocessing.Queue`, and PR 68708 reverted that without giving a
+reason. That fix hangs at exit, joining a feeder thread that nobody reads from, and on a leaf that
+cannot be pickled. That these hangs caused the revert is inferred. Both sides are guarded here.
+"""
+
+import multiprocessing
+from typing import Any
+
+from loaderguard.findings import Kind
+from loaderguard.loader.dataloader import DataLoader, Parts
+from loaderguard.loader.pool import Pool
+from loaderguard.loader.processes import ProcessPool
+from loaderguard.loader.threads import ThreadPool
+from loaderguard.loader.transport import Transport
+from loaderguard.regression import NO_WORKERS, PERSISTENT, THREADS, WORKERS, Regression, Variant
+from loaderguard.scenario import Dataset, Scenario
+from loaderguard.steps import Break, Exit, Fill, Finish, Hold, Iter, Next, Release, Reset
+
+ONE_PERSISTENT = {"num_workers": 1, "persistent_workers": True}
+PERSISTENT_THREADS = {**THREADS, "persistent_workers": True}
+
+SCENARIOS = [
+    *Scenario("break-then-iterate", [Iter(), Next(), Fill(), Break(), Iter(), Finish()]).across(
+        NO_WORKERS, WORKERS, ONE_PERSISTENT, PERSISTENT_THREADS
+    ),
+    *Scenario(
+        "prefetch-fills-after-reset", [Iter(), Next(), Fill(), Reset(), Fill(), Finish()]
+    ).across(NO_WORKERS, WORKERS, ONE_PERSISTENT),
+    *Scenario(
+        "new-epoch-is-slow-to-start",
+        [Iter(), Next(), Fill(), Hold(0), Reset(), Next(), Release(), Finish()],
+    ).across(NO_WORKERS, WORKERS, ONE_PERSISTENT),
+    # Long enough for a loader that gives up on its old thread to do so.
+    *Scenario(
+        "old-read-lands-in-new-epoch",
+        [
+            Hold(8, seconds=1.5),
+            Iter(),
+            Next(),
+            Fill(),
+            Break(),
+            Iter(),
+            Next(),
+            Release(),
+            Fill(),
+            Finish(),
+        ],
+    ).across(NO_WORKERS, WORKERS, PERSISTENT),
+    *Scenario(
+        "epochs-of-every-length",
+        [
+            *[Iter(), Fill(), Break()],  # none
+            *[Iter(), Next(3), Fill(), Break()],  # every batch, but not the end
+            *[Iter(), Finish(), Break(), Iter(), Finish()],
+        ],
+        dataset=Dataset(length=10),
+    ).across(NO_WORKERS, WORKERS, PERSISTENT),
+    *Scenario(
+        "nested-batches",
+        [Iter(), Next(2), Fill(), Break(), Iter(), Fill(), Finish()],
+        dataset=Dataset(structure="nested"),
+    ).across(NO_WORKERS, PERSISTENT),
+    *Scenario(
+        "exit-with-large-strings-unread",
+        [Iter(), Next(), Fill(), Break(), Exit()],
+        dataset=Dataset(text_bytes=100_000),
+    ).across(NO_WORKERS, WORKERS),
+    # Delivering the leaf and raising an error are both fine. It is in the last batch, so that no
+    # later structure can stand in for it.
+    Scenario("unpicklable-leaf", [Iter(), Finish()], dataset=Dataset(unpicklable=(39,))),
+]
+
+
+class UnacknowledgedReset(ProcessPool):
+    def is_current(self, worker: int) -> bool:
+        return True
+
+
+class KeepsStaleBatches(DataLoader):
+    parts = Parts(process_pool=UnacknowledgedReset)
+
+
+class StructureInList(Transport):
+    def __init__(self) -> None:
+        self.names: list[Any] = []
+
+    def pack(self, batch: Any) -> Any:
+        self.names.append(batch["name"])
+        return batch["values"]
+
+    def unpack(self, parcel: Any) -> Any:
+        return {"values": parcel, "name": self.names.pop(0)}
+
+
+class ResetClearsOnlyTheList(ThreadPool):
+    def make_transport(self) -> Transport:
+        self.transport = StructureInList()
+        return self.transport
+
+    def is_current(self, worker: int) -> bool:
+        return True
+
+    def begin(self, worker: int, seed: int, work: Any = None) -> None:
+        self.transport.names.clear()
+        super().begin(worker, seed, work)
+
+
+class SplitsBatches(DataLoader):
+    def _make_pool(self) -> Pool:
+        return ResetClearsOnlyTheList(super()._make_pool().workers)
+
+
+class StructureInQueue(Transport):
+    def __init__(self) -> None:
+        self.names: multiprocessing.Queue[Any] = multiprocessing.Queue()
+
+    def pack(self, batch: Any) -> Any:
+        self.names.put(batch["name"])
+        return batch["values"]
+
+    def unpack(self, parcel: Any) -> Any:
+        return {"values": parcel, "name": self.names.get()}
+
+
+class RevertedFixPool(ThreadPool):
+    def make_transport(self) -> Transport:
+        return StructureInQueue()
+
+
+class RevertedFix(DataLoader):
+    parts = Parts(thread_pool=RevertedFixPool)
+
+
+_PERSISTENT = "[num_workers=1,persistent_workers=True]"
+regression = Regression(
+    name="structure_queue",
+    title="Stale or mismatched batches after a reset, and the hangs of the reverted fix",
+    link="https://github.com/PaddlePaddle/Paddle/issues/48964",
+    scenarios=SCENARIOS,
+    variants=[
+        Variant(KeepsStaleBatches, "break-then-iterate" + _PERSISTENT, Kind.WRONG_DATA, Finish),
+        Variant(SplitsBatches, "prefetch-fills-after-reset" + _PERSISTENT, Kind.WRONG_DATA, Finish),
+        Variant(SplitsBatches, "new-epoch-is-slow-to-start" + _PERSISTENT, Kind.WRONG_ERROR, Next),
+        Variant(RevertedFix, "exit-with-large-strings-unread[num_workers=0]", Kind.HANG, Exit),
+        Variant(RevertedFix, "unpicklable-leaf", Kind.HANG, Finish),
+    ],
+)

@@ -1,0 +1,102 @@
+"""An adapter tells the subject how to build one kind of loader."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, Callable, ClassVar, Iterator
+
+from .contract import Contract
+
+ALWAYS_GIVEN = ("batch_size", "num_workers")
+_PYTORCH_NAMES = (
+    "prefetch_factor",
+    "persistent_workers",
+    "shuffle",
+    "drop_last",
+    "multiprocessing_context",
+)
+_FOR_REQUIRED_PARAMETERS = {
+    "prefetch_factor": 2,
+    "persistent_workers": False,
+    "shuffle": False,
+    "drop_last": False,
+}
+
+
+class Adapter:
+    """As it stands, the adapter for a plain `factory(dataset, batch_size=..., num_workers=...)`.
+
+    Subclass it for another contract, other kinds of dataset, or other argument names. It runs in
+    the subject, and is pickled with the dataset for spawned workers, by class alone.
+    """
+
+    contract: ClassVar[Contract] = Contract()
+    factory: Any = None
+    """The function or class that makes a loader. `--like` replaces it with the user's."""
+    forwarded: ClassVar[tuple[str, ...]] = ALWAYS_GIVEN
+    """The options that a `**kwargs` in the factory's signature is taken to accept."""
+
+    def __init__(self, factory: Callable[..., Any] | None = None) -> None:
+        self.factory = factory or type(self).factory
+        self._in_mode = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def supported(self) -> dict[str, tuple[str, ...]]:
+        """For each kind of dataset that it can load, the options that it takes."""
+        return {"map": self.options_in_signature()}
+
+    def build(self, dataset: Any, options: dict[str, Any]) -> Any:
+        """A new loader. `options` holds only supported names; `dataset.kind` says what it is."""
+        return self.factory(dataset, **{**self._required_options(), **options})
+
+    def worker_info(self) -> tuple[int, int]:
+        """The calling worker's number and how many there are, for an iterable dataset."""
+        return 0, 1
+
+    def transform(self, array: Any) -> Any:
+        """Fail if the execution mode has been left."""
+        if not self._in_mode:
+            raise RuntimeError("the transform ran after an exit hook had left its execution mode")
+        return array
+
+    def leave_mode(self) -> None:
+        """The exit hook that is registered just before the loader is built."""
+        self._in_mode = False
+
+    def options_in_signature(self) -> tuple[str, ...]:
+        parameters = self._parameters()
+        takes_any = not parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        named = [name for name in (*ALWAYS_GIVEN, *_PYTORCH_NAMES) if name in parameters]
+        return tuple(dict.fromkeys([*named, *(self.forwarded if takes_any else ())]))
+
+    def _required_options(self) -> dict[str, Any]:
+        required = [name for name, p in self._parameters().items() if p.default is p.empty]
+        return {name: value for name, value in _FOR_REQUIRED_PARAMETERS.items() if name in required}
+
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        try:
+            return dict(inspect.signature(self.factory).parameters)
+        except (TypeError, ValueError):  # compiled code may have no signature
+            return {}
+
+
+class _BuiltForEachEpoch:
+    def __init__(self, first: Iterator[Any], build: Callable[[], Iterator[Any]]) -> None:
+        self._unused = [first]
+        self._build = build
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._unused.pop() if self._unused else self._build()
+
+
+def build_loader(adapter: Adapter, dataset: Any, options: dict[str, Any]) -> Any:
+    """A generator is good for one epoch, so a factory that returns one is called for each."""
+    loader = adapter.build(dataset, options)
+    kind = type(loader)
+    if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
+        return _BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
+    if not hasattr(kind, "__iter__") and not hasattr(kind, "__getitem__"):
+        raise TypeError(f"the factory returned {kind.__name__}, which is not iterable")
+    return loader

@@ -1,0 +1,74 @@
+"""What a target can express, as found by trying it."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from . import steps
+from .contract import Contract
+from .scenario import Scenario, non_defaults
+
+_DATASETS = {
+    "map": "map-style datasets",
+    "iterable": "iterable datasets",
+    "chunks": "chunk dataset",
+    "shards": "sharded reader",
+}
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    contract: Contract = field(default_factory=Contract)
+    supported: dict[str, list[str]] = field(default_factory=dict)
+    """For each kind of dataset, the options that it takes."""
+    structures: list[str] = field(default_factory=lambda: ["dict", "nested"])
+    """The sample structures that it can batch; the first is its default."""
+    closable: bool = False
+    refuses_no_workers: str | None = None
+    refuses_workers: str | None = None
+    python: str = ""
+    frameworks: dict[str, str] = field(default_factory=dict)
+    """Versions, for reports and to know what to preload. No verdict depends on them."""
+
+    def options_for(self, scenario: Scenario) -> list[str]:
+        return self.supported.get(scenario.dataset.kind, [])
+
+    def fitted(self, scenario: Scenario) -> Scenario:
+        if scenario.dataset.structure != "default":
+            return scenario
+        return replace(scenario, dataset=replace(scenario.dataset, structure=self.structures[0]))
+
+    def why_unsupported(self, scenario: Scenario) -> str | None:
+        options, dataset = scenario.options, self.fitted(scenario).dataset
+        if dataset.kind not in self.supported:
+            return f"the target has no {_DATASETS[dataset.kind]}"
+        # Without batch_size the checkers follow whatever size the target chooses.
+        for name in non_defaults(options):
+            if name not in (*self.options_for(scenario), "batch_size"):
+                return f"the target takes no {name}"
+        if refusal := self.refuses_workers if options.num_workers else self.refuses_no_workers:
+            return f"the target refuses num_workers={options.num_workers}: {refusal}"
+        if dataset.structure not in self.structures:
+            return f"the target cannot batch {dataset.structure} samples"
+        if dataset.structure == "array" and (dataset.text_bytes or dataset.unpicklable):
+            return "the target cannot batch samples with a text leaf"
+        return self._why_not_these_steps(scenario)
+
+    def _why_not_these_steps(self, scenario: Scenario) -> str | None:
+        if not self.closable and steps.Close() in scenario.steps:
+            return "the loader has no close()"
+        if any(
+            isinstance(step, steps.IteratorStep) and step.iterator for step in scenario.steps
+        ) and not self.allows_two_iterators(scenario):
+            return "its contract does not say what two live iterators do"
+        return None
+
+    def allows_two_iterators(self, scenario: Scenario) -> bool:
+        shared = scenario.options.persistent_workers or scenario.dataset.kind == "chunks"
+        return self.contract.independent_iterators and not shared
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(**{**data, "contract": Contract(**data["contract"])})

@@ -1,0 +1,73 @@
+"""Did the loader move when it should, and rest when it should?"""
+
+from collections.abc import Iterator
+
+from .. import steps
+from ..capabilities import Capabilities
+from ..findings import Finding, Kind
+from ..history import History, Sighting
+from ..stacks import place_of
+
+
+def check_sightings(history: History, target: Capabilities) -> Iterator[Finding]:
+    hung_steps = {each.step for each in history.sightings if each.what in ("deadlock", "deadline")}
+    for sighting in history.sightings:
+        if sighting.what == "leak" or (sighting.what == "stall" and sighting.step in hung_steps):
+            continue
+        kind, message = _meaning(sighting, history.scenario.program[sighting.step], target)
+        if place := place_of(sighting.stacks):
+            message += f", at {place}"
+        yield Finding(kind, sighting.step, message, stacks=sighting.stacks)
+
+
+def _meaning(sighting: Sighting, step: steps.Step, target: Capabilities) -> tuple[Kind, str]:
+    seconds, amount = sighting.seconds, sighting.amount
+    consumer_paused = isinstance(step, steps.SupervisorStep)
+    match sighting.what:
+        case "deadlock":
+            return Kind.HANG, "deadlock: every thread is waiting with no timeout"
+        case "deadline":
+            return Kind.HANG, f"no progress for {seconds:.0f} s"
+        case "stall":
+            return (
+                Kind.STALL,
+                f"slept for {seconds:.1f} s where {target.contract.stall_after:g} s are allowed",
+            )
+        case "spin":
+            during = "the consumer paused" if consumer_paused else "waiting for a slow sample"
+            return Kind.SPIN, f"used {amount:.2f} of a core for {seconds:.1f} s while {during}"
+        case "runaway":
+            return (
+                Kind.OVERRUN if consumer_paused else Kind.HANG,
+                f"still reading after {amount:.0f} samples in one step",
+            )
+        case _:
+            return Kind.ORPHAN, f"{amount:.0f} process(es) outlived the program"
+
+
+def check_read_ahead(history: History, target: Capabilities) -> Iterator[Finding]:
+    scenario = history.scenario
+    allowed = target.contract.read_ahead * scenario.options.batch_size + (
+        scenario.options.buffer_size or 0
+    )
+    if scenario.dataset.kind == "chunks":
+        allowed += scenario.dataset.piece_size * (scenario.options.num_workers + 1)
+    program = scenario.program
+    ahead, epochs = 0, 0
+    for event in history.events:
+        if event.kind == "step" and isinstance(program[event.step], steps.Iter | steps.Reset):
+            epochs += 1
+        elif event.kind == "read":
+            ahead += 1
+        elif event.kind == "batch":
+            ahead -= len(event["arrays"] or event["texts"])
+        elif event.kind == "filled" and ahead > allowed * max(1, epochs):
+            message = "the loader reads on regardless of the consumer"
+            yield Finding(
+                Kind.OVERRUN,
+                event.step,
+                message,
+                f"at most {allowed} samples ahead",
+                f"{ahead} samples ahead",
+            )
+            return

@@ -1,0 +1,142 @@
+"""Play the regressions against a target."""
+
+import argparse
+import os
+import shlex
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from ..explain import explain, harmless
+from ..findings import Result, Verdict
+from ..guard import Guard
+from ..pytest_run import TargetRun, result_in
+from ..regression import catalogue
+from ..report import Status, build_report, require_writable, status_of, write_json
+from ..targets import Target
+from . import shared
+from .embedded_pytest import run_pytest
+
+_STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_target_arguments(parser)
+    parser.add_argument(
+        "-k", metavar="EXPR", default="", help="only scenarios that match, as in pytest"
+    )
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the report here")
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=shared.positive(int),
+        help="scenarios at a time (default: two for each core, at most 8)",
+    )
+    parser.add_argument("--fresh", action="store_true", help="a new interpreter for each scenario")
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    target = shared.target_from(arguments)
+    if arguments.json:
+        require_writable(arguments.json)
+    out, started = shared.console(), time.monotonic()
+    with shared.Progress(out) as progress, Guard(target, fresh=arguments.fresh) as guard:
+        out.print(f"Checking {shared.heading(target, guard.capabilities)}")
+        live = _LiveOutput(out, progress, target)
+        # Most of a scenario is waiting, so cores are shared.
+        jobs = arguments.jobs or min(8, 2 * len(os.sched_getaffinity(0)))
+        run_pytest("loaderguard.regressions", ["-k", arguments.k], TargetRun(guard), live, jobs)
+    if not live.total:
+        out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
+    order = [f"{each.name}/{scenario.name}" for each in catalogue() for scenario in each.scenarios]
+    results = sorted(live.results, key=lambda result: order.index(result.id))
+    _summarise(out, results, time.monotonic() - started)
+    if arguments.json:
+        write_json(arguments.json, build_report(target, guard.capabilities, results))
+    return status_of(results)
+
+
+class _LiveOutput:
+    """A pytest plugin that shows each failure as soon as it is known."""
+
+    def __init__(self, out: Console, progress: shared.Progress, target: Target) -> None:
+        self.results: list[Result] = []
+        self.total = 0
+        self._out = out
+        self._progress = progress
+        self._target = target
+        self._scenarios = {
+            f"test_{each.name}.py::{scenario.name}": (each.name, scenario)
+            for each in catalogue()
+            for scenario in each.scenarios
+        }
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.total = len(session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self.total = len(ids)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        result = result_in(report)
+        if result is None and report.failed:  # our own fault, or a killed xdist worker
+            reason = f"the scenario could not be played:\n{report.longreprtext}"
+            result = Result(*self._scenarios[report.nodeid], Verdict.INCONCLUSIVE, reason=reason)
+        if result is None:
+            return
+        self.results.append(result)
+        if result.verdict is Verdict.FAIL:
+            self._out.print(f"\nFAIL {result.id}", style=_STYLES[result.verdict])
+            self._out.print(
+                textwrap.indent(f"{explain(result)}\n\nagain: {self._command(result)}", "  ")
+            )
+        failed = sum(each.verdict is Verdict.FAIL for each in self.results)
+        self._progress.update(
+            len(self.results),
+            self.total,
+            f"{len(self.results)} of {self.total} scenarios, {failed} failed",
+        )
+
+    def _command(self, result: Result) -> str:
+        target = self._target
+        words = ["loaderguard", "check", target.name]
+        words += ["--like", target.like] if target.like else []
+        words += ["--python", target.python] if target.python != sys.executable else []
+        return harmless(shlex.join([*words, "-k", result.id]))
+
+
+def _summarise(out: Console, results: Sequence[Result], seconds: float) -> None:
+    out.print()
+    names = list(dict.fromkeys(result.regression for result in results))
+    for name in names:
+        own = [result for result in results if result.regression == name]
+        verdicts = {result.verdict for result in own}
+        worst = next(
+            v
+            for v in (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS, Verdict.UNSUPPORTED)
+            if v in verdicts
+        )
+        kinds = sorted({finding.kind for result in own for finding in result.findings})
+        line = f"{name:<{max(map(len, names))}}  {worst:<12}  {_tally(own)}"
+        out.print(line + (f": {', '.join(kinds)}" if kinds else ""), style=_STYLES.get(worst))
+    reasons = Counter(result.reason for result in results if result.verdict is Verdict.UNSUPPORTED)
+    if reasons:
+        out.print("\nUnsupported, so not checked:")
+    for reason, count in reasons.most_common():
+        out.print(harmless(f"  {count:3}  {reason}"))
+    for result in results:
+        if result.verdict is Verdict.INCONCLUSIVE:
+            out.print(harmless(f"\nInconclusive: {result.id}: {result.reason}"))
+    out.print(f"\n{_tally(results) or 'nothing ran'} in {seconds:.1f} s", style="bold")
+
+
+def _tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])

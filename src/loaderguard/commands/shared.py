@@ -1,0 +1,94 @@
+"""Arguments and output that several commands share."""
+
+import argparse
+import math
+import sys
+import time
+from collections.abc import Callable
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+from ..capabilities import Capabilities
+from ..explain import harmless
+from ..targets import BUILT_IN, Target, resolve
+
+_LINE_EVERY_SECONDS = 5.0
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target",
+        nargs="?",
+        default="reference",
+        metavar="TARGET",
+        help=f"{', '.join(BUILT_IN)}, package.module:name or path/file.py:name (default: reference)",
+    )
+    parser.add_argument(
+        "--like", metavar="NAME", help="use this built-in target's arguments and contract"
+    )
+    parser.add_argument(
+        "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
+    )
+
+
+def target_from(arguments: argparse.Namespace) -> Target:
+    return resolve(arguments.target, arguments.like, arguments.python)
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be more than 0, not {text}")
+        return value
+
+    return number
+
+
+def console() -> Console:
+    """No markup and no wrapping: a target's text stays text, and a path stays whole."""
+    return Console(file=sys.stdout, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def heading(target: Target, found: Capabilities) -> str:
+    versions = [
+        f"Python {found.python}",
+        *(f"{name} {version}" for name, version in found.frameworks.items()),
+    ]
+    like = f" like {target.like}" if target.like else ""
+    return harmless(f"{target.name}{like} ({', '.join(versions)})")
+
+
+class Progress:
+    """A live bar on a terminal; elsewhere a line every few seconds."""
+
+    def __init__(self, out: Console) -> None:
+        self._out = out
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=out,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._last_line = time.monotonic()
+
+    def update(self, done: float, total: float, text: str) -> None:
+        self._bar.update(self._task, completed=done, total=total, description=text)
+        if not self._out.is_terminal and time.monotonic() - self._last_line >= _LINE_EVERY_SECONDS:
+            self._last_line = time.monotonic()
+            self._out.print(f"... {text}")
+
+    def __enter__(self) -> Self:
+        if self._out.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._out.is_terminal:
+            self._bar.stop()

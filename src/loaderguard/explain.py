@@ -1,0 +1,96 @@
+"""A failure as plain text for a maintainer: the steps, what went wrong, and where."""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from .findings import Finding, Result
+from .scenario import Scenario, non_defaults, spelled
+from .stacks import Stack
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STEPS_SHOWN = 14
+
+
+def harmless(text: str) -> str:
+    """A target's text must not be able to drive the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def explain(result: Result) -> str:
+    scenario = result.scenario
+    dataset = {
+        "kind": scenario.dataset.kind,
+        "length": scenario.dataset.length,
+        **non_defaults(scenario.dataset),
+    }
+    lines = [f"loader:  {spelled(scenario.options.arguments())}", f"dataset: {spelled(dataset)}"]
+    lines += _steps(scenario, result.findings)
+    for finding in result.findings:
+        lines += ["", *_finding(finding)]
+    return harmless("\n".join(lines))
+
+
+def _steps(scenario: Scenario, findings: Sequence[Finding]) -> Iterator[str]:
+    program = scenario.program
+    failed = {finding.step for finding in findings}
+    skipping = False
+    for number, step in enumerate(program):
+        if (
+            len(program) <= _STEPS_SHOWN + 2
+            or number < _STEPS_SHOWN // 2
+            or any(0 <= each - number < 4 for each in failed)
+        ):
+            kinds = ", ".join(finding.kind for finding in findings if finding.step == number)
+            yield f"{'>' if kinds else ' '} {number:2}. {step}" + (
+                f"   <-- {kinds}" if kinds else ""
+            )
+            skipping = False
+        elif not skipping:
+            yield "      ..."
+            skipping = True
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"{finding.kind} at step {finding.step}: {finding.message}"
+    for label, text in (("expected", finding.expected), ("received", finding.received)):
+        if text is not None:
+            yield f"  {label}: {textwrap.indent(text, ' ' * 12).lstrip()}"
+    if finding.output:
+        yield textwrap.indent(finding.output, "  | ", lambda line: True)
+        return
+    for stack in _alike_together(finding.stacks):
+        yield from _stack(stack)
+
+
+def _alike_together(stacks: Sequence[Stack]) -> list[Stack]:
+    groups: dict[object, list[Stack]] = {}
+    for stack in stacks:
+        groups.setdefault(tuple(stack.frames) or stack.thread, []).append(stack)
+    return [
+        replace(group[0], thread="; ".join(each.thread for each in group))
+        for group in groups.values()
+    ]
+
+
+def _stack(stack: Stack) -> Iterator[str]:
+    """The loader's own frames, innermost first; then, in one line, what the innermost called."""
+    yield f"  {stack.thread}"
+    for frame in stack.frames:
+        if frame.owner == "loader":
+            yield f"    {frame}"
+            if frame.source:
+                yield f"        {frame.source}"
+    inner = stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
+    if any(
+        os.path.basename(frame.file) == "link.py" and frame.owner == "harness" for frame in inner
+    ):
+        yield "    (waiting at one of the scenario's gates)"
+    elif inner:
+        calls = (
+            f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
+            for frame in reversed(inner)
+        )
+        yield f"    (inside {' > '.join(calls)})"

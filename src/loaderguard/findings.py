@@ -1,0 +1,95 @@
+"""Findings, and the result of one scenario."""
+
+import enum
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from .scenario import Scenario
+from .stacks import Stack, place_of
+
+
+class Kind(enum.StrEnum):
+    HANG = "hang"
+    STALL = "stall"
+    SPIN = "spin"
+    OVERRUN = "overrun"
+    WRONG_DATA = "wrong-data"
+    WRONG_ERROR = "wrong-error"
+    LEAK = "leak"
+    ORPHAN = "orphan"
+    CRASH = "crash"
+    EXIT_NOISE = "exit-noise"
+
+
+class Verdict(enum.StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    KNOWN = "known"
+    INCONCLUSIVE = "inconclusive"
+    UNSUPPORTED = "unsupported"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    step: int
+    """A number in the scenario's program."""
+    message: str
+    expected: str | None = None
+    received: str | None = None
+    stacks: list[Stack] = field(default_factory=list)
+    output: str | None = None
+    """What the subject printed, where that is the evidence."""
+
+    @property
+    def place(self) -> str | None:
+        """Where in the loader, without the line: that moves with every edit."""
+        frame = place_of(self.stacks)
+        return None if frame is None else f"{os.path.basename(frame.file)}:{frame.function}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "kind": self.kind.value, "place": self.place}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        stacks = [Stack.from_json(stack) for stack in data["stacks"]]
+        texts = (data["message"], data["expected"], data["received"])
+        return cls(Kind(data["kind"]), data["step"], *texts, stacks=stacks, output=data["output"])
+
+
+@dataclass(frozen=True)
+class Result:
+    regression: str
+    scenario: Scenario
+    verdict: Verdict
+    seconds: float = 0.0
+    findings: list[Finding] = field(default_factory=list)
+    reason: str | None = None
+    """Why it is unsupported or inconclusive."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.regression}/{self.scenario.name}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "regression": self.regression,
+            "verdict": self.verdict.value,
+            "seconds": round(self.seconds, 3),
+            "reason": self.reason,
+            "findings": [finding.to_json() for finding in self.findings],
+            "scenario": self.scenario.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            data["regression"],
+            Scenario.from_json(data["scenario"]),
+            Verdict(data["verdict"]),
+            data["seconds"],
+            [Finding.from_json(finding) for finding in data["findings"]],
+            data["reason"],
+        )

@@ -1,0 +1,119 @@
+"""Scenarios as pytest items, and the target that one pytest run plays them against."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import pytest
+
+from .capabilities import Capabilities
+from .explain import explain, harmless
+from .findings import Result, Verdict
+from .guard import Guard
+from .regression import Regression
+from .report import Status, status_of
+from .scenario import Scenario
+from .targets import TargetError, resolve
+
+_NAME = "loaderguard-target"
+_PROPERTY = "loaderguard_result"
+_BACKSTOP_SECONDS = 600
+
+
+def result_in(report: pytest.TestReport) -> Result | None:
+    data = getattr(report, _PROPERTY, None)
+    return None if data is None else Result.from_json(data)
+
+
+class TargetRun:
+    """Registered as a plugin. `loaderguard check` brings its own, with the preflight done."""
+
+    __name__ = _NAME
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
+        self.results: list[Result] = []
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Self:
+        run: Self | None = config.pluginmanager.get_plugin(_NAME)
+        if run is None:
+            run = cls(_guard_for(config))
+            config.pluginmanager.register(run, _NAME)
+        return run
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Spare each xdist worker the preflight."""
+        node.workerinput[_NAME] = self.guard.capabilities.to_json()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+        report = yield
+        if isinstance(item, ScenarioItem) and item.result is not None and call.when == "call":
+            setattr(report, _PROPERTY, item.result.to_json())  # xdist carries it to the controller
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if result := result_in(report):
+            self.results.append(result)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """To pytest, a run in which everything was skipped is a success."""
+        is_worker = hasattr(session.config, "workerinput")
+        if self.results and not is_worker and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = status_of(self.results)
+
+    def pytest_unconfigure(self) -> None:
+        self.guard.close()
+
+
+def _guard_for(config: pytest.Config) -> Guard:
+    option = config.getoption
+    known = getattr(config, "workerinput", {}).get(_NAME)
+    try:
+        target = resolve(
+            option("loader") or "reference", option("loader_like"), option("loader_python")
+        )
+        return Guard(target, known and Capabilities.from_json(known), fresh=option("loader_fresh"))
+    except TargetError as error:
+        pytest.exit(f"loaderguard: {harmless(str(error))}", Status.BAD_USAGE)
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
+        super().__init__(**node)
+        self.regression = regression
+        self.scenario = scenario
+        self.result: Result | None = None
+        self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
+        self.add_marker("loaderguard")
+        if self.config.pluginmanager.hasplugin("timeout"):
+            self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
+
+    def runtest(self) -> None:
+        self.result = TargetRun.of(self.config).guard.judge(self.scenario, self.regression)
+        if self.result.verdict is Verdict.FAIL:
+            pytest.fail(explain(self.result), pytrace=False)
+        if self.result.verdict is not Verdict.PASS:
+            raise pytest.skip.Exception(
+                harmless(f"{self.result.verdict}: {self.result.reason}"), _use_item_location=True
+            )
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.fail.Exception | TargetError):
+            return harmless(str(excinfo.value))
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.regression}/{self.scenario.name}"
+
+
+def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioItem] | None:
+    if not isinstance(declared, Regression):
+        return None
+    return [
+        ScenarioItem.from_parent(
+            module, name=scenario.name, regression=declared.name, scenario=scenario
+        )
+        for scenario in declared.scenarios
+    ]

@@ -1,0 +1,66 @@
+"""How a regression module declares its bug, and the catalogue of those that ship."""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .findings import Kind
+from .ordering import first_impossible
+from .scenario import Scenario
+from .steps import Step
+
+PACKAGE = "loaderguard.regressions"
+
+NO_WORKERS: dict[str, Any] = {"num_workers": 0}
+WORKERS: dict[str, Any] = {"num_workers": 2}
+THREADS: dict[str, Any] = {"num_workers": 2, "worker_type": "thread"}
+PERSISTENT: dict[str, Any] = {"num_workers": 2, "persistent_workers": True}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A subclass of the reference loader that has the bug, and how it must be caught."""
+
+    loader: type
+    scenario: str
+    kind: Kind
+    step: type[Step]
+
+    @property
+    def target(self) -> str:
+        """To be used with `--like reference`."""
+        return f"{self.loader.__module__}:{self.loader.__name__}"
+
+
+@dataclass(frozen=True)
+class Regression:
+    name: str
+    title: str
+    link: str
+    scenarios: Sequence[Scenario]
+    variants: Sequence[Variant] = ()
+
+    def __post_init__(self) -> None:
+        names = [scenario.name for scenario in self.scenarios]
+        for scenario in self.scenarios:
+            if names.count(scenario.name) > 1:
+                raise ValueError(f"{self.name}: two scenarios are named {scenario.name!r}")
+            if impossible := first_impossible(scenario.steps):
+                raise ValueError(
+                    f"{self.name}/{scenario.name}: step {impossible[0]}: {impossible[1]}"
+                )
+
+    def scenario(self, name: str) -> Scenario:
+        return {scenario.name: scenario for scenario in self.scenarios}[name]
+
+
+def catalogue() -> list[Regression]:
+    package = importlib.import_module(PACKAGE)
+    names = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    return [
+        importlib.import_module(f"{PACKAGE}.{name}").regression
+        for name in names
+        if name.startswith("test_")
+    ]

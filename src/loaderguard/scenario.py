@@ -1,0 +1,122 @@
+"""A scenario is data: loader options, a probe dataset and a list of steps."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Sequence
+
+from .steps import Build, Exit, Step, between, one_of
+
+
+def non_defaults(spec: Any) -> dict[str, Any]:
+    values = {each.name: (getattr(spec, each.name), each.default) for each in fields(spec)}
+    return {name: value for name, (value, default) in values.items() if value != default}
+
+
+def spelled(values: dict[str, Any], separator: str = ", ") -> str:
+    return separator.join(f"{name}={value}" for name, value in values.items())
+
+
+@dataclass(frozen=True)
+class Options:
+    """Arguments for the loader. A scenario that sets one that a target lacks is unsupported."""
+
+    batch_size: int = between(1, 100_000, default=4)
+    num_workers: int = between(0, 64, default=0)
+    """For a chunk dataset, the preloaders."""
+    prefetch_factor: int | None = between(1, 1000, default=None)
+    persistent_workers: bool = False
+    shuffle: bool = False
+    drop_last: bool = False
+    worker_type: str = one_of("default", "thread", "inline")
+    """`inline` reads in the consumer's thread where the default would prefetch."""
+    multiprocessing_context: str = one_of("default", "fork", "forkserver", "spawn")
+    buffer_size: int | None = between(1, 1_000_000, default=None)
+    """Samples in a chunk dataset's cache, or in a sharded reader's output queue."""
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "batch_size": self.batch_size,
+            "num_workers": self.num_workers,
+            **non_defaults(self),
+        }
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What the probe dataset is like. Its samples are numbered from 0."""
+
+    length: int = between(0, 1_000_000, default=40)
+    kind: str = one_of("map", "iterable", "chunks", "shards")
+    structure: str = one_of("default", "dict", "nested", "tuple", "array")
+    """`default` is the first of dict, tuple and array that the target can batch."""
+    array_bytes: int = between(8, 1 << 26, default=8)
+    text_bytes: int = between(0, 1 << 26, default=0)
+    piece_size: int = between(1, 1_000_000, default=4)
+    """Samples in each chunk or shard."""
+    shares: tuple[int, ...] = ()
+    """For an iterable: how many samples workers 1, 2 ... get. Worker 0 gets the rest."""
+    slow: tuple[int, ...] = ()
+    slow_seconds: float = between(0, 5, default=0.02)
+    failing: tuple[int, ...] = ()
+    unpicklable: tuple[int, ...] = ()
+    """Samples whose text leaf refuses to be pickled."""
+    needs_mode: bool = False
+    """Each read runs a transform that fails once the execution mode has been left."""
+
+    def share_of(self, worker: int, num_workers: int) -> range:
+        """The samples that one worker's pass over an iterable dataset yields."""
+        if not self.shares:
+            return range(worker, self.length, max(1, num_workers))
+        others = [*self.shares, *[0] * num_workers][: max(0, num_workers - 1)]
+        rest = range(self.length)
+        if worker == 0:
+            return rest[sum(others) :]
+        return rest[sum(others[: worker - 1]) : sum(others[:worker])]
+
+    def pieces(self) -> list[range]:
+        samples = range(self.length)
+        return [samples[i : i + self.piece_size] for i in samples[:: self.piece_size]]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    steps: Sequence[Step]
+    options: Options = field(default_factory=Options)
+    dataset: Dataset = field(default_factory=Dataset)
+
+    @property
+    def program(self) -> list[Step]:
+        """The steps as played and numbered: from the build, as step 0, to an ending."""
+        has_ending = bool(self.steps) and isinstance(self.steps[-1], Exit)
+        return [Build(), *self.steps, *([] if has_ending else [Exit()])]
+
+    def across(self, *changes: dict[str, Any]) -> list[Scenario]:
+        """One copy for each change of options, named after it."""
+        return [
+            replace(
+                self,
+                name=f"{self.name}[{spelled(change, ',')}]",
+                options=replace(self.options, **change),
+            )
+            for change in changes
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "options": asdict(self.options),
+            "dataset": {
+                name: list(value) if isinstance(value, tuple) else value
+                for name, value in asdict(self.dataset).items()
+            },
+            "steps": [step.to_json() for step in self.steps],
+        }
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Scenario:
+        """For data that `to_json` wrote. Nothing is checked."""
+        dataset = {k: tuple(v) if isinstance(v, list) else v for k, v in data["dataset"].items()}
+        steps = [Step.from_json(step) for step in data["steps"]]
+        return Scenario(data["name"], steps, Options(**data["options"]), Dataset(**dataset))

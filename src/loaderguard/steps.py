@@ -1,0 +1,160 @@
+"""The steps of a scenario. A step is data; the subject or the supervisor carries it out."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar
+
+STEP_TYPES: dict[str, type[Step]] = {}
+
+
+def one_of(default: str, *others: str) -> Any:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+def between(low: float, high: float, *, default: float | None) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Step:
+    name: ClassVar[str]
+    text: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            STEP_TYPES[cls.name] = cls
+
+    def __str__(self) -> str:
+        return self.text.format(**asdict(self))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"step": self.name, **asdict(self)}
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Step:
+        return STEP_TYPES[data["step"]](**{k: v for k, v in data.items() if k != "step"})
+
+
+class Build(Step):
+    """Every scenario starts with this step, which it need not list."""
+
+    name, text = "build", "build the loader"
+
+
+class Close(Step):
+    name, text = "close", "close the loader"
+
+
+class DropLoader(Step):
+    name, text = "drop-loader", "drop the loader"
+
+
+class Collect(Step):
+    name, text = "collect", "collect garbage"
+
+
+class IteratorStep(Step):
+    iterator: int
+
+    def __str__(self) -> str:
+        return super().__str__() + (" (second iterator)" if self.iterator else "")
+
+
+@dataclass(frozen=True)
+class _WholeIteratorStep(IteratorStep):
+    iterator: int = between(0, 1, default=0)
+
+
+class Iter(_WholeIteratorStep):
+    name, text = "iter", "start an epoch"
+
+
+class Reset(_WholeIteratorStep):
+    """`it = iter(loader)` again: the old iterator lives until the new one exists."""
+
+    name, text = "reset", "start a new epoch over the old iterator"
+
+
+@dataclass(frozen=True)
+class Next(IteratorStep):
+    name, text = "next", "take {batches} batches"
+    batches: int = between(1, 100_000, default=1)
+    iterator: int = between(0, 1, default=0)
+
+    def __str__(self) -> str:
+        return super().__str__().replace("take 1 batches", "take a batch")
+
+
+class Finish(_WholeIteratorStep):
+    name, text = "finish", "finish the epoch"
+
+
+class Break(_WholeIteratorStep):
+    name, text = "break", "break, dropping the iterator"
+
+
+class SupervisorStep(Step):
+    """The consumer stands still while the supervisor does this."""
+
+
+class Fill(SupervisorStep):
+    name, text = "fill", "wait until prefetch is full"
+
+
+@dataclass(frozen=True)
+class Pause(SupervisorStep):
+    name, text = "pause", "pause, and measure CPU use"
+    seconds: float = between(0, 60, default=0.5)
+
+
+@dataclass(frozen=True)
+class Hold(SupervisorStep):
+    """Close a gate inside the read of one sample.
+
+    A sound loader may wait for it, so the supervisor lets the read go on when the consumer has
+    waited `seconds` for it, or at once when that wait has no timeout.
+    """
+
+    name, text = "hold", "hold the read of sample {sample} at its {at}"
+    sample: int = between(0, 999_999, default=0)
+    at: str = one_of("start", "end")
+    seconds: float = between(0, 60, default=0.25)
+
+
+class Release(SupervisorStep):
+    name, text = "release", "release every held sample"
+
+
+class KillWorker(SupervisorStep):
+    """SIGKILL a worker process: one with a held read, or else the last that read a sample."""
+
+    name, text = "kill-worker", "kill a worker process"
+
+
+@dataclass(frozen=True)
+class Signal(SupervisorStep):
+    """The consumer handles the signal and carries on."""
+
+    name, text = "signal", "send {signal} to the {to}, and handle it"
+    signal: str = one_of("SIGINT", "SIGTERM")
+    to: str = one_of("consumer", "group")
+
+
+class Census(SupervisorStep):
+    """Growth from each census to the next, over three or more, is a leak."""
+
+    name, text = "census", "count threads, processes, descriptors and shared memory"
+
+
+@dataclass(frozen=True)
+class Exit(Step):
+    """The ending. Whatever no step has dropped is still held in a global."""
+
+    name, text = "exit", "exit by {how}"
+    how: str = one_of("return", "raise", "sys.exit", "SIGTERM", "SIGKILL")
+
+    @property
+    def status(self) -> int:
+        """As `subprocess` gives it: negative for a signal."""
+        return {"return": 0, "raise": 1, "sys.exit": 7, "SIGTERM": -15, "SIGKILL": -9}[self.how]

@@ -1,0 +1,124 @@
+"""The launcher: the parent of every subject, and of whatever a subject leaves behind.
+
+It may import a framework once, as a warm template, and forks a subject for each job. It is a
+subreaper, so its descendants are exactly the scenario's processes. When the supervisor hangs up,
+for whatever reason, it removes them and the run's folder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+from typing import Any, Callable
+
+from . import sweep
+from .link import FOLDER_VARIABLE, Link
+from .loading import extend_path
+
+
+def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
+    """Returns, with its job, only in a forked subject."""
+    setup = json.loads(sys.argv.pop())
+    control = socket.socket(fileno=setup["control"])
+    control.set_inheritable(False)
+    try:
+        _reset_signals()
+        sweep.become_subreaper()
+        before_imports()
+        extend_path(setup["target"])
+        for module in setup["preload"]:
+            importlib.import_module(module)
+        job = _Launcher(control).next_job()
+    except ConnectionError:
+        job = None
+    if job is None:
+        shutil.rmtree(setup["folder"], ignore_errors=True)
+        os._exit(0)
+    return {**job, "target": setup["target"]}
+
+
+def _reset_signals() -> None:
+    """A background job inherits SIGINT ignored; a user's program would not."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+
+
+class _Launcher:
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._subject: int | None = None
+        self._leftovers: sweep.Leftovers | None = None
+        self._wake_up, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+        self._old_waker = signal.set_wakeup_fd(self._waker.fileno())
+        self._old_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def next_job(self) -> dict[str, Any] | None:
+        with contextlib.suppress(ConnectionError):
+            self._say(ready=True)
+            while True:
+                request = self._next_request()
+                if request is None:
+                    break
+                if "scenario" not in request:
+                    self._say(swept=self._sweep())
+                elif self._fork(Link(request["folder"])):
+                    return request
+        self._sweep()
+        return None
+
+    def _say(self, **message: Any) -> None:
+        self._control.sendall(json.dumps(message).encode() + b"\n")
+
+    def _next_request(self) -> dict[str, Any] | None:
+        line = b""
+        while not line.endswith(b"\n"):
+            if self._wake_up in select.select([self._control, self._wake_up], [], [])[0]:
+                self._wake_up.recv(4096)
+                status = sweep.reap().get(self._subject or 0)
+                if status is not None:
+                    self._say(status=status)
+                continue
+            data = self._control.recv(1 << 16)
+            if not data:
+                return None
+            line += data
+        request: dict[str, Any] = json.loads(line)
+        return request
+
+    def _sweep(self) -> list[str]:
+        leftovers, self._leftovers, self._subject = self._leftovers, None, None
+        return [] if leftovers is None else leftovers.remove()
+
+    def _fork(self, link: Link) -> bool:
+        """Raw fork: a `multiprocessing` child would skip the exit hooks."""
+        self._leftovers = sweep.Leftovers(link)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._subject = os.fork()
+        if self._subject:
+            self._say(pid=self._subject)
+            return False
+        os.setsid()
+        signal.set_wakeup_fd(self._old_waker)
+        signal.signal(signal.SIGCHLD, self._old_handler or signal.SIG_DFL)
+        for each in (self._control, self._wake_up, self._waker):
+            each.close()
+        output = os.open(link.output, os.O_WRONLY | os.O_APPEND)  # orphans would hold a pipe open
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        os.environ[FOLDER_VARIABLE] = os.environ["TMPDIR"] = link.folder
+        if "tempfile" in sys.modules:
+            sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+        link.offer_stacks()
+        return True

@@ -1,0 +1,62 @@
+"""A scenario's folder: how any process of the subject talks to the supervisor."""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import json
+import os
+import signal
+import time
+from typing import Any
+
+FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
+STACK_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 5
+LAST_HOOK_GATE = "last-hook"
+
+
+def step_gate(number: int) -> str:
+    return f"step-{number}"
+
+
+def sample_gate(sample: int, at: str) -> str:
+    return f"sample-{sample}-{at}"
+
+
+class Link:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.events = os.path.join(folder, "events")
+        self.output = os.path.join(folder, "output")
+        self.stacks = os.path.join(folder, "stacks")
+
+    def gate(self, name: str) -> str:
+        return os.path.join(self.folder, "gate-" + name)
+
+    def emit(self, kind: str, **data: Any) -> None:
+        """One appended line: atomic across processes, and it never blocks."""
+        line = json.dumps({"kind": kind, "pid": os.getpid(), "time": time.monotonic(), **data})
+        descriptor = os.open(self.events, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(descriptor, line.encode() + b"\n")
+        finally:
+            os.close(descriptor)
+
+    def wait_at(self, gate: str, *, report: bool = False) -> None:
+        """A closed gate is a file that the supervisor has locked, so its death opens them all."""
+        try:
+            descriptor = os.open(self.gate(gate), os.O_RDONLY)
+        except FileNotFoundError:
+            return
+        try:
+            if report:
+                self.emit("held", gate=gate)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        finally:
+            os.close(descriptor)
+
+    def offer_stacks(self) -> None:
+        """faulthandler needs no GIL, and works inside exit hooks. Forked workers inherit it."""
+        descriptor = os.open(self.stacks, os.O_WRONLY | os.O_APPEND)
+        faulthandler.register(STACK_SIGNAL, descriptor, all_threads=True)
+        faulthandler.enable(2)

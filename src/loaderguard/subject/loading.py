@@ -1,0 +1,102 @@
+"""Imports a target and finds its adapter."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from ..adapter import Adapter
+from ..targets import BUILT_IN, BuiltIn, Target, TargetError, suggestion
+
+
+def extend_path(target_json: dict[str, Any]) -> None:
+    """As `python file.py` or `python -m module` would. Spawned workers inherit the path."""
+    target = Target(**target_json)
+    if target.name not in BUILT_IN:
+        sys.path.insert(1, _import_root(target.location[0])[0] if target.is_file else os.getcwd())
+
+
+def load_adapter(target: Target) -> Adapter:
+    adapter = Adapter if target.built_in is None else _built_in_adapter(target.built_in)
+    if target.name in BUILT_IN:
+        return adapter()
+    place, attribute = target.location
+    found = _find(
+        _import_file(place) if target.is_file else _import_module(place), attribute, place
+    )
+    if isinstance(found, type) and issubclass(found, Adapter):
+        if target.like:
+            raise TargetError(f"{attribute} is an adapter already; leave out --like")
+        return found()
+    if not callable(found):
+        raise TargetError(
+            f"{target.name} is {type(found).__name__}, not a function or class that makes a loader"
+        )
+    return adapter(found)
+
+
+def _built_in_adapter(built_in: BuiltIn) -> type[Adapter]:
+    if importlib.util.find_spec(built_in.module) is None:
+        raise TargetError(
+            f"{built_in.module} is not installed for {sys.executable}. Install it there "
+            f"({sys.executable} -m pip install {built_in.requirement}), "
+            "or name an interpreter that has it with --python."
+        )
+    module, _, name = built_in.adapter.partition(":")
+    adapter: type[Adapter] = getattr(importlib.import_module(module), name)
+    return adapter
+
+
+def _import_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}."):
+            raise TargetError(
+                f"no module {name!r} in {os.getcwd()} or installed for {sys.executable}"
+            ) from None
+        raise
+
+
+def _import_root(path: str) -> tuple[str, str]:
+    """The folder from which a file is imported, and its module name from there."""
+    folder, file = os.path.split(os.path.abspath(path))
+    name = os.path.splitext(file)[0].replace(".", "_")
+    while os.path.exists(os.path.join(folder, "__init__.py")):
+        folder, package = os.path.split(folder)
+        name = f"{package}.{name}"
+    return folder, name
+
+
+def _import_file(path: str) -> ModuleType:
+    name = _import_root(path)[1]
+    package = name.rpartition(".")[0]
+    if package:
+        importlib.import_module(package)
+    if name in sys.modules:
+        if os.path.realpath(getattr(sys.modules[name], "__file__", None) or "") == os.path.realpath(
+            path
+        ):
+            return sys.modules[name]
+        name += "_target"  # the file is called queue.py, say
+    loader = SourceFileLoader(name, os.path.abspath(path))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _find(module: ModuleType, attribute: str, place: str) -> Any:
+    found: Any = module
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise TargetError(f"{place} has no {attribute!r}.{suggestion(part, public)}")
+        found = getattr(found, part)
+    return found

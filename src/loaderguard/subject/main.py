@@ -1,0 +1,22 @@
+"""The script that the target's interpreter runs. Spawned workers import it too."""
+
+import os
+import sys
+
+# The supervisor runs this file through a folder that holds our package and nothing else.
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(_here)]
+sys.path.insert(0, os.path.dirname(os.path.dirname(_here)))
+
+if sys.version_info < (3, 7):  # noqa: UP036
+    sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
+
+from loaderguard.subject import launcher, link, player  # noqa: E402
+
+if __name__ == "__main__":
+    job = launcher.serve(before_imports=player.register_last_exit_hook)
+    # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
+    program = player.Player(job)
+    program.play()
+elif link.FOLDER_VARIABLE in os.environ:
+    link.Link(os.environ[link.FOLDER_VARIABLE]).offer_stacks()

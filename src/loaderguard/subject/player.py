@@ -1,0 +1,180 @@
+"""Plays a scenario's steps as the consumer, right through a real interpreter exit."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import platform
+import signal
+import sys
+import threading
+import traceback
+from dataclasses import asdict
+from typing import Any
+
+from .. import steps
+from ..adapter import build_loader
+from ..scenario import Scenario
+from ..targets import FRAMEWORKS, Target, TargetError
+from . import samples
+from .link import FOLDER_VARIABLE, LAST_HOOK_GATE, Link, step_gate
+from .loading import load_adapter
+from .probe import PROBES
+
+_MAX_TEXT = 4000
+
+
+class DeliberateError(Exception):
+    """Ends the program for `Exit("raise")`."""
+
+
+def register_last_exit_hook() -> None:
+    """Registered first, it runs last: a daemon thread's held read is played out before the end."""
+    launcher = os.getpid()
+
+    def last_hook() -> None:
+        if os.getppid() == launcher and FOLDER_VARIABLE in os.environ:
+            link = Link(os.environ[FOLDER_VARIABLE])
+            link.emit("last-hook")
+            link.wait_at(LAST_HOOK_GATE)
+
+    atexit.register(last_hook)
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """Text only: a kept exception would keep the loader's frames alive."""
+    frames = traceback.extract_tb(error.__traceback__)[-50:]
+    return {
+        "type": type(error).__name__,
+        "message": "".join(traceback.format_exception_only(type(error), error)).strip()[:_MAX_TEXT],
+        "full_text": "".join(traceback.format_exception(type(error), error, None))[
+            -4 * _MAX_TEXT :
+        ],
+        "frames": [[frame.filename, frame.lineno, frame.name] for frame in reversed(frames)],
+    }
+
+
+class Player:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self._link = Link(job["folder"])
+        self._scenario = Scenario.from_json(job["scenario"])
+        self._target = Target(**job["target"])
+        self._pid = os.getpid()
+        self.loader: Any = None
+        self.iterators: dict[int, Any] = {}
+
+    def play(self) -> None:
+        self._load()
+        atexit.register(self._mode_hook)
+        for number, step in enumerate(self._scenario.program):
+            self._link.emit("step", number=number, output_offset=os.path.getsize(self._link.output))
+            if isinstance(step, steps.Exit):
+                self._exit(step)
+            elif isinstance(step, steps.SupervisorStep):
+                self._stand_still(number, step)
+            else:
+                try:
+                    self._perform(step)
+                except BaseException as error:
+                    if os.getpid() != self._pid:  # a raw fork in the loader is unwinding to exit
+                        raise
+                    self._link.emit("error", **describe(error))
+
+    def _load(self) -> None:
+        self._link.emit(
+            "started",
+            main_thread=threading.get_ident(),
+            stdlib=os.path.dirname(os.__file__),
+            python=platform.python_version(),
+        )
+        try:
+            self._adapter = load_adapter(self._target)
+            self._supported = self._adapter.supported()
+            spec = self._scenario.dataset
+            self._probe = PROBES[spec.kind](spec, self._link, self._adapter)
+            self._link.emit(
+                "loaded",
+                supported=self._supported,
+                contract=asdict(self._adapter.contract),
+                frameworks={
+                    name: str(getattr(sys.modules[name], "__version__", ""))
+                    for name in FRAMEWORKS
+                    if name in sys.modules
+                },
+            )
+        except BaseException as error:
+            advice = str(error) if isinstance(error, TargetError) else None
+            self._link.emit("load-failed", advice=advice, **describe(error))
+            os._exit(2)
+
+    def _mode_hook(self) -> None:
+        if os.getpid() == self._pid:
+            self._adapter.leave_mode()
+            self._link.emit("mode-hook")
+
+    def _perform(self, step: steps.Step) -> None:
+        if isinstance(step, steps.IteratorStep):
+            self._use_iterator(step)
+        elif isinstance(step, steps.Build):
+            supported = self._supported.get(self._probe.kind, ())
+            options = {
+                k: v for k, v in self._scenario.options.arguments().items() if k in supported
+            }
+            self.loader = build_loader(self._adapter, self._probe, options)
+            self._link.emit("built", closable=callable(getattr(self.loader, "close", None)))
+        elif isinstance(step, steps.DropLoader):
+            self.loader = None
+        elif isinstance(step, steps.Collect):
+            gc.collect()
+        elif isinstance(step, steps.Close) and self.loader is not None:
+            self.loader.close()
+
+    def _use_iterator(self, step: steps.IteratorStep) -> None:
+        """A step whose loader or iterator never came about, after an error, does nothing."""
+        if isinstance(step, (steps.Iter, steps.Reset)):
+            if self.loader is not None:
+                self.iterators[step.iterator] = iter(self.loader)
+        elif isinstance(step, steps.Break):
+            self.iterators.pop(step.iterator, None)
+        elif step.iterator in self.iterators:
+            # More batches than samples is wrong whatever their size, and the epoch may be endless.
+            count = (
+                step.batches if isinstance(step, steps.Next) else self._scenario.dataset.length + 1
+            )
+            self._take(self.iterators[step.iterator], count)
+
+    def _take(self, iterator: Any, count: int) -> None:
+        for _ in range(count):
+            try:
+                batch = next(iterator)
+            except StopIteration:
+                self._link.emit("end-of-epoch")
+                return
+            ids = samples.decode(batch, self._scenario.dataset)
+            shown = {} if any(ids.values()) else {"shown": repr(batch)[:200]}
+            del batch
+            self._link.emit("batch", **ids, **shown)
+
+    def _stand_still(self, number: int, step: steps.SupervisorStep) -> None:
+        handled = signal.Signals[step.signal] if isinstance(step, steps.Signal) else None
+        previous = None if handled is None else signal.signal(handled, lambda *_: None)
+        while True:
+            try:
+                self._link.emit("standing")
+                self._link.wait_at(step_gate(number))
+                break
+            except BaseException as error:  # from a signal handler, such as PyTorch's for SIGCHLD
+                self._link.emit("error", **describe(error))
+        if handled is not None:
+            signal.signal(handled, signal.SIG_DFL if previous is None else previous)
+
+    def _exit(self, step: steps.Exit) -> None:
+        if step.how == "raise":
+            report = sys.excepthook
+            sys.excepthook = lambda kind, *rest: kind is DeliberateError or report(kind, *rest)
+            raise DeliberateError
+        if step.how == "sys.exit":
+            sys.exit(step.status)
+        if step.status < 0:
+            os.kill(self._pid, -step.status)

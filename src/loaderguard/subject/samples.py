@@ -1,0 +1,120 @@
+"""Writes a sample's id into an array leaf and a text leaf, and finds both again in any batch."""
+
+from __future__ import annotations
+
+import array
+import itertools
+import numbers
+import re
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Iterator
+
+from ..scenario import Dataset
+
+# Every element of the array is FIRST + id: unlike other numbers in a batch, and exact in float32.
+FIRST = 7_000_000
+LAST = FIRST + 999_999
+_TEXT = re.compile(r"sample (\d+);")
+_MAX_DEPTH = 12
+
+
+class UnpicklableText(str):
+    """A str, so that every collate function lets it through."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise TypeError("this probe leaf cannot be pickled")
+
+
+def optional_numpy() -> Any:
+    try:
+        import numpy
+    except ImportError:
+        return None
+    return numpy
+
+
+def array_leaf(spec: Dataset, sample: int, numpy: Any) -> Any:
+    width = spec.array_bytes // 8
+    if numpy is None:
+        return array.array("q", [FIRST + sample]) * width
+    return numpy.full(width, FIRST + sample, dtype="int64")
+
+
+def text_leaf(spec: Dataset, sample: int) -> str:
+    text = f"sample {sample};".ljust(spec.text_bytes, ".")
+    return UnpicklableText(text) if sample in spec.unpicklable else text
+
+
+def assemble(spec: Dataset, values: Any, text: str) -> Any:
+    if spec.structure == "array":
+        return values
+    if spec.structure == "tuple":
+        return values, text
+    if spec.structure == "nested":
+        return {"input": {"views": [values]}, "about": {"name": text}}
+    return {"values": values, "name": text}
+
+
+def decode(batch: Any, spec: Dataset) -> dict[str, list[int | None]]:
+    """The ids that a batch's arrays and its texts carry, in order. None marks a damaged leaf."""
+    runs: list[list[float]] = []
+    texts: list[int | None] = []
+    for leaf in _leaves(batch, 0):
+        if isinstance(leaf, str):
+            match = _TEXT.match(leaf)
+            if match:
+                sample = int(match.group(1))
+                texts.append(sample if leaf == text_leaf(spec, sample) else None)
+            continue
+        for value, count in leaf:
+            if runs and runs[-1][0] == value:
+                runs[-1][1] += count
+            else:
+                runs.append([value, count])
+    arrays: list[int | None] = []
+    for value, count in runs:
+        whole, partial = divmod(int(count), spec.array_bytes // 8)
+        arrays += [int(value) - FIRST] * whole + [None] * bool(partial)
+    return {"arrays": arrays, "texts": texts}
+
+
+def _leaves(value: Any, depth: int) -> Iterator[Any]:
+    """Strings, and for numbers a list of (value, repeats)."""
+    if isinstance(value, (str, bytes)):
+        yield value if isinstance(value, str) else value.decode("latin-1")
+    elif isinstance(value, (numbers.Real, array.array)):
+        flat: Any = value if isinstance(value, array.array) else [value]
+        yield [(v, sum(1 for _ in run)) for v, run in itertools.groupby(flat) if FIRST <= v <= LAST]
+    elif depth < _MAX_DEPTH and not callable(value):
+        if hasattr(value, "__array__") and not isinstance(value, Mapping):
+            value = _flat(value)
+            if value.dtype.kind in "iuf":
+                yield _runs(value)
+                return
+            value = value.tolist()
+        for part in _parts(value):
+            yield from _leaves(part, depth + 1)
+
+
+def _flat(value: Any) -> Any:
+    if hasattr(value, "cpu") and hasattr(value, "detach"):
+        value = value.detach().cpu().numpy()
+    return optional_numpy().asarray(value).reshape(-1)
+
+
+def _runs(flat: Any) -> list[tuple[float, int]]:
+    if not flat.size:
+        return []
+    starts = [0, *((flat[1:] != flat[:-1]).nonzero()[0] + 1).tolist()]
+    runs = zip(flat[starts].tolist(), starts, [*starts[1:], flat.size])
+    return [(value, end - start) for value, start, end in runs if FIRST <= value <= LAST]
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return list(value.values())
+    if isinstance(value, (list, tuple, deque)):
+        return list(value)
+    names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+    return [getattr(value, name, None) for name in names if not name.startswith("__")]

@@ -1,0 +1,15 @@
+"""Counts what a subject holds."""
+
+from ..subject import sweep
+from .procfs import Snapshot
+
+
+def take_census(
+    now: Snapshot, consumer: int, new_shared_memory: set[str], pids: set[int]
+) -> dict[str, int]:
+    return {
+        "threads": sum(thread.pid == consumer for thread in now.threads.values()),
+        "child processes": len(now.resident) + now.zombies - 1,
+        "descriptors": len(sweep.open_files(consumer)),
+        "shared-memory files": len(sweep.attribute(new_shared_memory, pids | set(now.resident))),
+    }

@@ -1,0 +1,86 @@
+"""Measures the time since the subject last made progress."""
+
+from dataclasses import dataclass
+
+from .procfs import Snapshot
+
+WINDOW = 0.1
+SPIN_SECONDS = 1.25
+"""Busy for this long with nothing to do is a spin. OpenMP pools spin for 0.2 s by design."""
+_BUSY_THREAD = 0.10
+_BUSY_TOTAL = 0.25
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Between two snapshots."""
+
+    seconds: float
+    """Less the time spent waiting for a core, so that a loaded machine accuses nobody."""
+    cpu: dict[int, float]
+
+    @classmethod
+    def between(cls, before: Snapshot, after: Snapshot) -> "Usage":
+        cpu, starved = {}, 0.0
+        for tid, thread in after.threads.items():
+            old = before.threads.get(tid)
+            cpu[tid] = thread.cpu - (old.cpu if old else 0)
+            starved = max(starved, thread.starved - (old.starved if old else 0))
+        return cls(max(0.0, after.time - before.time - starved), cpu)
+
+    @property
+    def cores(self) -> float:
+        return sum(self.cpu.values()) / self.seconds if self.seconds else 0.0
+
+    @property
+    def busy(self) -> bool:
+        busiest = max(self.cpu.values(), default=0.0)
+        return busiest >= _BUSY_THREAD * self.seconds or self.cores >= _BUSY_TOTAL
+
+
+class Lull:
+    def __init__(self, start: Snapshot) -> None:
+        self.latest = self._start = self._window_start = self._busy_since = (
+            self._unchanged_since
+        ) = start
+        self._disk_seconds = 0.0
+        self.seconds = 0.0
+        self.asleep_seconds = 0.0
+        self._last_window_idle = False
+
+    def extend(self, now: Snapshot) -> None:
+        if any(thread.state == "D" for thread in now.threads.values()):
+            self._disk_seconds += now.time - self.latest.time
+        if now.threads != self.latest.threads:
+            self._unchanged_since = now
+        self.latest = now
+        whole = Usage.between(self._start, now)
+        self.seconds = whole.seconds - self._disk_seconds
+        self.asleep_seconds = self.seconds - sum(whole.cpu.values())
+        window = Usage.between(self._window_start, now)
+        if window.seconds >= WINDOW:
+            self._window_start = now
+            self._last_window_idle = not window.busy
+            if not window.busy:
+                self._busy_since = now
+
+    @property
+    def frozen_seconds(self) -> float:
+        """For how long every thread has been in a wait with no timeout, none having run since."""
+        if all(thread.untimed_call for thread in self.latest.threads.values()):
+            return self.latest.time - self._unchanged_since.time
+        return 0.0
+
+    @property
+    def frozen(self) -> bool:
+        return self.frozen_seconds > 0
+
+    @property
+    def at_rest(self) -> bool:
+        asleep = all(thread.state not in "RD" for thread in self.latest.threads.values())
+        return self.frozen or (self._last_window_idle and asleep)
+
+    @property
+    def spin(self) -> Usage | None:
+        usage = Usage.between(self._busy_since, self.latest)
+        return usage if usage.seconds >= SPIN_SECONDS and usage.busy else None

@@ -1,0 +1,108 @@
+"""What the kernel says about each thread of a subject."""
+
+import os
+import platform
+import re
+import signal
+import time
+from dataclasses import dataclass
+
+from ..subject.sweep import descendants, listed, open_files, read
+
+_TICK = 1 / os.sysconf("SC_CLK_TCK")
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+# For each blocking system call, which argument is its timeout and the value that means "none".
+_NEVER = None
+_NULL_AT = {n: (n, 0) for n in (2, 3, 4)}
+_MINUS_ONE_AT = {n: (n, 0xFFFFFFFF) for n in (2, 3)}
+_TIMEOUTS = {
+    "read": _NEVER, "write": _NEVER, "readv": _NEVER, "writev": _NEVER,
+    "sendto": _NEVER, "recvfrom": _NEVER, "sendmsg": _NEVER, "recvmsg": _NEVER,
+    "accept": _NEVER, "accept4": _NEVER, "wait4": _NEVER, "waitid": _NEVER,
+    "flock": _NEVER, "pause": _NEVER,
+    "futex": _NULL_AT[3], "select": _NULL_AT[4], "pselect6": _NULL_AT[4], "ppoll": _NULL_AT[2],
+    "poll": _MINUS_ONE_AT[2], "epoll_wait": _MINUS_ONE_AT[3], "epoll_pwait": _MINUS_ONE_AT[3],
+}  # fmt: skip
+_CALLS = {
+    "x86_64": {
+        0: "read", 1: "write", 7: "poll", 19: "readv", 20: "writev", 23: "select", 34: "pause",
+        43: "accept", 44: "sendto", 45: "recvfrom", 46: "sendmsg", 47: "recvmsg", 61: "wait4",
+        73: "flock", 202: "futex", 232: "epoll_wait", 247: "waitid", 270: "pselect6",
+        271: "ppoll", 281: "epoll_pwait", 288: "accept4",
+    },
+    "aarch64": {
+        22: "epoll_pwait", 32: "flock", 63: "read", 64: "write", 65: "readv", 66: "writev",
+        72: "pselect6", 73: "ppoll", 95: "waitid", 98: "futex", 202: "accept", 206: "sendto",
+        207: "recvfrom", 211: "sendmsg", 212: "recvmsg", 242: "accept4", 260: "wait4",
+    },
+}.get(platform.machine(), {})  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    pid: int
+    state: str
+    cpu: float
+    starved: float
+    """Seconds spent ready to run, but waiting for a core."""
+    runs: int
+    """How often it has been given a core."""
+    untimed_call: str | None
+    """The system call that it is in, if no timeout will end that."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: float
+    threads: dict[int, Thread]
+    """The living ones, by thread id."""
+    resident: dict[int, int]
+    """Bytes, for each living process."""
+    zombies: int
+
+
+def snapshot(launcher: int) -> Snapshot:
+    threads, resident = {}, {}
+    pids = descendants(launcher)
+    for pid in pids:
+        for tid in listed(f"/proc/{pid}/task"):
+            folder = f"/proc/{pid}/task/{tid}"
+            stat = read(f"{folder}/stat").rpartition(")")[2].split()
+            if not stat or stat[0] in "ZX":
+                continue
+            resident[pid] = int(stat[21]) * _PAGE
+            cpu, starved, runs = map(int, read(f"{folder}/schedstat").split() or (0, 0, 0))
+            seconds = cpu / 1e9 if runs else (int(stat[11]) + int(stat[12])) * _TICK
+            call = _untimed_call(read(f"{folder}/syscall")) if runs and stat[0] == "S" else None
+            threads[int(tid)] = Thread(pid, stat[0], seconds, starved / 1e9, runs, call)
+    return Snapshot(time.monotonic(), threads, resident, len(pids) - len(resident))
+
+
+def _untimed_call(syscall: str) -> str | None:
+    number, *arguments = syscall.split() or ["unreadable"]
+    call = _CALLS.get(int(number)) if number.isdigit() else None
+    if call is None or (timeout := _TIMEOUTS[call]) is None:
+        return call
+    position, none = timeout
+    value = int(arguments[position], 16)
+    return call if (value & 0xFFFFFFFF if none else value) == none else None
+
+
+def catches(pid: int, number: int) -> bool:
+    match = re.search(r"^SigCgt:\s*(\w+)", read(f"/proc/{pid}/status"), re.MULTILINE)
+    return bool(match and int(match[1], 16) >> (number - 1) & 1)
+
+
+def may_be_woken_from_outside(now: Snapshot) -> bool:
+    """An alarm, a server or another program's file lock can end a wait that has no timeout."""
+    if any(thread.untimed_call == "flock" for thread in now.threads.values()):
+        return True
+    for pid in now.resident:
+        files = open_files(pid)
+        if catches(pid, signal.SIGALRM) or "anon_inode:[timerfd]" in files:
+            return True
+        sockets = {file[8:-1] for file in files if file.startswith("socket:[")}
+        if sockets and sockets - set(read(f"/proc/{pid}/net/unix").split()):
+            return True
+    return False

@@ -1,0 +1,70 @@
+"""Plays scenarios against one target, one at a time."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from ..contract import Contract
+from ..history import History
+from ..scenario import Scenario
+from ..subject.link import Link
+from ..targets import Target
+from .conductor import Conductor
+from .gates import Gates
+from .launcher import LauncherHandle
+from .watch import PlayOver, Watch
+
+
+class Supervisor:
+    def __init__(self, target: Target, *, preload: Sequence[str] = (), fresh: bool = False) -> None:
+        """`preload` names modules to import once, in a template that each subject is forked from."""
+        self._target = target
+        self._preload = () if fresh else preload
+        self._fresh = fresh
+        self._launcher: LauncherHandle | None = None
+
+    def play(self, scenario: Scenario, contract: Contract, *, judge_exit: bool = True) -> History:
+        reusable = False
+        try:
+            if self._launcher is None:
+                self._launcher = LauncherHandle(self._target, self._preload)
+            history = self._play(self._launcher, scenario, contract, judge_exit)
+            reusable = not self._fresh and self._launcher.alive
+        finally:
+            if not reusable:
+                self.close()
+        return history
+
+    @staticmethod
+    def _play(
+        launcher: LauncherHandle, scenario: Scenario, contract: Contract, judge_exit: bool
+    ) -> History:
+        link = Link(tempfile.mkdtemp(prefix="", dir=launcher.folder))
+        for file in (link.events, link.output, link.stacks):
+            Path(file).touch()
+        with (
+            contextlib.closing(Gates(link)) as gates,
+            contextlib.closing(Watch(launcher, link, scenario)) as watch,
+        ):
+            conductor = Conductor(watch, gates, contract)
+            launcher.launch(link, scenario)
+            with contextlib.suppress(PlayOver):
+                conductor.conduct(judge_exit)
+            watch.keep_output()
+            launcher.sweep()
+        shutil.rmtree(link.folder, ignore_errors=True)
+        return watch.history
+
+    def close(self) -> None:
+        launcher, self._launcher = self._launcher, None
+        if launcher is not None:
+            launcher.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()

@@ -1,0 +1,109 @@
+"""Targets: the built-in ones by name, and the user's own by module or file."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+
+
+class TargetError(Exception):
+    """The target cannot be found, loaded or used. The message is for the user."""
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    adapter: str
+    module: str
+    """The framework's top-level module."""
+    requirement: str
+    """What to install to get it."""
+    summary: str
+
+
+BUILT_IN = {
+    "reference": BuiltIn(
+        "loaderguard.targets.reference:ReferenceAdapter", "numpy", "numpy", "loaderguard.loader"
+    ),
+    "torch": BuiltIn(
+        "loaderguard.targets.pytorch:TorchAdapter", "torch", "torch", "torch.utils.data.DataLoader"
+    ),
+    "paddle": BuiltIn(
+        "loaderguard.targets.paddlepaddle:PaddleAdapter",
+        "paddle",
+        "paddlepaddle",
+        "paddle.io.DataLoader",
+    ),
+}
+
+FRAMEWORKS = tuple(dict.fromkeys(each.module for each in BUILT_IN.values()))
+"""Modules that are known to be safe to import once and fork many times."""
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    like: str | None = None
+    python: str = sys.executable
+
+    @property
+    def built_in(self) -> BuiltIn | None:
+        """The built-in target whose adapter this one uses."""
+        return BUILT_IN.get(self.like or self.name)
+
+    @property
+    def location(self) -> tuple[str, str]:
+        """For the user's own target: its module or file, and its name there."""
+        place, _, attribute = self.name.rpartition(":")
+        return place, attribute
+
+    @property
+    def is_file(self) -> bool:
+        place = self.location[0]
+        return place.endswith(".py") or os.sep in place
+
+
+def resolve(name: str, like: str | None = None, python: str | None = None) -> Target:
+    """Check what can be checked without starting a subject."""
+    if not sys.platform.startswith("linux"):
+        raise TargetError("loaderguard watches a loader through /proc, so it needs Linux")
+    target = Target(name, like, _find_interpreter(python))
+    if like is not None and like not in BUILT_IN:
+        raise TargetError(
+            f"--like: no built-in target {like!r}.{suggestion(like, list(BUILT_IN))} {_choices()}"
+        )
+    if name in BUILT_IN:
+        if like not in (None, name):
+            raise TargetError(f"--like is for your own target; {name!r} is built in")
+        return target
+    place, attribute = target.location
+    if not place or not attribute:
+        if name.rstrip(":").endswith(".py"):
+            raise TargetError(f"say which function or class to check: {name.rstrip(':')}:NAME")
+        raise TargetError(
+            f"unknown target {name!r}.{suggestion(name, list(BUILT_IN))} {_choices()} "
+            "Name your own as package.module:name or path/file.py:name."
+        )
+    if target.is_file and not os.path.isfile(place):
+        raise TargetError(f"no such file: {os.path.abspath(place)}")
+    return target
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    near = difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def _choices() -> str:
+    return f"Built in: {', '.join(BUILT_IN)}."
+
+
+def _find_interpreter(python: str | None) -> str:
+    if python is None:
+        return sys.executable
+    found = shutil.which(os.path.expanduser(python))
+    if found is None:
+        raise TargetError(f"--python: no such interpreter: {python}")
+    return os.path.abspath(found)  # not realpath: that would leave a virtual environment

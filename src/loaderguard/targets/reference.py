@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from ..adapter import Adapter
+from ..contract import Contract
+from . import TargetError
+
+if sys.version_info < (3, 11):
+    raise TargetError("the reference loader needs Python 3.11 or newer")
+
+from loaderguard import loader
+
+
+class ReferenceAdapter(Adapter):
+    """With `--like reference`, the user's class replaces the one that it derives from."""
+
+    contract = Contract(
+        independent_iterators=True, survives_signals=True, read_ahead=100, linger=2.0
+    )
+    factory = loader.DataLoader
+    forwarded = Adapter(loader.DataLoader).options_in_signature()
+
+    def __init__(self, factory: Callable[..., Any] | None = None) -> None:
+        self._chunk_dataset: Any = loader.ChunkDataset
+        self._sharded_reader: Any = loader.ShardedReader
+        if isinstance(factory, type) and issubclass(factory, loader.ChunkDataset):
+            self._chunk_dataset, factory = factory, None
+        elif isinstance(factory, type) and issubclass(factory, loader.ShardedReader):
+            self._sharded_reader, factory = factory, None
+        super().__init__(factory)
+
+    def supported(self) -> dict[str, tuple[str, ...]]:
+        options = (*self.options_in_signature(), "worker_type")
+        buffered = ("batch_size", "num_workers", "buffer_size")
+        return {
+            "map": options,
+            "iterable": tuple(name for name in options if name != "shuffle"),
+            "chunks": (*buffered, "shuffle"),
+            "shards": (*buffered, "multiprocessing_context"),
+        }
+
+    def build(self, dataset: Any, options: dict[str, Any]) -> Any:
+        if dataset.kind == "chunks":
+            return self._chunk_dataset(
+                dataset, **_renamed(options, num_workers="preloaders", buffer_size="cache_size")
+            )
+        if dataset.kind == "shards":
+            return self._build_sharded(
+                dataset, **_renamed(options, buffer_size="output_queue_size")
+            )
+        options = dict(options)
+        worker_type = options.pop("worker_type", "default")
+        if worker_type == "thread":
+            options["worker_type"] = "thread"
+        if not options["num_workers"] and worker_type != "inline":
+            options["prefetch_thread"] = True
+        return super().build(dataset, options)
+
+    def _build_sharded(self, dataset: Any, batch_size: int, **options: Any) -> Any:
+        reader = self._sharded_reader(dataset.pattern, dataset.read_shard, **options)
+        return reader if batch_size == 1 else loader.DataLoader(reader, batch_size)
+
+    def worker_info(self) -> tuple[int, int]:
+        info = loader.get_worker_info()
+        return (0, 1) if info is None else (info.id, info.num_workers)
+
+    def transform(self, array: Any) -> Any:
+        if loader.get_execution_mode() is not loader.ExecutionMode.DYNAMIC:
+            raise RuntimeError("the transform needs dynamic mode, and an exit hook has left it")
+        return array
+
+    def leave_mode(self) -> None:
+        loader.set_execution_mode("static")
+
+
+def _renamed(options: dict[str, Any], **names: str) -> dict[str, Any]:
+    return {names.get(name, name): value for name, value in options.items()}
