@@ -81,6 +81,6 @@ regression = Regression(
     variants=[
         Variant(DestructorJoinsFirst, "chunks-teardown-with-no-read", Kind.HANG, DropLoader),
         Variant(ResetJoinsFirst, "chunks-reset-after-partial-read", Kind.HANG, Reset),
-        Variant(JoinsBlockedThreads, "teardown-with-no-read[num_workers=0]", Kind.HANG, Break),
+        Variant(JoinsBlockedThreads, "teardown-with-no-read[no-workers]", Kind.HANG, Break),
     ],
 )

@@ -102,17 +102,17 @@ regression = Regression(
     link="https://github.com/PaddlePaddle/Paddle/pull/40541",
     scenarios=SCENARIOS,
     variants=[
-        Variant(Spins, "iterable-pause-with-window-full[num_workers=2]", Kind.SPIN, Pause),
-        Variant(Spins, "pause-with-window-full[num_workers=0]", Kind.SPIN, Pause),
+        Variant(Spins, "iterable-pause-with-window-full[2-workers]", Kind.SPIN, Pause),
+        Variant(Spins, "pause-with-window-full[no-workers]", Kind.SPIN, Pause),
         Variant(
             WaitsForDrainedWorker,
-            "iterable-workers-drain-unevenly[num_workers=3]",
+            "iterable-workers-drain-unevenly[3-workers]",
             Kind.HANG,
             Finish,
         ),
         Variant(
-            EndsOnlyByTimeout, "iterable-workers-drain-unevenly[num_workers=3]", Kind.STALL, Finish
+            EndsOnlyByTimeout, "iterable-workers-drain-unevenly[3-workers]", Kind.STALL, Finish
         ),
-        Variant(ReadsEverything, "read-ahead-is-bounded[num_workers=0]", Kind.OVERRUN, Fill),
+        Variant(ReadsEverything, "read-ahead-is-bounded[no-workers]", Kind.OVERRUN, Fill),
     ],
 )

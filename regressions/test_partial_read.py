@@ -175,8 +175,8 @@ regression = Regression(
     variants=[
         Variant(StopsOnlyWhenDropped, "shards-exit-with-iterator-kept", Kind.HANG, Exit),
         Variant(NeverStops, "shards-break-from-temporary", Kind.HANG, Exit),
-        Variant(LeaksWorkers, "abandoned-epochs-leave-nothing[num_workers=2]", Kind.LEAK, Census),
-        Variant(LosesErrors, "shards-worker-raises", Kind.HANG, Finish),
+        Variant(LeaksWorkers, "abandoned-epochs-leave-nothing[2-workers]", Kind.LEAK, Census),
+        Variant(LosesErrors, "shards-worker-raises", Kind.WRONG_ERROR, Finish),
         Variant(WaitsForDeadWorker, "shards-worker-killed", Kind.HANG, Finish),
         Variant(ConsumerSpins, "shards-slow-worker", Kind.SPIN, Finish),
         Variant(WorkersDieLoudly, "shards-break-from-temporary", Kind.EXIT_NOISE, Break),

@@ -71,11 +71,11 @@ regression = Regression(
     link="https://github.com/PaddlePaddle/Paddle/issues/46774",
     scenarios=SCENARIOS,
     variants=[
-        Variant(RunsIntoExitHooks, "break-then-exit[num_workers=0]", Kind.EXIT_NOISE, Exit),
-        Variant(RunsIntoExitHooks, "exit-with-iterator-kept[num_workers=0]", Kind.EXIT_NOISE, Exit),
+        Variant(RunsIntoExitHooks, "break-then-exit[no-workers]", Kind.EXIT_NOISE, Exit),
+        Variant(RunsIntoExitHooks, "exit-with-iterator-kept[no-workers]", Kind.EXIT_NOISE, Exit),
         Variant(
             RunsIntoExitHooksQuietly,
-            "drop-everything-then-exit[num_workers=0]",
+            "drop-everything-then-exit[no-workers]",
             Kind.EXIT_NOISE,
             Exit,
         ),

@@ -137,17 +137,16 @@ class RevertedFix(DataLoader):
     parts = Parts(thread_pool=RevertedFixPool)
 
 
-_PERSISTENT = "[num_workers=1,persistent_workers=True]"
 regression = Regression(
     name="structure_queue",
     title="Stale or mismatched batches after a reset, and the hangs of the reverted fix",
     link="https://github.com/PaddlePaddle/Paddle/issues/48964",
     scenarios=SCENARIOS,
     variants=[
-        Variant(KeepsStaleBatches, "break-then-iterate" + _PERSISTENT, Kind.WRONG_DATA, Finish),
-        Variant(SplitsBatches, "prefetch-fills-after-reset" + _PERSISTENT, Kind.WRONG_DATA, Finish),
-        Variant(SplitsBatches, "new-epoch-is-slow-to-start" + _PERSISTENT, Kind.WRONG_ERROR, Next),
-        Variant(RevertedFix, "exit-with-large-strings-unread[num_workers=0]", Kind.HANG, Exit),
+        Variant(KeepsStaleBatches, "break-then-iterate[1-persistent]", Kind.WRONG_DATA, Finish),
+        Variant(SplitsBatches, "prefetch-fills-after-reset[1-persistent]", Kind.WRONG_DATA, Finish),
+        Variant(SplitsBatches, "new-epoch-is-slow-to-start[1-persistent]", Kind.WRONG_ERROR, Next),
+        Variant(RevertedFix, "exit-with-large-strings-unread[no-workers]", Kind.HANG, Exit),
         Variant(RevertedFix, "unpicklable-leaf", Kind.HANG, Finish),
     ],
 )

@@ -88,7 +88,7 @@ def _stack(stack: Stack) -> Iterator[str]:
         os.path.basename(frame.file) == "link.py" and frame.owner == "harness" for frame in inner
     ):
         yield "    (waiting at one of the scenario's gates)"
-    elif inner:
+    elif inner := [frame for frame in inner if not frame.function.startswith("_bootstrap")]:
         calls = (
             f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
             for frame in reversed(inner)

@@ -19,9 +19,8 @@ class Guard:
         self.target = target
         self.fresh = fresh
         self.capabilities = capabilities or preflight(target)
-        self._supervisor = Supervisor(
-            target, preload=list(self.capabilities.frameworks), fresh=fresh
-        )
+        preload = [] if fresh else target.preloadable(self.capabilities.frameworks)
+        self._supervisor = Supervisor(target, preload=preload, fresh=fresh)
 
     def judge(self, scenario: Scenario, regression: str) -> Result:
         if reason := self.capabilities.why_unsupported(scenario):

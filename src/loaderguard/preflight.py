@@ -19,7 +19,7 @@ def preflight(target: Target) -> Capabilities:
     """Raises TargetError with a message for the user."""
     with Supervisor(target) as supervisor:
         found = _load(target, supervisor)
-    with Supervisor(target, preload=list(found.frameworks)) as supervisor:
+    with Supervisor(target, preload=target.preloadable(found.frameworks)) as supervisor:
         return _Trials(target, found, supervisor).capabilities()
 
 
@@ -28,7 +28,7 @@ def _load(target: Target, supervisor: Supervisor) -> Capabilities:
     if failure := history.first("load-failed"):
         cause = _described(history, failure)
         if failure["type"] == "ModuleNotFoundError":
-            cause += f". Install it for {target.python}, or name an interpreter that has it with --python."
+            cause += f". Install it for {target.python}, or name another interpreter with --python."
         raise TargetError(failure["advice"] or f"importing {target.name} raised {cause}")
     started, loaded = history.first("started"), history.first("loaded")
     if started is None or loaded is None:
@@ -95,7 +95,8 @@ class _Trials:
         call = f"{self._name}({', '.join(['dataset', *(f'{k}={v}' for k, v in given.items())])})"
         if batch := history.first("batch"):
             return (
-                f"no sample id can be found in the batches of {call}; the first is {batch['shown']}. "
+                f"no sample id can be found in the batches of {call}; "
+                f"the first is {batch['shown']}. "
                 "A batch must hold the dataset's samples, as a list or collated."
             )
         doing = "asking for the first batch of" if history.first("built") else "calling"

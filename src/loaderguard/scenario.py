@@ -13,8 +13,8 @@ def non_defaults(spec: Any) -> dict[str, Any]:
     return {name: value for name, (value, default) in values.items() if value != default}
 
 
-def spelled(values: dict[str, Any], separator: str = ", ") -> str:
-    return separator.join(f"{name}={value}" for name, value in values.items())
+def spelled(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,19 @@ class Options:
     multiprocessing_context: str = one_of("default", "fork", "forkserver", "spawn")
     buffer_size: int | None = between(1, 1_000_000, default=None)
     """Samples in a chunk dataset's cache, or in a sharded reader's output queue."""
+
+    @property
+    def label(self) -> str:
+        """Such as `2-persistent-thread`, in characters that pytest's -k accepts."""
+        traits = [
+            *["persistent"] * self.persistent_workers,
+            *(
+                each
+                for each in (self.worker_type, self.multiprocessing_context)
+                if each != "default"
+            ),
+        ]
+        return "-".join([str(self.num_workers or "no"), *(traits or ["workers"])])
 
     def arguments(self) -> dict[str, Any]:
         return {
@@ -94,14 +107,8 @@ class Scenario:
 
     def across(self, *changes: dict[str, Any]) -> list[Scenario]:
         """One copy for each change of options, named after it."""
-        return [
-            replace(
-                self,
-                name=f"{self.name}[{spelled(change, ',')}]",
-                options=replace(self.options, **change),
-            )
-            for change in changes
-        ]
+        copies = [replace(self.options, **change) for change in changes]
+        return [replace(self, name=f"{self.name}[{each.label}]", options=each) for each in copies]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -117,6 +124,8 @@ class Scenario:
     @staticmethod
     def from_json(data: dict[str, Any]) -> Scenario:
         """For data that `to_json` wrote. Nothing is checked."""
-        dataset = {k: tuple(v) if isinstance(v, list) else v for k, v in data["dataset"].items()}
+        dataset: Any = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in data["dataset"].items()
+        }
         steps = [Step.from_json(step) for step in data["steps"]]
         return Scenario(data["name"], steps, Options(**data["options"]), Dataset(**dataset))

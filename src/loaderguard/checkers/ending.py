@@ -121,7 +121,7 @@ def check_late_reads(history: History, target: Capabilities) -> Iterator[Finding
     late = {event["sample"] for event in history.of_kind("read") if event.time > hook.time}
     for event in history.of_kind("transform-failed"):
         if event["sample"] in late and event["sample"] % scenario.options.batch_size == 0:
-            message = f"the dropped loader began a new batch, at sample {event['sample']}, after an exit hook had run"
+            message = "the dropped loader began a new batch after an exit hook had run"
             yield Finding(
                 Kind.EXIT_NOISE,
                 event.step,

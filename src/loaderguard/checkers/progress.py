@@ -11,8 +11,11 @@ from ..stacks import place_of
 
 def check_sightings(history: History, target: Capabilities) -> Iterator[Finding]:
     hung_steps = {each.step for each in history.sightings if each.what in ("deadlock", "deadline")}
+    # A loader may learn of a worker's death from a bounded poll. Only the deadline applies then.
+    death = history.first("killed", "signalled")
     for sighting in history.sightings:
-        if sighting.what == "leak" or (sighting.what == "stall" and sighting.step in hung_steps):
+        excused = sighting.step in hung_steps or (death is not None and sighting.step > death.step)
+        if sighting.what == "leak" or (sighting.what == "stall" and excused):
             continue
         kind, message = _meaning(sighting, history.scenario.program[sighting.step], target)
         if place := place_of(sighting.stacks):

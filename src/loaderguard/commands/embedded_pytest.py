@@ -4,22 +4,49 @@ import contextlib
 import importlib.resources
 import io
 import os
+import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import pytest
 
 from ..pytest_run import TargetRun
 from ..report import UsageError
+from ..subject import sweep
 
 _VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
 
 
 class _Interruption:
-    happened = False
+    """Makes Ctrl-C prompt and quiet under xdist, which would wait for each running test.
 
-    def pytest_keyboard_interrupt(self) -> None:
-        self.happened = True
+    The workers never see the signal. We kill them, and their launchers clean up as they hang up.
+    """
+
+    def __init__(self) -> None:
+        self.happened = False
+        self._workers: list[int] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self) -> Generator[None, None, None]:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        others = sweep.children(os.getpid())
+        try:
+            return (yield)
+        finally:
+            self._workers = [pid for pid in sweep.children(os.getpid()) if pid not in others]
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.happened = excinfo.type is KeyboardInterrupt
+        sweep.become_subreaper()
+        before = set(sweep.children(os.getpid()))
+        for pid in before.intersection(self._workers):
+            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        for launcher in set(sweep.children(os.getpid())) - before:
+            os.waitpid(launcher, 0)
 
 
 def run_pytest(
@@ -45,7 +72,7 @@ def run_pytest(
     if interruption.happened:
         raise KeyboardInterrupt
     if code in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERRUPTED):
-        raise UsageError(said.getvalue().strip().removeprefix("ERROR: "))
+        raise UsageError(said.getvalue().rpartition("ERROR: ")[2].strip())
     if not run.results and code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         sys.stderr.write(said.getvalue())
 

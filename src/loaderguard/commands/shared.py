@@ -23,7 +23,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="reference",
         metavar="TARGET",
-        help=f"{', '.join(BUILT_IN)}, package.module:name or path/file.py:name (default: reference)",
+        help=f"{', '.join(BUILT_IN)}, package.module:name or file.py:name (default: reference)",
     )
     parser.add_argument(
         "--like", metavar="NAME", help="use this built-in target's arguments and contract"

@@ -8,6 +8,8 @@ for whatever reason, it removes them and the run's folder.
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import gc
 import importlib
 import json
 import os
@@ -16,11 +18,14 @@ import shutil
 import signal
 import socket
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from . import sweep
 from .link import FOLDER_VARIABLE, Link
 from .loading import extend_path
+
+_LONGEST_TMPDIR = 68
+"""A socket's path holds 107 bytes, and multiprocessing makes its sockets two levels down."""
 
 
 def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
@@ -33,15 +38,41 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
         sweep.become_subreaper()
         before_imports()
         extend_path(setup["target"])
-        for module in setup["preload"]:
-            importlib.import_module(module)
+        with _unless_hung_up(control):
+            for module in setup["preload"]:
+                importlib.import_module(module)
+        if setup["preload"]:
+            gc.freeze()  # or each collection in each subject would copy the whole framework
         job = _Launcher(control).next_job()
-    except ConnectionError:
+    except _HungUp:
         job = None
     if job is None:
         shutil.rmtree(setup["folder"], ignore_errors=True)
         os._exit(0)
     return {**job, "target": setup["target"]}
+
+
+class _HungUp(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def _unless_hung_up(control: socket.socket) -> Iterator[None]:
+    """An import takes seconds, and Ctrl-C must not wait for it. Until "ready", input means EOF."""
+
+    def give_up(*_: object) -> None:
+        raise _HungUp
+
+    signal.signal(signal.SIGIO, give_up)
+    fcntl.fcntl(control, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(control, fcntl.F_SETFL, os.O_ASYNC)
+    try:
+        if select.select([control], [], [], 0)[0]:
+            give_up()
+        yield
+    finally:
+        fcntl.fcntl(control, fcntl.F_SETFL, 0)
+        signal.signal(signal.SIGIO, signal.SIG_DFL)
 
 
 def _reset_signals() -> None:
@@ -117,7 +148,9 @@ class _Launcher:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        os.environ[FOLDER_VARIABLE] = os.environ["TMPDIR"] = link.folder
+        os.environ[FOLDER_VARIABLE] = link.folder
+        if len(os.fsencode(link.folder)) <= _LONGEST_TMPDIR:
+            os.environ["TMPDIR"] = link.folder
         if "tempfile" in sys.modules:
             sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
         link.offer_stacks()

@@ -24,7 +24,7 @@ _CLOSE_SECONDS = 10.0
 
 
 def _expose_package(folder: Path) -> Path:
-    """Link our package, and nothing else of our site-packages, to where any Python can import it."""
+    """Link our package, and none of our site-packages, to where any Python can import it."""
     package = folder / "path" / "loaderguard"
     package.mkdir(parents=True)
     entries = {entry.name: entry for entry in _PACKAGE.iterdir()}

@@ -20,9 +20,9 @@ from .watch import PlayOver, Watch
 
 class Supervisor:
     def __init__(self, target: Target, *, preload: Sequence[str] = (), fresh: bool = False) -> None:
-        """`preload` names modules to import once, in a template that each subject is forked from."""
+        """`preload` names modules to import once, in a template that subjects are forked from."""
         self._target = target
-        self._preload = () if fresh else preload
+        self._preload = preload
         self._fresh = fresh
         self._launcher: LauncherHandle | None = None
 

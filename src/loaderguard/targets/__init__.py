@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass
+from typing import Iterable
 
 
 class TargetError(Exception):
@@ -52,6 +53,11 @@ class Target:
     def built_in(self) -> BuiltIn | None:
         """The built-in target whose adapter this one uses."""
         return BUILT_IN.get(self.like or self.name)
+
+    def preloadable(self, frameworks: Iterable[str]) -> list[str]:
+        """Never the user's own module: it may start a thread, which a fork would lose."""
+        adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
+        return [*frameworks, *adapter]
 
     @property
     def location(self) -> tuple[str, str]:

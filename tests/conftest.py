@@ -1,0 +1,77 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from loaderguard.guard import Guard
+from loaderguard.regression import catalogue
+from loaderguard.targets import resolve
+
+LOADERS = Path(__file__).parent / "loaders"
+
+
+@pytest.fixture(scope="session")
+def loaders():
+    return LOADERS
+
+
+@pytest.fixture(scope="session")
+def scenarios():
+    return {
+        f"{each.name}/{scenario.name}": scenario
+        for each in catalogue()
+        for scenario in each.scenarios
+    }
+
+
+@pytest.fixture
+def judge(scenarios):
+    """judge(target, scenario or its id) gives the Result."""
+
+    def play(target, scenario, like=None, python=None):
+        name = str(LOADERS / target) if ".py:" in target else target
+        with Guard(resolve(name, like, python)) as guard:
+            return guard.judge(
+                scenarios[scenario] if isinstance(scenario, str) else scenario, "test"
+            )
+
+    return play
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the command in an empty folder. `.report` is what it wrote to report.json."""
+
+    def run(*arguments, **variables):
+        done = subprocess.run(
+            [sys.executable, "-m", "loaderguard", *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+            capture_output=True,
+            text=True,
+        )
+        file = tmp_path / "report.json"
+        report = json.loads(file.read_text()) if file.exists() else None
+        return SimpleNamespace(
+            status=done.returncode, out=done.stdout, err=done.stderr, report=report
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def needed():
+    """needed(name, present): a skip by default, a failure if LOADERGUARD_TESTS_NEED names it."""
+
+    def require(name, present):
+        if present:
+            return
+        if name in os.environ.get("LOADERGUARD_TESTS_NEED", "").split():
+            pytest.fail(f"{name} is required in this environment")
+        pytest.skip(f"{name} is not installed")
+
+    return require

@@ -1,0 +1,124 @@
+"""Plain loaders with no adapter: sound ones pass, and each kind of fault gets its name."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from loaderguard.explain import explain
+from loaderguard.findings import Verdict
+from loaderguard.guard import Guard
+from loaderguard.regression import catalogue
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.steps import Break, Fill, Finish, Iter, Next, Pause
+from loaderguard.targets import resolve
+
+SOUND = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
+TWO_EPOCHS = Scenario(
+    "two", [Iter(), Next(), Fill(), Break(), Iter(), Finish()], dataset=Dataset(50)
+)
+
+
+@pytest.mark.parametrize("regression", catalogue(), ids=lambda each: each.name)
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_loader_passes(name, regression, loaders):
+    with Guard(resolve(f"{loaders}/sound.py:{name}")) as guard:
+        results = [guard.judge(scenario, regression.name) for scenario in regression.scenarios]
+    assert [explain(result) for result in results if result.findings] == []
+    assert {result.verdict for result in results} == {Verdict.PASS, Verdict.UNSUPPORTED}
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "kind"),
+    [
+        ("JoinsWithoutDraining", "chunk_buffer/teardown-after-partial-read[no-workers]", "hang"),
+        ("BusyWaits", "iterable_blocking/pause-with-window-full[no-workers]", "spin"),
+        (
+            "NeverStopsItsThread",
+            "partial_read/abandoned-epochs-leave-nothing[no-workers]",
+            "leak",
+        ),
+        (
+            "NeverStopsItsThread",
+            "static_mode_exit/drop-everything-then-exit[no-workers]",
+            "exit-noise",
+        ),
+        ("DiesOfErrors", "static_mode_exit/break-then-exit[no-workers]", "exit-noise"),
+        ("DiesOfErrors", "partial_read/worker-raises[no-workers]", "hang"),
+        ("SwallowsErrors", "partial_read/worker-raises[no-workers]", "wrong-error"),
+        ("WaitsOutItsJoin", "partial_read/break-with-loader-kept[no-workers]", "stall"),
+        ("SharesItsQueue", "structure_queue/break-then-iterate[no-workers]", "wrong-data"),
+        ("ReadsWithoutLimit", "iterable_blocking/read-ahead-is-bounded[no-workers]", "overrun"),
+        ("DropsShortBatch", "iterable_blocking/uneven-work[no-workers]", "wrong-data"),
+        ("IgnoresTerminate", "partial_read/exit-with-pipes-full", "hang"),
+        ("leaves_a_helper", "static_mode_exit/finish-then-exit", "orphan"),
+        ("aborts_at_exit", "static_mode_exit/finish-then-exit", "crash"),
+    ],
+)
+def test_fault_gets_its_kind(name, scenario, kind, judge):
+    result = judge(f"faulty.py:{name}", scenario)
+    assert [finding.kind for finding in result.findings] == [kind], explain(result)
+
+
+def test_hang_leads_with_the_loaders_own_line_and_shows_every_thread(judge):
+    result = judge("faulty.py:JoinsWithoutDraining", TWO_EPOCHS)
+    consumer, producer = result.findings[0].stacks[:2]
+    assert (consumer.place.function, consumer.place.source) == ("stop", "thread.join()")
+    assert producer.place.source == "out.put(item)"
+    assert ">  4. break, dropping the iterator   <-- hang" in explain(result)
+
+
+def test_hang_shows_worker_processes_too(judge):
+    result = judge("faulty.py:IgnoresTerminate", "partial_read/exit-with-pipes-full")
+    workers = [stack for stack in result.findings[0].stacks if stack.thread.startswith("worker")]
+    assert [stack.place.function for stack in workers] == ["work", "work"]
+
+
+def test_spin_names_the_busy_thread(judge):
+    result = judge("faulty.py:BusyWaits", "iterable_blocking/pause-with-window-full[no-workers]")
+    busy = result.findings[0].stacks[0]
+    assert busy.thread.endswith("(busy)")
+    assert busy.place.function == "put"
+
+
+@pytest.mark.parametrize("name", ["stacks_arrays", "own_batch_size"])
+def test_loader_with_its_own_idea_of_a_batch_passes(name, judge):
+    assert judge(f"sound.py:{name}", TWO_EPOCHS).verdict is Verdict.PASS
+
+
+def test_spawned_workers_starting_up_are_no_spin(judge):
+    scenario = Scenario("spawn", [Iter(), Next(), Pause(), Finish()], Options(num_workers=2))
+    result = judge("sound.py:SpawnedOnPipes", scenario)
+    assert result.verdict is Verdict.PASS, explain(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "reason"),
+    [
+        ("generator", "structure_queue/break-then-iterate[2-workers]", "takes no num_workers"),
+        (
+            "ThreadPool",
+            "structure_queue/break-then-iterate[no-workers]",
+            "refuses num_workers=0",
+        ),
+        ("ThreadPool", "partial_read/worker-killed", "no worker process"),
+        ("ThreadPool", "chunk_buffer/chunks-teardown-with-no-read", "no chunk dataset"),
+        ("ThreadPool", "chunk_buffer/close-after-partial-read[2-workers]", "no close()"),
+        ("stacks_arrays", "structure_queue/unpicklable-leaf", "text leaf"),
+    ],
+)
+def test_what_cannot_be_expressed_is_unsupported_with_the_reason(name, scenario, reason, judge):
+    result = judge(f"sound.py:{name}", scenario)
+    assert result.verdict is Verdict.UNSUPPORTED
+    assert reason in result.reason
+
+
+def test_python_37_with_nothing_installed(judge, needed, tmp_path):
+    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
+    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
+    subprocess.run([old, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    python = str(tmp_path / "bare/bin/python")
+    assert judge("sound.py:SpawnedOnPipes", TWO_EPOCHS, python=python).verdict is Verdict.PASS
+    hang = judge("faulty.py:JoinsWithoutDraining", TWO_EPOCHS, python=python)
+    assert hang.findings[0].place == "faulty.py:stop"

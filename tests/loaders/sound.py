@@ -1,0 +1,146 @@
+"""Sound loaders of different designs, written as users write them. They run on Python 3.7."""
+
+import multiprocessing
+import os
+import queue
+import threading
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+END = object()
+
+
+def index_batches(dataset, batch_size):
+    indices = range(len(dataset))
+    return [indices[start : start + batch_size] for start in indices[::batch_size]]
+
+
+def read(dataset, indices):
+    return [dataset[i] for i in indices]
+
+
+def generator(dataset, batch_size):
+    for indices in index_batches(dataset, batch_size):
+        yield read(dataset, indices)
+
+
+class Loader:
+    def __init__(self, dataset, batch_size=1, num_workers=0):
+        self.dataset, self.batch_size, self.num_workers = dataset, batch_size, num_workers
+        self.batches = index_batches(dataset, batch_size)
+
+
+class ThreadAndQueue(Loader):
+    def __iter__(self):
+        out, stop = queue.Queue(maxsize=2), threading.Event()
+        thread = threading.Thread(target=self.fill, args=(out, stop), daemon=True)
+        thread.start()
+        try:
+            for item in iter(out.get, END):
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            self.stop(thread, out, stop)
+
+    def fill(self, out, stop):
+        try:
+            for indices in self.batches:
+                if stop.is_set():
+                    return
+                self.put(out, read(self.dataset, indices), stop)
+            self.put(out, END, stop)
+        except Exception as error:
+            self.put(out, error, stop)
+
+    def put(self, out, item, stop):
+        out.put(item)
+
+    def stop(self, thread, out, stop):
+        stop.set()
+        while not out.empty():
+            out.get()
+        thread.join()
+
+
+class PollingThread(ThreadAndQueue):
+    """It never joins: the thread notices the stop by itself."""
+
+    def put(self, out, item, stop):
+        while not stop.is_set():
+            try:
+                return out.put(item, timeout=0.02)
+            except queue.Full:
+                pass
+        return None
+
+    def stop(self, thread, out, stop):
+        stop.set()
+
+
+class ThreadPool(Loader):
+    """It refuses num_workers=0, because the executor does."""
+
+    def __iter__(self):
+        with ThreadPoolExecutor(self.num_workers) as pool:
+            pending = deque()
+            for indices in self.batches:
+                pending.append(pool.submit(read, self.dataset, indices))
+                if len(pending) > 2 * self.num_workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+class ForkedOnPipes(Loader):
+    start_method = "fork"
+
+    def __iter__(self):
+        context, count = multiprocessing.get_context(self.start_method), max(1, self.num_workers)
+        pipes, workers = [], []
+        try:
+            for number in range(count):
+                ours, theirs = context.Pipe(duplex=False)
+                pipes.append(ours)
+                args = (theirs, pipes, self.batches[number::count])
+                workers.append(context.Process(target=self.work, args=args, daemon=True))
+                workers[-1].start()
+                theirs.close()
+            for position in range(len(self.batches)):
+                item = pipes[position % count].recv()
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            for worker, pipe in zip(workers, pipes):
+                worker.kill()
+                worker.join()
+                pipe.close()
+
+    def work(self, pipe, parents_ends, batches):
+        for end in parents_ends:
+            end.close()
+        try:
+            try:
+                for indices in batches:
+                    pipe.send(read(self.dataset, indices))
+            except Exception as error:
+                pipe.send(error)
+        except BrokenPipeError:
+            os._exit(0)
+
+
+class SpawnedOnPipes(ForkedOnPipes):
+    start_method = "spawn"
+
+
+def stacks_arrays(dataset, batch_size):
+    """It can batch only samples that are bare arrays."""
+    import numpy
+
+    for batch in generator(dataset, batch_size):
+        yield numpy.stack(batch).astype("float32")
+
+
+def own_batch_size(dataset):
+    return generator(dataset, 3)

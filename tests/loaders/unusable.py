@@ -1,0 +1,36 @@
+"""Targets that no regression can be played against."""
+
+import os
+import threading
+
+not_callable = 3
+
+
+def raises(dataset, batch_size):
+    raise OSError("no configuration file")
+
+
+def raises_with_workers(dataset, batch_size, num_workers):
+    if num_workers:
+        raise KeyError("pool")
+    return [[dataset[0]]]
+
+
+def hangs(dataset):
+    threading.Event().wait()
+
+
+def exits(dataset):
+    os._exit(9)
+
+
+def no_ids(dataset, batch_size):
+    return [[0, 1], [2, 3]]
+
+
+def not_iterable(dataset):
+    return 42
+
+
+def needs_more(dataset, config):
+    return []
