@@ -22,7 +22,8 @@ def background(request):
 
 
 @pytest.fixture(params=["fork", "forkserver", "spawn"])
-def start_method(request):
+def start_method(request, monkeypatch):
+    monkeypatch.syspath_prepend(request.config.rootpath)  # a new interpreter must find the test
     return request.param
 
 
