@@ -22,9 +22,7 @@ from loaderguard.regression import NO_WORKERS, WORKERS, Regression, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import (
     Break,
-    Build,
     Census,
-    Collect,
     DropLoader,
     Exit,
     Fill,
@@ -52,9 +50,6 @@ def stops_half_way(batches: int) -> dict[str, list[Step]]:
     }
 
 
-ABANDON = [Iter(), Next(), Break()]
-ABANDON_THRICE = [*ABANDON * 3, DropLoader(), Collect(), Census()]
-ABANDON_OFTEN = [*ABANDON_THRICE, Build(), *ABANDON_THRICE, Build(), *ABANDON_THRICE]
 WORKER_KILLED = [Hold(21), Iter(), Next(4), KillWorker(), Release(), Finish()]
 SLOW_WORKER = [Hold(21, seconds=0.5), Iter(), Finish()]
 
@@ -82,9 +77,12 @@ SCENARIOS = [
         Options(num_workers=2),
         Dataset(400, array_bytes=100_000),
     ),
-    *Scenario("abandoned-epochs-leave-nothing", ABANDON_OFTEN, dataset=Dataset(1000)).across(
-        NO_WORKERS, WORKERS
-    ),
+    *Scenario(
+        "abandoned-epochs-leave-nothing",
+        [Iter(), Next(), Break()],
+        dataset=Dataset(1000),
+        leak_check=True,
+    ).across(NO_WORKERS, WORKERS),
     *Scenario("worker-raises", [Iter(), Finish()], dataset=Dataset(failing=(21,))).across(
         NO_WORKERS, WORKERS
     ),

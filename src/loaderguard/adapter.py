@@ -49,7 +49,7 @@ class Adapter:
 
     def build(self, dataset: Any, options: dict[str, Any]) -> Any:
         """A new loader. `options` holds only supported names; `dataset.kind` says what it is."""
-        return self.factory(dataset, **{**self._required_options(), **options})
+        return self.factory(dataset, **{**self.required_options(), **options})
 
     def worker_info(self) -> tuple[int, int]:
         """The calling worker's number and how many there are, for an iterable dataset."""
@@ -71,7 +71,7 @@ class Adapter:
         named = [name for name in (*ALWAYS_GIVEN, *_PYTORCH_NAMES) if name in parameters]
         return tuple(dict.fromkeys([*named, *(self.forwarded if takes_any else ())]))
 
-    def _required_options(self) -> dict[str, Any]:
+    def required_options(self) -> dict[str, Any]:
         required = [name for name, p in self._parameters().items() if p.default is p.empty]
         return {name: value for name, value in _FOR_REQUIRED_PARAMETERS.items() if name in required}
 
@@ -82,7 +82,7 @@ class Adapter:
             return {}
 
 
-class _BuiltForEachEpoch:
+class BuiltForEachEpoch:
     def __init__(self, first: Iterator[Any], build: Callable[[], Iterator[Any]]) -> None:
         self._unused = [first]
         self._build = build
@@ -96,7 +96,7 @@ def build_loader(adapter: Adapter, dataset: Any, options: dict[str, Any]) -> Any
     loader = adapter.build(dataset, options)
     kind = type(loader)
     if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
-        return _BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
+        return BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
     if not hasattr(kind, "__iter__") and not hasattr(kind, "__getitem__"):
         raise TypeError(f"the factory returned {kind.__name__}, which is not iterable")
     return loader

@@ -23,6 +23,13 @@ class Capabilities:
     structures: list[str] = field(default_factory=lambda: ["dict", "nested"])
     """The sample structures that it can batch; the first is its default."""
     closable: bool = False
+    rebuilt_each_epoch: bool = False
+    """Whether the factory returns a generator, which is good for one epoch."""
+    required: dict[str, Any] = field(default_factory=dict)
+    """Values for the parameters of the factory that have no default."""
+    worker_processes: bool = False
+    own_adapter: bool = False
+    """Whether the target's name is that of an adapter class."""
     refuses_no_workers: str | None = None
     refuses_workers: str | None = None
     python: str = ""

@@ -27,6 +27,8 @@ def explain(result: Result) -> str:
         **non_defaults(scenario.dataset),
     }
     lines = [f"loader:  {spelled(scenario.options.arguments())}", f"dataset: {spelled(dataset)}"]
+    if scenario.leak_check:
+        lines.append("steps:   over and over, each time on a new loader")
     lines += _steps(scenario, result.findings)
     for finding in result.findings:
         lines += ["", *_finding(finding)]

@@ -1,15 +1,21 @@
 """The one path from a scenario to its result, for regressions and state machines alike."""
 
 import time
+from dataclasses import replace
 from typing import Self
 
 from .capabilities import Capabilities
 from .checkers import check
 from .findings import Result, Verdict
+from .history import History
 from .preflight import preflight
 from .scenario import Scenario
-from .supervisor import Supervisor
+from .steps import Delay
+from .subject.link import line_gate
+from .supervisor import Manner, Supervisor
 from .targets import Target
+
+_HASTY_SECONDS = 0.6
 
 
 class Guard:
@@ -22,25 +28,26 @@ class Guard:
         preload = [] if fresh else target.preloadable(self.capabilities.frameworks)
         self._supervisor = Supervisor(target, preload=preload, fresh=fresh)
 
-    def judge(self, scenario: Scenario, regression: str) -> Result:
+    def judge(
+        self, scenario: Scenario, regression: str, manner: Manner = Manner.THOROUGH
+    ) -> Result:
+        return self.play(scenario, regression, manner)[0]
+
+    def play(self, scenario: Scenario, regression: str, manner: Manner) -> tuple[Result, History]:
         if reason := self.capabilities.why_unsupported(scenario):
-            return Result(regression, scenario, Verdict.UNSUPPORTED, reason=reason)
+            return Result(regression, scenario, Verdict.UNSUPPORTED, reason=reason), History(
+                scenario
+            )
         started = time.monotonic()
-        history = self._supervisor.play(
-            self.capabilities.fitted(scenario), self.capabilities.contract
-        )
-        if history.first("loaded") is None:
-            history.doubt = history.doubt or "the target loaded in the preflight, but not this time"
+        contract = self.capabilities.contract
+        if manner is Manner.HASTY:
+            contract = replace(contract, stall_after=_HASTY_SECONDS, linger=_HASTY_SECONDS)
+        history = self._supervisor.play(self.capabilities.fitted(scenario), contract, manner)
         findings = check(history, self.capabilities) if history.first("loaded") else []
-        if findings:
-            verdict, reason = Verdict.FAIL, None
-        elif history.doubt:
-            verdict, reason = Verdict.INCONCLUSIVE, history.doubt
-        elif history.inexpressible:
-            verdict, reason = Verdict.UNSUPPORTED, history.inexpressible
-        else:
-            verdict = Verdict.PASS
-        return Result(regression, scenario, verdict, time.monotonic() - started, findings, reason)
+        verdict, reason = (Verdict.FAIL, None) if findings else _short_of_failure(history)
+        return Result(
+            regression, scenario, verdict, time.monotonic() - started, findings, reason
+        ), history
 
     def close(self) -> None:
         self._supervisor.close()
@@ -50,3 +57,17 @@ class Guard:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+def _short_of_failure(history: History) -> tuple[Verdict, str | None]:
+    if history.doubt:
+        return Verdict.INCONCLUSIVE, history.doubt
+    if history.first("loaded") is None:
+        return Verdict.INCONCLUSIVE, "the target loaded in the preflight, but not this time"
+    if history.inexpressible:
+        return Verdict.UNSUPPORTED, history.inexpressible
+    reached = {event["gate"] for event in history.of_kind("held")}
+    for number, step in enumerate(history.scenario.program):
+        if isinstance(step, Delay) and line_gate(number) not in reached:
+            return Verdict.PASS, f"no thread reached {step.file}:{step.line}; has the code moved?"
+    return Verdict.PASS, None

@@ -1,8 +1,9 @@
 """Which steps are possible after which. It reads only the steps, never a loader."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Iterable
 
 from . import steps
 
@@ -16,58 +17,73 @@ class State:
     ended: bool = False
 
     def objection(self, step: steps.Step) -> str | None:
+        starts_epoch = isinstance(step, (steps.Iter, steps.Reset))
         if self.ended:
             return "the program has exited"
         if (
-            isinstance(step, steps.Iter | steps.Reset | steps.Close | steps.DropLoader)
-            and not self.has_loader
-        ):
+            starts_epoch or isinstance(step, (steps.Close, steps.DropLoader))
+        ) and not self.has_loader:
             return "the loader has been dropped"
         if isinstance(step, steps.Build) and (self.has_loader or self.iterators):
             return "the old loader or an iterator is still held"
-        if isinstance(step, steps.Iter | steps.Reset) and self.closed:
+        if (starts_epoch or isinstance(step, (steps.Next, steps.Finish))) and self.closed:
             return "the loader is closed"
         if isinstance(step, steps.Iter):
-            return (
-                "that iterator exists; reset or break first"
-                if step.iterator in self.iterators
-                else None
-            )
+            exists = step.iterator in self.iterators
+            return "that iterator exists; reset or break first" if exists else None
         if isinstance(step, steps.IteratorStep) and step.iterator not in self.iterators:
             return "there is no such iterator"
         return None
 
-    def after(self, step: steps.Step) -> Self:
-        match step:
-            case steps.Build():
-                return replace(self, has_loader=True, closed=False)
-            case steps.DropLoader():
-                return replace(self, has_loader=False)
-            case steps.Close():
-                return replace(self, closed=True)
-            case steps.Iter():
-                return replace(self, iterators=self.iterators | {step.iterator})
-            case steps.Break():
-                return replace(self, iterators=self.iterators - {step.iterator})
-            case steps.Hold() | steps.Release():
-                return replace(self, holding=isinstance(step, steps.Hold))
-            case steps.Exit():
-                return replace(self, ended=True)
-        return self
+    def after(self, step: steps.Step) -> State:
+        if isinstance(step, steps.Build):
+            return replace(self, has_loader=True, closed=False)
+        if isinstance(step, steps.DropLoader):
+            return replace(self, has_loader=False)
+        if isinstance(step, steps.Close):
+            return replace(self, closed=True)
+        if isinstance(step, steps.Iter):
+            return replace(self, iterators=self.iterators | {step.iterator})
+        if isinstance(step, steps.Break):
+            return replace(self, iterators=self.iterators - {step.iterator})
+        if isinstance(step, (steps.Hold, steps.Delay, steps.Release)):
+            return replace(self, holding=not isinstance(step, steps.Release))
+        return replace(self, ended=isinstance(step, steps.Exit))
+
+    def letting_go(self) -> list[steps.Step]:
+        """The steps after which the program holds nothing."""
+        return [
+            *[steps.Release()] * self.holding,
+            *(steps.Break(iterator) for iterator in sorted(self.iterators)),
+            *[steps.DropLoader()] * self.has_loader,
+        ]
 
 
-def state_after(played: Sequence[steps.Step]) -> State:
+def state_after(played: Iterable[steps.Step]) -> State:
     state = State()
     for step in played:
         state = state.after(step)
     return state
 
 
-def first_impossible(listed: Sequence[steps.Step]) -> tuple[int, str] | None:
+def first_impossible(listed: Iterable[steps.Step]) -> tuple[int, str] | None:
     """The number, from 1, of the first step that cannot be played, and why."""
     state = State()
     for number, step in enumerate(listed, 1):
-        if objection := state.objection(step):
+        objection = state.objection(step)
+        if objection:
             return number, objection
         state = state.after(step)
     return None
+
+
+def repaired(listed: Iterable[steps.Step]) -> list[steps.Step]:
+    """Leave out what has become impossible, and start each epoch in the way that is possible."""
+    state, kept = State(), []
+    for step in listed:
+        if isinstance(step, (steps.Iter, steps.Reset)):
+            step = (steps.Reset if step.iterator in state.iterators else steps.Iter)(step.iterator)
+        if state.objection(step) is None:
+            kept.append(step)
+            state = state.after(step)
+    return kept

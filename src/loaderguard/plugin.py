@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every pytest run, so it imports the harness only on demand."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,10 +19,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--loader-fresh", action="store_true", help="a new interpreter for each scenario"
     )
+    group.addoption("--fuzz-seconds", metavar="S", type=float, help="run a campaign of this length")
+    group.addoption(
+        "--fuzz-seed", metavar="N", type=int, default=0, help="for the state machines (default: 0)"
+    )
+    group.addoption(
+        "--fuzz-out", metavar="DIR", type=Path, help="write scenario files and scripts here"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "loaderguard: plays a scenario against --loader")
+    config.addinivalue_line("markers", "loaderguard_campaign: runs only with --fuzz-seconds")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +40,37 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         from .pytest_run import TargetRun
 
         TargetRun.of(session.config)
+    if session.config.getoption("fuzz_seconds") or session.config.getoption("fuzz_out"):
+        from .fuzzing.pytest_campaign import CampaignRun
+
+        CampaignRun.of(session.config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
+    """A search sends its news as reports, which are not results."""
+    return ("", "", "") if getattr(report, "when", None) == "news" else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """A campaign runs only when it is given time, and then alone, so that each worker gets one."""
+    searches = [item for item in items if item.get_closest_marker("loaderguard_campaign")]
+    if searches:
+        wanted = bool(config.getoption("fuzz_seconds"))
+        items[:] = [item for item in items if (item in searches) == wanted]
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Only where the user named the file or its folder: playing one imports its target."""
+    if file_path.suffix != ".json" or not any(
+        map(parent.session.isinitpath, (file_path, file_path.parent))
+    ):
+        return None
+    from .pytest_run import SavedScenario
+    from .scenario_file import looks_like_one
+
+    return SavedScenario.from_parent(parent, path=file_path) if looks_like_one(file_path) else None
 
 
 def pytest_pycollect_makeitem(collector: pytest.Module, name: str, obj: object) -> Any:

@@ -9,7 +9,7 @@ from .contract import Contract
 from .history import Event, History
 from .scenario import Dataset, Options, Scenario
 from .stacks import Stack, place_of
-from .supervisor import Supervisor
+from .supervisor import Manner, Supervisor
 from .targets import Target, TargetError
 
 _REFUSALS = ("ValueError", "AssertionError", "NotImplementedError")
@@ -24,7 +24,7 @@ def preflight(target: Target) -> Capabilities:
 
 
 def _load(target: Target, supervisor: Supervisor) -> Capabilities:
-    history = supervisor.play(Scenario("load", []), Contract(), judge_exit=False)
+    history = supervisor.play(Scenario("load", []), Contract(), Manner.UP_TO_THE_EXIT)
     if failure := history.first("load-failed"):
         cause = _described(history, failure)
         if failure["type"] == "ModuleNotFoundError":
@@ -39,7 +39,11 @@ def _load(target: Target, supervisor: Supervisor) -> Capabilities:
         raise TargetError(f"calling {target.name} {_mishap(history)}")
     contract = Contract(**loaded["contract"])
     return Capabilities(
-        contract, loaded["supported"], python=started["python"], frameworks=loaded["frameworks"]
+        contract,
+        loaded["supported"],
+        python=started["python"],
+        frameworks=loaded["frameworks"],
+        own_adapter=loaded["own_adapter"],
     )
 
 
@@ -69,7 +73,7 @@ class _Trials:
         scenario = Scenario(
             "preflight", [steps.Iter(), steps.Next()], Options(num_workers=workers), dataset
         )
-        return self._supervisor.play(scenario, self._found.contract, judge_exit=False)
+        return self._supervisor.play(scenario, self._found.contract, Manner.UP_TO_THE_EXIT)
 
     def _from(self, structure: str, trials: dict[int, History]) -> Capabilities:
         refusals = {count: _refusal(history) for count, history in trials.items()}
@@ -81,7 +85,8 @@ class _Trials:
         return replace(
             self._found,
             structures=[structure, *["nested"] * nests],
-            closable=any(event["closable"] for event in usable.of_kind("built")),
+            **next(usable.of_kind("built")).data,
+            worker_processes=any(map(_reads_in_another_process, trials.values())),
             refuses_no_workers=refusals[0],
             refuses_workers=refusals.get(2),
         )
@@ -109,6 +114,10 @@ def _is_usable(history: History) -> bool:
     """An epoch that ends too soon is for the regressions to judge."""
     event = history.first("batch", "end-of-epoch")
     return event is not None and "shown" not in event.data
+
+
+def _reads_in_another_process(history: History) -> bool:
+    return len({event.pid for event in history.of_kind("started", "read")}) > 1
 
 
 def _refusal(history: History) -> str | None:

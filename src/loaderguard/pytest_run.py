@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import pytest
 
+from . import scenario_file
 from .capabilities import Capabilities
 from .explain import explain, harmless
 from .findings import Result, Verdict
 from .guard import Guard
 from .regression import Regression
-from .report import Status, status_of
+from .report import Status, UsageError, status_of
 from .scenario import Scenario
 from .targets import TargetError, resolve
 
@@ -90,8 +91,11 @@ class ScenarioItem(pytest.Item):
         if self.config.pluginmanager.hasplugin("timeout"):
             self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
 
+    def judge(self) -> Result:
+        return TargetRun.of(self.config).guard.judge(self.scenario, self.regression)
+
     def runtest(self) -> None:
-        self.result = TargetRun.of(self.config).guard.judge(self.scenario, self.regression)
+        self.result = self.judge()
         if self.result.verdict is Verdict.FAIL:
             pytest.fail(explain(self.result), pytrace=False)
         if self.result.verdict is not Verdict.PASS:
@@ -106,6 +110,34 @@ class ScenarioItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.regression}/{self.scenario.name}"
+
+
+class SavedScenarioItem(ScenarioItem):
+    """Plays against --loader if that is given, or else against the file's own target."""
+
+    saved: scenario_file.Saved
+
+    def judge(self) -> Result:
+        option = self.config.getoption
+        if option("loader") is not None:
+            return super().judge()
+        target = self.saved.target(None, option("loader_like"), option("loader_python"))
+        print(harmless(f"importing {target.name} in {target.python}"))
+        with Guard(target, fresh=option("loader_fresh")) as guard:
+            return guard.judge(self.scenario, self.regression)
+
+
+class SavedScenario(pytest.File):
+    def collect(self) -> list[ScenarioItem]:
+        try:
+            saved = scenario_file.load(self.path)
+        except UsageError as error:
+            raise self.CollectError(harmless(str(error))) from None
+        item = SavedScenarioItem.from_parent(
+            self, name=self.path.stem, regression=self.path.parent.name, scenario=saved.scenario
+        )
+        item.saved = saved
+        return [item]
 
 
 def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioItem] | None:

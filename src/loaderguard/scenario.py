@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Sequence
 
-from .steps import Build, Exit, Step, between, one_of
+from .ordering import state_after
+from .steps import Build, Census, Collect, Exit, Step, between, one_of
 
 
 def non_defaults(spec: Any) -> dict[str, Any]:
@@ -98,12 +99,18 @@ class Scenario:
     steps: Sequence[Step]
     options: Options = field(default_factory=Options)
     dataset: Dataset = field(default_factory=Dataset)
+    leak_check: bool = False
+    """Play the steps again and again, each time on a new loader, and count what is left."""
 
     @property
     def program(self) -> list[Step]:
         """The steps as played and numbered: from the build, as step 0, to an ending."""
-        has_ending = bool(self.steps) and isinstance(self.steps[-1], Exit)
-        return [Build(), *self.steps, *([] if has_ending else [Exit()])]
+        body = list(self.steps)
+        ending = body.pop() if body and isinstance(body[-1], Exit) else Exit()
+        if not self.leak_check:
+            return [Build(), *body, ending]
+        cycle = [Build(), *body, *state_after(body).letting_go()]
+        return [*[*cycle * 3, Collect(), Census()] * 3, ending]
 
     def across(self, *changes: dict[str, Any]) -> list[Scenario]:
         """One copy for each change of options, named after it."""
@@ -118,6 +125,7 @@ class Scenario:
                 name: list(value) if isinstance(value, tuple) else value
                 for name, value in asdict(self.dataset).items()
             },
+            "leak_check": self.leak_check,
             "steps": [step.to_json() for step in self.steps],
         }
 
@@ -128,4 +136,5 @@ class Scenario:
             k: tuple(v) if isinstance(v, list) else v for k, v in data["dataset"].items()
         }
         steps = [Step.from_json(step) for step in data["steps"]]
-        return Scenario(data["name"], steps, Options(**data["options"]), Dataset(**dataset))
+        options = Options(**data["options"])
+        return Scenario(data["name"], steps, options, Dataset(**dataset), data["leak_check"])

@@ -122,8 +122,25 @@ class Hold(SupervisorStep):
     seconds: float = between(0, 60, default=0.25)
 
 
+@dataclass(frozen=True)
+class Delay(SupervisorStep):
+    """Preempt one thread, in any process, just before a line of the loader's own code.
+
+    It is the first to get there for the `hit`-th time from this step on. It is let go as a held
+    read is, so the window of a race stays open for as long as the rest of the program can move.
+    """
+
+    name, text = "delay", "delay the thread that reaches {file}:{line} in {function} (hit {hit})"
+    file: str = ""
+    """From the root of the import path."""
+    function: str = ""
+    line: int = between(1, 1_000_000, default=1)
+    hit: int = between(1, 100_000, default=1)
+    seconds: float = between(0, 60, default=0.1)
+
+
 class Release(SupervisorStep):
-    name, text = "release", "release every held sample"
+    name, text = "release", "release whatever is held or delayed"
 
 
 class KillWorker(SupervisorStep):

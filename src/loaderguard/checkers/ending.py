@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .. import steps
 from ..capabilities import Capabilities
@@ -114,7 +114,7 @@ def check_late_reads(history: History, target: Capabilities) -> Iterator[Finding
         scenario.dataset.kind == "map"
         and not scenario.options.shuffle
         and "batch_size" in target.options_for(scenario)
-        and history.first("filled") is not None
+        and _was_at_rest_when_dropped(scenario.steps)
     )
     if hook is None or not let_go or not is_clear_cut:
         return
@@ -130,3 +130,17 @@ def check_late_reads(history: History, target: Capabilities) -> Iterator[Finding
                 event["message"],
             )
             return
+
+
+def _was_at_rest_when_dropped(played: Sequence[steps.Step]) -> bool:
+    at_rest = dropped_at_rest = True
+    for step in played:
+        if isinstance(step, steps.Delay):
+            return False
+        if isinstance(step, steps.Fill):
+            at_rest = True
+        elif isinstance(step, steps.Break):
+            dropped_at_rest &= at_rest
+        elif isinstance(step, steps.IteratorStep | steps.Release):
+            at_rest = False
+    return dropped_at_rest

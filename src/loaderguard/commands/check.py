@@ -1,7 +1,6 @@
 """Play the regressions against a target."""
 
 import argparse
-import os
 import shlex
 import sys
 import textwrap
@@ -17,7 +16,7 @@ from ..explain import explain, harmless
 from ..findings import Result, Verdict
 from ..guard import Guard
 from ..pytest_run import TargetRun, result_in
-from ..regression import catalogue
+from ..regression import PACKAGE, catalogue
 from ..report import Status, build_report, require_writable, status_of, write_json
 from ..targets import Target
 from . import shared
@@ -32,12 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-k", metavar="EXPR", default="", help="only scenarios that match, as in pytest"
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the report here")
-    parser.add_argument(
-        "--jobs",
-        metavar="N",
-        type=shared.positive(int),
-        help="scenarios at a time (default: two for each core, at most 8)",
-    )
+    shared.add_jobs_argument(parser, "scenarios")
     parser.add_argument("--fresh", action="store_true", help="a new interpreter for each scenario")
 
 
@@ -49,9 +43,9 @@ def run(arguments: argparse.Namespace) -> Status:
     with shared.Progress(out) as progress, Guard(target, fresh=arguments.fresh) as guard:
         out.print(f"Checking {shared.heading(target, guard.capabilities)}")
         live = _LiveOutput(out, progress, target)
-        # Most of a scenario is waiting, so cores are shared.
-        jobs = arguments.jobs or min(8, 2 * len(os.sched_getaffinity(0)))
-        run_pytest("loaderguard.regressions", ["-k", arguments.k], TargetRun(guard), live, jobs)
+        run_pytest(
+            PACKAGE, [f"-k={arguments.k}"], TargetRun(guard), [live], shared.jobs_from(arguments)
+        )
     if not live.total:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
     order = [f"{each.name}/{scenario.name}" for each in catalogue() for scenario in each.scenarios]
@@ -88,7 +82,11 @@ class _LiveOutput:
         result = result_in(report)
         if result is None and report.failed:  # our own fault, or a killed xdist worker
             reason = f"the scenario could not be played:\n{report.longreprtext}"
-            result = Result(*self._scenarios[report.nodeid], Verdict.INCONCLUSIVE, reason=reason)
+            result = Result(
+                *self._scenarios[report.nodeid.rpartition("/")[2]],
+                Verdict.INCONCLUSIVE,
+                reason=reason,
+            )
         if result is None:
             return
         self.results.append(result)

@@ -1,7 +1,6 @@
 """Runs one of our packages under pytest, out of reach of the user's own pytest set-up."""
 
 import contextlib
-import importlib.resources
 import io
 import os
 import signal
@@ -50,31 +49,39 @@ class _Interruption:
 
 
 def run_pytest(
-    package: str, selection: Sequence[str], run: TargetRun, listener: object, jobs: int
+    package: str,
+    selection: Sequence[str],
+    run: TargetRun,
+    plugins: Sequence[object],
+    jobs: int,
+    nodes: Sequence[str] = (),
 ) -> None:
-    folder = str(importlib.resources.files(package))
+    spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
+    if not nodes:
+        spread = [f"--numprocesses={jobs}", "--dist=load", "--maxschedchunk=1"] * (jobs > 1)
     target = run.guard.target
     arguments = [
-        folder,
+        *("--pyargs", package),
         *selection,
-        *("-c", os.devnull, "--rootdir", folder, "--noconftest", "--import-mode=importlib"),
+        *("-c", os.devnull, "--noconftest", "--import-mode=importlib"),
         *("--disable-plugin-autoload", "-p", "loaderguard", "-p", "xdist", "-p", "timeout"),
         *("-p", "no:cacheprovider", "-p", "no:tmpdir", "--assert=plain", "--capture=no", "-q"),
         f"--loader={target.name}",
-        f"--loader-python={target.python}",
+        *([f"--loader-python={target.python}"] if target.python != sys.executable else []),
         *([f"--loader-like={target.like}"] if target.like else []),
         *(["--loader-fresh"] if run.guard.fresh else []),
-        *([f"--numprocesses={jobs}", "--dist=worksteal"] if jobs > 1 else []),
+        *spread,
     ]
     interruption, said = _Interruption(), io.StringIO()
     with _own_settings(), contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
-        code = pytest.main(arguments, plugins=[run, listener, interruption])
+        code = pytest.main(arguments, plugins=[run, *plugins, interruption])
     if interruption.happened:
         raise KeyboardInterrupt
     if code in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERRUPTED):
         raise UsageError(said.getvalue().rpartition("ERROR: ")[2].strip())
-    if not run.results and code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        sys.stderr.write(said.getvalue())
+    if "INTERNALERROR" in said.getvalue():
+        cause = said.getvalue().rpartition("INTERNALERROR>")[2].strip().partition("\n")[0]
+        raise UsageError(f"pytest could not run{' on every --tx node' * bool(nodes)}: {cause}")
 
 
 @contextlib.contextmanager

@@ -26,5 +26,5 @@ def run(arguments: argparse.Namespace) -> Status:
                 out.print(f"    variant {variant.target} ({variant.kind})")
     out.print("\nbuilt-in targets", style="bold")
     for name, built_in in BUILT_IN.items():
-        out.print(f"  {name:<10} {built_in.summary}")
+        out.print(f"  {name:<10} {built_in.factory}")
     return Status.CLEAN

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -25,12 +26,30 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TARGET",
         help=f"{', '.join(BUILT_IN)}, package.module:name or file.py:name (default: reference)",
     )
+    add_target_options(parser)
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--like", metavar="NAME", help="use this built-in target's arguments and contract"
     )
     parser.add_argument(
         "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
     )
+
+
+def add_jobs_argument(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=positive(int),
+        help=f"{what} at a time (default: two for each core, at most 8)",
+    )
+
+
+def jobs_from(arguments: argparse.Namespace) -> int:
+    """Much of a scenario is waiting, so cores are shared."""
+    return int(arguments.jobs or min(8, 2 * len(os.sched_getaffinity(0))))
 
 
 def target_from(arguments: argparse.Namespace) -> Target:

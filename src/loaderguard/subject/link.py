@@ -23,12 +23,17 @@ def sample_gate(sample: int, at: str) -> str:
     return f"sample-{sample}-{at}"
 
 
+def line_gate(step: int) -> str:
+    return f"line-{step}"
+
+
 class Link:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.events = os.path.join(folder, "events")
         self.output = os.path.join(folder, "output")
         self.stacks = os.path.join(folder, "stacks")
+        self.tracing = os.path.join(folder, "tracing")
 
     def gate(self, name: str) -> str:
         return os.path.join(self.folder, "gate-" + name)

@@ -18,7 +18,7 @@ def extend_path(target_json: dict[str, Any]) -> None:
     """As `python file.py` or `python -m module` would. Spawned workers inherit the path."""
     target = Target(**target_json)
     if target.name not in BUILT_IN:
-        sys.path.insert(1, _import_root(target.location[0])[0] if target.is_file else os.getcwd())
+        sys.path.insert(1, import_root(target.location[0])[0] if target.is_file else os.getcwd())
 
 
 def load_adapter(target: Target) -> Adapter:
@@ -63,7 +63,7 @@ def _import_module(name: str) -> ModuleType:
         raise
 
 
-def _import_root(path: str) -> tuple[str, str]:
+def import_root(path: str) -> tuple[str, str]:
     """The folder from which a file is imported, and its module name from there."""
     folder, file = os.path.split(os.path.abspath(path))
     name = os.path.splitext(file)[0].replace(".", "_")
@@ -74,7 +74,7 @@ def _import_root(path: str) -> tuple[str, str]:
 
 
 def _import_file(path: str) -> ModuleType:
-    name = _import_root(path)[1]
+    name = import_root(path)[1]
     package = name.rpartition(".")[0]
     if package:
         importlib.import_module(package)

@@ -11,7 +11,7 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(_here)))
 if sys.version_info < (3, 7):  # noqa: UP036
     sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
 
-from loaderguard.subject import launcher, link, player  # noqa: E402
+from loaderguard.subject import launcher, link, player, tracing  # noqa: E402
 
 if __name__ == "__main__":
     job = launcher.serve(before_imports=player.register_last_exit_hook)
@@ -19,4 +19,6 @@ if __name__ == "__main__":
     program = player.Player(job)
     program.play()
 elif link.FOLDER_VARIABLE in os.environ:
-    link.Link(os.environ[link.FOLDER_VARIABLE]).offer_stacks()
+    _link = link.Link(os.environ[link.FOLDER_VARIABLE])
+    _link.offer_stacks()
+    tracing.resume(_link)

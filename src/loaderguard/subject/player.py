@@ -14,10 +14,10 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import steps
-from ..adapter import build_loader
+from ..adapter import BuiltForEachEpoch, build_loader
 from ..scenario import Scenario
 from ..targets import FRAMEWORKS, Target, TargetError
-from . import samples
+from . import samples, tracing
 from .link import FOLDER_VARIABLE, LAST_HOOK_GATE, Link, step_gate
 from .loading import load_adapter
 from .probe import PROBES
@@ -60,12 +60,15 @@ class Player:
         self._link = Link(job["folder"])
         self._scenario = Scenario.from_json(job["scenario"])
         self._target = Target(**job["target"])
+        self._profile = job["profile"]
         self._pid = os.getpid()
         self.loader: Any = None
         self.iterators: dict[int, Any] = {}
 
     def play(self) -> None:
         self._load()
+        own_code = tracing.code_of(self._adapter) if self._profile else []
+        tracing.start(self._link, self._scenario.program, own_code)
         atexit.register(self._mode_hook)
         for number, step in enumerate(self._scenario.program):
             self._link.emit("step", number=number, output_offset=os.path.getsize(self._link.output))
@@ -96,6 +99,7 @@ class Player:
             self._link.emit(
                 "loaded",
                 supported=self._supported,
+                own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
                 contract=asdict(self._adapter.contract),
                 frameworks={
                     name: str(getattr(sys.modules[name], "__version__", ""))
@@ -122,7 +126,12 @@ class Player:
                 k: v for k, v in self._scenario.options.arguments().items() if k in supported
             }
             self.loader = build_loader(self._adapter, self._probe, options)
-            self._link.emit("built", closable=callable(getattr(self.loader, "close", None)))
+            self._link.emit(
+                "built",
+                rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
+                required=self._adapter.required_options(),
+                closable=callable(getattr(self.loader, "close", None)),
+            )
         elif isinstance(step, steps.DropLoader):
             self.loader = None
         elif isinstance(step, steps.Collect):

@@ -1,6 +1,8 @@
 """Does the supervisor's steps, bounds every hold, and decides when a subject is stuck."""
 
 import contextlib
+import enum
+import math
 import os
 import signal
 from collections.abc import Callable
@@ -11,7 +13,7 @@ from ..checkers.leaks import growing
 from ..contract import Contract
 from ..history import LOADING
 from ..subject import sweep
-from ..subject.link import LAST_HOOK_GATE, sample_gate, step_gate
+from ..subject.link import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
 from . import procfs
 from .census import take_census
 from .gates import Gates
@@ -24,24 +26,36 @@ _RESTLESS_SECONDS = 0.5
 _IMPORT_SECONDS = 120.0
 
 
+class Manner(enum.Enum):
+    """How a scenario is played."""
+
+    THOROUGH = enum.auto()
+    UP_TO_THE_EXIT = enum.auto()
+    PROFILED = enum.auto()
+    """Also record each line of the loader's own code that runs."""
+    HASTY = enum.auto()
+    """End at the first stall. For shrinking, whose result is confirmed thoroughly."""
+
+
 class Conductor:
-    def __init__(self, watch: Watch, gates: Gates, contract: Contract) -> None:
+    def __init__(self, watch: Watch, gates: Gates, contract: Contract, manner: Manner) -> None:
+        self._manner = manner
         self._watch = watch
         self._gates = gates
         self._contract = contract
         self._history = watch.history
         self._program = watch.history.scenario.program
         self._deadline = contract.deadline(watch.history.scenario.options.num_workers)
-        self._holds: dict[str, steps.Hold] = {}
+        self._holds: dict[str, steps.Hold | steps.Delay] = {}
         self._old_shared_memory = sweep.shared_memory()
         for number, step in enumerate(self._program):
             if isinstance(step, steps.SupervisorStep):
                 gates.shut(step_gate(number))
-            if isinstance(step, steps.Hold):
+            if isinstance(step, steps.Hold | steps.Delay):
                 gates.shut(LAST_HOOK_GATE)
 
-    def conduct(self, judge_exit: bool) -> None:
-        watch = self._watch
+    def conduct(self) -> None:
+        watch, judge_exit = self._watch, self._manner is not Manner.UP_TO_THE_EXIT
         while watch.launcher.status is None:
             lull = self._tick()
             if not judge_exit and watch.step == len(self._program) - 1:
@@ -103,13 +117,18 @@ class Conductor:
                 )
             else:
                 watch.sight("stall", lull.seconds)
+            if self._manner is Manner.HASTY:
+                raise PlayOver
             return
         watch.sight("deadline", lull.seconds)
         raise PlayOver
 
     def _bound_holds(self, lull: Lull) -> None:
         """The consumer is waiting, maybe for a held read. Let the earliest go, then judge."""
-        gate = min(self._watch.held, key=lambda name: self._holds[name].sample)
+        # A delayed thread goes last: its window should see all that can happen without it.
+        gate = min(
+            self._watch.held, key=lambda name: getattr(self._holds[name], "sample", math.inf)
+        )
         patience = self._holds[gate].seconds
         if self._waits_for_current_read(gate):
             self._end_if_spinning(lull)
@@ -121,6 +140,8 @@ class Conductor:
 
     def _waits_for_current_read(self, gate: str) -> bool:
         """As opposed to winding up an old epoch, where a short busy wait does no harm."""
+        if isinstance(self._holds[gate], steps.Delay):
+            return False
         since_held = self._program[self._watch.held[gate].step + 1 : self._watch.step + 1]
         return isinstance(self._program[self._watch.step], steps.Next | steps.Finish) and not any(
             isinstance(step, steps.Iter | steps.Reset) for step in since_held
@@ -164,9 +185,14 @@ class Conductor:
                     )
                 )
                 self._watch.record("filled")
-            case steps.Hold():
-                self._holds[sample_gate(step.sample, step.at)] = step
-                self._gates.shut(sample_gate(step.sample, step.at))
+            case steps.Hold() | steps.Delay():
+                gate = (
+                    sample_gate(step.sample, step.at)
+                    if isinstance(step, steps.Hold)
+                    else line_gate(self._watch.step)
+                )
+                self._holds[gate] = step
+                self._gates.shut(gate)
             case steps.Release():
                 self._release(*self._holds)
             case steps.KillWorker():

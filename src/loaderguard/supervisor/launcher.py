@@ -78,9 +78,9 @@ class LauncherHandle:
                 raise TargetError(f"cannot run {target.python}: {error.strerror}") from None
         self.pid = self._process.pid
 
-    def launch(self, link: Link, scenario: Scenario) -> None:
+    def launch(self, link: Link, scenario: Scenario, profile: bool) -> None:
         self._news.clear()
-        self._ask({"folder": link.folder, "scenario": scenario.to_json()})
+        self._ask({"folder": link.folder, "scenario": scenario.to_json(), "profile": profile})
         self.subject: int = self._expect("pid")
 
     @property

@@ -12,7 +12,7 @@ from ..history import History
 from ..scenario import Scenario
 from ..subject.link import Link
 from ..targets import Target
-from .conductor import Conductor
+from .conductor import Conductor, Manner
 from .gates import Gates
 from .launcher import LauncherHandle
 from .watch import PlayOver, Watch
@@ -26,12 +26,14 @@ class Supervisor:
         self._fresh = fresh
         self._launcher: LauncherHandle | None = None
 
-    def play(self, scenario: Scenario, contract: Contract, *, judge_exit: bool = True) -> History:
+    def play(
+        self, scenario: Scenario, contract: Contract, manner: Manner = Manner.THOROUGH
+    ) -> History:
         reusable = False
         try:
             if self._launcher is None:
                 self._launcher = LauncherHandle(self._target, self._preload)
-            history = self._play(self._launcher, scenario, contract, judge_exit)
+            history = self._play(self._launcher, scenario, contract, manner)
             reusable = not self._fresh and self._launcher.alive
         finally:
             if not reusable:
@@ -40,7 +42,7 @@ class Supervisor:
 
     @staticmethod
     def _play(
-        launcher: LauncherHandle, scenario: Scenario, contract: Contract, judge_exit: bool
+        launcher: LauncherHandle, scenario: Scenario, contract: Contract, manner: Manner
     ) -> History:
         link = Link(tempfile.mkdtemp(prefix="", dir=launcher.folder))
         for file in (link.events, link.output, link.stacks):
@@ -49,10 +51,10 @@ class Supervisor:
             contextlib.closing(Gates(link)) as gates,
             contextlib.closing(Watch(launcher, link, scenario)) as watch,
         ):
-            conductor = Conductor(watch, gates, contract)
-            launcher.launch(link, scenario)
+            conductor = Conductor(watch, gates, contract, manner)
+            launcher.launch(link, scenario, profile=manner is Manner.PROFILED)
             with contextlib.suppress(PlayOver):
-                conductor.conduct(judge_exit)
+                conductor.conduct()
             watch.keep_output()
             launcher.sweep()
         shutil.rmtree(link.folder, ignore_errors=True)

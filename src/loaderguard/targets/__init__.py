@@ -15,27 +15,56 @@ class TargetError(Exception):
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """Source text, with which a stand-alone script does what the adapter does."""
+
+    imports: str
+    iterable_base: str
+    worker_info: str
+    transform: str | None = None
+
+
+@dataclass(frozen=True)
 class BuiltIn:
     adapter: str
     module: str
     """The framework's top-level module."""
     requirement: str
     """What to install to get it."""
-    summary: str
+    factory: str
+    """The loader's class, by the name that its users know."""
+    recipe: Recipe | None = None
 
 
 BUILT_IN = {
     "reference": BuiltIn(
-        "loaderguard.targets.reference:ReferenceAdapter", "numpy", "numpy", "loaderguard.loader"
+        "loaderguard.targets.reference:ReferenceAdapter",
+        "numpy",
+        "numpy",
+        "loaderguard.loader.DataLoader",
     ),
     "torch": BuiltIn(
-        "loaderguard.targets.pytorch:TorchAdapter", "torch", "torch", "torch.utils.data.DataLoader"
+        "loaderguard.targets.pytorch:TorchAdapter",
+        "torch",
+        "torch",
+        "torch.utils.data.DataLoader",
+        Recipe(
+            "import torch.utils.data",
+            "torch.utils.data.IterableDataset",
+            "torch.utils.data.get_worker_info()",
+        ),
     ),
     "paddle": BuiltIn(
         "loaderguard.targets.paddlepaddle:PaddleAdapter",
         "paddle",
         "paddlepaddle",
         "paddle.io.DataLoader",
+        Recipe(
+            "import paddle",
+            "paddle.io.IterableDataset",
+            "paddle.io.get_worker_info()",
+            "paddle.to_tensor",
+        ),
     ),
 }
 

@@ -1,0 +1,79 @@
+"""Strategies for loader options and probe datasets, within what a target supports."""
+
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+
+from loaderguard.capabilities import Capabilities
+from loaderguard.scenario import Dataset, Options
+
+T = TypeVar("T")
+
+
+def weighted(weights: dict[T, int]) -> st.SearchStrategy[T]:
+    """The first value should be the plainest: Hypothesis favours it."""
+    return st.sampled_from([value for value, weight in weights.items() for _ in range(weight)])
+
+
+def one_in(count: int) -> st.SearchStrategy[bool]:
+    return weighted({False: count - 1, True: 1})
+
+
+@st.composite
+def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
+    takes = target.supported[kind]
+    buffered = kind in ("chunks", "shards")
+    counts = {0: 3, 1: 2, 2: 3, 3: 1}
+    if "num_workers" not in takes or target.refuses_workers:
+        counts = {0: 1}
+    elif target.refuses_no_workers or buffered:
+        del counts[0]
+    workers = draw(weighted(counts))
+    batch_size = draw(weighted({4: 3, 1: 2, 2: 1, 5: 1})) if "batch_size" in takes else 4
+    choices: dict[str, st.SearchStrategy[Any]] = {
+        "shuffle": one_in(6),
+        "drop_last": one_in(6),
+        "worker_type": weighted({"default": 4, "thread" if workers else "inline": 1}),
+        "buffer_size": st.sampled_from([5, 10, 64]),
+    }
+    if workers:
+        choices["persistent_workers"] = st.booleans()
+        choices["prefetch_factor"] = weighted({None: 3, 1: 1, 4: 1})
+        # Rare, because a new interpreter for each worker takes seconds.
+        choices["multiprocessing_context"] = weighted({"default": 60, "spawn": 1, "forkserver": 1})
+    drawn = {name: draw(choice) for name, choice in choices.items() if name in takes}
+    if drawn.get("worker_type") == "thread":
+        drawn.pop("multiprocessing_context", None)
+    return Options(batch_size, workers, **drawn)
+
+
+@st.composite
+def datasets(draw: st.DrawFn, target: Capabilities, kind: str, chosen: Options) -> Dataset:
+    size = chosen.batch_size
+    lengths = {10 * size: 4, 6 * size + 1: 4, 3 * size - 1: 2, 40 * size: 2, size: 1, 1: 1}
+    length = draw(weighted(lengths if chosen.shuffle else {**lengths, 0: 1}))
+    some = (
+        st.lists(
+            st.integers(0, min(length, 6 * size) - 1), min_size=1, max_size=2, unique=True
+        ).map(tuple)
+        if length
+        else st.just(())
+    )
+    features: dict[str, st.SearchStrategy[Any]] = {
+        "array_bytes": st.sampled_from([100_000, 1 << 20] if length <= 25 else [100_000]),
+        "slow": some,
+        "failing": some,
+        "needs_mode": st.just(True),
+    }
+    if target.structures[0] != "array":
+        features |= {"text_bytes": st.just(100_000), "unpicklable": some}
+    if "nested" in target.structures:
+        features["structure"] = st.just("nested")
+    drawn = {name: draw(feature) for name, feature in features.items() if draw(one_in(7))}
+    if kind == "iterable" and chosen.num_workers > 1 and draw(st.booleans()):
+        drawn["shares"] = tuple(
+            draw(st.integers(0, 2 * size + 1)) for _ in range(chosen.num_workers - 1)
+        )
+    if kind in ("chunks", "shards"):
+        drawn["piece_size"] = draw(st.sampled_from([4, 3, 25]))
+    return Dataset(length, kind, **drawn)

@@ -1,0 +1,83 @@
+"""Orderings of iterate, take, finish, break and reset."""
+
+from hypothesis import strategies as st
+from hypothesis.stateful import precondition, rule
+
+from loaderguard import steps
+
+from .configurations import one_in, weighted
+from .machine import ScenarioMachine
+
+_EXTENTS = weighted(
+    {"finish": 3, "one": 2, "some": 2, "exactly-all": 2, "all-but-one": 1, "none": 2}
+)
+
+
+class EpochMachine(ScenarioMachine):
+    rule_counts = (2, 4, 8)
+
+    def begin(self, data: st.DataObject) -> None:
+        """Rules alone seldom line up several epochs, so a run of them comes first."""
+        for _ in range(data.draw(st.sampled_from([3, 1, 2, 3, 4]))):
+            self.whole_epoch(data.draw(_EXTENTS), data.draw(one_in(3)), data.draw(one_in(4)))
+
+    def conclude(self) -> None:
+        """Damage done by the last epochs shows only in another."""
+        if self.can(steps.Close()) and self.listed[-1] != steps.Finish():
+            self.start_epoch()
+            self.do(steps.Finish())
+
+    @precondition(lambda self: self.state.has_loader)
+    @rule(extent=_EXTENTS, fill=one_in(3), keep=one_in(4))
+    def whole_epoch(self, extent: str, fill: bool, keep: bool) -> None:
+        counts = {
+            "one": 1,
+            "some": max(2, self.batches // 2),
+            "exactly-all": self.batches,
+            "all-but-one": self.batches - 1,
+        }
+        self.start_epoch()
+        if extent == "finish":
+            self.do(steps.Finish())
+        elif counts.get(extent, 0) > 0:
+            self.do(steps.Next(counts[extent]))
+        self.do(*[steps.Fill()] * fill, *[steps.Break()] * (not keep))
+
+    @precondition(lambda self: self.state.has_loader)
+    @rule(fill=st.booleans())
+    def iterate_or_reset(self, fill: bool) -> None:
+        self.start_epoch()
+        self.do(*[steps.Fill()] * fill)
+
+    @precondition(lambda self: self.can(steps.Finish()))
+    @rule()
+    def finish(self) -> None:
+        self.do(steps.Finish())
+
+    @precondition(lambda self: self.state.has_loader and not self.state.holding)
+    @rule(data=st.data())
+    def start_with_a_sample_held(self, data: st.DataObject) -> None:
+        self.hold_a_sample(data)
+        self.start_epoch()
+
+    @precondition(lambda self: self.state.iterators and steps.Pause() not in self.listed)
+    @rule()
+    def pause(self) -> None:
+        self.do(steps.Pause())
+
+    @precondition(lambda self: self.state.iterators and self.state.has_loader)
+    @rule()
+    def drop_the_loader_and_go_on(self) -> None:
+        self.do(steps.DropLoader(), steps.Collect(), steps.Finish())
+
+    @rule()
+    def collect(self) -> None:
+        if self.listed[-1:] != [steps.Collect()]:
+            self.do(steps.Collect())
+
+    @precondition(
+        lambda self: self.state.iterators and self.target.allows_two_iterators(self.scenario)
+    )
+    @rule(step=st.sampled_from([steps.Next(iterator=1), steps.Finish(1), steps.Break(1)]))
+    def second_iterator(self, step: steps.Step) -> None:
+        self.do(steps.Iter(1), step)

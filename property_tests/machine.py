@@ -1,0 +1,149 @@
+"""What the state machines share, and how scenarios are drawn from one.
+
+Rules read only the model and append steps; the finished scenario is played afterwards. Rules that
+asserted on a live, racy loader would end in Hypothesis's flakiness errors.
+"""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from loaderguard import steps
+from loaderguard.capabilities import Capabilities
+from loaderguard.ordering import State
+from loaderguard.scenario import Scenario
+
+from .configurations import datasets, options
+
+_SCENARIOS_PER_RUN = 12
+
+
+class ScenarioMachine(RuleBasedStateMachine):
+    kinds: ClassVar[tuple[str, ...]] = ("map", "map", "iterable")
+    """The kinds of dataset to draw from; one listed twice is twice as likely."""
+    rule_counts: ClassVar[tuple[int, ...]] = (3, 5, 8)
+
+    def __init__(self, target: Capabilities, finished: Callable[[Scenario], None]) -> None:
+        super().__init__()
+        self.target = target
+        self.state = State()
+        self.listed: list[steps.Step] = []
+        self.scenario = Scenario("unconfigured", [])
+        self._finished = finished
+
+    @initialize(data=st.data())
+    def configure(self, data: st.DataObject) -> None:
+        kind = data.draw(
+            st.sampled_from([each for each in self.kinds if each in self.target.supported])
+        )
+        chosen = data.draw(options(self.target, kind))
+        self.scenario = Scenario(
+            type(self).__name__, [], chosen, data.draw(datasets(self.target, kind, chosen))
+        )
+        self.begin(data)
+
+    def begin(self, data: st.DataObject) -> None:
+        """The first steps."""
+
+    def conclude(self) -> None:
+        """The last steps."""
+
+    def teardown(self) -> None:
+        if self.listed:
+            self.conclude()
+            self._finished(replace(self.scenario, steps=self.listed))
+
+    def can(self, step: steps.Step) -> bool:
+        return self.state.objection(step) is None
+
+    def do(self, *wanted: steps.Step) -> None:
+        """Append those of the steps that are possible by then."""
+        for step in wanted:
+            if self.can(step):
+                self.listed.append(step)
+                self.state = self.state.after(step)
+
+    def start_epoch(self, iterator: int = 0) -> None:
+        self.do(steps.Reset(iterator) if iterator in self.state.iterators else steps.Iter(iterator))
+
+    @property
+    def batches(self) -> int:
+        length, size = self.scenario.dataset.length, self.scenario.options.batch_size
+        return length // size if self.scenario.options.drop_last else -(-length // size)
+
+    def hold_a_sample(self, data: st.DataObject) -> None:
+        """One that prefetch is likely to reach."""
+        reach = min(self.scenario.dataset.length, 4 * self.scenario.options.batch_size)
+        if reach:
+            self.do(
+                steps.Hold(
+                    reach - 1 - data.draw(st.integers(0, reach - 1)),
+                    data.draw(st.sampled_from(["start", "end"])),
+                )
+            )
+
+    @rule()
+    def let_prefetch_fill(self) -> None:
+        if self.listed and self.listed[-1] != steps.Fill():
+            self.do(steps.Fill())
+
+    @precondition(lambda self: self.can(steps.Next()))
+    @rule(batches=st.integers(1, 3))
+    def take_some(self, batches: int) -> None:
+        self.do(steps.Next(batches))
+
+    @precondition(lambda self: self.can(steps.Break()))
+    @rule()
+    def break_out(self) -> None:
+        self.do(steps.Break())
+
+    @precondition(lambda self: self.state.holding)
+    @rule()
+    def release(self) -> None:
+        self.do(steps.Release())
+
+
+def draw_scenarios(
+    machine: type[ScenarioMachine], target: Capabilities, seed: int
+) -> Iterator[Scenario]:
+    """An endless, repeatable stream; empty if the target has none of the machine's datasets."""
+    if not set(machine.kinds) & set(target.supported):
+        return
+    chance = random.Random(seed)
+    for rule_count in itertools.cycle(machine.rule_counts):
+        drawn = _run(machine, target, chance.getrandbits(64), rule_count)
+        # Each run begins with the simplest example, and goes on to near copies of earlier ones.
+        distinct = list({(each.options, each.dataset): each for each in drawn[1:]}.values())
+        chance.shuffle(distinct)
+        yield from distinct
+
+
+def _run(
+    machine: type[ScenarioMachine], target: Capabilities, seed: int, rule_count: int
+) -> Sequence[Scenario]:
+    drawn: list[Scenario] = []
+    settings = hypothesis.settings(
+        max_examples=_SCENARIOS_PER_RUN,
+        stateful_step_count=rule_count,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    run_state_machine_as_test(
+        hypothesis.seed(seed)(lambda: machine(target, drawn.append)), settings=settings
+    )  # type: ignore[no-untyped-call]
+    return drawn

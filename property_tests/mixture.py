@@ -1,0 +1,34 @@
+"""Every state machine, and a stream that takes turns among them."""
+
+import random
+from collections.abc import Iterator
+
+from loaderguard.capabilities import Capabilities
+from loaderguard.scenario import Scenario
+
+from .buffered import (
+    ChunkEpochMachine,
+    ChunkShutdownMachine,
+    ShardEpochMachine,
+    ShardShutdownMachine,
+)
+from .epochs import EpochMachine
+from .machine import ScenarioMachine, draw_scenarios
+from .shutdown import ShutdownMachine
+
+SHARES: dict[type[ScenarioMachine], int] = {
+    EpochMachine: 5,
+    ShutdownMachine: 6,
+    ChunkEpochMachine: 1,
+    ChunkShutdownMachine: 1,
+    ShardEpochMachine: 1,
+    ShardShutdownMachine: 3,
+}
+
+
+def draw_from_all(target: Capabilities, seed: int) -> Iterator[Scenario]:
+    chance = random.Random(seed)
+    machines = [machine for machine in SHARES if set(machine.kinds) & set(target.supported)]
+    streams = [draw_scenarios(machine, target, chance.getrandbits(64)) for machine in machines]
+    while True:
+        yield next(chance.choices(streams, [SHARES[machine] for machine in machines])[0])

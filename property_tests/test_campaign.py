@@ -1,0 +1,17 @@
+"""A campaign, with --fuzz-seconds: one seeded search for each pytest-xdist worker."""
+
+import pytest
+
+from loaderguard.fuzzing.pytest_campaign import search_in
+from loaderguard.property_tests.mixture import draw_from_all
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    workers = getattr(metafunc.config, "workerinput", {}).get("workercount", 1)
+    metafunc.parametrize("number", range(workers))
+
+
+@pytest.mark.loaderguard_campaign
+@pytest.mark.timeout(0)
+def test_search(number: int, request: pytest.FixtureRequest) -> None:
+    search_in(request, number, draw_from_all)

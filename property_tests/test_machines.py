@@ -1,0 +1,21 @@
+"""Each state machine against --loader, seeded and quick."""
+
+import itertools
+
+import pytest
+
+from loaderguard.fuzzing.pytest_campaign import search_in
+from loaderguard.property_tests.machine import ScenarioMachine, draw_scenarios
+from loaderguard.property_tests.mixture import SHARES
+
+SCENARIOS = 20
+
+
+@pytest.mark.loaderguard
+@pytest.mark.parametrize("machine", SHARES)
+def test_machine(machine: type[ScenarioMachine], request: pytest.FixtureRequest) -> None:
+    search_in(
+        request,
+        0,
+        lambda target, seed: itertools.islice(draw_scenarios(machine, target, seed), SCENARIOS),
+    )

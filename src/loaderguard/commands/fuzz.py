@@ -1,0 +1,127 @@
+"""Search orderings of iterate, break, reset and shutdown for unknown bugs."""
+
+import argparse
+import os
+import random
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from ..explain import harmless
+from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
+from ..fuzzing.failures import Identity
+from ..fuzzing.pytest_campaign import CampaignRun
+from ..guard import Guard
+from ..pytest_run import TargetRun
+from ..report import Status, UsageError, require_writable, write_json
+from . import shared
+from .embedded_pytest import run_pytest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_target_arguments(parser)
+    parser.add_argument(
+        "--seconds",
+        metavar="S",
+        type=shared.positive(float),
+        default=60.0,
+        help="how long to search (default: 60)",
+    )
+    parser.add_argument(
+        "--seed", metavar="N", type=int, help="default: a new one, which is printed"
+    )
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        default=DEFAULT_FOLDER,
+        help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
+    )
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the report here")
+    shared.add_jobs_argument(parser, "searches")
+    parser.add_argument(
+        "--tx",
+        metavar="SPEC",
+        action="append",
+        default=[],
+        help="search on this pytest-xdist node instead, such as ssh=host; repeatable",
+    )
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    target = shared.target_from(arguments)
+    _require_folder(arguments.out)
+    if arguments.json:
+        if arguments.json.parent == arguments.out:
+            arguments.out.mkdir(parents=True, exist_ok=True)
+        require_writable(arguments.json)
+    seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
+    out = shared.console()
+    with Guard(target) as guard:
+        out.print(
+            f"Fuzzing {shared.heading(target, guard.capabilities)} for {arguments.seconds:g} s, with seed {seed}"
+        )
+        campaign = Campaign(guard, seed, arguments.out)
+        options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
+        interrupted = True
+        try:
+            with shared.Progress(out) as progress:
+                live = _LiveOutput(out, progress, campaign, arguments.seconds)
+                run_pytest(
+                    "loaderguard.property_tests.test_campaign",
+                    options,
+                    TargetRun(guard),
+                    [CampaignRun(campaign), live],
+                    shared.jobs_from(arguments),
+                    arguments.tx,
+                )
+            interrupted = False
+        finally:
+            _summarise(out, campaign)
+            if arguments.json:
+                write_json(arguments.json, campaign.report(interrupted=interrupted))
+    return campaign.status
+
+
+def _require_folder(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UsageError(f"--out: cannot write into {nearest}")
+
+
+class _LiveOutput:
+    def __init__(
+        self, out: Console, progress: shared.Progress, campaign: Campaign, seconds: float
+    ) -> None:
+        self._out = out
+        self._progress = progress
+        self._campaign = campaign
+        self._seconds = seconds
+        self._started = time.monotonic()
+        self._announced: set[Identity] = set()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        campaign, elapsed = self._campaign, time.monotonic() - self._started
+        for identity, failure in campaign.failures.items():
+            if identity not in self._announced:
+                self._announced.add(identity)
+                self._out.print(
+                    harmless(
+                        f"{elapsed:4.0f} s  found {identity.name}: {failure.result.findings[0].message}"
+                    )
+                )
+        if report.failed and not getattr(report, "longreprtext", "").startswith("loader:"):
+            campaign.counts["inconclusive"] += 1  # our own fault, or a lost node
+            self._out.print(harmless(f"A search broke off:\n{report.longreprtext}"))
+        text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, {len(campaign.failures)} distinct failure(s)"
+        self._progress.update(elapsed, self._seconds, text)
+
+
+def _summarise(out: Console, campaign: Campaign) -> None:
+    for identity, failure in campaign.failures.items():
+        out.print(f"\n{failure.judged.verdict.upper()} {identity.name}", style="bold red")
+        out.print(textwrap.indent(campaign.describe(failure), "  "))
+    out.print(f"\n{campaign.summary()}")

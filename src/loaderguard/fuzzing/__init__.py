@@ -1,0 +1,1 @@
+"""Campaigns: search generated scenarios, shrink what fails, and write it down."""

@@ -1,0 +1,125 @@
+"""Merges the news of every search, on whichever host, and writes each failure as it comes."""
+
+import itertools
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from .. import scenario_file
+from ..explain import explain, harmless
+from ..findings import Verdict
+from ..guard import Guard
+from ..report import Status, UsageError, build_report, status_of, write_json, write_text
+from .coverage import EPOCH_ENDINGS
+from .failures import Failure, Identity
+from .script import render_script
+
+DEFAULT_FOLDER = Path("findings")
+
+
+class Campaign:
+    def __init__(self, guard: Guard, seed: int, folder: Path | None) -> None:
+        self.seed = seed
+        self.failures: dict[Identity, Failure] = {}
+        self.counts: Counter[str] = Counter()
+        self._guard = guard
+        self._folder = folder
+        self._covered: dict[str, set[str]] = {}
+        self._files: dict[Identity, Path] = {}
+
+    @property
+    def played(self) -> int:
+        return self.counts["pass"] + self.counts["fail"]
+
+    def hear(self, news: dict[str, Any]) -> None:
+        self.counts.update(news["counts"])
+        for group, found in news["covered"].items():
+            self._covered.setdefault(group, set()).update(found)
+        if news["failure"] is not None:
+            failure = Failure.from_json(news["failure"])
+            known = self.failures.get(failure.identity)
+            if known is None or failure.merit >= known.merit:
+                self.failures[failure.identity] = failure
+                self._write(failure)
+
+    def _write(self, failure: Failure) -> None:
+        if self._folder is None:
+            return
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot make {self._folder}: {error.strerror}") from None
+        if failure.identity not in self._files:  # never over an earlier campaign's files
+            names = (failure.identity.name + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
+            free = next(name for name in names if not any(self._folder.glob(f"{name}.*")))
+            self._files[failure.identity] = self._folder / f"{free}.json"
+        file, result = self._files[failure.identity], failure.result
+        note = ascii(f"{result.findings[0].kind}: {result.findings[0].message}")[1:-1]
+        write_json(
+            file, scenario_file.to_json(result.scenario, self._guard.target, self._folder, note)
+        )
+        write_text(file.with_suffix(".py"), render_script(result, self._guard))
+
+    def describe(self, failure: Failure) -> str:
+        lines = [explain(failure.result), ""]
+        if failure.tries:
+            lines.append(
+                f"reproduced {failure.reproduced} of {failure.tries} in a fresh interpreter"
+            )
+        else:
+            lines.append("not shrunk or confirmed: the campaign ended first")
+        if file := self._files.get(failure.identity):
+            shows = {
+                True: "it shows the failure",
+                False: "it did NOT show the failure",
+                None: "not tried",
+            }
+            lines.append(f"replay: loaderguard replay {file}")
+            lines.append(f"script: {file.with_suffix('.py')} ({shows[failure.script_fails]})")
+        return harmless("\n".join(lines))
+
+    def summary(self) -> str:
+        size = {group: len(found) for group, found in self._covered.items()}
+        others = [
+            f"{self.counts[key]} {key.replace('_', ' ')}"
+            for key in ("steered_away", "unsupported", "inconclusive")
+            if self.counts[key]
+        ]
+        return (
+            f"Covered {size.get('step_pairs', 0)} pairs of steps, "
+            f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
+            f"{size.get('configurations', 0)} configurations and "
+            f"{size.get('delayed_lines', 0)} delayed lines.\n"
+            f"{len(self.failures)} distinct failure(s) in {self.played} scenarios"
+            + (f" (also {', '.join(others)})" if others else "")
+            + f", with seed {self.seed}."
+        )
+
+    @property
+    def status(self) -> Status:
+        results = [failure.judged for failure in self.failures.values()]
+        if results:
+            return status_of(results)
+        return (
+            Status.INCONCLUSIVE
+            if self.counts[Verdict.INCONCLUSIVE] or not self.played
+            else Status.CLEAN
+        )
+
+    def report(self, *, interrupted: bool) -> dict[str, Any]:
+        report = build_report(
+            self._guard.target,
+            self._guard.capabilities,
+            [],
+            seed=self.seed,
+            scenarios=self.played,
+            counts=dict(self.counts),
+            interrupted=interrupted,
+            covered={group: sorted(found) for group, found in self._covered.items()},
+        )
+        files = {identity: str(file) for identity, file in self._files.items()}
+        report["results"] = [
+            {**each.to_json(), "file": files.get(identity)}
+            for identity, each in self.failures.items()
+        ]
+        return report

@@ -1,0 +1,77 @@
+"""A campaign under pytest: each item is a search, and its news travels as pytest reports."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import pytest
+
+from ..capabilities import Capabilities
+from ..pytest_run import TargetRun
+from ..scenario import Scenario
+from .campaign import Campaign
+from .search import Search
+
+_NAME = "loaderguard-campaign"
+_NEWS = "loaderguard_news"
+
+
+class CampaignRun:
+    """Registered as a plugin. `loaderguard fuzz` brings its own."""
+
+    __name__ = _NAME
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Self:
+        run: Self | None = config.pluginmanager.get_plugin(_NAME)
+        if run is None:
+            is_worker = hasattr(config, "workerinput")
+            folder = None if is_worker else config.getoption("fuzz_out")
+            run = cls(Campaign(TargetRun.of(config).guard, config.getoption("fuzz_seed"), folder))
+            config.pluginmanager.register(run, _NAME)
+        return run
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if news := getattr(report, _NEWS, None):
+            self.campaign.hear(news)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.campaign.counts:
+            terminalreporter.section("loaderguard campaign")
+            for identity, failure in self.campaign.failures.items():
+                terminalreporter.line(
+                    f"{identity.name}\n{textwrap.indent(self.campaign.describe(failure), '  ')}\n"
+                )
+            terminalreporter.line(self.campaign.summary())
+
+
+def search_in(
+    request: pytest.FixtureRequest,
+    number: int,
+    scenarios: Callable[[Capabilities, int], Iterable[Scenario]],
+) -> None:
+    """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
+    config, item = request.config, request.node
+    guard = TargetRun.of(config).guard
+    seed = config.getoption("fuzz_seed") * 1009 + number
+    own = Campaign(guard, seed, None)
+
+    def tell(news: dict[str, Any]) -> None:
+        own.hear(news)
+        report = pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "teardown")
+        report.when = "news"  # type: ignore[assignment]
+        setattr(report, _NEWS, news)
+        item.ihook.pytest_runtest_logreport(report=report)
+
+    Search(guard, seed, config.getoption("fuzz_seconds") or math.inf, tell).run(
+        scenarios(guard.capabilities, seed)
+    )
+    if own.failures:
+        pytest.fail("\n\n".join(map(own.describe, own.failures.values())), pytrace=False)
+    if not own.played:
+        pytest.skip("unsupported: the target can express none of these scenarios")

@@ -1,0 +1,80 @@
+"""Steers a search away from the failures that it already has."""
+
+import random
+from dataclasses import dataclass
+
+from .. import steps
+from ..findings import Result
+from ..scenario import Scenario, non_defaults
+from .failures import Identity
+
+_LEAST_CHANCE = 0.03
+
+
+@dataclass
+class _Known:
+    identity: Identity
+    traits: set[object]
+    outline: list[str]
+    plays: int = 1
+    recurrences: int = 1
+
+
+class Steering:
+    """A scenario that contains a known one is skipped as often as such scenarios have failed."""
+
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        self._known: dict[Identity, _Known] = {}
+
+    def __contains__(self, identity: Identity) -> bool:
+        return identity in self._known
+
+    def remember(self, identity: Identity, smallest: Scenario) -> None:
+        self._known[identity] = _Known(identity, _traits(smallest), _outline(smallest))
+
+    def allows(self, scenario: Scenario) -> bool:
+        risk = max((known.recurrences / known.plays for known in self._within(scenario)), default=0)
+        return self._chance.random() < max(_LEAST_CHANCE, 1 - risk)
+
+    def learn(self, result: Result) -> None:
+        for known in self._within(result.scenario):
+            known.plays += 1
+            known.recurrences += known.identity.find_in(result) is not None
+
+    def _within(self, scenario: Scenario) -> list[_Known]:
+        traits, outline = _traits(scenario), _outline(scenario)
+        return [
+            known
+            for known in self._known.values()
+            if known.traits <= traits and _is_subsequence(known.outline, outline)
+        ]
+
+
+def _traits(scenario: Scenario) -> set[object]:
+    """Choices by their value; numbers and lists only by being set."""
+    settings = {**non_defaults(scenario.options), **non_defaults(scenario.dataset)}
+    traits: set[object] = {
+        (name, value) if isinstance(value, str) else name for name, value in settings.items()
+    }
+    if scenario.leak_check:
+        traits.add("leak_check")
+    return traits - {"length", "batch_size"}
+
+
+def _outline(scenario: Scenario) -> list[str]:
+    def word(step: steps.Step) -> str:
+        if isinstance(step, steps.Delay):
+            return f"{step.file}:{step.line}"
+        return (
+            str(step)
+            if isinstance(step, steps.Exit)
+            else {"finish": "next"}.get(step.name, step.name)
+        )
+
+    return [word(step) for step in scenario.steps if not isinstance(step, steps.Fill)]
+
+
+def _is_subsequence(short: list[str], long: list[str]) -> bool:
+    rest = iter(long)
+    return all(word in rest for word in short)

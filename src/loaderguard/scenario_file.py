@@ -1,0 +1,217 @@
+"""Scenario files: one scenario and the target that it was found on, as JSON."""
+
+import dataclasses
+import json
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import steps
+from .ordering import first_impossible
+from .report import UsageError
+from .scenario import Dataset, Options, Scenario, non_defaults
+from .targets import Target, resolve, suggestion
+
+FORMAT = 1
+LARGEST = 1 << 20
+MARKER = {"loaderguard": "scenario"}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ScenarioFile:
+    """Its fields are the file's top-level keys, other than those of the scenario."""
+
+    format: int = FORMAT
+    loaderguard: str = "scenario"
+    target: str = ""
+    like: str | None = None
+    python: str | None = None
+    found_in: str = "."
+    """The working folder of the campaign, from the folder of the file."""
+    note: str = ""
+    name: str = ""
+    leak_check: bool = False
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    header: ScenarioFile
+    scenario: Scenario
+
+    def target(
+        self, name: str | None = None, like: str | None = None, python: str | None = None
+    ) -> Target:
+        """The file's own, unless the caller names another."""
+        if name is None:
+            name, like = self.header.target, like or self.header.like
+            own = Target(name)
+            elsewhere = self.path.parent / self.header.found_in / own.location[0]
+            if own.is_file and not os.path.isfile(own.location[0]) and os.path.isfile(elsewhere):
+                name = f"{os.path.realpath(elsewhere)}:{own.location[1]}"
+        return resolve(name, like, python or self.header.python)
+
+
+def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict[str, Any]:
+    whole = scenario.to_json()
+    return {
+        **MARKER,
+        "format": FORMAT,
+        "target": target.name,
+        "like": target.like,
+        "python": None if target.python == sys.executable else target.python,
+        "found_in": os.path.relpath(os.getcwd(), folder.resolve()),
+        "note": note,
+        **whole,
+    }
+
+
+def looks_like_one(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(400).replace(b"\0", b"")
+    except OSError:
+        return False
+    return b'"loaderguard":"scenario"' in b"".join(start.split())
+
+
+class _Invalid(Exception):  # noqa: N818 - becomes a UsageError
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__(f"{place}: {problem}" if place else problem)
+
+
+def load(path: Path) -> Saved:
+    try:
+        return _parse(path, _read(path))
+    except _Invalid as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _read(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST + 1)
+        if len(data) > LARGEST:
+            raise _Invalid("", f"a scenario file may not be over {LARGEST >> 20} MiB")
+        return json.loads(data, object_pairs_hook=_without_repeats)  # it detects a BOM, and UTF-16
+    except OSError as error:
+        raise _Invalid("", error.strerror or str(error)) from None
+    except json.JSONDecodeError as error:
+        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        problem = "the file is cut short" if cut else f"not valid JSON ({error.msg})"
+        raise _Invalid(f"line {error.lineno}, column {error.colno}", problem) from None
+    except UnicodeDecodeError as error:
+        raise _Invalid(f"byte {error.start}", "not UTF-8 text") from None
+    except (RecursionError, ValueError):
+        raise _Invalid("", "not a scenario: too deeply nested, or a number is too long") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise _Invalid(key, "this key is given twice")
+        found[key] = value
+    return found
+
+
+def _parse(path: Path, data: Any) -> Saved:
+    if not isinstance(data, dict) or "results" in data:
+        raise _Invalid("", "not a scenario file")
+    if type(data.get("format")) is int and data["format"] > FORMAT:
+        raise _Invalid(
+            "format",
+            f"{data['format']} is newer than the {FORMAT} that this loaderguard reads; upgrade it",
+        )
+    if data.get("format") != FORMAT:
+        raise _Invalid("format", f"must be {FORMAT}")
+    for key in ("target", "steps"):
+        if key not in data:
+            raise _Invalid(key, "missing")
+    listed = data.pop("steps")
+    options = _build(Options, data.pop("options", {}), "options.")
+    dataset = _build(Dataset, data.pop("dataset", {}), "dataset.")
+    header = _build(ScenarioFile, data, "")
+    if not isinstance(listed, list):
+        raise _Invalid("steps", "must be a list")
+    parsed = [_step(number, each) for number, each in enumerate(listed, 1)]
+    scenario = Scenario(header.name or path.stem, parsed, options, dataset, header.leak_check)
+    if problem := contradiction(scenario):
+        raise _Invalid("", problem)
+    return Saved(path, header, replace(scenario, name=path.stem))
+
+
+def _step(number: int, data: Any) -> steps.Step:
+    name = data.pop("step", None) if isinstance(data, dict) else None
+    if not isinstance(name, str):
+        raise _Invalid(f"step {number}", 'must be an object such as {"step": "iter"}')
+    if name not in steps.STEP_TYPES:
+        raise _Invalid(
+            f"step {number}",
+            f"there is no step {name!r}.{suggestion(name, list(steps.STEP_TYPES))}",
+        )
+    return _build(steps.STEP_TYPES[name], data, f"step {number} ({name}): ")
+
+
+def _build(kind: type[T], data: Any, prefix: str) -> T:
+    if not isinstance(data, dict):
+        raise _Invalid(prefix.rstrip("."), "must be an object")
+    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    for key, value in data.items():
+        if key not in fields:
+            raise _Invalid(prefix + key, f"unknown key.{suggestion(key, list(fields))}")
+        if problem := _misfit(fields[key], value):
+            raise _Invalid(prefix + key, f"must be {problem}, not {json.dumps(value)[:60]}")
+    return kind(
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+    )
+
+
+def _misfit(field: dataclasses.Field[Any], value: Any) -> str | None:
+    """What the value should have been, if it is not."""
+    declared = field.type.__name__ if isinstance(field.type, type) else str(field.type)
+    if value is None and declared.endswith("| None"):
+        return None
+    if choices := field.metadata.get("choices"):
+        return None if value in choices else f"one of {', '.join(choices)}"
+    if declared.startswith("tuple"):
+        fits = isinstance(value, list) and all(type(each) is int and each >= 0 for each in value)
+        return None if fits else "a list of whole numbers"
+    if declared.startswith("str"):
+        return None if isinstance(value, str) and value.isprintable() else "text on one line"
+    if declared == "bool":
+        return None if isinstance(value, bool) else "true or false"
+    low, high = field.metadata.get("range", (0, FORMAT))
+    is_whole = declared.startswith("int")
+    fits = type(value) in ((int,) if is_whole else (int, float)) and low <= value <= high
+    return None if fits else f"a {'whole ' * is_whole}number from {low} to {high}"
+
+
+def contradiction(scenario: Scenario) -> str | None:
+    """Why no loader could be expected to play this scenario."""
+    options, dataset = scenario.options, scenario.dataset
+    if impossible := first_impossible(scenario.steps):
+        number, objection = impossible
+        return f"step {number} ({scenario.steps[number - 1].name}) is impossible: {objection}"
+    for number, step in enumerate(scenario.steps, 1):
+        if isinstance(step, steps.Hold) and step.sample >= dataset.length:
+            return f"step {number} (hold) is impossible: the dataset has no sample {step.sample}"
+    for_workers = {"persistent_workers", "prefetch_factor", "multiprocessing_context"} & set(
+        non_defaults(options)
+    )
+    if not options.num_workers and (for_workers or dataset.kind in ("chunks", "shards")):
+        return (
+            f"options.num_workers: must be 1 or more with {min(for_workers, default=dataset.kind)}"
+        )
+    if options.worker_type == "thread" and options.multiprocessing_context != "default":
+        return "options.multiprocessing_context: is not for thread workers"
+    if options.shuffle and not dataset.length:
+        return "options.shuffle: needs a dataset that is not empty"
+    least = options.batch_size if dataset.kind == "chunks" else options.num_workers
+    if options.buffer_size is not None and options.buffer_size < least:
+        return f"options.buffer_size: must be at least {least} here"
+    return None

@@ -1,0 +1,115 @@
+"""Stops threads at lines of the loader's own code, and records which lines run."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import json
+import os
+import sys
+import threading
+from types import FrameType
+from typing import Any, Sequence
+
+from ..adapter import Adapter
+from ..steps import Delay, Step
+from .link import Link, line_gate
+
+_MOST_LINES = 4000
+"""Recorded for each process."""
+_HARNESS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+def code_of(adapter: Adapter) -> list[str]:
+    """Path prefixes of the target's code: the folders of its factory and of that one's bases."""
+    stdlib, prefixes = os.path.dirname(os.__file__), set()
+    factory = inspect.unwrap(getattr(adapter.factory, "func", adapter.factory) or type(adapter))
+    for each in (*getattr(factory, "__mro__", [factory]), type(adapter).factory):
+        file = getattr(inspect.getmodule(each), "__file__", None) or stdlib + os.sep
+        folder = os.path.dirname(file)
+        if folder not in (stdlib, _HARNESS) and (
+            not file.startswith(stdlib) or "-packages" in file
+        ):
+            prefixes.add(file if folder.endswith("-packages") else folder + os.sep)
+    return sorted(prefixes)
+
+
+def start(link: Link, program: Sequence[Step], own_code: list[str]) -> None:
+    delays = [
+        (number, step.to_json()) for number, step in enumerate(program) if isinstance(step, Delay)
+    ]
+    if delays or own_code:
+        with open(link.tracing, "w") as file:
+            json.dump({"delays": delays, "own_code": own_code}, file)
+        resume(link)
+
+
+def resume(link: Link) -> None:
+    """A spawned worker calls this; threads and forked workers inherit the tracing."""
+    if os.path.exists(link.tracing):
+        with open(link.tracing) as file:
+            tracer = _Tracer(link, **json.load(file))
+        threading.settrace(tracer.on_call)
+        sys.settrace(tracer.on_call)
+
+
+class _Tracer:
+    def __init__(
+        self, link: Link, delays: list[tuple[int, dict[str, Any]]], own_code: list[str]
+    ) -> None:
+        self._link = link
+        self._delays = [(line_gate(number), delay) for number, delay in delays]
+        self._own_code = own_code
+        # Kept here, because at exit the module's globals go before the loader does.
+        self._finalizing = sys.is_finalizing
+        self._start_counting()
+        os.register_at_fork(after_in_child=self._start_counting)
+
+    def _start_counting(self) -> None:
+        self._lines = itertools.count()
+        self._hits = {gate: itertools.count(1) for gate, _ in self._delays}
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self._finalizing():
+            return None
+        code = frame.f_code
+        if any(delay["function"] == code.co_name for _, delay in self._delays) or self._is_own(
+            code.co_filename
+        ):
+            return self._on_line
+        return None
+
+    def _is_own(self, file: str) -> bool:
+        return any(
+            file.startswith(each) and "-packages" not in file[len(each) :]
+            for each in self._own_code
+        )
+
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self._finalizing():
+            return None
+        if event == "line":
+            depth = str(frame.f_globals.get("__name__")).count(".") + 1
+            parts = frame.f_code.co_filename.split(os.sep)
+            file = "/".join(parts[-depth - (parts[-1] == "__init__.py") :])
+            place = {"file": file, "function": frame.f_code.co_name, "line": frame.f_lineno}
+            if self._own_code and next(self._lines) < _MOST_LINES:
+                self._link.emit("line", thread=threading.get_ident(), **place)
+            for gate, delay in self._delays:
+                if place.items() <= delay.items() and self._is_our_turn(gate, delay["hit"]):
+                    self._link.wait_at(gate, report=True)
+        if sys.version_info < (3, 11):
+            # These versions write back the variables as they were before this call, undoing what
+            # other threads did to shared ones meanwhile. Reading them takes a new copy.
+            frame.f_locals  # noqa: B018
+        return self._on_line
+
+    def _is_our_turn(self, gate: str, hit: int) -> bool:
+        path = self._link.gate(gate)
+        if not os.path.exists(path) or next(self._hits[gate]) != hit:
+            return False
+        try:
+            os.mkdir(path + "-taken")  # one thread in one process
+        except FileExistsError:
+            return False
+        return True
