@@ -1,25 +1,25 @@
 """Orderings of iterate, take, finish, break and reset."""
 
+from dataclasses import replace
+
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
 from loaderguard import steps
+from loaderguard.scenario import Dataset
 
 from .configurations import one_in, weighted
 from .machine import ScenarioMachine
 
-_EXTENTS = weighted(
-    {"finish": 3, "one": 2, "some": 2, "exactly-all": 2, "all-but-one": 1, "none": 2}
-)
+_WEIGHTS = {"finish": 3, "one": 2, "some": 2, "exactly-all": 3, "all-but-one": 1, "none": 2}
+_EXTENTS = weighted(_WEIGHTS)
 
 
 class EpochMachine(ScenarioMachine):
     rule_counts = (2, 4, 8)
 
     def begin(self, data: st.DataObject) -> None:
-        """Rules alone seldom line up several epochs, so a run of them comes first."""
-        for _ in range(data.draw(st.sampled_from([3, 1, 2, 3, 4]))):
-            self.whole_epoch(data.draw(_EXTENTS), data.draw(one_in(3)), data.draw(one_in(4)))
+        self.whole_epoch(data.draw(_EXTENTS), data.draw(st.booleans()), data.draw(one_in(3)))
 
     def conclude(self) -> None:
         """Damage done by the last epochs shows only in another."""
@@ -81,3 +81,19 @@ class EpochMachine(ScenarioMachine):
     @rule(step=st.sampled_from([steps.Next(iterator=1), steps.Finish(1), steps.Break(1)]))
     def second_iterator(self, step: steps.Step) -> None:
         self.do(steps.Iter(1), step)
+
+
+class ManyEpochsMachine(EpochMachine):
+    """For bugs that need particular epochs in a row, which rules alone seldom line up."""
+
+    rule_counts = (1,)
+
+    def begin(self, data: st.DataObject) -> None:
+        size = self.scenario.options.batch_size
+        length = data.draw(st.sampled_from([6 * size + 1, 4 * size, 10 * size]))
+        plain = Dataset(length, self.scenario.dataset.kind)
+        options = replace(self.scenario.options, multiprocessing_context="default")
+        self.scenario = replace(self.scenario, options=options, dataset=plain)
+        chance = data.draw(st.randoms(use_true_random=True))  # Hypothesis's own draws come in runs
+        for extent in chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=12):
+            self.whole_epoch(extent, fill=chance.random() < 0.1, keep=chance.random() < 0.2)

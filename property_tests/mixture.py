@@ -12,12 +12,13 @@ from .buffered import (
     ShardEpochMachine,
     ShardShutdownMachine,
 )
-from .epochs import EpochMachine
+from .epochs import EpochMachine, ManyEpochsMachine
 from .machine import ScenarioMachine, draw_scenarios
 from .shutdown import ShutdownMachine
 
 SHARES: dict[type[ScenarioMachine], int] = {
-    EpochMachine: 5,
+    EpochMachine: 4,
+    ManyEpochsMachine: 2,
     ShutdownMachine: 6,
     ChunkEpochMachine: 1,
     ChunkShutdownMachine: 1,

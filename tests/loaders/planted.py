@@ -66,7 +66,7 @@ class LosesWakeUp(ConditionPrefetcher):
 
 
 class WrongAfterThreeEpochs:
-    """Skips a batch after a finished epoch, a broken one, and one that stopped at its last batch."""
+    """Skips a batch after a finished epoch, a broken one, and one left at its last batch."""
 
     def __init__(self, dataset, batch_size):
         self.dataset, self.batches = dataset, index_batches(dataset, batch_size)

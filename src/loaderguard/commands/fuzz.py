@@ -61,9 +61,8 @@ def run(arguments: argparse.Namespace) -> Status:
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = shared.console()
     with Guard(target) as guard:
-        out.print(
-            f"Fuzzing {shared.heading(target, guard.capabilities)} for {arguments.seconds:g} s, with seed {seed}"
-        )
+        heading = shared.heading(target, guard.capabilities)
+        out.print(f"Fuzzing {heading} for {arguments.seconds:g} s, with seed {seed}")
         campaign = Campaign(guard, seed, arguments.out)
         options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
         interrupted = True
@@ -108,15 +107,10 @@ class _LiveOutput:
         for identity, failure in campaign.failures.items():
             if identity not in self._announced:
                 self._announced.add(identity)
-                self._out.print(
-                    harmless(
-                        f"{elapsed:4.0f} s  found {identity.name}: {failure.result.findings[0].message}"
-                    )
-                )
-        if report.failed and not getattr(report, "longreprtext", "").startswith("loader:"):
-            campaign.counts["inconclusive"] += 1  # our own fault, or a lost node
-            self._out.print(harmless(f"A search broke off:\n{report.longreprtext}"))
-        text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, {len(campaign.failures)} distinct failure(s)"
+                message = failure.result.findings[0].message
+                self._out.print(harmless(f"{elapsed:4.0f} s  found {identity.name}: {message}"))
+        text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, "
+        text += f"{len(campaign.failures)} distinct failure(s)"
         self._progress.update(elapsed, self._seconds, text)
 
 

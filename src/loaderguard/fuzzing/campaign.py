@@ -22,6 +22,7 @@ class Campaign:
         self.seed = seed
         self.failures: dict[Identity, Failure] = {}
         self.counts: Counter[str] = Counter()
+        self._mishaps: list[str] = []
         self._guard = guard
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
@@ -41,6 +42,10 @@ class Campaign:
             if known is None or failure.merit >= known.merit:
                 self.failures[failure.identity] = failure
                 self._write(failure)
+
+    def broke_off(self, cause: str) -> None:
+        self.counts[Verdict.INCONCLUSIVE] += 1
+        self._mishaps.append(harmless(f"A search broke off:\n{cause}\n"))
 
     def _write(self, failure: Failure) -> None:
         if self._folder is None:
@@ -85,7 +90,7 @@ class Campaign:
             for key in ("steered_away", "unsupported", "inconclusive")
             if self.counts[key]
         ]
-        return (
+        return "".join(self._mishaps) + (
             f"Covered {size.get('step_pairs', 0)} pairs of steps, "
             f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
             f"{size.get('configurations', 0)} configurations and "

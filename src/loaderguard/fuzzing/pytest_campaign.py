@@ -15,6 +15,7 @@ from .search import Search
 
 _NAME = "loaderguard-campaign"
 _NEWS = "loaderguard_news"
+_FOUND = "The search found:"
 
 
 class CampaignRun:
@@ -39,6 +40,10 @@ class CampaignRun:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if news := getattr(report, _NEWS, None):
             self.campaign.hear(news)
+        elif (
+            report.failed and "test_campaign" in report.nodeid and _FOUND not in report.longreprtext
+        ):
+            self.campaign.broke_off(report.longreprtext)  # our own fault, or a lost node
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.campaign.counts:
@@ -72,6 +77,6 @@ def search_in(
         scenarios(guard.capabilities, seed)
     )
     if own.failures:
-        pytest.fail("\n\n".join(map(own.describe, own.failures.values())), pytrace=False)
+        pytest.fail("\n\n".join([_FOUND, *map(own.describe, own.failures.values())]), pytrace=False)
     if not own.played:
         pytest.skip("unsupported: the target can express none of these scenarios")

@@ -1,15 +1,36 @@
 """Chooses where to preempt a thread, from the lines that a profiled play ran."""
 
 import random
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from .. import steps
+from ..findings import Finding
 from ..history import History
-from ..scenario import Scenario
+from ..ordering import repaired
+from ..scenario import Dataset, Scenario
+from .shrink import with_fills
 
-_TRIES_PER_PROFILE = 12
+_TRIES_PER_PROFILE = 10
+_LONGEST_BASE = 6
+_PROFILES_BEFORE_GIVING_UP = 30
+_LINES_BEFORE_BLOCKING = 6
+_STOPS = (steps.Break, steps.Reset, steps.Close)
+_SLOW_STEPS = (steps.Fill, steps.Pause, steps.KillWorker, steps.Signal, steps.Hold, steps.Release)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    delay: steps.Delay
+    position: int
+    """Where in the steps it goes."""
+    context: tuple[object, ...]
+    promise: float
+
+    def applied_to(self, scenario: Scenario) -> Scenario:
+        before, after = scenario.steps[: self.position], scenario.steps[self.position :]
+        return replace(scenario, steps=[*before, self.delay, *after])
 
 
 class RaceExplorer:
@@ -18,46 +39,106 @@ class RaceExplorer:
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
         self._tried: Counter[object] = Counter()
+        self._profiles = 0
 
-    def variations(self, profile: History) -> Iterator[Scenario]:
-        scenario = profile.scenario
+    @property
+    def has_threads(self) -> bool:
+        """False once it is clear that the target's code runs on one thread only."""
+        return bool(self._tried) or self._profiles < _PROFILES_BEFORE_GIVING_UP
+
+    def base_from(self, scenario: Scenario) -> Scenario:
+        """Short and quick, since it is played a dozen times."""
+        dataset, options = scenario.dataset, scenario.options
+        listed = [step for step in scenario.steps if not isinstance(step, _SLOW_STEPS)][
+            :_LONGEST_BASE
+        ]
+        if self._chance.random() < 0.5:  # wake a resting producer, then stop it
+            stops = [step for step in listed if isinstance(step, _STOPS)] or [steps.Break()]
+            listed = repaired(
+                [steps.Iter(), steps.Next(), steps.Next(), self._chance.choice(stops), steps.Next()]
+            )
+        if self._chance.random() < 0.7 or dataset.length > 200:  # or keep its faults and its length
+            dataset = Dataset(20 * options.batch_size, dataset.kind)
+        # With the waits, threads are caught on their way to blocking; without, in full flight.
+        if self._chance.random() < 0.8:
+            listed = with_fills(listed)
+        return Scenario(
+            scenario.name, listed, replace(options, multiprocessing_context="default"), dataset
+        )
+
+    def variations(self, scenario: Scenario, profile: History) -> Iterator[Scenario]:
+        self._profiles += 1
         candidates = list(_candidates(profile))
-        self._chance.shuffle(candidates)
         for _ in range(min(_TRIES_PER_PROFILE, len(candidates))):
-            best = min(
-                candidates, key=lambda each: (self._tried[each[0]], self._tried[each[0][:3]])
-            )
-            candidates.remove(best)
-            context, position, delay = best
-            self._tried.update([context, context[:3]])
-            yield replace(
-                scenario, steps=[*scenario.steps[:position], delay, *scenario.steps[position:]]
-            )
+            weights = [each.promise / (1 + self._tried[each.context]) for each in candidates]
+            chosen = candidates.pop(self._chance.choices(range(len(candidates)), weights)[0])
+            self._tried[chosen.context] += 1
+            yield chosen.applied_to(scenario)
 
 
-def _candidates(profile: History) -> Iterator[tuple[tuple[object, ...], int, steps.Delay]]:
+def steadier(
+    scenario: Scenario, finding: Finding, profile: Callable[[Scenario], History]
+) -> Iterator[Scenario]:
+    """Delays that may turn a failure that comes and goes into a sure one, the likeliest first.
+
+    The surest catches a thread that was at rest, and that one more batch has woken. The line that
+    first showed the failure is often only next to the real window.
+    """
+    delays = [step for step in scenario.steps if isinstance(step, steps.Delay)]
+    functions = {each.function for each in delays}
+    functions.update(stack.place.function for stack in finding.stacks if stack.place)
+    listed = [
+        step for step in scenario.steps[: finding.step] if step not in (*delays, steps.Fill())
+    ]
+    ranked = []
+    for extra in ([steps.Next()], []):
+        base = replace(scenario, steps=with_fills(repaired([*listed[:-1], *extra, *listed[-1:]])))
+        ranked += [
+            (each.promise * (4 if each.delay.function in functions else 1), each.applied_to(base))
+            for each in _candidates(profile(base))
+        ]
+    yield from (option for _, option in sorted(ranked, key=lambda each: -each[0]))
+
+
+def _candidates(profile: History) -> Iterator[_Candidate]:
     """Each line that ran between two waits, at its first hit there and at its last.
 
-    The last is the one before the thread blocks, where a wake-up can be lost.
+    Most promising is a background thread's last few lines before it blocks, when the next step
+    is to stop it: that is where a wake-up is lost.
     """
-    lines = list(profile.of_kind("line"))
-    if len({(event.pid, event["thread"]) for event in lines}) < 2:
+    lines = [event for event in profile.of_kind("line") if event.step > 0]
+    started = profile.first("started")
+    if started is None or len({(event.pid, event["thread"]) for event in lines}) < 2:
         return
     program = profile.scenario.program
     waits = [number for number, step in enumerate(program) if isinstance(step, steps.Fill)]
-    hits = Counter(
-        (
-            max((wait for wait in waits if wait < event.step), default=0),
-            event.pid,
-            event["file"],
-            event["function"],
-            event["line"],
-        )
-        for event in lines
-        if event.step > 0
-    )
-    for (start, _, file, function, line), count in hits.items():
-        end = min((wait for wait in waits if wait > start), default=len(program) - 2)
-        around = program[start + 1].name, program[end + 1].name
+    hits: Counter[tuple[int, int, str, str, int]] = Counter()
+    trails: dict[object, deque[object]] = {}
+    for event in lines:
+        start = max((wait for wait in waits if wait < event.step), default=0)
+        key = start, event.pid, event["file"], event["function"], event["line"]
+        hits[key] += 1
+        if (event.pid, event["thread"]) != (started.pid, started["main_thread"]):
+            trail = trails.setdefault(
+                (start, event.pid, event["thread"]), deque(maxlen=_LINES_BEFORE_BLOCKING)
+            )
+            trail.append(key)
+    before_blocking = {key for trail in trails.values() for key in trail}
+    for key, count in hits.items():
+        start, _, file, function, line = key
+        end = min((wait for wait in waits if wait > start), default=None)
+        following = None if end is None else program[end + 1]
+        stops_it = isinstance(following, _STOPS)
         for hit in {1, count}:
-            yield (file, line, hit == count, *around), start, steps.Delay(file, function, line, hit)
+            context = (
+                file,
+                line,
+                hit == count,
+                program[start + 1].name,
+                following and following.name,
+            )
+            is_last = hit == count
+            promise = (12 if is_last and key in before_blocking else 1) * (
+                4 if is_last and stops_it else 1
+            )
+            yield _Candidate(steps.Delay(file, function, line, hit), start, context, promise)

@@ -148,7 +148,8 @@ class _Script:
             if all(part.isidentifier() for part in [*module.split("."), attribute]):
                 yield f"from {module} import {attribute} as Target"
             else:
-                yield f"Target = operator.attrgetter({attribute!r})(importlib.import_module({module!r}))"
+                yield f"module = importlib.import_module({module!r})"
+                yield f"Target = operator.attrgetter({attribute!r})(module)"
         if self.found.own_adapter:
             yield "adapter = Target()"
         elif self.through_adapter and self.target.built_in:
@@ -194,7 +195,7 @@ class _Script:
         if number != self.finding.step:
             yield from lines
         elif self.kind in (Kind.HANG, Kind.STALL):
-            yield f"faulthandler.dump_traceback_later({self._patience():g}, exit=True)  # stuck below"
+            yield f"faulthandler.dump_traceback_later({self._patience():g}, exit=True)  # stuck:"
             yield from lines
             if not isinstance(step, steps.Exit):
                 yield "faulthandler.cancel_dump_traceback_later()"
@@ -203,7 +204,7 @@ class _Script:
             yield from lines * is_pause
             yield "before = cpu_seconds()"
             yield from [f"time.sleep({_SPIN_SECONDS:g})"] if is_pause else lines
-            yield f"require(cpu_seconds() - before < {0.15 if is_pause else 0.6}, 'the loader spins')"
+            yield f"require(cpu_seconds() - before < {0.15 if is_pause else 0.6}, 'it spins')"
         elif self.kind is Kind.OVERRUN:
             allowed = self.found.contract.read_ahead * self.scenario.options.batch_size
             yield "time.sleep(3)"
@@ -284,9 +285,8 @@ class _Script:
         if isinstance(step, steps.Next | steps.Finish):
             count = f", batches={step.batches}" if isinstance(step, steps.Next) else ""
             return [f"take({name}, {seen}{count})" + "  # to the end" * (not count)]
-        return [
-            f"{name}, {seen} = iter({self._build() if self.found.rebuilt_each_epoch else 'loader'}), []"
-        ]
+        loader = self._build() if self.found.rebuilt_each_epoch else "loader"
+        return [f"{name}, {seen} = iter({loader}), []"]
 
     def _supervisor_lines(self, number: int, step: steps.SupervisorStep) -> list[str]:
         match step:

@@ -1,5 +1,7 @@
 """One seeded search: play scenarios, and shrink and confirm each new failure."""
 
+import functools
+import itertools
 import random
 import time
 from collections import Counter
@@ -10,21 +12,22 @@ from typing import Any
 from .. import steps
 from ..findings import Kind, Result
 from ..guard import Guard
+from ..history import History
 from ..scenario import Scenario
 from ..supervisor import Manner
 from .coverage import orderings
 from .failures import REGRESSION, Failure, Identity
-from .races import RaceExplorer
+from .races import RaceExplorer, steadier
 from .script import script_fails
-from .shrink import Shrinker, with_fills
+from .shrink import Shrinker
 from .steering import Steering
 
 _RACE_SHARE = 0.3
-_LONGEST_RACE_BASE = 9
 _SHRINK_SECONDS = 40.0
 _OVERTIME_SECONDS = 15.0
 """For shrinking what was found just before the budget ran out."""
 _CONFIRM_SECONDS = 4.0
+_STEADYING_TRIES = 30
 _NEWS_SECONDS = 0.5
 
 Tell = Callable[[dict[str, Any]], None]
@@ -47,25 +50,23 @@ class Search:
         for scenario in scenarios:
             if time.monotonic() >= self._end:
                 break
-            if self._race_plays < _RACE_SHARE * self._plays and _suits_races(scenario):
+            if self._races.has_threads and self._race_plays < _RACE_SHARE * self._plays:
                 self._explore_races(scenario)
             else:
                 self._consider(scenario)
         self._send_news()
 
     def _explore_races(self, scenario: Scenario) -> None:
-        # With the waits, threads are caught on their way to blocking; without, in full flight.
-        if self._race_plays % 3 < 2:
-            scenario = replace(scenario, steps=with_fills(scenario.steps))
+        scenario = self._races.base_from(scenario)
         self._race_plays += 1
         if not self._steering.allows(scenario):
             return
         result, profile = self._guard.play(scenario, REGRESSION, Manner.PROFILED)
         self._take_in(result)
-        for variation in [] if result.findings else self._races.variations(profile):
+        for variation in [] if result.findings else self._races.variations(scenario, profile):
             if time.monotonic() < self._end:
                 self._race_plays += 1
-                self._consider(replace(variation, dataset=scenario.dataset))
+                self._consider(variation)
 
     def _consider(self, scenario: Scenario) -> None:
         if self._steering.allows(scenario):
@@ -81,7 +82,7 @@ class Search:
         self._steering.learn(result)
         # Only the first finding: a later one may be its consequence.
         for finding in result.findings[:1]:
-            if Identity.of(finding, result) not in self._steering:
+            if not self._steering.knows(Identity.of(finding, result)):
                 self._pursue(Failure.of(result, finding))
         if time.monotonic() - self._last_news >= _NEWS_SECONDS:
             self._send_news()
@@ -101,28 +102,48 @@ class Search:
 
     def _pursue(self, first: Failure) -> None:
         self._send_news(first)  # kept even if the campaign is interrupted now
-        smallest = self._shrunk(first)
-        failure = self._confirmed(first, smallest)
-        if not failure.reproduced and smallest != first.result.scenario:
+        has_delay = any(isinstance(step, steps.Delay) for step in first.result.scenario.steps)
+        failure = self._confirmed(
+            first, self._shrunk((has_delay and self._steadied(first)) or first)
+        )
+        if not failure.reproduced:
             failure = self._confirmed(first, first.result.scenario)
+        if failure.reproduced < failure.tries and (steady := self._steadied(failure)):
+            failure = max(
+                failure, self._confirmed(first, self._shrunk(steady)), key=lambda each: each.merit
+            )
         self._steering.remember(first.identity, failure.result.scenario)
         self._send_news(failure)
         self._send_news(replace(failure, script_fails=script_fails(failure.result, self._guard)))
 
-    def _shrunk(self, failure: Failure) -> Scenario:
-        finding = failure.result.findings[0]
-        hasty = finding.kind in (Kind.HANG, Kind.STALL)
+    def _steadied(self, failure: Failure) -> Failure | None:
+        """The same failure, with a delay that shows it five times running."""
+
+        def profile(scenario: Scenario) -> History:
+            return self._guard.play(scenario, REGRESSION, Manner.PROFILED)[1]
+
+        has_time = self._allowance()
+        found = steadier(failure.result.scenario, failure.result.findings[0], profile)
+        for scenario in itertools.islice(found, _STEADYING_TRIES):
+            if all(has_time() and self._shows(failure, scenario) for _ in range(5)):
+                result = self._guard.judge(scenario, REGRESSION)
+                if finding := failure.identity.find_in(result):
+                    return Failure.of(result, finding)
+        return None
+
+    def _allowance(self) -> Callable[[], bool]:
         stop = min(time.monotonic() + _SHRINK_SECONDS, self._end + _OVERTIME_SECONDS)
+        return lambda: time.monotonic() < stop
 
-        def fails(scenario: Scenario) -> bool:
-            result = self._guard.judge(
-                scenario, REGRESSION, Manner.HASTY if hasty else Manner.THOROUGH
-            )
-            return failure.identity.find_in(result, hasty=hasty) is not None
+    def _shows(self, failure: Failure, scenario: Scenario) -> bool:
+        hasty = failure.identity.kind in (Kind.HANG, Kind.STALL)
+        result = self._guard.judge(scenario, REGRESSION, Manner.HASTY if hasty else Manner.THOROUGH)
+        return failure.identity.find_in(result, hasty=hasty) is not None
 
-        return Shrinker(failure.result.scenario, fails, lambda: time.monotonic() < stop).shrink(
-            finding.step
-        )
+    def _shrunk(self, failure: Failure) -> Scenario:
+        fails = functools.partial(self._shows, failure)
+        shrinker = Shrinker(failure.result.scenario, fails, self._allowance())
+        return shrinker.shrink(failure.result.findings[0].step)
 
     def _confirmed(self, first: Failure, scenario: Scenario) -> Failure:
         """Five tries; fewer where one takes long and the failure has shown."""
@@ -135,16 +156,3 @@ class Search:
                 if finding := first.identity.find_in(result):
                     failure, reproduced = Failure.of(result, finding), reproduced + 1
         return replace(failure, reproduced=reproduced, tries=tries)
-
-
-def _suits_races(scenario: Scenario) -> bool:
-    """Short and quick, since it is played a dozen times."""
-    dataset = scenario.dataset
-    slow_steps = steps.Pause | steps.KillWorker | steps.Signal | steps.Hold
-    return (
-        len(scenario.steps) <= _LONGEST_RACE_BASE
-        and not scenario.leak_check
-        and scenario.options.multiprocessing_context == "default"
-        and 0 < dataset.length <= 200
-        and not any(isinstance(step, slow_steps) for step in scenario.steps)
-    )

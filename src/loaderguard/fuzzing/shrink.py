@@ -25,6 +25,10 @@ class Shrinker:
         self._fails = fails
         self._has_time = has_time
         self._is_flaky = False
+        # With a wait after every step, the hits of a delayed line come in a fixed order.
+        self._keeps_waits = _has_delay(scenario) and with_fills(scenario.steps) == list(
+            scenario.steps
+        )
         self._rejected: set[str] = set()
 
     def shrink(self, failed_step: int) -> Scenario:
@@ -57,15 +61,27 @@ class Shrinker:
         return all(self._has_time() and self._fails(scenario) for _ in range(times))
 
     def _try(self, candidate: Scenario) -> bool:
-        candidate = replace(candidate, steps=repaired(candidate.steps))
-        if candidate == self.best or repr(candidate) in self._rejected or contradiction(candidate):
+        listed = repaired(candidate.steps)
+        if self._keeps_waits and _has_delay(candidate):
+            listed = with_fills(listed)
+        if _has_delay(candidate) and _wakes_before_delay(listed) < min(
+            1, _wakes_before_delay(self.best.steps)
+        ):
+            return False  # the thread would be caught as it starts, in a race with the consumer
+        candidate = replace(candidate, steps=listed)
+        if (
+            _is_no_smaller(candidate, self.best)
+            or repr(candidate) in self._rejected
+            or contradiction(candidate)
+        ):
             return False
         if self._is_flaky:
             accepted = any(self._always_fails(candidate, 1) for _ in range(3))
         else:
-            # A lost wait is how a sure failure turns into a likely one.
+            # A lost wait or delay is how a sure failure turns into a likely one.
             loses_wait = _count_fills(candidate) < _count_fills(self.best)
-            accepted = self._always_fails(candidate, 3 if loses_wait else 1)
+            times = 6 if _has_delay(self.best) else 3 if loses_wait else 1
+            accepted = self._always_fails(candidate, times)
         if accepted:
             self.best = candidate
         else:
@@ -80,6 +96,22 @@ class Shrinker:
                 if not self._try(_without(self.best, start, size)):
                     start += size if size > 3 else 1
             size = size // 2 if size > 6 else min(size - 1, 3)
+
+
+def _is_no_smaller(candidate: Scenario, best: Scenario) -> bool:
+    """A deletion may come back as a wait, and must then have cost something else."""
+    if len(candidate.steps) != len(best.steps):
+        return len(candidate.steps) > len(best.steps)
+    return candidate == best
+
+
+def _has_delay(scenario: Scenario) -> bool:
+    return any(isinstance(step, steps.Delay) for step in scenario.steps)
+
+
+def _wakes_before_delay(listed: Sequence[steps.Step]) -> int:
+    before = itertools.takewhile(lambda step: not isinstance(step, steps.Delay), listed)
+    return sum(isinstance(step, steps.Next) for step in before)
 
 
 def _count_fills(scenario: Scenario) -> int:

@@ -27,7 +27,7 @@ class Steering:
         self._chance = chance
         self._known: dict[Identity, _Known] = {}
 
-    def __contains__(self, identity: Identity) -> bool:
+    def knows(self, identity: Identity) -> bool:
         return identity in self._known
 
     def remember(self, identity: Identity, smallest: Scenario) -> None:

@@ -1,0 +1,80 @@
+"""How soon the fuzzer finds each known-bad variant, and how small it makes the scenario.
+
+Each campaign is one search (`--jobs 1`) and is stopped once it has confirmed the variant's kind.
+No regression scenario takes part: the modules only supply the variants.
+"""
+
+import argparse
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from loaderguard.fuzzing.failures import Failure
+from loaderguard.fuzzing.search import Search
+from loaderguard.guard import Guard
+from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.regression import catalogue
+from loaderguard.targets import resolve
+
+
+class Confirmed(Exception):  # noqa: N818 - not an error
+    pass
+
+
+def campaign(target, kinds, seed, seconds):
+    """(seconds until first seen, steps after shrinking), or None."""
+    started, seen = time.monotonic(), {}
+
+    def tell(news):
+        if (
+            news["failure"]
+            and (failure := Failure.from_json(news["failure"])).identity.kind in kinds
+        ):
+            seen.setdefault("at", time.monotonic() - started)
+            if failure.reproduced:
+                raise Confirmed(len(failure.result.scenario.steps))
+
+    with Guard(resolve(target, "reference")) as guard:
+        try:
+            Search(guard, seed, seconds, tell).run(draw_from_all(guard.capabilities, seed))
+        except Confirmed as found:
+            return seen["at"], found.args[0]
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only these variants")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--at-once", type=int, default=5, help="campaigns that share the machine")
+    arguments = parser.parse_args()
+    kinds = {}
+    for variant in (each for regression in catalogue() for each in regression.variants):
+        if not arguments.names or variant.loader.__name__ in arguments.names:
+            kinds.setdefault(variant.target, set()).add(variant.kind)
+    print(
+        "| Variant | Kind | Seeds found | Median s | Slowest s | Most steps |\n" + "|---" * 6 + "|"
+    )
+    with ProcessPoolExecutor(arguments.at_once) as pool:
+        runs = {
+            target: [
+                pool.submit(campaign, target, wanted, seed, arguments.seconds)
+                for seed in range(arguments.seeds)
+            ]
+            for target, wanted in kinds.items()
+        }
+        for target, futures in runs.items():
+            found = [each for future in futures if (each := future.result())]
+            times, sizes = zip(*found, strict=True) if found else ([0], [0])
+            cells = [
+                target.rpartition(":")[2],
+                ", ".join(sorted(kinds[target])),
+                f"{len(found)} of {len(futures)}",
+            ]
+            cells += [f"{statistics.median(times):.0f}", f"{max(times):.0f}", str(max(sizes))]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
