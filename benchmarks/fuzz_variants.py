@@ -1,7 +1,8 @@
 """How soon the fuzzer finds each known-bad variant, and how small it makes the scenario.
 
-Each campaign is one search (`--jobs 1`) and is stopped once it has confirmed the variant's kind.
-No regression scenario takes part: the modules only supply the variants.
+On two cores `loaderguard fuzz --seed N` is four searches side by side. Here each of the four runs
+only if those before it missed, while three others share the machine, and it stops once it has
+confirmed the variant's kind. No regression scenario takes part: the modules only supply variants.
 """
 
 import argparse
@@ -10,11 +11,13 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from loaderguard.fuzzing.failures import Failure
-from loaderguard.fuzzing.search import Search
+from loaderguard.fuzzing.search import Search, search_seed
 from loaderguard.guard import Guard
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import catalogue
 from loaderguard.targets import resolve
+
+SEARCHES = 4
 
 
 class Confirmed(Exception):  # noqa: N818 - not an error
@@ -22,6 +25,11 @@ class Confirmed(Exception):  # noqa: N818 - not an error
 
 
 def campaign(target, kinds, seed, seconds):
+    searches = (search(target, kinds, search_seed(seed, n), seconds) for n in range(SEARCHES))
+    return next(filter(None, searches), None)
+
+
+def search(target, kinds, seed, seconds):
     """(seconds until first seen, steps after shrinking), or None."""
     started, seen = time.monotonic(), {}
 
@@ -47,7 +55,6 @@ def main():
     parser.add_argument("names", nargs="*", help="only these variants")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--at-once", type=int, default=5, help="campaigns that share the machine")
     arguments = parser.parse_args()
     kinds = {}
     for variant in (each for regression in catalogue() for each in regression.variants):
@@ -56,7 +63,7 @@ def main():
     print(
         "| Variant | Kind | Seeds found | Median s | Slowest s | Most steps |\n" + "|---" * 6 + "|"
     )
-    with ProcessPoolExecutor(arguments.at_once) as pool:
+    with ProcessPoolExecutor(SEARCHES) as pool:
         runs = {
             target: [
                 pool.submit(campaign, target, wanted, seed, arguments.seconds)

@@ -7,9 +7,17 @@ from .chunks import ChunkDataset, ChunkReader
 from .collate import default_collate
 from .dataloader import DataLoader
 from .datasets import Dataset, IterableDataset, WorkerInfo, get_worker_info
-from .errors import WorkerError
+from .errors import WorkerError, WorkerTimeoutError
 from .mode import ExecutionMode, get_execution_mode, set_execution_mode
-from .samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler
+from .samplers import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 from .sharded import ShardedRead, ShardedReader
 
 __all__ = [
@@ -18,6 +26,7 @@ __all__ = [
     "ChunkReader",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "ExecutionMode",
     "IterableDataset",
     "RandomSampler",
@@ -25,8 +34,11 @@ __all__ = [
     "SequentialSampler",
     "ShardedRead",
     "ShardedReader",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
     "WorkerError",
     "WorkerInfo",
+    "WorkerTimeoutError",
     "default_collate",
     "get_execution_mode",
     "get_worker_info",

@@ -1,7 +1,11 @@
 """Argument checks whose errors name the argument."""
 
 import numbers
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Seed: TypeAlias = np.random.Generator | int | None
 
 
 def whole_number(name: str, value: Any, minimum: int) -> int:
@@ -29,3 +33,20 @@ def flag(name: str, value: Any) -> bool:
 def function(name: str, value: Any) -> None:
     if not callable(value):
         raise TypeError(f"{name} must be callable, not {value!r}")
+
+
+def as_generator(generator: Seed, name: str = "generator") -> np.random.Generator:
+    """With None, seed from numpy's global state, so that `np.random.seed` repeats a run."""
+    if isinstance(generator, np.random.Generator):
+        return generator
+    if generator is None:
+        return np.random.default_rng(np.random.randint(2**63, dtype=np.int64))
+    if hasattr(generator, "initial_seed"):  # a framework's generator
+        return np.random.default_rng(generator.initial_seed())
+    return np.random.default_rng(whole_number(name, generator, 0))
+
+
+def refuse(reason: str, **given: object) -> None:
+    """Raise if any of these arguments is in use."""
+    if names := [name for name, is_given in given.items() if is_given]:
+        raise ValueError(f"{' and '.join(names)} cannot be used {reason}")

@@ -5,15 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, Self
 
-import numpy as np
-
 from . import arguments
+from .arguments import Seed, as_generator
 from .buffer import BatchBuffer
 from .collate import default_collate
 from .datasets import IterableDataset
 from .errors import Failure, StoppedError
 from .lifecycle import Lease, RunningThreads
-from .samplers import as_generator
 
 
 class ChunkReader(Protocol):
@@ -76,7 +74,7 @@ class ChunkDataset(IterableDataset[Any]):
         preloaders: int = 1,
         cache_size: int = 2048,
         shuffle: bool = False,
-        generator: np.random.Generator | int | None = None,
+        generator: Seed = None,
         collate_fn: Callable[[Any], Any] = default_collate,
     ) -> None:
         self._epoch: Lease[Preloaders] | None = None

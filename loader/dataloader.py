@@ -1,16 +1,15 @@
 """DataLoader: checks the arguments and puts the parts together."""
 
-import itertools
+import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import dataclass
 from multiprocessing.context import BaseContext
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
-
 from . import arguments, lifecycle
-from .collate import default_collate
+from .arguments import Seed, refuse
+from .collate import default_collate, default_convert
 from .datasets import is_iterable_style
 from .epoch import Epoch, InlineEpoch
 from .errors import StoppedError
@@ -18,7 +17,8 @@ from .iterator import BatchIterator
 from .lifecycle import Lease
 from .pool import Pool
 from .processes import ProcessPool, as_context
-from .samplers import BatchSampler, RandomSampler, SequentialSampler, as_generator, count_batches
+from .samplers import BatchSampler, RandomSampler, SequentialSampler, count_batches
+from .schedule import Plan, Schedule
 from .sources import MapSource, Source, StreamSource
 from .threads import ThreadPool
 from .worker import Worker
@@ -36,10 +36,10 @@ class Parts:
 
 
 class DataLoader:
-    """Batches from a dataset, with the arguments of `torch.utils.data.DataLoader`.
+    """Batches of numpy arrays, with the arguments of `torch.utils.data.DataLoader`.
 
-    Two are new: `worker_type` chooses processes or threads, and `prefetch_thread` reads ahead on
-    one thread when `num_workers` is 0.
+    Three are new: `seed` fixes the shuffle and the workers' random streams, `worker_type` chooses
+    processes or threads, and `prefetch_thread` reads ahead on one thread when `num_workers` is 0.
     """
 
     parts: ClassVar[Parts] = Parts()
@@ -47,80 +47,169 @@ class DataLoader:
     def __init__(
         self,
         dataset: Any,
-        batch_size: int = 1,
+        batch_size: int | None = 1,
         shuffle: bool | None = None,
-        *,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], object] | None = None,
         multiprocessing_context: BaseContext | str | None = None,
-        generator: np.random.Generator | int | None = None,
+        generator: Seed = None,
+        *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
         in_order: bool = True,
+        seed: int | None = None,
         worker_type: Literal["process", "thread"] = "process",
         prefetch_thread: bool = False,
     ) -> None:
         self.dataset = dataset
-        self.batch_size = arguments.whole_number("batch_size", batch_size, 1)
-        self.num_workers = arguments.whole_number("num_workers", num_workers, 0)
-        self.collate_fn = collate_fn or default_collate
+        self.batch_size = (
+            None if batch_size is None else arguments.whole_number("batch_size", batch_size, 1)
+        )
         self.drop_last = arguments.flag("drop_last", drop_last)
+        self.num_workers = arguments.whole_number("num_workers", num_workers, 0)
         self.timeout = arguments.seconds("timeout", timeout)
         self.worker_init_fn = worker_init_fn
         self.multiprocessing_context = as_context(multiprocessing_context)
-        self.generator = as_generator(generator)
-        self.prefetch_factor = arguments.whole_number(
-            "prefetch_factor", 2 if prefetch_factor is None else prefetch_factor, 1
+        self.prefetch_factor = (
+            2
+            if prefetch_factor is None
+            else arguments.whole_number("prefetch_factor", prefetch_factor, 1)
         )
         self.persistent_workers = arguments.flag("persistent_workers", persistent_workers)
         self.in_order = arguments.flag("in_order", in_order)
         self.worker_type = worker_type
         self.prefetch_thread = arguments.flag("prefetch_thread", prefetch_thread)
-        self._check_combination(shuffle)
+        for name, function in (("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn)):
+            if function is not None:
+                arguments.function(name, function)
+        self._check_workers(prefetch_factor)
+        if arguments.flag("pin_memory", pin_memory):
+            warnings.warn("pin_memory has no effect: batches are numpy arrays", stacklevel=2)
 
-        self.batch_sampler: Iterable[Any] | None = None
-        if not is_iterable_style(dataset):
-            sampler = (
-                RandomSampler(dataset, generator=self.generator)
-                if shuffle
-                else SequentialSampler(dataset)
-            )
-            self.batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        self.sampler, self.batch_sampler = sampler, batch_sampler
+        self._schedule = self._make_schedule(
+            arguments.flag("shuffle", shuffle or False), generator, seed
+        )
+        self._batched = self.batch_size is not None or batch_sampler is not None
+        self.collate_fn = collate_fn or (default_collate if self._batched else default_convert)
 
         self._closed = False
         self._persistent: Lease[Pool] | None = None
         self._pools: weakref.WeakSet[Pool] = weakref.WeakSet()
         self._iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
 
-    def _check_combination(self, shuffle: bool | None) -> None:
+    def _check_workers(self, prefetch_factor: int | None) -> None:
         if self.worker_type not in ("process", "thread"):
             raise ValueError(f"worker_type must be 'process' or 'thread', not {self.worker_type!r}")
-        if self.prefetch_thread and self.num_workers:
-            raise ValueError("prefetch_thread is for num_workers=0; workers prefetch already")
-        if self.persistent_workers and not (self.num_workers or self.prefetch_thread):
-            raise ValueError("persistent_workers needs num_workers > 0 or prefetch_thread")
-        if shuffle and is_iterable_style(self.dataset):
-            raise ValueError("shuffle needs a map-style dataset; a stream sets its own order")
+        if self.num_workers:
+            refuse(
+                "with num_workers > 0: workers prefetch already",
+                prefetch_thread=self.prefetch_thread,
+            )
+        elif not self.prefetch_thread:
+            refuse(
+                "with num_workers=0 and no prefetch_thread",
+                prefetch_factor=prefetch_factor is not None,
+                persistent_workers=self.persistent_workers,
+                timeout=self.timeout,
+            )
+        if not self.num_workers or self.worker_type == "thread":
+            refuse("without worker processes", multiprocessing_context=self.multiprocessing_context)
+
+    def _make_schedule(self, shuffle: bool, generator: Seed, seed: int | None) -> Schedule:
+        if seed is not None:
+            refuse("with seed", generator=generator is not None)
+        source = (
+            arguments.as_generator(generator)
+            if seed is None
+            else arguments.as_generator(seed, "seed")
+        )
+        self._is_stream = is_iterable_style(self.dataset)
+        self._check_sampling(shuffle)
+        shuffler = RandomSampler(self.dataset, generator=0) if shuffle else None
+        if self.batch_sampler is not None:
+            self.batch_size = None
+        elif not self._is_stream:
+            if self.sampler is None:
+                self.sampler = SequentialSampler(self.dataset) if shuffler is None else shuffler
+            if self.batch_size is not None:
+                self.batch_sampler = BatchSampler(self.sampler, self.batch_size, self.drop_last)
+        layout = {
+            "batch_size": self.batch_size,
+            "drop_last": self.drop_last,
+            "shuffle": shuffle,
+            "streams": max(1, self.num_workers) if self._is_stream else 0,
+        }
+        return Schedule(self.dataset, self._batches, int(source.integers(2**62)), shuffler, layout)
+
+    def _check_sampling(self, shuffle: bool) -> None:
+        given = {
+            "sampler": self.sampler is not None,
+            "batch_sampler": self.batch_sampler is not None,
+        }
+        for name, is_given in given.items():
+            if is_given and not hasattr(getattr(self, name), "__iter__"):
+                raise TypeError(f"{name} must be iterable, not {getattr(self, name)!r}")
+        if self._is_stream:
+            if not isinstance(self.dataset, Iterable):
+                raise TypeError(
+                    f"dataset must have __getitem__ or __iter__, not be {self.dataset!r}"
+                )
+            refuse("with an iterable dataset, which sets its own order", shuffle=shuffle, **given)
+        elif not any(given.values()) and not isinstance(self.dataset, Sized):
+            raise TypeError("dataset needs __len__, unless there is a sampler")
+        if given["batch_sampler"]:
+            refuse(
+                "with batch_sampler",
+                batch_size=self.batch_size != 1,
+                shuffle=shuffle,
+                sampler=given["sampler"],
+                drop_last=self.drop_last,
+            )
+        if given["sampler"]:
+            refuse("with sampler", shuffle=shuffle)
+        if self.batch_size is None:
+            refuse("with batch_size=None", drop_last=self.drop_last)
+
+    @property
+    def _batches(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
-        return count_batches(len(self.dataset), self.batch_size, self.drop_last)
+        if self._is_stream:
+            return count_batches(len(self.dataset), self.batch_size or 1, self.drop_last)
+        return len(self._batches)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Number the next epoch, and tell the samplers and every copy of the dataset."""
+        self._schedule.set_epoch(arguments.whole_number("epoch", epoch, 0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest iterator is; after a finished epoch, the start of the next."""
+        return self._schedule.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next `iter()` go on from there. State that does not fit changes nothing."""
+        self._schedule.load_state_dict(state_dict)
 
     def __iter__(self) -> BatchIterator:
         if self._closed:
             raise StoppedError("the loader is closed")
-        tasks = itertools.repeat(None) if self.batch_sampler is None else iter(self.batch_sampler)
-        seed = int(self.generator.integers(2**62))
+        plan = self._schedule.next_plan()
         if self.num_workers or self.prefetch_thread:
-            iterator = self._iterate_in_background(tasks, seed)
+            iterator = self._iterate_in_background(plan)
         else:
-            iterator = BatchIterator(InlineEpoch(self._make_source(), tasks), None)
+            iterator = BatchIterator(InlineEpoch(self._make_source(), plan), None)
         self._iterators.add(iterator)
         return iterator
 
-    def _iterate_in_background(self, tasks: Iterator[Any], seed: int) -> BatchIterator:
+    def _iterate_in_background(self, plan: Plan) -> BatchIterator:
         if self.persistent_workers:
             self._cut_short("a newer iterator has taken over the persistent workers")
         lease = self._persistent
@@ -130,7 +219,7 @@ class DataLoader:
             self._pools.add(lease.part)
         epoch = self.parts.epoch(
             lease.part,
-            tasks,
+            plan,
             prefetch=self.prefetch_factor,
             in_order=self.in_order,
             timeout=self.timeout,
@@ -138,7 +227,7 @@ class DataLoader:
         try:
             if is_new:
                 lease.part.start()
-            epoch.start(seed)
+            epoch.start()
         except BaseException:
             lease.close()
             raise
@@ -147,14 +236,16 @@ class DataLoader:
         return BatchIterator(epoch, lease)
 
     def _make_source(self) -> Source:
-        if self.batch_sampler is None:
+        if self._is_stream:
             return StreamSource(self.dataset, self.collate_fn, self.batch_size, self.drop_last)
-        return MapSource(self.dataset, self.collate_fn)
+        return MapSource(self.dataset, self.collate_fn, batched=self._batched)
 
     def _make_pool(self) -> Pool:
         init_fn = self.worker_init_fn if self.num_workers else None
         workers = [
-            self.parts.worker(self._make_source(), number, self.num_workers, init_fn)
+            self.parts.worker(
+                self._make_source(), number, self.num_workers, init_fn, bool(self.timeout)
+            )
             for number in range(self.num_workers or 1)
         ]
         if self.num_workers and self.worker_type == "process":

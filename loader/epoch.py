@@ -2,35 +2,40 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
-from typing import Any
 
-from .errors import Failure, StoppedError
+from .errors import Failure, StoppedError, WorkerTimeoutError
 from .messages import Batch, Drained, Fetch, Outcome
 from .pool import Pool
+from .position import Task
+from .schedule import Plan
 from .sources import EndOfStream, Source
-
-_NO_MORE = object()
 
 
 class InlineEpoch:
     """Reads in the consumer's own thread."""
 
-    def __init__(self, source: Source, tasks: Iterator[Any]) -> None:
+    is_waiting = False
+
+    def __init__(self, source: Source, plan: Plan) -> None:
         self._source = source
-        self._tasks = tasks
-        source.begin(None)
+        self._plan = plan
+        source.begin(sum(plan.position.taken_by_worker))
 
     def advance(self) -> Batch | Failure | None:
         """The next batch or the error in its place; None at the end."""
-        if (indices := next(self._tasks, _NO_MORE)) is _NO_MORE:
+        outcome: Batch | Failure
+        if (task := next(self._plan.tasks, None)) is not None:
+            try:
+                outcome = Batch(self._source.fetch(task[1]))
+            except EndOfStream:
+                task = None
+            except Exception as error:
+                outcome = Failure(error)
+        if task is None:
+            self._plan.position.finished = True
             return None
-        try:
-            return Batch(self._source.fetch(indices))
-        except EndOfStream:
-            return None
-        except Exception as error:
-            return Failure(error)
+        self._plan.position.record(0, task[0])
+        return outcome
 
 
 class Epoch:
@@ -41,28 +46,40 @@ class Epoch:
     """
 
     def __init__(
-        self, pool: Pool, tasks: Iterator[Any], *, prefetch: int, in_order: bool, timeout: float
+        self, pool: Pool, plan: Plan, *, prefetch: int, in_order: bool, timeout: float
     ) -> None:
         self.pool = pool
         self.turns: deque[int] = deque()
         """One entry, the worker's number, for each order that has not been consumed."""
-        self._tasks = tasks
+        self._asked: list[deque[Task]] = [deque() for _ in pool.inboxes]
+        self._plan = plan
         self._prefetch = prefetch
         self._in_order = in_order
         self._timeout = timeout
+        self._sampler_failure: Failure | None = None
 
-    def start(self, seed: int) -> None:
-        workers = range(len(self.pool.inboxes))
-        for worker in workers:
-            self.pool.begin(worker, seed)
-        for _ in range(self._prefetch):
-            for worker in workers:
-                self.ask(worker)
+    @property
+    def is_waiting(self) -> bool:
+        """If so, an interrupt has left nothing half done."""
+        return self.pool.is_waiting
+
+    def start(self) -> None:
+        plan, count = self._plan, len(self._asked)
+        for worker, taken in enumerate(plan.position.taken_by_worker or [0] * count):
+            self.pool.begin(worker, plan.seed, taken, plan.dataset_epoch)
+        first = plan.position.next_worker
+        for turn in range(first, first + self._prefetch * count):
+            self.ask(turn % count)
 
     def ask(self, worker: int) -> None:
-        if (indices := next(self._tasks, _NO_MORE)) is not _NO_MORE:
-            self.pool.send(worker, Fetch(indices))
+        try:
+            task = None if self._sampler_failure else next(self._plan.tasks, None)
+        except Exception as error:  # raised in its place, after the batches that came before it
+            task, self._sampler_failure = None, Failure(error, fatal=True)
+        if task is not None:
+            self.pool.send(worker, Fetch(*task, self.pool.transports[worker].returns()))
             self.turns.append(worker)
+            self._asked[worker].append(task)
 
     def advance(self) -> Batch | Failure | None:
         """The next batch or the error in its place; None at the end."""
@@ -72,17 +89,22 @@ class Epoch:
                 self.retire(worker)
                 continue
             self.ask(worker)
-            if isinstance(outcome, Failure):
-                return outcome
-            try:
-                return Batch(self.pool.transports[worker].unpack(outcome.parcel))
-            except Exception as error:
-                return Failure(error)
-        return None
+            if isinstance(outcome, Batch):
+                try:
+                    outcome = Batch(self.pool.transports[worker].unpack(outcome.parcel))
+                except Exception as error:
+                    outcome = Failure(error)
+            number, _ = self._asked[worker].popleft()
+            if not (isinstance(outcome, Failure) and outcome.fatal):
+                self._plan.position.record(worker, number)
+            return outcome
+        self._plan.position.finished = self._sampler_failure is None
+        return self._sampler_failure
 
     def retire(self, worker: int) -> None:
         """Wait no more for a worker whose stream has ended."""
         self.turns = deque(turn for turn in self.turns if turn != worker)
+        self._asked[worker].clear()
 
     def _take(self) -> tuple[int, Outcome]:
         inboxes = self.pool.inboxes
@@ -97,5 +119,14 @@ class Epoch:
             elif (remaining := deadline - time.monotonic()) > 0:
                 self.pool.collect(remaining)
             else:
-                raise TimeoutError(f"no batch from worker {self.turns[0]} in {self._timeout:g} s")
+                raise self._timed_out(self.turns[0])
         raise StoppedError
+
+    def _timed_out(self, worker: int) -> WorkerTimeoutError:
+        cursor, stack = self.pool.inspect(worker)
+        doing = "still starting, or still on an earlier epoch"
+        if cursor is not None and self.pool.is_current(worker):
+            doing = self.pool.workers[worker].source.describe(cursor, self._asked[worker][0][1])
+        return WorkerTimeoutError(
+            f"timed out after {self._timeout:g} s: worker {worker} is {doing}\n{stack}".rstrip()
+        )

@@ -10,6 +10,10 @@ class WorkerError(RuntimeError):
     """A worker died, or what it produced could not be sent to the consumer."""
 
 
+class WorkerTimeoutError(TimeoutError, WorkerError):
+    """No batch came within `timeout`. The message has the worker's sample and stack."""
+
+
 class StoppedError(RuntimeError):
     def __init__(self, message: str = "the loader was closed before this epoch ended") -> None:
         super().__init__(message)
@@ -19,17 +23,24 @@ class RemoteTracebackError(Exception):
     """The cause attached to a worker's exception; its text is the traceback over there."""
 
 
+def stray_stop() -> RuntimeError:
+    """Raised from __next__ as it is, it would pass for the end of the epoch."""
+    return RuntimeError("the dataset or collate_fn raised StopIteration")
+
+
 class Failure:
     """An exception on its way to the consumer. Pickling one always succeeds."""
 
     def __init__(self, error: BaseException, *, fatal: bool = False) -> None:
         self.fatal = fatal
         """Whether the epoch cannot go on to its next batch."""
-        if isinstance(error, StopIteration):
-            # Raised from __next__, it would pass for the end of the epoch.
-            stray, error = error, RuntimeError("the dataset or collate_fn raised StopIteration")
-            error.__cause__ = stray
         self._errors = [error]
+        if isinstance(error, StopIteration):
+            self._errors = [stray_stop()]
+        elif isinstance(error, SystemExit):
+            self._errors = [WorkerError(f"a worker called sys.exit with status {error.code}")]
+        if self._errors[0] is not error:
+            self._errors[0].__cause__ = error
 
     def take(self) -> BaseException:
         """Give the exception up: kept here, it would form a cycle through its traceback."""

@@ -33,7 +33,8 @@ class BatchIterator:
         try:
             outcome = epoch.advance()
         except BaseException as error:
-            self._abort(error)
+            if not epoch.is_waiting:  # or a signal handler raised this, and the epoch can go on
+                self._abort(error)
             raise
         if outcome is None:
             self._epoch = self._lease = None
@@ -41,7 +42,7 @@ class BatchIterator:
         if not isinstance(outcome, Failure):
             return outcome.parcel
         if outcome.fatal:
-            self.cut_short("a worker could not start this epoch")
+            self.cut_short("this epoch was ended by an error in a worker's start-up or the sampler")
         return outcome
 
     def _abort(self, error: BaseException) -> None:

@@ -12,13 +12,18 @@ class Begin(NamedTuple):
     number: int
     seed: int
     mode: ExecutionMode
-    work: Any = None
+    work: Any
+    """For the source's `begin`."""
+    dataset_epoch: int | None
 
 
 class Fetch(NamedTuple):
     """Produce one batch."""
 
+    number: int
     indices: Any
+    returned: Any
+    """For the transport's `take_back`."""
 
 
 class Begun(NamedTuple):

@@ -16,6 +16,8 @@ class Pool(Running):
         self.workers = workers
         self.transports: list[Transport] = []
         self.inboxes: list[deque[Outcome]] = [deque() for _ in workers]
+        self.is_waiting = False
+        """True inside the one blocking call of `collect`, which changes nothing."""
         self._begun = [0] * len(workers)
         self._acknowledged = [0] * len(workers)
 
@@ -30,12 +32,18 @@ class Pool(Running):
         """Wait for replies and pass them to `deliver`. May return with none."""
         raise NotImplementedError
 
-    def begin(self, worker: int, seed: int, work: Any = None) -> None:
+    def inspect(self, worker: int) -> tuple[int | None, str]:
+        """A stuck worker's cursor, if it has one yet, and its stack."""
+        raise NotImplementedError
+
+    def begin(self, worker: int, seed: int, work: Any, dataset_epoch: int | None = None) -> None:
         """Start a new pass. The worker's replies are dropped until it has acknowledged that."""
         self._begun[worker] += 1
         while self.inboxes[worker]:
             self.discard(worker, self.inboxes[worker].popleft())
-        self.send(worker, Begin(self._begun[worker], seed, get_execution_mode(), work))
+        self.send(
+            worker, Begin(self._begun[worker], seed, get_execution_mode(), work, dataset_epoch)
+        )
 
     def deliver(self, worker: int, reply: Reply) -> None:
         if isinstance(reply, Begun):

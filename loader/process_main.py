@@ -1,5 +1,7 @@
 """What a worker process does before and around its loop."""
 
+import contextlib
+import faulthandler
 import fcntl
 import os
 import select
@@ -7,26 +9,33 @@ import signal
 import socket
 import threading
 
-from .transport import Transport
+from .shared_transport import Sender
+from .slots import Slot, View
 from .wire import Wire
 from .worker import Worker
 
+GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STACK_SIGNAL = signal.SIGUSR2
+
 
 def run(
-    worker: Worker, connection: socket.socket, lifeline: socket.socket, transport: Transport
+    worker: Worker, connection: socket.socket, handover: socket.socket, lifeline: socket.socket
 ) -> None:
     _end_with_parent(lifeline)
     # Ctrl-C and a scheduler's SIGTERM go to the whole group; what they mean is the parent's call.
     # A handler, not SIG_IGN, which programs started by the dataset would inherit.
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in GROUP_SIGNALS:
         signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
+    if worker.may_be_inspected:
+        _allow_inspection(worker, lifeline)
     connection.setblocking(True)
-    worker.serve(Wire(connection), transport)
+    worker.serve(Wire(connection), Sender(handover))
 
 
 def _end_with_parent(lifeline: socket.socket) -> None:
-    """Nothing is ever sent on the lifeline: it becomes readable when the parent is gone."""
+    """The parent never sends on the lifeline: it becomes readable when the parent is gone."""
     watch = select.poll()
     watch.register(lifeline, select.POLLIN)
 
@@ -42,3 +51,13 @@ def _end_with_parent(lifeline: socket.socket) -> None:
         exit_if_cut(0)
     else:
         threading.Thread(target=exit_if_cut, args=(None,), daemon=True).start()
+
+
+def _allow_inspection(worker: Worker, lifeline: socket.socket) -> None:
+    """Leave the parent our cursor, and a way to get our stack. Neither needs us to respond."""
+    faulthandler.register(STACK_SIGNAL, lifeline.fileno(), all_threads=False)
+    with contextlib.suppress(OSError):
+        slot, descriptor = Slot.create(8)
+        worker.source.cursor = memoryview(View(slot, 8).as_bytes()).cast("q")
+        socket.send_fds(lifeline, [b"\n"], [descriptor])
+        os.close(descriptor)

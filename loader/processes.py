@@ -2,13 +2,15 @@
 
 import contextlib
 import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import select
 import signal
 import socket
+import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from typing import Any
@@ -17,7 +19,7 @@ from . import process_main
 from .errors import StoppedError, WorkerError
 from .messages import Order
 from .pool import Pool
-from .transport import PickleTransport, Transport
+from .shared_transport import Receiver
 from .wire import Wire
 from .worker import Worker
 
@@ -34,34 +36,70 @@ def as_context(context: BaseContext | str | None) -> BaseContext | None:
     return multiprocessing.get_context(context)
 
 
+@contextlib.contextmanager
+def _group_signals_held_back(context: Any) -> Iterator[None]:
+    """A worker inherits the mask, so that Ctrl-C cannot hit it before it has its handlers."""
+    if (method := context.get_start_method()) == "spawn":
+        multiprocessing.resource_tracker.ensure_running()  # starting it would lift the mask
+    # A fork server would keep the mask, and pass it on to children that are not ours.
+    held = () if method == "forkserver" else process_main.GROUP_SIGNALS
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class Child:
     """The parent's side of one worker process."""
 
     def __init__(self) -> None:
-        connection, self._far_connection = socket.socketpair()
-        self._lifeline, self._far_lifeline = socket.socketpair()
+        ours, self._theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+        connection, handover, self._lifeline = ours
         connection.setblocking(False)
         self.wire = Wire(connection)
+        self.transport = Receiver(handover)
         self.process: Any = None
         self.ended = -1
         """A descriptor that is readable once the process has ended."""
 
-    def start(self, context: Any, worker: Worker, transport: Transport) -> None:
+    def start(self, context: Any, worker: Worker) -> None:
         # Not a daemon, so that a dataset may start processes of its own.
         process = context.Process(
             target=process_main.run,
-            args=(worker, self._far_connection, self._far_lifeline, transport),
+            args=(worker, *self._theirs),
             name=f"loader-worker-{worker.id}",
             daemon=False,
         )
-        with self._far_connection, self._far_lifeline:
-            process.start()
-            self.process = process
+        try:
+            with _group_signals_held_back(context):
+                process.start()
+                self.process = process
+        finally:
+            for each in self._theirs:
+                each.close()
         try:
             # The sentinel would stay open in any process that the dataset forks.
             self.ended = os.pidfd_open(process.pid)
         except (AttributeError, OSError):
             self.ended = os.dup(process.sentinel)
+
+    def inspect(self) -> tuple[int | None, str]:
+        """The worker's cursor and stack. See `process_main._allow_inspection`."""
+        cursor, stack = None, b""
+        if wait([self._lifeline], 0):
+            for descriptor in socket.recv_fds(self._lifeline, 1, 1)[1]:
+                cursor = int.from_bytes(os.pread(descriptor, 8, 0), sys.byteorder, signed=True)
+                os.close(descriptor)
+            os.kill(self.process.pid, process_main.STACK_SIGNAL)
+            # The dump has no end mark, and its writer must not be waited for.
+            while wait([self._lifeline], 0.05 if stack else 1.0) and (
+                more := self._lifeline.recv(1 << 16)
+            ):
+                stack += more
+        # Below `serve` is only the parent's stack at the time of the fork.
+        own_frames, last, _ = stack.decode(errors="replace").partition(" in serve\n")
+        return cursor, own_frames + last
 
     def reap(self, deadline: float) -> None:
         if self.process is None:
@@ -72,6 +110,7 @@ class Child:
 
     def close(self) -> None:
         self.wire.socket.close()
+        self.transport.close()
         self._lifeline.close()
         ended, self.ended, self.process = self.ended, -1, None
         if ended >= 0:
@@ -94,8 +133,8 @@ class ProcessPool(Pool):
             worker.own_process = True
             child = Child()
             self.children.append(child)
-            self.transports.append(PickleTransport())
-            child.start(self.context, worker, self.transports[-1])
+            self.transports.append(child.transport)
+            child.start(self.context, worker)
             for descriptor in (child.wire.socket.fileno(), child.ended):
                 self._worker_of[descriptor] = worker.id
                 self._poll.register(descriptor, select.POLLIN)
@@ -108,7 +147,10 @@ class ProcessPool(Pool):
                 self._poll.modify(wire.socket, select.POLLIN | select.POLLOUT)
 
     def collect(self, timeout: float | None) -> None:
-        for descriptor, events in self._poll.poll(None if timeout is None else timeout * 1000):
+        self.is_waiting = True
+        ready = self._poll.poll(None if timeout is None else min(timeout, 86_400) * 1000)
+        self.is_waiting = False
+        for descriptor, events in ready:
             worker = self._worker_of[descriptor]
             if self.halted or not self._exchange(worker, descriptor, events):
                 raise StoppedError() if self.halted else self.obituary(worker)
@@ -128,6 +170,9 @@ class ProcessPool(Pool):
         except EOFError:
             return False
         return True
+
+    def inspect(self, worker: int) -> tuple[int | None, str]:
+        return self.children[worker].inspect()
 
     def obituary(self, worker: int) -> Exception:
         child = self.children[worker]

@@ -21,8 +21,10 @@ from .errors import StoppedError
 from .iterator import BatchIterator
 from .messages import Batch, Drained
 from .pool import Pool
+from .position import Position
 from .processes import as_context
-from .sources import StreamSource, only_sample
+from .schedule import Plan
+from .sources import StreamSource
 
 
 class ShardedReader(IterableDataset[Any]):
@@ -106,10 +108,14 @@ class ShardedReader(IterableDataset[Any]):
 
 class _ShardSource(StreamSource):
     def __init__(self, read_shard: Callable[[str], Iterable[Any]]) -> None:
-        super().__init__(read_shard, only_sample, batch_size=1, drop_last=False)
+        super().__init__(read_shard, _unchanged, batch_size=None, drop_last=False)
 
-    def open(self, work: Any) -> Any:
-        return self.dataset(work)
+    def begin(self, work: Any) -> None:
+        self._open(self.dataset(work))
+
+
+def _unchanged(record: Any) -> Any:
+    return record
 
 
 class _ShardEpoch(Epoch):
@@ -118,7 +124,8 @@ class _ShardEpoch(Epoch):
     def __init__(
         self, pool: Pool, shards: list[str], credits: int, generator: np.random.Generator
     ) -> None:
-        super().__init__(pool, itertools.repeat(None), prefetch=credits, in_order=False, timeout=0)
+        plan = Plan(itertools.repeat((0, None)), Position(taken_by_worker=[0] * len(pool.workers)))
+        super().__init__(pool, plan, prefetch=credits, in_order=False, timeout=0)
         self._shards = deque(shards)
         self._generator = generator
 

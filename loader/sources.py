@@ -1,9 +1,13 @@
 """Sources turn one order into one batch. They run wherever the reading happens."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .errors import StoppedError
+import numpy as np
+
+from .collate import Allocate, collate_as_read, default_collate
+from .errors import StoppedError, stray_stop
 from .lifecycle import Running
 
 Collate = Callable[[Any], Any]
@@ -14,10 +18,15 @@ class EndOfStream(Exception):  # noqa: N818 - not an error
 
 
 class Source:
-    def __init__(self, dataset: Any, collate: Collate) -> None:
+    def __init__(self, dataset: Any, collate: Collate, *, batched: bool = True) -> None:
+        """Unless `batched`, each order is for one sample, and `collate` is given just that."""
         self.dataset = dataset
         self.collate = collate
+        self.batched = batched
         self.runs_in: Running | None = None
+        self.allocate: Allocate = np.empty
+        self.cursor: Any = [0]
+        """Which sample is being read, for the error after a timeout. May be shared memory."""
 
     def begin(self, work: Any) -> None:
         """Prepare for a new pass."""
@@ -25,47 +34,82 @@ class Source:
     def fetch(self, indices: Any) -> Any:
         raise NotImplementedError
 
-    def _give_up_if_halted(self) -> None:
-        # A thread cannot be killed, so it looks up between samples.
-        if self.runs_in is not None and self.runs_in.halted:
-            raise StoppedError
+    def describe(self, cursor: int, indices: Any) -> str:
+        raise NotImplementedError
 
 
 class MapSource(Source):
     def fetch(self, indices: Any) -> Any:
-        samples = []
-        for index in indices:
-            self._give_up_if_halted()
-            samples.append(self.dataset[index])
-        return self.collate(samples)
+        self.cursor[0] = -1
+        if not self.batched:
+            return self.collate(self.dataset[indices])
+        if read_all := getattr(self.dataset, "__getitems__", None):
+            return self.collate(read_all(indices))
+        if self.collate is default_collate:
+            return collate_as_read(self._read(indices), len(indices), self.allocate)
+        return self.collate(list(self._read(indices)))
+
+    def _read(self, indices: Any) -> Iterator[Any]:
+        dataset, cursor, pool = self.dataset, self.cursor, self.runs_in
+        try:
+            for cursor[0], index in enumerate(indices):
+                if pool is not None and pool.halted:  # a thread cannot be killed, so it looks up
+                    raise StoppedError
+                yield dataset[index]
+        except StopIteration as stop:
+            raise stray_stop() from stop
+        cursor[0] = -1
+
+    def describe(self, cursor: int, indices: Any) -> str:
+        if not self.batched:
+            return f"reading sample {indices!r}"
+        if 0 <= cursor < len(indices):
+            return f"reading sample {indices[cursor]!r}"
+        return f"on the batch that starts with sample {indices[0]!r}"
 
 
 class StreamSource(Source):
-    def __init__(self, dataset: Any, collate: Collate, batch_size: int, drop_last: bool) -> None:
-        super().__init__(dataset, collate)
-        self.batch_size = batch_size
+    def __init__(
+        self, dataset: Any, collate: Collate, batch_size: int | None, drop_last: bool
+    ) -> None:
+        super().__init__(dataset, collate, batched=batch_size is not None)
+        self.batch_size = batch_size or 1
         self.drop_last = drop_last
         self._stream: Iterator[Any] | None = None
 
     def begin(self, work: Any) -> None:
-        self._stream = None  # the old stream lets go of its files first
-        self._stream = iter(self.open(work))
+        """`work` is how many batches were delivered before a resume. They are read again."""
+        self._open(self.dataset)
+        for _ in range(work or 0):
+            with contextlib.suppress(Exception):  # it was reported the first time
+                self._read()
 
-    def open(self, work: Any) -> Any:
-        return self.dataset
+    def _open(self, samples: Any) -> None:
+        self._stream = None  # the old stream lets go of its files first
+        self.cursor[0] = 0
+        self._stream = iter(samples)
 
     def fetch(self, indices: Any) -> Any:
-        samples: list[Any] = []
-        while self._stream is not None and len(samples) < self.batch_size:
-            self._give_up_if_halted()
-            try:
-                samples.append(next(self._stream))
-            except StopIteration:
-                self._stream = None  # asked again, some iterators start over
+        samples = self._read()
         if not samples or (self.drop_last and len(samples) < self.batch_size):
             raise EndOfStream
+        if not self.batched:
+            return self.collate(samples[0])
+        if self.collate is default_collate:
+            return collate_as_read(samples, len(samples), self.allocate)
         return self.collate(samples)
 
+    def _read(self) -> list[Any]:
+        samples: list[Any] = []
+        while self._stream is not None and len(samples) < self.batch_size:
+            if self.runs_in is not None and self.runs_in.halted:
+                raise StoppedError
+            try:
+                samples.append(next(self._stream))
+                self.cursor[0] += 1
+            except StopIteration:
+                self._stream = None  # asked again, some iterators start over
+        return samples
 
-def only_sample(samples: list[Any]) -> Any:
-    return samples[0]
+    def describe(self, cursor: int, indices: Any) -> str:
+        return f"reading sample {cursor} of its stream"

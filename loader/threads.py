@@ -1,18 +1,27 @@
 """Workers as threads of the consumer's process."""
 
+import contextlib
 import queue
+import sys
 import threading
+import traceback
+from collections import deque
 from collections.abc import Sequence
 
-from .errors import StoppedError
 from .lifecycle import RunningThreads
 from .messages import Order, Reply
 from .pool import Pool
 from .transport import Transport
 from .worker import Worker
 
-# SimpleQueue throughout: its put is safe inside __del__, which can interrupt any other put.
-Replies = queue.SimpleQueue[tuple[int, Reply] | None]
+
+class Replies:
+    """A deque and a doorbell, so that a KeyboardInterrupt during the wait cannot lose a reply."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[int, Reply]] = deque()
+        # SimpleQueue throughout: its put is safe inside __del__, which can interrupt any other put.
+        self.doorbell: queue.SimpleQueue[None] = queue.SimpleQueue()
 
 
 class ThreadChannel:
@@ -30,14 +39,15 @@ class ThreadChannel:
         return orders
 
     def send(self, reply: Reply) -> None:
-        self._replies.put((self._worker, reply))
+        self._replies.waiting.append((self._worker, reply))
+        self._replies.doorbell.put(None)
 
 
 class ThreadPool(Pool, RunningThreads):
     def __init__(self, workers: Sequence[Worker]) -> None:
         Pool.__init__(self, workers)
         RunningThreads.__init__(self)
-        self.replies: Replies = queue.SimpleQueue()
+        self.replies = Replies()
         self.channels = [ThreadChannel(worker.id, self.replies) for worker in workers]
         self.transports = [self.make_transport() for _ in workers]
 
@@ -58,19 +68,24 @@ class ThreadPool(Pool, RunningThreads):
         self.channels[worker].orders.put(order)
 
     def collect(self, timeout: float | None) -> None:
-        try:
-            message = self.replies.get(timeout=timeout)
-        except queue.Empty:
-            return
-        if message is None:
-            raise StoppedError
-        self.deliver(*message)
+        self.is_waiting = True
+        with contextlib.suppress(queue.Empty):
+            self.replies.doorbell.get(block=not self.replies.waiting, timeout=timeout)
+        self.is_waiting = False
+        if self.replies.waiting:
+            self.deliver(*self.replies.waiting.popleft())
+
+    def inspect(self, worker: int) -> tuple[int | None, str]:
+        frame = sys._current_frames().get(self.threads[worker].ident or 0)
+        return self.workers[worker].source.cursor[0], "".join(
+            traceback.format_stack(frame) if frame else []
+        )
 
     def halt(self) -> None:
         self.halted = True
         for channel in self.channels:
             channel.orders.put(None)
-        self.replies.put(None)
+        self.replies.doorbell.put(None)
 
     def join(self, deadline: float) -> bool:
         if not super().join(deadline):

@@ -4,17 +4,23 @@ A batch is always one parcel. Its structure and its arrays cannot be parted, so 
 error can leave them out of step.
 """
 
-import pickle
 from typing import Any
 
-from .errors import WorkerError
+import numpy as np
 
 
 class Transport:
-    """Between threads, the batch is its own parcel."""
+    """Between threads, the batch is its own parcel. The first three methods are the worker's."""
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """An array for the next batch, in memory that `pack` need not copy."""
+        return np.empty(shape, dtype)
 
     def pack(self, batch: Any) -> Any:
         return batch
+
+    def take_back(self, returned: Any) -> None:
+        """Reuse what the consumer's `returns` named."""
 
     def unpack(self, parcel: Any) -> Any:
         return parcel
@@ -22,15 +28,6 @@ class Transport:
     def discard(self, parcel: Any) -> None:
         """Free what a parcel holds without opening it."""
 
-
-class PickleTransport(Transport):
-    """Pickles in the worker's own thread, where a failure can still be reported."""
-
-    def pack(self, batch: Any) -> Any:
-        try:
-            return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
-        except Exception as error:
-            raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
-
-    def unpack(self, parcel: Any) -> Any:
-        return pickle.loads(parcel)
+    def returns(self) -> Any:
+        """The memory that the consumer has finished with since the last call."""
+        return ()

@@ -31,17 +31,18 @@ class Worker:
     num_workers: int
     """0 for a prefetch thread, which the dataset does not see as a worker."""
     init_fn: Callable[[int], object] | None = None
+    may_be_inspected: bool = False
     own_process: bool = False
 
     def serve(self, channel: Channel, transport: Transport) -> None:
+        self.transport = transport
+        self.source.allocate = transport.allocate
+        self._initialised = False
         backlog: deque[Order] = deque()
         try:
             while True:
                 order = self.next_order(channel, backlog)
-                if isinstance(order, Begin):
-                    channel.send(self.begin(order))
-                else:
-                    channel.send(self.fetch(order, transport))
+                channel.send(self.begin(order) if isinstance(order, Begin) else self.fetch(order))
         except EOFError:
             return
 
@@ -49,27 +50,32 @@ class Worker:
         for order in channel.receive(block=not backlog):
             if isinstance(order, Begin):
                 backlog.clear()  # nobody wants the rest of the old pass
+            else:
+                self.transport.take_back(order.returned)
             backlog.append(order)
         return backlog.popleft()
 
     def begin(self, order: Begin) -> Begun:
-        self._setup_failures: list[Failure] = []
+        self._seed = order.seed
+        self._setup_failure: list[Failure] | None = None
         try:
             self._take_identity(order)
-            if self.init_fn is not None:
+            if self.init_fn is not None and not self._initialised:
                 self.init_fn(self.id)
-                self.init_fn = None
+            self._initialised = True
             self.source.begin(order.work)
         except BaseException as error:
-            self._setup_failures.append(Failure(error, fatal=True))
-        self._setup_failed = bool(self._setup_failures)
+            self._setup_failure = [Failure(error, fatal=True)]
         return Begun(order.number)
 
-    def fetch(self, order: Fetch, transport: Transport) -> Outcome:
-        if self._setup_failed:
-            return self._setup_failures.pop() if self._setup_failures else Drained()
+    def fetch(self, order: Fetch) -> Outcome:
+        if self._setup_failure is not None:
+            return self._setup_failure.pop() if self._setup_failure else Drained()
+        if self.own_process and self.init_fn is None and order.indices is not None:
+            # By the batch, so that neither a resume nor the number of workers alters the draws.
+            _seed_globals(self._seed, order.number + 1)
         try:
-            return Batch(transport.pack(self.source.fetch(order.indices)))
+            return Batch(self.transport.pack(self.source.fetch(order.indices)))
         except EndOfStream:
             return Drained()
         except BaseException as error:  # even SystemExit: the consumer is owed a reply
@@ -80,7 +86,15 @@ class Worker:
         if self.num_workers:
             info = WorkerInfo(self.id, self.num_workers, seed, self.source.dataset)
             set_worker_info(info, whole_process=self.own_process)
-        if self.own_process:
-            set_execution_mode(order.mode)
-            random.seed(seed)
-            np.random.seed(np.random.SeedSequence(seed).generate_state(4))
+        if not self.own_process:
+            return
+        set_execution_mode(order.mode)
+        if order.dataset_epoch is not None:
+            self.source.dataset.set_epoch(order.dataset_epoch)
+        if self.init_fn is None or not self._initialised:  # what init_fn has seeded is left alone
+            _seed_globals(seed, 0)
+
+
+def _seed_globals(seed: int, batch: int) -> None:
+    random.seed(batch << 64 | seed)
+    np.random.seed([batch & 0xFFFFFFFF, seed >> 32, seed & 0xFFFFFFFF])

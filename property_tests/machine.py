@@ -43,6 +43,10 @@ class ScenarioMachine(RuleBasedStateMachine):
         self.scenario = Scenario("unconfigured", [])
         self._finished = finished
 
+    @classmethod
+    def suits(cls, target: Capabilities) -> bool:
+        return any(kind in target.supported for kind in cls.kinds)
+
     @initialize(data=st.data())
     def configure(self, data: st.DataObject) -> None:
         kind = data.draw(
@@ -118,8 +122,8 @@ class ScenarioMachine(RuleBasedStateMachine):
 def draw_scenarios(
     machine: type[ScenarioMachine], target: Capabilities, seed: int
 ) -> Iterator[Scenario]:
-    """An endless, repeatable stream; empty if the target has none of the machine's datasets."""
-    if not set(machine.kinds) & set(target.supported):
+    """An endless, repeatable stream; empty if the machine does not suit the target."""
+    if not machine.suits(target):
         return
     chance = random.Random(seed)
     for rule_count in itertools.cycle(machine.rule_counts):

@@ -14,11 +14,13 @@ from .buffered import (
 )
 from .epochs import EpochMachine, ManyEpochsMachine
 from .machine import ScenarioMachine, draw_scenarios
+from .resume import ResumeMachine
 from .shutdown import ShutdownMachine
 
 SHARES: dict[type[ScenarioMachine], int] = {
     EpochMachine: 4,
     ManyEpochsMachine: 2,
+    ResumeMachine: 2,
     ShutdownMachine: 6,
     ChunkEpochMachine: 1,
     ChunkShutdownMachine: 1,
@@ -29,7 +31,7 @@ SHARES: dict[type[ScenarioMachine], int] = {
 
 def draw_from_all(target: Capabilities, seed: int) -> Iterator[Scenario]:
     chance = random.Random(seed)
-    machines = [machine for machine in SHARES if set(machine.kinds) & set(target.supported)]
+    machines = [machine for machine in SHARES if machine.suits(target)]
     streams = [draw_scenarios(machine, target, chance.getrandbits(64)) for machine in machines]
     while True:
         yield next(chance.choices(streams, [SHARES[machine] for machine in machines])[0])

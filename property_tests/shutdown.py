@@ -7,48 +7,46 @@ from hypothesis.stateful import precondition, rule
 
 from loaderguard import steps
 
-from .configurations import one_in, weighted
+from .configurations import weighted
 from .machine import ScenarioMachine
+
+_ENDINGS = weighted({"return": 7, "raise": 2, "sys.exit": 1, "SIGKILL": 1, "SIGTERM": 1})
+_BUFFERS = weighted(
+    {"full": 4, "in flight": 4, "watched": 2, "as they come": 1, "drained": 1, "counted": 1}
+)
 
 
 class ShutdownMachine(ScenarioMachine):
     rule_counts = (2, 3, 4, 6)
 
     def begin(self, data: st.DataObject) -> None:
-        self._ending = steps.Exit(
-            data.draw(
-                weighted({"return": 6, "raise": 2, "sys.exit": 1, "SIGKILL": 1, "SIGTERM": 1})
+        self._ending = steps.Exit(data.draw(_ENDINGS))
+        buffers, taken = data.draw(_BUFFERS), data.draw(weighted({1: 3, 2: 1, 0: 1}))
+        self._arrange(buffers, taken, data)
+        self.do(steps.Iter(), *[steps.Next(taken)] * bool(taken))
+        wait = {"drained": steps.Finish(), "watched": steps.Pause()}.get(buffers, steps.Fill())
+        self.do(*[wait] * (buffers not in ("as they come", "counted")))
+        # Left to the rules, a short way out would be rare.
+        match data.draw(weighted({"by the rules": 3, "as it is": 1, "after letting go": 2})):
+            case "as it is":
+                self.conclude()
+            case "after letting go":
+                self.drop_everything_and_collect()
+                self.conclude()
+
+    def _arrange(self, buffers: str, taken: int, data: st.DataObject) -> None:
+        dataset, size = self.scenario.dataset, self.scenario.options.batch_size
+        is_light = dataset.array_bytes + dataset.text_bytes < 100 and dataset.kind != "shards"
+        if buffers == "in flight" and dataset.length > taken * size:
+            dataset = replace(dataset, needs_mode=True)
+            sample = data.draw(
+                st.integers(taken * size, min(dataset.length, (taken + 2) * size) - 1)
             )
-        )
-        buffers = data.draw(
-            weighted({"full": 4, "in flight": 4, "as they come": 2, "drained": 1, "watched": 2})
-        )
-        dataset = self.scenario.dataset
-        if buffers == "in flight":
-            dataset = replace(dataset, needs_mode=data.draw(st.booleans()))
-            self.hold_a_sample(data)
-        elif (
-            buffers == "watched"
-            and dataset.array_bytes + dataset.text_bytes < 100
-            and dataset.kind != "shards"
-        ):
+            self.do(steps.Hold(sample, data.draw(st.sampled_from(["start", "end"]))))
+        elif buffers == "watched" and is_light:
             # Longer than the contract lets it read ahead.
-            dataset = replace(
-                dataset,
-                length=(self.target.contract.read_ahead + 100) * self.scenario.options.batch_size,
-            )
-        self.scenario = replace(
-            self.scenario,
-            dataset=dataset,
-            leak_check=buffers == "as they come" and data.draw(st.booleans()),
-        )
-        self.do(steps.Iter())
-        if buffers == "drained":
-            self.do(steps.Finish())
-        elif not data.draw(one_in(5)):
-            self.do(steps.Next(data.draw(st.integers(1, 2))))
-        if buffers in ("full", "in flight", "watched"):
-            self.do(steps.Pause() if buffers == "watched" else steps.Fill())
+            dataset = replace(dataset, length=(self.target.contract.read_ahead + 100) * size)
+        self.scenario = replace(self.scenario, dataset=dataset, leak_check=buffers == "counted")
 
     def conclude(self) -> None:
         self.do(self._ending)
@@ -62,7 +60,8 @@ class ShutdownMachine(ScenarioMachine):
         once = not any(
             isinstance(step, steps.KillWorker | steps.Signal | steps.Finish) for step in self.listed
         )
-        return once and self.can(steps.Next()) and not self.scenario.leak_check
+        is_short = self.scenario.dataset.length < 500  # it may have to be finished
+        return once and is_short and self.can(steps.Next()) and not self.scenario.leak_check
 
     @precondition(lambda self: self.target.closable and self.can(steps.Close()))
     @rule()

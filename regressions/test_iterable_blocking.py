@@ -87,9 +87,9 @@ class EndsOnlyByTimeout(DataLoader):
 
 
 class EpochThatAsksForEverything(Epoch):
-    def start(self, seed: int) -> None:
+    def start(self) -> None:
         self._prefetch = 10_000
-        super().start(seed)
+        super().start()
 
 
 class ReadsEverything(DataLoader):

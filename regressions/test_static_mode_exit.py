@@ -16,7 +16,6 @@ from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.lifecycle import Lease
 from loaderguard.loader.messages import Fetch, Outcome
-from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Worker
 from loaderguard.regression import NO_WORKERS, THREADS, WORKERS, Regression, Variant
 from loaderguard.scenario import Dataset, Scenario
@@ -50,8 +49,8 @@ class LeaseThatNeverStops(Lease[Any]):
 
 
 class WorkerThatDiesOfErrors(Worker):
-    def fetch(self, order: Fetch, transport: Transport) -> Outcome:
-        outcome = super().fetch(order, transport)
+    def fetch(self, order: Fetch) -> Outcome:
+        outcome = super().fetch(order)
         if isinstance(outcome, Failure):
             raise outcome.take()
         return outcome

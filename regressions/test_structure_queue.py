@@ -106,9 +106,9 @@ class ResetClearsOnlyTheList(ThreadPool):
     def is_current(self, worker: int) -> bool:
         return True
 
-    def begin(self, worker: int, seed: int, work: Any = None) -> None:
+    def begin(self, *arguments: Any, **named: Any) -> None:
         self.transport.names.clear()
-        super().begin(worker, seed, work)
+        super().begin(*arguments, **named)
 
 
 class SplitsBatches(DataLoader):

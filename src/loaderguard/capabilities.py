@@ -23,6 +23,7 @@ class Capabilities:
     structures: list[str] = field(default_factory=lambda: ["dict", "nested"])
     """The sample structures that it can batch; the first is its default."""
     closable: bool = False
+    resumable: bool = False
     rebuilt_each_epoch: bool = False
     """Whether the factory returns a generator, which is good for one epoch."""
     required: dict[str, Any] = field(default_factory=dict)
@@ -63,11 +64,16 @@ class Capabilities:
     def _why_not_these_steps(self, scenario: Scenario) -> str | None:
         if not self.closable and steps.Close() in scenario.steps:
             return "the loader has no close()"
+        if steps.Save() in scenario.steps and not self.can_resume(scenario):
+            return "the loader has no state_dict() and load_state_dict()"
         if any(
             isinstance(step, steps.IteratorStep) and step.iterator for step in scenario.steps
         ) and not self.allows_two_iterators(scenario):
             return "its contract does not say what two live iterators do"
         return None
+
+    def can_resume(self, scenario: Scenario) -> bool:
+        return self.resumable and scenario.dataset.kind in ("map", "iterable")
 
     def allows_two_iterators(self, scenario: Scenario) -> bool:
         shared = scenario.options.persistent_workers or scenario.dataset.kind == "chunks"

@@ -14,12 +14,17 @@ class State:
     closed: bool = False
     iterators: frozenset[int] = frozenset()
     holding: bool = False
+    saved: bool = False
+    abandoned: bool = False
+    """Whether the latest epoch's iterator is gone. Loaders differ on what their state then is."""
     ended: bool = False
 
     def objection(self, step: steps.Step) -> str | None:
-        starts_epoch = isinstance(step, (steps.Iter, steps.Reset))
         if self.ended:
             return "the program has exited"
+        if isinstance(step, (steps.Save, steps.Load)):
+            return self._objection_to_resume(step)
+        starts_epoch = isinstance(step, (steps.Iter, steps.Reset))
         if (
             starts_epoch or isinstance(step, (steps.Close, steps.DropLoader))
         ) and not self.has_loader:
@@ -35,20 +40,37 @@ class State:
             return "there is no such iterator"
         return None
 
+    def _objection_to_resume(self, step: steps.Step) -> str | None:
+        if not self.has_loader or self.closed:
+            return "the loader has been dropped or closed"
+        if isinstance(step, steps.Save):
+            return "the epoch has no single, live iterator" if self.abandoned else None
+        if self.iterators:
+            return "an iterator is still held"
+        return None if self.saved else "no state has been saved"
+
     def after(self, step: steps.Step) -> State:
+        if isinstance(step, steps.IteratorStep):
+            return self._after_iterator_step(step)
+        if isinstance(step, (steps.Save, steps.Load)):
+            return replace(self, saved=True, abandoned=False)
         if isinstance(step, steps.Build):
-            return replace(self, has_loader=True, closed=False)
+            return replace(self, has_loader=True, closed=False, abandoned=False)
         if isinstance(step, steps.DropLoader):
             return replace(self, has_loader=False)
         if isinstance(step, steps.Close):
             return replace(self, closed=True)
-        if isinstance(step, steps.Iter):
-            return replace(self, iterators=self.iterators | {step.iterator})
-        if isinstance(step, steps.Break):
-            return replace(self, iterators=self.iterators - {step.iterator})
         if isinstance(step, (steps.Hold, steps.Delay, steps.Release)):
             return replace(self, holding=not isinstance(step, steps.Release))
         return replace(self, ended=isinstance(step, steps.Exit))
+
+    def _after_iterator_step(self, step: steps.IteratorStep) -> State:
+        if isinstance(step, (steps.Iter, steps.Reset)):
+            iterators = self.iterators | {step.iterator}
+            return replace(self, iterators=iterators, abandoned=iterators != {0})
+        if isinstance(step, steps.Break):
+            return replace(self, iterators=self.iterators - {step.iterator}, abandoned=True)
+        return self
 
     def letting_go(self) -> list[steps.Step]:
         """The steps after which the program holds nothing."""

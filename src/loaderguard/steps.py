@@ -54,6 +54,18 @@ class Collect(Step):
     name, text = "collect", "collect garbage"
 
 
+class Save(Step):
+    """`loader.state_dict()`, kept as a pickle. It describes the latest epoch."""
+
+    name, text = "save", "save the loader's state"
+
+
+class Load(Step):
+    """`loader.load_state_dict(...)`. The next epoch must be the rest of the saved one."""
+
+    name, text = "load", "load the saved state"
+
+
 class IteratorStep(Step):
     iterator: int
 

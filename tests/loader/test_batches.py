@@ -85,7 +85,7 @@ def test_nested_batch_keeps_its_structure(any_mode):
     ]
     (batch,) = DataLoader(samples, 2, **any_mode)
     assert (batch["at"].x.tolist(), batch["at"].y.tolist()) == ([1, 2], [[1, 1], [2, 2]])
-    assert batch["names"] == [["n1", "n2"], [b"raw", b"raw"]]
+    assert batch["names"] == [("n1", "n2"), (b"raw", b"raw")]
     assert batch["none"] == [None, None]
 
 

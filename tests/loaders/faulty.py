@@ -71,6 +71,12 @@ class DropsShortBatch(Loader):
         return (read(self.dataset, each) for each in self.batches if len(each) == self.batch_size)
 
 
+class TwoBugs(SwallowsErrors):
+    def __init__(self, dataset, batch_size):
+        super().__init__(dataset, batch_size)
+        self.batches = [each for each in self.batches if len(each) == batch_size]
+
+
 class IgnoresTerminate(ForkedOnPipes):
     def work(self, pipe, parents_ends, batches):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

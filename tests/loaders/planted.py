@@ -82,3 +82,33 @@ class WrongAfterThreeEpochs:
             self.history[number] = "exact" if indices == batches[-1] else "broken"
             yield read(self.dataset, indices)
         self.history[number] = "finished"
+
+
+class Resumable:
+    """Sound."""
+
+    def __init__(self, dataset, batch_size):
+        self.dataset, self.batches = dataset, index_batches(dataset, batch_size)
+        self.start = self.position = 0
+
+    def __iter__(self):
+        self.position, self.start = self.start, 0
+        return self.epoch()
+
+    def epoch(self):
+        for indices in self.batches[self.position :]:
+            self.position += 1
+            yield read(self.dataset, indices)
+        self.position = 0
+
+    def state_dict(self):
+        return self.position
+
+    def load_state_dict(self, state):
+        self.start = self.position = state
+
+
+class KeepsItsOffset(Resumable):
+    def __iter__(self):
+        self.position = self.start
+        return self.epoch()

@@ -17,6 +17,13 @@ class _Epoch:
     batches: int = 0
     excused: bool = False
     """After an error a loader may continue, stop or raise again."""
+    finished: bool = False
+
+    def resumed(self) -> "_Epoch":
+        """What is left of it; after its end has been seen, a whole new epoch."""
+        if self.finished and not self.excused:
+            return _Epoch()
+        return _Epoch(set() if self.excused else set(self.delivered), excused=self.excused)
 
 
 def check_delivery(history: History, target: Capabilities) -> Iterator[Finding]:
@@ -38,6 +45,7 @@ class _Replay:
         self._expected = expected
         self._survives_signals = survives_signals
         self._epochs: dict[int, _Epoch] = {}
+        self._latest = self._upcoming = self._saved = _Epoch()
         self._leaves: set[str] = set()
         self._faults_read: set[int] = set()
         self._may_raise = False
@@ -46,11 +54,10 @@ class _Replay:
         step = self._program[event.step]
         match event.kind, step:
             case "step", steps.Iter() | steps.Reset():
-                self._epochs[step.iterator] = _Epoch()
-            case "step", steps.Close():
-                self._excuse_all()
-            case "built", _:
-                self._may_raise = False
+                self._epochs[step.iterator] = self._latest = self._upcoming
+                self._upcoming = _Epoch()
+            case "step", _:
+                self._follow(step)
             case "killed", _:
                 self._may_raise = True
             case "signalled", steps.Signal(to="group") if not self._survives_signals:
@@ -68,12 +75,26 @@ class _Replay:
                 return self._error(event, step)
         return None
 
+    def _follow(self, step: steps.Step) -> None:
+        match step:
+            case steps.Build():
+                self._may_raise = False
+                self._latest = self._upcoming = _Epoch()
+            case steps.Save():
+                self._saved = self._latest.resumed()
+            case steps.Load():
+                self._latest = self._upcoming = self._saved.resumed()
+            case steps.Close():
+                self._excuse_all()
+
     def _excuse_all(self) -> None:
         for epoch in self._epochs.values():
             epoch.excused = True
 
     def _batch(self, event: Event, epoch: _Epoch) -> Finding | None:
         arrays, texts = event["arrays"], event["texts"]
+        if not epoch.batches and len(epoch.delivered) == len(self._expected.samples):
+            epoch.delivered.clear()  # saved at its last batch: resuming with the next is fine too
         epoch.batches += 1
         self._leaves.update(leaf for leaf in ("arrays", "texts") if event[leaf])
         received = arrays or texts
@@ -131,7 +152,7 @@ class _Replay:
         return None
 
     def _end(self, event: Event, epoch: _Epoch) -> Finding | None:
-        total = len(self._expected.samples)
+        total, epoch.finished = len(self._expected.samples), True
         if epoch.excused or len(epoch.delivered) == total:
             return None
         missing = [sample for sample in self._expected.samples if sample not in epoch.delivered]

@@ -11,7 +11,7 @@ from ..capabilities import Capabilities
 from ..pytest_run import TargetRun
 from ..scenario import Scenario
 from .campaign import Campaign
-from .search import Search
+from .search import Search, search_seed
 
 _NAME = "loaderguard-campaign"
 _NEWS = "loaderguard_news"
@@ -63,7 +63,7 @@ def search_in(
     """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
     config, item = request.config, request.node
     guard = TargetRun.of(config).guard
-    seed = config.getoption("fuzz_seed") * 1009 + number
+    seed = search_seed(config.getoption("fuzz_seed"), number)
     own = Campaign(guard, seed, None)
 
     def tell(news: dict[str, Any]) -> None:

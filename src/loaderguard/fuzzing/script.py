@@ -30,6 +30,7 @@ _STANDARD_MODULES = (
     *("array", "atexit", "collections", "contextlib", "faulthandler", "gc", "glob", "importlib"),
     *(
         "operator",
+        "pickle",
         "os",
         "signal",
         "subprocess",
@@ -270,10 +271,16 @@ class _Script:
                 *leave.get(step.how, [kill]),
             ]
         one_shot = self.found.rebuilt_each_epoch
+        build = [f"loader = {self._build()}", *["seen = resumed = []"] * self.has(steps.Save)]
         return {
-            "build": [] if one_shot else [f"loader = {self._build()}"],
+            "build": [] if one_shot else build,
             "drop-loader": [] if one_shot else ["loader = None"],
             "close": ["loader.close()"],
+            "save": ["state, so_far = pickle.dumps(loader.state_dict()), list(seen)"],
+            "load": [
+                "loader.load_state_dict(pickle.loads(state))",
+                "seen = resumed = list(so_far)",
+            ],
             "collect": ["gc.collect()"],
         }[step.name]
 
@@ -286,6 +293,8 @@ class _Script:
             count = f", batches={step.batches}" if isinstance(step, steps.Next) else ""
             return [f"take({name}, {seen}{count})" + "  # to the end" * (not count)]
         loader = self._build() if self.found.rebuilt_each_epoch else "loader"
+        if self.has(steps.Save):
+            return [f"{name}, {seen}, resumed = iter({loader}), resumed, []"]
         return [f"{name}, {seen} = iter({loader}), []"]
 
     def _supervisor_lines(self, number: int, step: steps.SupervisorStep) -> list[str]:

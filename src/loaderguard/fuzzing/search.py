@@ -33,6 +33,10 @@ _NEWS_SECONDS = 0.5
 Tell = Callable[[dict[str, Any]], None]
 
 
+def search_seed(campaign_seed: int, number: int) -> int:
+    return campaign_seed * 1009 + number
+
+
 class Search:
     def __init__(self, guard: Guard, seed: int, seconds: float, tell: Tell) -> None:
         """`tell` is given news, as JSON: counts and orderings since the last, and any failure."""

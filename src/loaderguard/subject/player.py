@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+import pickle
 import platform
 import signal
 import sys
@@ -130,14 +131,25 @@ class Player:
                 "built",
                 rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
                 required=self._adapter.required_options(),
+                resumable=all(
+                    hasattr(self.loader, name) for name in ("state_dict", "load_state_dict")
+                ),
                 closable=callable(getattr(self.loader, "close", None)),
             )
         elif isinstance(step, steps.DropLoader):
             self.loader = None
         elif isinstance(step, steps.Collect):
             gc.collect()
-        elif isinstance(step, steps.Close) and self.loader is not None:
+        elif self.loader is not None:
+            self._use_loader(step)
+
+    def _use_loader(self, step: steps.Step) -> None:
+        if isinstance(step, steps.Close):
             self.loader.close()
+        elif isinstance(step, steps.Save):
+            self._state = pickle.dumps(self.loader.state_dict())
+        elif isinstance(step, steps.Load):
+            self.loader.load_state_dict(pickle.loads(self._state))
 
     def _use_iterator(self, step: steps.IteratorStep) -> None:
         """A step whose loader or iterator never came about, after an error, does nothing."""

@@ -220,6 +220,7 @@ class Conductor:
         self._settle()
 
     def _signal(self, step: steps.Signal) -> None:
+        self._settle()
         self._watch.record("signalled", to=step.to)
         send = os.killpg if step.to == "group" else os.kill
         with contextlib.suppress(ProcessLookupError):

@@ -1,0 +1,123 @@
+"""Datasets to load, and each loader set up as its documentation advises."""
+
+import importlib
+import time
+import zlib
+
+import numpy as np
+
+BATCH_SIZE = 32
+WORKERS = 2
+
+
+class Rows:
+    batches = 4000
+
+    def __init__(self, scale=1):
+        self.length = int(self.batches * scale) * BATCH_SIZE
+        self.stored = self.store(np.random.default_rng(0))
+
+    def __len__(self):
+        return self.length
+
+    def store(self, generator):
+        return generator.random((1024, 16), dtype="float32")
+
+    def __getitem__(self, index):
+        return self.stored[index % len(self.stored)], index
+
+
+class Images(Rows):
+    batches = 150
+
+    def store(self, generator):
+        return generator.random((64, 3, 224, 224), dtype="float32")
+
+
+class Decode(Rows):
+    """Inflates a picture, normalises it, and parses a label in pure Python."""
+
+    batches = 60
+
+    def store(self, generator):
+        pictures = generator.integers(0, 16, (16, 3, 128, 128), dtype="uint8")
+        return [zlib.compress(picture.tobytes()) for picture in pictures]
+
+    def __getitem__(self, index):
+        raw = zlib.decompress(self.stored[index % len(self.stored)])
+        label = sum(byte * byte for byte in raw[:20_000]) % 10
+        return np.frombuffer(raw, "uint8").reshape(3, 128, 128).astype("float32") / 15, label
+
+
+class Stuck(Rows):
+    """From the second batch on, a read does not return."""
+
+    def __getitem__(self, index):
+        time.sleep(60 * (index >= BATCH_SIZE))
+        return super().__getitem__(index)
+
+
+def stack(samples):
+    return [np.stack(field) for field in zip(*samples, strict=True)]
+
+
+def plain_loop(dataset):
+    for start in range(0, len(dataset), BATCH_SIZE):
+        yield stack([dataset[index] for index in range(start, start + BATCH_SIZE)])
+
+
+def reference(dataset):
+    return importlib.import_module("loaderguard.loader").DataLoader(
+        dataset, BATCH_SIZE, num_workers=WORKERS
+    )
+
+
+def pytorch(dataset):
+    return importlib.import_module("torch.utils.data").DataLoader(
+        dataset, BATCH_SIZE, num_workers=WORKERS
+    )
+
+
+def grain_processes(dataset):
+    grain = importlib.import_module("grain")
+    importlib.import_module("absl.flags").FLAGS.mark_as_parsed()
+    batches = (
+        grain.MapDataset.source(dataset).batch(BATCH_SIZE).to_iter_dataset(grain.ReadOptions(0, 0))
+    )
+    return batches.mp_prefetch(grain.MultiprocessingOptions(WORKERS, per_worker_buffer_size=2))
+
+
+def grain_threads(dataset):
+    grain = importlib.import_module("grain")
+    return (
+        grain.MapDataset.source(dataset)
+        .batch(BATCH_SIZE)
+        .to_iter_dataset(grain.ReadOptions(WORKERS, 4))
+    )
+
+
+def spdl_threads(dataset):
+    def read(start):
+        return stack([dataset[index] for index in range(start, start + BATCH_SIZE)])
+
+    builder = importlib.import_module("spdl.pipeline").PipelineBuilder()
+    builder = builder.add_source(range(0, len(dataset), BATCH_SIZE))
+    pipeline = (
+        builder.pipe(read, concurrency=WORKERS, output_order="input")
+        .add_sink(4)
+        .build(num_threads=WORKERS)
+    )
+    with pipeline.auto_stop():
+        yield from pipeline.get_iterator()
+
+
+DATASETS = {"rows": Rows, "images": Images, "decode": Decode}
+LOADERS = {
+    "plain loop": (plain_loop, "numpy"),
+    "reference": (reference, "loaderguard.loader"),
+    "PyTorch": (pytorch, "torch.utils.data"),
+    "Grain, processes": (grain_processes, "grain"),
+    "Grain, threads": (grain_threads, "grain"),
+    "SPDL": (spdl_threads, "spdl.pipeline"),
+}
+"""Each with the module to import before the clock starts."""

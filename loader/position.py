@@ -1,0 +1,128 @@
+"""Where a loader is in its epochs, and how that is saved."""
+
+import copy
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+FORMAT = 1
+
+Task = tuple[int, Any]
+"""A batch's number in its epoch, and its indices."""
+
+
+@dataclass
+class Position:
+    """It counts what the consumer has taken, never what has been read ahead."""
+
+    epoch: int = 0
+    taken: int = 0
+    """Every batch numbered below this has been taken."""
+    taken_early: list[int] = field(default_factory=list)
+    """And so have these, out of order."""
+    taken_by_worker: list[int] = field(default_factory=list)
+    """For a stream, whose batches have no numbers."""
+    next_worker: int = 0
+    fingerprint: int | None = None
+    """Of the epoch's first indices, to notice a sampler that does not repeat itself."""
+    orders: list[dict[str, Any]] = field(default_factory=list)
+    """What `order_state` gave for the dataset and each sampler when the epoch began."""
+    finished: bool = False
+
+    def record(self, worker: int, number: int) -> None:
+        self.next_worker = worker + 1
+        if self.taken_by_worker:
+            self.taken_by_worker[worker] += 1
+        elif number != self.taken:
+            self.taken_early.append(number)
+        else:
+            self.taken += 1
+            while self.taken in self.taken_early:
+                self.taken_early.remove(self.taken)
+                self.taken += 1
+
+    def remaining(self, batches: Iterable[Any]) -> Iterator[Task]:
+        tasks = enumerate(batches)
+        first = list(itertools.islice(tasks, 1))
+        fingerprint = _fingerprint(first[0][1]) if first else None
+        if (self.taken or self.taken_early) and fingerprint != self.fingerprint:
+            raise ValueError(
+                "cannot resume: the sampler gives another order than when the state was saved. "
+                "A random sampler needs state_dict() and load_state_dict()."
+            )
+        self.fingerprint = fingerprint
+        rest = itertools.islice(itertools.chain(first, tasks), self.taken, None)
+        skipped = set(self.taken_early)
+        return (task for task in rest if task[0] not in skipped) if skipped else rest
+
+    def to_state(self, seed: int, layout: Mapping[str, Any]) -> dict[str, Any]:
+        return {"format": FORMAT, "seed": seed, "layout": dict(layout), "position": asdict(self)}
+
+    @classmethod
+    def from_state(cls, state: Any, layout: Mapping[str, Any]) -> tuple[Self, int]:
+        """The position and the seed, if the state is whole and is for a loader of this layout."""
+        if not isinstance(state, Mapping):
+            raise TypeError(f"state must be what state_dict() returned, not {type(state).__name__}")
+        if _is_count(state.get("format")) and state["format"] > FORMAT:
+            raise ValueError(
+                f"the state has format {state['format']}, and this loader reads up to {FORMAT}"
+            )
+        saved, position = state.get("layout"), state.get("position")
+        if not (
+            state.get("format") == FORMAT
+            and _is_count(state.get("seed"))
+            and isinstance(saved, Mapping)
+            and _is_position(position)
+        ):
+            raise ValueError("the state is damaged, or is not from this kind of loader")
+        for name, value in layout.items():
+            if saved.get(name) != value:
+                raise ValueError(
+                    f"the state is for {name} {saved.get(name)}, and this loader has {value}"
+                )
+        return cls(**copy.deepcopy(state["position"])), state["seed"]
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_position(data: Any) -> bool:
+    if not isinstance(data, dict) or set(data) != {each.name for each in fields(Position)}:
+        return False
+    lists = [data["taken_early"], data["taken_by_worker"], data["orders"]]
+    return (
+        all(isinstance(each, list) for each in lists)
+        and all(
+            map(
+                _is_count, [data["epoch"], data["taken"], data["next_worker"], *lists[0], *lists[1]]
+            )
+        )
+        and all(isinstance(each, dict) for each in data["orders"])
+    )
+
+
+def _fingerprint(indices: Any) -> int:
+    """Only of plain keys: another object's text may hold its address."""
+    keys = indices[:64] if isinstance(indices, list) else [indices]
+    return zlib.crc32(ascii([key for key in keys if isinstance(key, (int, str))]).encode())
+
+
+def epoch_of(thing: Any) -> int | None:
+    """The epoch that `set_epoch` last gave a dataset or sampler, where it keeps it as most do."""
+    epoch = getattr(thing, "epoch", getattr(thing, "_epoch", None))
+    return epoch if hasattr(thing, "set_epoch") and type(epoch) is int else None
+
+
+def order_state(sampler: Any) -> dict[str, Any]:
+    state = copy.deepcopy(sampler.state_dict()) if hasattr(sampler, "state_dict") else None
+    return {"epoch": epoch_of(sampler), "state": state}
+
+
+def restore_order(sampler: Any, saved: Mapping[str, Any]) -> None:
+    if saved.get("epoch") is not None and hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(saved["epoch"])
+    if saved.get("state") is not None and hasattr(sampler, "load_state_dict"):
+        sampler.load_state_dict(copy.deepcopy(saved["state"]))

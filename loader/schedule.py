@@ -1,0 +1,108 @@
+"""Which batches each epoch holds: sampling, seeds, `set_epoch` and resume."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .position import Position, Task, epoch_of, order_state, restore_order
+from .samplers import RandomSampler
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One epoch."""
+
+    tasks: Iterator[Task]
+    position: Position
+    seed: int = 0
+    dataset_epoch: int | None = None
+    """For the `set_epoch` of each worker's copy of the dataset."""
+
+
+class Schedule:
+    def __init__(
+        self,
+        dataset: Any,
+        batches: Iterable[Any] | None,
+        seed: int,
+        shuffler: RandomSampler | None,
+        layout: dict[str, Any],
+    ) -> None:
+        """`batches` gives each batch's indices, and is None for a stream."""
+        self._dataset = dataset
+        self._batches = batches
+        self._seed = seed
+        self._shuffler = shuffler
+        self._layout = layout
+        self._position = Position()
+        self._under_way = False
+        self._dataset_epoch: int | None = None
+
+    def _samplers(self) -> list[Any]:
+        inner = getattr(self._batches, "sampler", None)
+        return [
+            each
+            for each in (self._batches, inner)
+            if each is not None and each is not self._shuffler
+        ]
+
+    def _epoch_for_dataset(self) -> int | None:
+        own = epoch_of(self._dataset)
+        return self._dataset_epoch if own is None else own
+
+    def _orders(self) -> list[dict[str, Any]]:
+        return [{"epoch": self._epoch_for_dataset()}, *map(order_state, self._samplers())]
+
+    def set_epoch(self, epoch: int) -> None:
+        for each in (self._dataset, *self._samplers()):
+            if hasattr(each, "set_epoch"):
+                each.set_epoch(epoch)
+        self._dataset_epoch = epoch if hasattr(self._dataset, "set_epoch") else None
+        if self._under_way or epoch != self._position.epoch:  # or it is the epoch being resumed
+            self._position, self._under_way = Position(epoch), False
+
+    def next_plan(self) -> Plan:
+        position = Position(self._position.epoch + 1) if self._under_way else self._position
+        position.orders = self._orders()
+        if self._shuffler is not None:
+            self._shuffler.load_state_dict({"seed": self._seed, "passes": position.epoch})
+        if self._batches is None:
+            position.taken_by_worker = position.taken_by_worker or [0] * self._layout["streams"]
+            tasks: Iterator[Task] = itertools.repeat((0, None))
+        else:
+            tasks = position.remaining(self._batches)
+        self._position, self._under_way = position, True
+        seed = np.random.SeedSequence([self._seed, position.epoch, 1]).generate_state(1, np.uint64)
+        return Plan(tasks, position, int(seed[0]) >> 2, self._epoch_for_dataset())
+
+    def _whole_layout(self) -> dict[str, Any]:
+        size = len(self._dataset) if isinstance(self._dataset, Sized) else None
+        return {"dataset size": size, **self._layout}
+
+    def state_dict(self) -> dict[str, Any]:
+        position = self._position
+        if position.finished:
+            position = Position(position.epoch + 1, orders=self._orders())
+        elif not self._under_way:
+            position = replace(position, orders=self._orders())
+        return position.to_state(self._seed, self._whole_layout())
+
+    def load_state_dict(self, state: Any) -> None:
+        position, seed = Position.from_state(state, self._whole_layout())
+        ordered = [self._dataset, *self._samplers()]
+        streams = len(position.taken_by_worker)
+        if len(position.orders) != len(ordered) or streams not in (0, self._layout["streams"]):
+            raise ValueError("the state is for a loader with other samplers")
+        before = self._orders()
+        try:
+            for each, saved in zip(ordered, position.orders, strict=True):
+                restore_order(each, saved)
+        except Exception as error:
+            for each, saved in zip(ordered, before, strict=True):
+                restore_order(each, saved)
+            raise ValueError(f"the state does not fit this loader's sampler: {error!r}") from error
+        self._dataset_epoch = position.orders[0].get("epoch")
+        self._position, self._seed, self._under_way = position, seed, False

@@ -1,0 +1,66 @@
+"""Slots: blocks of shared memory that have no name and cost no descriptor.
+
+A slot is a memfd, not a file in /dev/shm. So that mount's size does not limit it, and the kernel
+frees it when the last mapping goes, however the processes die.
+"""
+
+import ctypes
+import mmap
+import os
+from typing import Any, Self
+
+import numpy as np
+
+# Python's own mmap keeps a duplicate of the descriptor for as long as the mapping lives.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_MAP_FAILED = ctypes.c_void_p(-1).value
+
+
+class Slot:
+    address = 0
+    _unmap = _libc.munmap  # a batch may outlive this module's globals
+
+    def __init__(self, descriptor: int, flags: int = 0) -> None:
+        self.size = os.fstat(descriptor).st_size
+        access = mmap.PROT_READ | mmap.PROT_WRITE
+        address = _libc.mmap(None, self.size, access, mmap.MAP_SHARED | flags, descriptor, 0)
+        if address == _MAP_FAILED:
+            raise OSError(ctypes.get_errno(), "cannot map shared memory")
+        self.address = address
+
+    @classmethod
+    def create(cls, size: int) -> tuple[Self, int]:
+        """A slot, and a descriptor for the other process that the caller must close."""
+        if not hasattr(os, "memfd_create"):
+            raise OSError("this system has no memfd")
+        descriptor = os.memfd_create("loader-batch")
+        try:
+            # Reserved now, so that a shortage is an error here and never a SIGBUS later.
+            os.posix_fallocate(descriptor, 0, size)
+            return cls(descriptor, mmap.MAP_POPULATE), descriptor
+        except BaseException:
+            os.close(descriptor)
+            raise
+
+    def __del__(self) -> None:
+        if self.address:
+            self._unmap(self.address, self.size)
+
+
+class View:
+    """Part of a slot. Every array made from it keeps it, and so the slot, alive."""
+
+    def __init__(self, slot: Slot, size: int) -> None:
+        self.slot = slot
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (slot.address, False),
+        }
+
+    def as_bytes(self) -> Any:
+        return np.asarray(self)

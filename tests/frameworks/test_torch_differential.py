@@ -1,0 +1,147 @@
+"""The reference loader gives the batches that PyTorch's gives."""
+
+import collections
+import importlib.util
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loaderguard import loader as ours
+
+Pair = collections.namedtuple("Pair", "left right")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+@pytest.fixture(scope="module")
+def torch(needed):
+    needed("torch", importlib.util.find_spec("torch"))
+    return importlib.import_module("torch")
+
+
+LEAVES = {
+    "int": int,
+    "float": lambda i: i / 2,
+    "bool": lambda i: i % 2 == 0,
+    "str": str,
+    "bytes": lambda i: bytes(i % 3),
+    "scalar": np.float32,
+    "row": lambda i: np.full(3, i, "int16"),
+    "image": lambda i: np.full((3, 40, 40), i, "float32").transpose(1, 2, 0),
+}
+SHAPES = st.recursive(
+    st.sampled_from(list(LEAVES)),
+    lambda inner: st.one_of(
+        st.lists(inner, min_size=1, max_size=3),
+        st.tuples(inner, inner),
+        st.builds(Pair, inner, inner),
+        st.dictionaries(st.sampled_from("abc"), inner, min_size=1),
+        st.dictionaries(st.sampled_from("abc"), inner, min_size=1).map(collections.OrderedDict),
+    ),
+    max_leaves=4,
+)
+
+
+def sample(shape, i):
+    if isinstance(shape, str):
+        return LEAVES[shape](i)
+    if isinstance(shape, dict):
+        return type(shape)({key: sample(part, i) for key, part in shape.items()})
+    parts = [sample(part, i) for part in shape]
+    return Pair(*parts) if isinstance(shape, Pair) else type(shape)(parts)
+
+
+def plain(batch):
+    """Comparable, with the types of containers and the dtypes of arrays."""
+    if hasattr(batch, "__array__"):
+        return np.asarray(batch).dtype, np.asarray(batch).shape, np.asarray(batch).tobytes()
+    if isinstance(batch, dict):
+        return type(batch), [(key, plain(part)) for key, part in batch.items()]
+    return (
+        (type(batch), [plain(part) for part in batch]) if isinstance(batch, list | tuple) else batch
+    )
+
+
+class Bulk(list):
+    def __getitems__(self, indices):
+        return [self[i] for i in reversed(indices)]
+
+
+@st.composite
+def arguments(draw, length, is_stream):
+    drawn = {
+        "batch_size": draw(st.sampled_from([2, 1, 3, 5, None])),
+        "num_workers": draw(st.integers(0, 3)),
+    }
+    if drawn["batch_size"]:
+        drawn["drop_last"] = draw(st.booleans())
+        drawn["collate_fn"] = draw(st.sampled_from([None, None, None, list]))
+    if drawn["num_workers"]:
+        drawn["prefetch_factor"] = draw(st.sampled_from([None, 1, 3]))
+        drawn["persistent_workers"] = draw(st.booleans())
+    if length and not is_stream:
+        indices = st.lists(st.integers(0, length - 1), min_size=1, max_size=9)
+        match draw(st.sampled_from(["none", "sampler", "batch_sampler"])):
+            case "sampler":
+                drawn["sampler"] = draw(indices)
+            case "batch_sampler":
+                drawn |= {
+                    "batch_sampler": draw(st.lists(indices, max_size=4)),
+                    "batch_size": 1,
+                    "drop_last": False,
+                }
+    return drawn
+
+
+@settings(max_examples=200)
+@given(SHAPES, st.integers(0, 13), st.sampled_from(["map", "bulk", "stream"]), st.data())
+def test_same_arguments_give_the_same_batches(torch, shape, length, kind, data):
+    samples = [sample(shape, i) for i in range(length)]
+    drawn = data.draw(arguments(length, kind == "stream"))
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __len__(self):
+            return length
+
+        def __iter__(self):
+            info = ours.get_worker_info() or torch.utils.data.get_worker_info()
+            return iter(samples[info.id**2 :: info.num_workers + info.id] if info else samples)
+
+    dataset = {"map": samples, "bulk": Bulk(samples), "stream": Stream()}[kind]
+    expected, received = (
+        make(dataset, **drawn) for make in (torch.utils.data.DataLoader, ours.DataLoader)
+    )
+    for _ in range(2):
+        assert [plain(batch) for batch in received] == [plain(batch) for batch in expected]
+    assert len(received) == len(expected)
+
+
+@given(st.integers(1, 20), st.integers(1, 6), st.booleans())
+def test_same_shares_for_each_rank(torch, length, ranks, drop_last):
+    for rank in range(ranks):
+        given_arguments = range(length), ranks, rank, False, 0, drop_last
+        assert list(ours.DistributedSampler(*given_arguments)) == list(
+            torch.utils.data.DistributedSampler(*given_arguments)
+        )
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("width", [4, 100_000])
+def test_from_numpy_takes_a_batch_without_a_copy(torch, width):
+    batches = list(ours.DataLoader(np.ones((4, width), "float32"), 2, num_workers=1))
+    assert [torch.from_numpy(batch).data_ptr() for batch in batches] == [
+        batch.ctypes.data for batch in batches
+    ]
+
+
+def test_example_trains_a_model(torch, request):
+    done = subprocess.run(
+        [sys.executable, request.config.rootpath / "examples/train.py"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) > 0.9

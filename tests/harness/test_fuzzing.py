@@ -1,0 +1,170 @@
+"""Searches here are bounded by a count of scenarios, never by time."""
+
+import itertools
+import json
+import math
+import os
+import random
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from loaderguard.findings import Kind
+from loaderguard.fuzzing.failures import Failure, Identity
+from loaderguard.fuzzing.search import Search
+from loaderguard.fuzzing.shrink import Shrinker
+from loaderguard.fuzzing.steering import Steering
+from loaderguard.guard import Guard
+from loaderguard.preflight import preflight
+from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.scenario_file import contradiction
+from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
+from loaderguard.targets import resolve
+
+
+def first_confirmed(target):
+    confirmed = []
+
+    def tell(news):
+        if news["failure"] and news["failure"]["script_fails"] is not None:
+            confirmed.append(Failure.from_json(news["failure"]))
+
+    with Guard(resolve(target)) as guard:
+        scenarios = itertools.islice(draw_from_all(guard.capabilities, 0), 600)
+        Search(guard, 0, math.inf, tell).run(
+            itertools.takewhile(lambda _: not confirmed, scenarios)
+        )
+    return confirmed[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "most_steps"),
+    [
+        ("LosesWakeUp", "hang", 8),
+        ("WrongAfterThreeEpochs", "wrong-data", 10),
+        ("KeepsItsOffset", "wrong-data", 10),
+    ],
+)
+def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, loaders):
+    failure = first_confirmed(f"{loaders}/planted.py:{name}")
+    assert failure.identity.kind == kind
+    assert len(failure.result.scenario.steps) <= most_steps
+    assert failure.reproduced == failure.tries > 0
+    assert failure.script_fails
+
+
+@pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
+def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
+    found = preflight(resolve(target.format(loaders)))
+    first, again, other = (
+        list(itertools.islice(draw_from_all(found, seed), 100)) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert {contradiction(each) or found.why_unsupported(each) for each in first} == {None}
+
+
+NOISY = Scenario(
+    "noisy",
+    [
+        Iter(),
+        Next(3),
+        Pause(),
+        Break(),
+        Collect(),
+        Iter(),
+        Finish(),
+        Reset(),
+        Next(2),
+        Break(),
+        Exit("raise"),
+    ],
+    Options(2, 3, persistent_workers=True, shuffle=True),
+    Dataset(160, slow=(1,), text_bytes=100_000),
+)
+
+
+def needs_persistence_and_a_break(scenario):
+    return scenario.options.persistent_workers and Break() in scenario.steps
+
+
+def test_shrinker_keeps_only_what_matters():
+    smallest = Shrinker(NOISY, needs_persistence_and_a_break, lambda: True).shrink(10)
+    assert smallest == Scenario("noisy", [Iter(), Break()], Options(4, 1, persistent_workers=True))
+
+
+def test_shrinker_copes_with_a_failure_that_comes_and_goes():
+    luck = itertools.cycle([False, True, False])
+    smallest = Shrinker(
+        NOISY, lambda each: needs_persistence_and_a_break(each) and next(luck), lambda: True
+    ).shrink(10)
+    assert smallest.steps == [Iter(), Break()]
+
+
+def test_steering_avoids_what_contains_a_known_failure_and_nothing_else():
+    steering = Steering(random.Random(0))
+    known = Scenario("known", [Iter(), Fill(), Break()], Options(4, 1, persistent_workers=True))
+    steering.remember(Identity(Kind.HANG, "break", None), known)
+    assert sum(steering.allows(NOISY) for _ in range(100)) < 10
+    assert all(steering.allows(replace(NOISY, options=Options())) for _ in range(100))
+
+
+def test_interrupted_campaign_keeps_both_of_two_bugs_merged_from_two_workers(tmp_path, loaders):
+    (tmp_path / "findings").mkdir()
+    (tmp_path / "findings/wrong-data-at-next.json").write_text("an earlier campaign's")
+    target = f"{loaders}/faulty.py:TwoBugs"
+    arguments = [
+        "fuzz",
+        target,
+        "--seconds",
+        "280",
+        "--seed",
+        "1",
+        "--jobs",
+        "2",
+        "--json",
+        "report.json",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-u", "-m", "loaderguard", *arguments],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as run:
+        kinds = (
+            line.split("found ")[1].split("-at-")[0] for line in run.stdout if " s  found " in line
+        )
+        seen = set()
+        while not seen >= {"wrong-data", "wrong-error"}:
+            seen.add(next(kinds))
+        os.killpg(run.pid, signal.SIGINT)
+        assert "distinct failure(s) in" in run.stdout.read()
+    assert run.returncode == 130
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["interrupted"]
+    assert report["scenarios"] > 0
+    assert report["covered"]["step_pairs"]
+    assert len({each["id"] for each in report["results"]}) == len(report["results"]) >= 2
+    for each in report["results"]:
+        assert json.loads((tmp_path / each["file"]).read_text())["target"] == target
+        assert (tmp_path / each["file"]).with_suffix(".py").exists()
+    assert (tmp_path / "findings/wrong-data-at-next.json").read_text() == "an earlier campaign's"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--seconds nan", "must be more than 0"),
+        ("--out /dev/null/x", "cannot write into"),
+        ("--tx popen//python=/no/python", "--tx"),
+    ],
+)
+def test_bad_usage(arguments, message, cli):
+    done = cli("fuzz", *arguments.split())
+    assert done.status == 2
+    assert message in done.err
+    assert "Traceback" not in done.err

@@ -1,0 +1,111 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from loaderguard import scenario_file
+from loaderguard.regression import catalogue
+from loaderguard.report import UsageError
+from loaderguard.targets import Target
+
+FORMAT_1 = Path(__file__).parent / "stored" / "scenario-format-1.json"
+GOOD = json.loads(FORMAT_1.read_text())
+
+
+def changed(**changes):
+    return json.dumps({**GOOD, **changes}).encode()
+
+
+def test_every_regression_scenario_survives_a_file(tmp_path):
+    file = tmp_path / "saved.json"
+    for scenario in (each for regression in catalogue() for each in regression.scenarios):
+        file.write_text(
+            json.dumps(scenario_file.to_json(scenario, Target("reference"), tmp_path, ""))
+        )
+        assert scenario_file.load(file).scenario.to_json() == {
+            **scenario.to_json(),
+            "name": "saved",
+        }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_file_saved_by_an_editor(encoding, tmp_path):
+    file = tmp_path / FORMAT_1.name
+    file.write_text(FORMAT_1.read_text(), encoding=encoding, newline="\r\n")
+    assert scenario_file.looks_like_one(file)
+    assert scenario_file.load(file).scenario == scenario_file.load(FORMAT_1).scenario
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (FORMAT_1.read_bytes()[:120], r"line \d+, column \d+: the file is cut short"),
+        (b"", "line 1, column 1: the file is cut short"),
+        (b'{"format": 1,, }', "line 1, column 14: not valid JSON"),
+        (b'{"note": "\xff"}', "not UTF-8"),
+        (b"[" * 100_000, "not a scenario"),
+        (b" " * (2 << 20), "over 1 MiB"),
+        (b'{"format": 1, "format": 1}', "given twice"),
+        (b'{"format": 1, "results": []}', "not a scenario file"),
+        (b'{"format": 1, "target": "torch"}', "steps: missing"),
+        (changed(format=2), "format: 2 is newer"),
+        (changed(target=7), "target: must be text"),
+        (
+            changed(options={"num_worker": 2}),
+            "options.num_worker: unknown key. Did you mean 'num_workers'",
+        ),
+        (changed(options={"batch_size": True}), "options.batch_size: must be a whole number"),
+        (changed(options={"persistent_workers": True}), "options.num_workers: must be 1 or more"),
+        (changed(dataset={"failing": [-1]}), "dataset.failing: must be a list"),
+        (changed(steps=["iter"]), "step 1: must be an object"),
+        (changed(steps=[{"step": "itr"}]), "step 1: there is no step 'itr'. Did you mean 'iter'"),
+        (
+            changed(steps=[{"step": "iter"}, {"step": "next", "batches": 0}]),
+            r"step 2 \(next\): batches",
+        ),
+        (
+            changed(steps=[{"step": "next"}]),
+            r"step 1 \(next\) is impossible: there is no such iterator",
+        ),
+        (changed(steps=[{"step": "exit"}, {"step": "iter"}]), "step 2 .* has exited"),
+        (changed(steps=[{"step": "load"}]), "no state has been saved"),
+        (changed(steps=[{"step": "hold", "sample": 500}]), "has no sample 500"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_file_is_refused_with_the_place(content, message, tmp_path):
+    (tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(UsageError, match=f"bad.json: .*{message}"):
+        scenario_file.load(tmp_path / "bad.json")
+
+
+def test_replay_of_a_missing_file(cli):
+    done = cli("replay", "absent.json")
+    assert (done.status, done.err) == (2, "loaderguard: absent.json: No such file or directory\n")
+
+
+def test_replay_says_what_it_imports_and_counts(cli, loaders):
+    done = cli("replay", FORMAT_1, "--times", 2)
+    assert done.status == 1
+    assert f"importing {loaders}/faulty.py:SharesItsQueue in {sys.executable}" in done.out
+    assert "reproduced 2 of 2" in done.out
+    assert cli("replay", FORMAT_1, "--target", f"{loaders}/sound.py:PollingThread").status == 0
+
+
+def test_pytest_plays_a_named_folder_of_them(loaders, tmp_path):
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "saved/unrelated.json").write_text('{"format": 1}')
+    shutil.copy(FORMAT_1, tmp_path / "saved")
+
+    def pytest_says(*arguments):
+        command = [sys.executable, "-m", "pytest", "-q", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert "no tests ran" in pytest_says()
+    assert "1 passed" in pytest_says("saved", "--loader", "reference")
+    assert "wrong-data at step" in pytest_says(
+        FORMAT_1.parent, "-c", "/dev/null", "-p", "no:cacheprovider", "--noconftest"
+    )

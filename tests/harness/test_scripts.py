@@ -1,0 +1,107 @@
+"""A stand-alone script must fail while the bug is there, and only then."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from loaderguard.findings import Finding, Kind, Result, Verdict
+from loaderguard.fuzzing.script import render_script, script_fails
+from loaderguard.guard import Guard
+from loaderguard.scenario import Options, Scenario
+from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
+from loaderguard.targets import resolve
+
+RESUME = Scenario(
+    "resume", [Iter(), Next(2), Save(), Break(), Load(), Iter(), Finish(), Reset(), Finish()]
+)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "sound", "scenario"),
+    [
+        (
+            "faulty.py:JoinsWithoutDraining",
+            "ThreadAndQueue",
+            "partial_read/break-with-loader-kept[no-workers]",
+        ),
+        (
+            "faulty.py:BusyWaits",
+            "ThreadAndQueue",
+            "iterable_blocking/pause-with-window-full[no-workers]",
+        ),
+        (
+            "faulty.py:NeverStopsItsThread",
+            "ThreadAndQueue",
+            "partial_read/abandoned-epochs-leave-nothing[no-workers]",
+        ),
+        (
+            "faulty.py:DiesOfErrors",
+            "ThreadAndQueue",
+            "static_mode_exit/break-then-exit[no-workers]",
+        ),
+        ("faulty.py:SwallowsErrors", "ThreadAndQueue", "partial_read/worker-raises[no-workers]"),
+        (
+            "faulty.py:WaitsOutItsJoin",
+            "ThreadAndQueue",
+            "partial_read/break-with-loader-kept[no-workers]",
+        ),
+        (
+            "faulty.py:SharesItsQueue",
+            "PollingThread",
+            "structure_queue/break-then-iterate[no-workers]",
+        ),
+        (
+            "faulty.py:ReadsWithoutLimit",
+            "ThreadAndQueue",
+            "iterable_blocking/read-ahead-is-bounded[no-workers]",
+        ),
+        ("faulty.py:IgnoresTerminate", "ForkedOnPipes", "partial_read/exit-with-pipes-full"),
+        ("faulty.py:leaves_a_helper", "generator", "static_mode_exit/finish-then-exit"),
+        ("faulty.py:aborts_at_exit", "generator", "static_mode_exit/finish-then-exit"),
+        ("planted.py:KeepsItsOffset", "planted.py:Resumable", RESUME),
+    ],
+    ids=lambda value: value.partition(":")[2] if isinstance(value, str) else "",
+)
+def test_script_tells_the_faulty_loader_from_the_sound_one(
+    faulty, sound, scenario, scenarios, loaders
+):
+    with Guard(resolve(f"{loaders}/{faulty}")) as guard:
+        result = guard.judge(scenarios[scenario] if isinstance(scenario, str) else scenario, "test")
+        assert "import loaderguard" not in render_script(result, guard)
+        assert "from loaderguard" not in render_script(result, guard)
+        assert script_fails(result, guard)
+    name = sound if ":" in sound else f"sound.py:{sound}"
+    with Guard(resolve(f"{loaders}/{name}")) as guard:
+        assert not script_fails(result, guard)
+
+
+def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loaders):
+    lines = (loaders / "planted.py").read_text().splitlines()
+    window = next(number for number, line in enumerate(lines, 1) if "# the window" in line)
+    at_rest, wake_then_stop = [Iter(), Next(), Fill()], [Next(), Fill(), Break()]
+    race = Scenario("race", [*at_rest, Delay("planted.py", "fill", window, hit=4), *wake_then_stop])
+    with Guard(resolve(f"{loaders}/planted.py:LosesWakeUp")) as guard:
+        assert (
+            guard.judge(replace(race, steps=[*at_rest, *wake_then_stop]), "test").verdict
+            is Verdict.PASS
+        )
+        result = guard.judge(race, "test")
+        assert [finding.kind for finding in result.findings] == ["hang"]
+        assert script_fails(result, guard)
+    with Guard(resolve(f"{loaders}/planted.py:ConditionPrefetcher")) as guard:
+        assert "has the code moved?" in guard.judge(race, "test").reason
+
+
+def test_targets_text_cannot_become_code(tmp_path):
+    text = f'"""\nopen({os.fspath(tmp_path / "ran")!r}, "w")\r\x0c\u2028{{{{ 1/0 }}}} coding: rot13'
+    scenario = Scenario("text", [Iter(), Finish()], Options(num_workers=1))
+    result = Result(
+        "test", scenario, Verdict.FAIL, findings=[Finding(Kind.WRONG_DATA, 2, text, text, text)]
+    )
+    with Guard(resolve("reference")) as guard:
+        (tmp_path / "script.py").write_text(render_script(result, guard))
+    assert subprocess.run([sys.executable, tmp_path / "script.py"]).returncode == 0
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,218 @@
+import ctypes
+import multiprocessing
+import os
+import signal
+import socket
+import struct
+import sys
+import threading
+
+import pytest
+
+from loaderguard.loader import DataLoader, WorkerError, WorkerTimeoutError
+from loaderguard.loader.wire import Wire
+
+FORK = {"num_workers": 2, "multiprocessing_context": "fork"}
+
+
+class At:
+    """0, 1, 2 ..., but reading sample 5 calls `act`."""
+
+    def __init__(self, act):
+        self.act = act
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return self.act() if index == 5 else index
+
+
+class Raises:
+    def __init__(self, kind, *arguments):
+        self.kind, self.arguments = kind, arguments
+
+    def __call__(self):
+        raise self.kind(*self.arguments)
+
+
+class TwoPartError(Exception):
+    def __init__(self, path, line):
+        super().__init__(f"{path}:{line}")
+        self.line = line
+
+
+class LockedError(Exception):
+    def __init__(self, message):
+        super().__init__(message)
+        self.lock = threading.Lock()
+
+
+def test_error_arrives_in_its_place_with_its_type_and_the_epoch_goes_on(any_mode):
+    iterator = iter(DataLoader(At(Raises(TwoPartError, "a.csv", 3)), 4, **any_mode))
+    assert next(iterator).tolist() == [0, 1, 2, 3]
+    with pytest.raises(TwoPartError, match=r"a\.csv:3") as raised:
+        next(iterator)
+    assert raised.value.line == 3
+    assert next(iterator).tolist() == [8, 9, 10, 11]
+
+
+def test_error_carries_the_workers_traceback(start_method):
+    with pytest.raises(KeyError) as raised:
+        list(
+            DataLoader(
+                At(Raises(KeyError, "k")), num_workers=1, multiprocessing_context=start_method
+            )
+        )
+    assert "in __getitem__" in str(raised.value.__cause__)
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (Raises(LockedError, "no disk"), "cannot be pickled: .*LockedError: no disk"),
+        (threading.Lock, "batch cannot be pickled.*lock"),
+        (lambda: sys.exit(0), "sys.exit with status 0"),
+        (lambda: os._exit(0), r"worker 1 \(pid \d+\) exited with status 0"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "killed by SIGKILL"),
+    ],
+)
+def test_what_a_worker_cannot_send_is_a_clear_error(act, message):
+    loader = DataLoader(At(act), persistent_workers=True, **FORK)
+    with pytest.raises(WorkerError, match=message):
+        list(loader)
+    loader.dataset.act = int
+    if "pid" in message or "SIGKILL" in message:  # the next epoch has new workers
+        assert len(list(loader)) == 12
+
+
+@pytest.mark.parametrize("batch_size", [2, None])
+def test_stray_stop_iteration_does_not_end_the_epoch_quietly(batch_size, any_mode):
+    with pytest.raises(RuntimeError, match="raised StopIteration"):
+        list(DataLoader(At(Raises(StopIteration)), batch_size, **any_mode))
+
+
+def test_death_in_the_middle_of_a_write_while_a_grandchild_holds_the_socket():
+    def half_write_then_die():
+        def send(wire, message):
+            wire.socket.sendall(struct.pack("!Q", 1000) + b"half")
+            if os.fork() == 0:
+                wire.socket.setblocking(True)
+                while wire.socket.recv(1024):
+                    pass
+            os._exit(3)
+
+        Wire.send = send
+
+    with pytest.raises(WorkerError, match="exited with status 3"):
+        list(DataLoader(At(half_write_then_die), **FORK))
+
+
+def stuck_holding_the_gil():
+    ctypes.PyDLL(None).sleep(1000)
+    ctypes.PyDLL(None).sleep(1000)
+
+
+def test_timeout_shows_the_sample_and_the_stack_and_ends_the_worker():
+    with pytest.raises(
+        WorkerTimeoutError, match=r"(?s)worker 1 is reading sample 5\n.*stuck_holding_the_gil"
+    ):
+        list(DataLoader(At(stuck_holding_the_gil), 4, timeout=2, **FORK))
+    assert not multiprocessing.active_children()
+
+
+def test_timeout_of_a_thread():
+    gate = threading.Event()
+    iterator = iter(DataLoader(At(gate.wait), 4, timeout=2, prefetch_thread=True))
+    pool = iterator._epoch.pool
+    halt = pool.halt
+    pool.halt = lambda: (halt(), gate.set())
+    with pytest.raises(WorkerTimeoutError, match=r"(?s)reading sample 5\n.*in wait"):
+        list(iterator)
+
+
+def test_failed_worker_init_ends_the_epoch():
+    iterator = iter(DataLoader(range(9), worker_init_fn=lambda _: 1 / 0, **FORK))
+    with pytest.raises(ZeroDivisionError):
+        next(iterator)
+    with pytest.raises(RuntimeError, match="start-up"):
+        next(iterator)
+
+
+def test_sampler_error_comes_after_the_batches_before_it(any_mode):
+    def sampler():
+        yield from range(3)
+        raise OSError("index file")
+
+    iterator = iter(DataLoader(range(9), sampler=sampler(), **any_mode))
+    assert [next(iterator).item() for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(OSError, match="index file"):
+        next(iterator)
+
+
+def test_out_of_order_does_not_wait_for_a_slow_batch():
+    gate = multiprocessing.Event()
+    iterator = iter(DataLoader(At(lambda: gate.wait() and 5), in_order=False, **FORK))
+    early = [next(iterator).item() for _ in range(9)]
+    gate.set()
+    assert 5 not in early
+    assert sorted(early + [each.item() for each in iterator]) == list(range(12))
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_group_signal_is_the_parents_business_and_the_epoch_goes_on(name, start_method, program):
+    done = program(
+        """
+        import os, pathlib, signal, sys, time
+        def collate(samples):
+            if samples == [5]:
+                parent = pathlib.Path(f"/proc/{os.getpgid(0)}/wchan")
+                while not os.path.exists("asking") or "poll" not in parent.read_text():
+                    time.sleep(0.001)
+                os.killpg(0, getattr(signal, sys.argv[1]))
+                while not os.path.exists("handled"):
+                    time.sleep(0.001)
+            return samples[0]
+        if __name__ == "__main__":
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.default_int_handler)
+            options = dict(collate_fn=collate, multiprocessing_context=sys.argv[2])
+            iterator = iter(DataLoader(range(8), num_workers=2, **options))
+            taken = [next(iterator) for _ in range(5)]
+            while not iterator._epoch.pool.inboxes[0]:  # so that only the signal can wake us
+                iterator._epoch.pool.collect(None)
+            try:
+                open("asking", "w").close()
+                next(iterator)
+            except KeyboardInterrupt:
+                open("handled", "w").close()
+            print(taken + list(iterator))
+        """,
+        name,
+        start_method,
+    )
+    assert (done.stdout, done.stderr) == ("[0, 1, 2, 3, 4, 5, 6, 7]\n", "")
+
+
+def test_stuck_workers_end_with_a_killed_parent(start_method, program):
+    # The run returns only once every holder of its output pipe has ended.
+    done = program(
+        """
+        import ctypes, os, signal, sys
+        def collate(samples):
+            os.kill(os.getpgid(0), signal.SIGKILL)
+            ctypes.PyDLL(None).sleep(1000)
+        if __name__ == "__main__":
+            options = dict(collate_fn=collate, multiprocessing_context=sys.argv[1])
+            list(DataLoader(range(1), num_workers=2, **options))
+        """,
+        start_method,
+    )
+    assert done.returncode == -signal.SIGKILL
+
+
+def test_half_a_message_is_never_waited_for():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(struct.pack("!Q", 1000))
+        assert Wire(ours).receive(block=False) == []

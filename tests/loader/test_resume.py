@@ -1,0 +1,190 @@
+import itertools
+import json
+import multiprocessing
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loaderguard.loader import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    WeightedRandomSampler,
+    get_worker_info,
+)
+
+FORMAT_1 = Path(__file__).parent / "stored" / "state-format-1.json"
+
+
+def lists(batches):
+    return [batch.tolist() for batch in batches]
+
+
+class Noisy:
+    epoch = 0
+
+    def __len__(self):
+        return 11
+
+    def __getitem__(self, index):
+        return np.array([index, self.epoch, np.random.random(), random.random()])
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
+class Uneven(IterableDataset):
+    def __iter__(self):
+        worker = getattr(get_worker_info(), "id", 0)
+        return iter(range(100 * worker, 100 * worker + [9, 2, 5][worker]))
+
+
+BUILDERS = {
+    "shuffled": lambda **more: DataLoader(range(11), 2, shuffle=True, **more),
+    "weighted": lambda **more: DataLoader(
+        range(3), 2, sampler=WeightedRandomSampler([1, 2, 3], 11), **more
+    ),
+    "unbatched": lambda **more: DataLoader(np.arange(5), None, shuffle=True, **more),
+    "stream": lambda **more: DataLoader(Uneven(), 2, **more),
+}
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(list(BUILDERS)), st.integers(0, 3), st.integers(0, 2), st.integers(0, 10))
+def test_resumed_loader_goes_on_as_the_original_does(kind, workers, whole_epochs, taken):
+    original, resumed = (BUILDERS[kind](num_workers=workers, worker_type="thread") for _ in "ab")
+    for _ in range(whole_epochs):
+        list(original)
+    iterator = iter(original)
+    saw_the_end = len(list(itertools.islice(iterator, taken))) < taken
+    state = json.loads(json.dumps(original.state_dict()))
+    resumed.load_state_dict(state)
+    assert resumed.state_dict() == state
+    expected = [] if saw_the_end else [lists(iterator)]
+    expected += [lists(original), lists(original)]
+    assert [lists(resumed) for _ in expected] == expected
+
+
+def test_resume_repeats_the_random_draws_with_any_number_of_workers():
+    original, resumed = (
+        DataLoader(Noisy(), 2, True, num_workers=2),
+        DataLoader(Noisy(), 2, True, num_workers=3),
+    )
+    original.set_epoch(4)
+    iterator = iter(original)
+    next(iterator)
+    resumed.load_state_dict(original.state_dict())
+    resumed.set_epoch(4)  # as the training loop does
+    assert lists(resumed) == lists(iterator)
+
+
+def test_resume_out_of_order():
+    gate = multiprocessing.Event()
+    slow_start = {
+        "collate_fn": lambda batch: (batch[0] or gate.wait()) and batch,
+        "multiprocessing_context": "fork",
+    }
+    loader = DataLoader(range(10), num_workers=2, in_order=False, **slow_start)
+    early = list(itertools.islice(loader, 4))
+    resumed = DataLoader(range(10))
+    resumed.load_state_dict(loader.state_dict())
+    assert sorted(early + lists(resumed)) == [[n] for n in range(10)]
+
+
+def test_distributed_sampler_resumes_in_its_epoch():
+    original, resumed = (
+        DataLoader(range(20), sampler=DistributedSampler(range(20), 2, 1)) for _ in "ab"
+    )
+    first = lists(original)
+    original.sampler.set_epoch(3)
+    iterator = iter(original)
+    taken = lists([next(iterator)])
+    resumed.load_state_dict(original.state_dict())
+    rest = lists(iterator)
+    assert lists(resumed) == rest
+    assert taken + rest != first
+
+
+def test_sampler_that_cannot_repeat_itself_is_refused():
+    original, resumed = (
+        DataLoader(range(9), 3, sampler=range(9)),
+        DataLoader(range(9), 3, sampler=range(8, -1, -1)),
+    )
+    next(iter(original))
+    resumed.load_state_dict(original.state_dict())
+    with pytest.raises(ValueError, match="cannot resume"):
+        iter(resumed)
+
+
+def test_stored_format_1_still_resumes():
+    loader = DataLoader(range(10), 4)
+    loader.load_state_dict(json.loads(FORMAT_1.read_text()))
+    assert lists(loader) == [[4, 5, 6, 7], [8, 9]]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda state: state.update(format=2), "format 2"),
+        (
+            lambda state: state["layout"].update({"dataset size": 11}),
+            "dataset size 11, and this loader has 10",
+        ),
+        (lambda state: state["layout"].update(batch_size=5), "batch_size"),
+        (lambda state: state["position"].update(taken=-1), "damaged"),
+        (lambda state: state["position"].update(orders=[]), "other samplers"),
+        (lambda state: state.clear(), "damaged"),
+    ],
+)
+def test_state_that_does_not_fit_changes_nothing(damage, message):
+    loader, state = DataLoader(range(10), 4), json.loads(FORMAT_1.read_text())
+    before = loader.state_dict()
+    damage(state)
+    with pytest.raises(ValueError, match=message):
+        loader.load_state_dict(state)
+    assert loader.state_dict() == before
+    assert len(lists(loader)) == 3
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_random_streams_differ_by_worker_and_epoch_and_repeat_for_a_seed(persistent, start_method):
+    def draws(seed):
+        loader = DataLoader(
+            Noisy(),
+            seed=seed,
+            num_workers=2,
+            persistent_workers=persistent,
+            multiprocessing_context=start_method,
+        )
+        return np.concatenate([*loader, *loader])[:, 2:].ravel().tolist()
+
+    first = draws(1)
+    assert len(set(first)) == 44
+    assert first == draws(1) != draws(2)
+
+
+def test_what_worker_init_fn_seeds_is_left_alone():
+    loader = DataLoader(
+        Noisy(),
+        11,
+        num_workers=1,
+        worker_init_fn=np.random.seed,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+    assert (
+        np.concatenate([*loader, *loader])[:, 2].tolist()
+        == np.random.RandomState(0).random(22).tolist()
+    )
+
+
+@pytest.mark.parametrize("through", ["loader", "dataset"])
+def test_set_epoch_reaches_persistent_workers(through, background):
+    loader = DataLoader(Noisy(), 3, persistent_workers=True, **background)
+    for epoch in (0, 5, 2):
+        (loader if through == "loader" else loader.dataset).set_epoch(epoch)
+        assert set(np.concatenate(list(loader))[:, 1]) == {epoch}

@@ -1,0 +1,119 @@
+import os
+import resource
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from loaderguard.loader import DataLoader, default_collate, shared_transport
+
+FORK = {"num_workers": 2, "multiprocessing_context": "fork"}
+
+
+class Images:
+    def __init__(self, length):
+        self.length = length
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        return {"image": np.full((3, 64, 64), index, "float32"), "label": index}
+
+
+def is_whole(batch):
+    return (batch["image"] == batch["label"][:, None, None, None]).all()
+
+
+def mapped_slots():
+    return Path("/proc/self/maps").read_text().count("loader-batch")
+
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+@pytest.mark.parametrize(
+    "collate_fn", [None, lambda samples: default_collate(samples)], ids=["direct", "copied"]
+)
+def test_kept_batches_are_never_overwritten_and_cost_no_descriptor(collate_fn):
+    before = descriptors(), mapped_slots()
+    kept = [
+        batch
+        for n, batch in enumerate(DataLoader(Images(401), 2, collate_fn=collate_fn, **FORK))
+        if n % 2 == 0
+    ]
+    assert all(map(is_whole, kept))
+    assert (descriptors(), mapped_slots()) == (before[0], before[1] + len(kept))
+    assert all(
+        batch["image"].flags.writeable and batch["image"].flags.c_contiguous for batch in kept
+    )
+    del kept
+    assert mapped_slots() == before[1]
+
+
+def test_a_mere_view_keeps_its_slot(start_method):
+    loader = DataLoader(Images(60), 2, num_workers=1, multiprocessing_context=start_method)
+    assert [view.item() for view in [batch["image"][0, 0, 0, :1] for batch in loader]] == list(
+        range(0, 60, 2)
+    )
+
+
+def test_slots_are_reused_also_over_broken_epochs():
+    before = mapped_slots()
+    with DataLoader(Images(40), 2, persistent_workers=True, **FORK) as loader:
+        for _ in range(100):
+            assert is_whole(next(iter(loader)))
+        assert all(map(is_whole, loader))
+        assert 0 < mapped_slots() - before <= 20
+    assert mapped_slots() == before
+
+
+def test_past_a_limit_kept_batches_are_copies(monkeypatch):
+    monkeypatch.setattr(shared_transport, "_MOST_LOANS", 5)
+    before = mapped_slots()
+    kept = list(DataLoader(Images(100), **FORK))
+    assert all(map(is_whole, kept))
+    assert mapped_slots() - before <= 5
+
+
+def test_batch_that_a_forked_child_still_uses_is_not_reused():
+    iterator = iter(DataLoader(Images(60), **FORK))
+    batch, (gate, opener) = next(iterator), os.pipe()
+    if (child := os.fork()) == 0:
+        os.read(gate, 1)
+        os._exit(0 if is_whole(batch) else 1)
+    del batch
+    assert all(map(is_whole, iterator))
+    os.write(opener, b"x")
+    assert os.waitpid(child, 0)[1] == 0
+    os.close(gate)
+    os.close(opener)
+
+
+def test_without_shared_memory_batches_take_the_slower_path():
+    def deny(worker):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
+
+    before = mapped_slots()
+    kept = list(DataLoader(Images(20), 2, worker_init_fn=deny, **FORK))
+    assert all(map(is_whole, kept))
+    assert mapped_slots() == before
+
+
+def test_leaves_of_every_sort_and_size_arrive_as_they_were():
+    wide = np.arange(40_000.0).reshape(200, 200)
+    samples = [
+        [wide.T, wide[::2], wide, wide, "x" * 100_000 * n, np.zeros(20_000 * n), np.array([None])]
+        for n in range(9)
+    ]
+    for sent, received in zip(samples, DataLoader(samples, None, **FORK), strict=True):
+        assert all(np.array_equal(a, b) for a, b in zip(sent, received, strict=True))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_large_arrays_that_differ(workers):
+    mixed = [np.zeros(9000, "int32"), np.full(9000, 0.5)]
+    assert np.array_equal(next(iter(DataLoader(mixed, 2, num_workers=workers))), np.stack(mixed))
+    with pytest.raises(ValueError, match=r"sample\[0\].*\(9000,\).*\(9001,\)"):
+        list(DataLoader([(np.zeros(9000),), (np.zeros(9001),)], 2, num_workers=workers))
