@@ -60,13 +60,18 @@ def speed(make, workload):
     }
 
 
+def cpu_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def shutdown(make, dataset):
     iterator = iter(make(dataset))
     use(next(iterator))
     time.sleep(1)
-    before = total(lambda process: sum(process.cpu_times()[:2]))
+    processes = family()
+    before = cpu_seconds(processes)
     time.sleep(2)
-    idle = (total(lambda process: sum(process.cpu_times()[:2])) - before) / 2
+    idle = (cpu_seconds(processes) - before) / 2
     started = time.perf_counter()
     del iterator
     return idle * 100, (time.perf_counter() - started) * 1000

@@ -23,9 +23,19 @@ def default_convert(sample: Any) -> Any:
     """For `batch_size=None`: the sample as it is, but with plain tuples as lists."""
     if type(sample) in (tuple, list):
         return [default_convert(part) for part in sample]
-    if type(sample) is dict:
-        return {key: default_convert(part) for key, part in sample.items()}
+    if isinstance(sample, tuple) and hasattr(sample, "_fields"):
+        return type(sample)(*map(default_convert, sample))
+    if isinstance(sample, dict):
+        return _like(sample, {key: default_convert(part) for key, part in sample.items()})
     return sample
+
+
+def _like(model: Mapping[Any, Any], content: dict[Any, Any]) -> Any:
+    """In the model's own type, if that can be made from a dict."""
+    if type(model) is not dict:
+        with contextlib.suppress(TypeError):
+            return type(model)(content)  # type: ignore[call-arg]
+    return content
 
 
 def collate_as_read(samples: Iterable[Any], count: int, allocate: Allocate) -> Any:
@@ -104,10 +114,7 @@ def _collate_mappings(samples: Sequence[Any], field: Field) -> Any:
     first = samples[0]
     _require_alike([sample.keys() for sample in samples], field, "keys")
     batch = {key: _collate([sample[key] for sample in samples], (*field, key)) for key in first}
-    if type(first) is not dict:
-        with contextlib.suppress(TypeError):
-            return type(first)(batch)
-    return batch
+    return _like(first, batch)
 
 
 def _stack(samples: Sequence[Any], field: Field) -> Any:

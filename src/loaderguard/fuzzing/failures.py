@@ -24,6 +24,8 @@ class Identity(NamedTuple):
             if finding.kind in (Kind.SPIN, Kind.LEAK, Kind.ORPHAN, Kind.OVERRUN)
             else finding.place
         )
+        if finding.kind is Kind.WRONG_ERROR and finding.stacks and finding.received:
+            place = f"{place} {finding.received.partition(':')[0]}"  # one __next__ raises them all
         return cls(finding.kind, _SAME_CALL.get(step, step), place)
 
     @property

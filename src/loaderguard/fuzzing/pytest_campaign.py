@@ -1,6 +1,7 @@
 """A campaign under pytest: each item is a search, and its news travels as pytest reports."""
 
 import math
+import tempfile
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -11,6 +12,7 @@ from ..capabilities import Capabilities
 from ..pytest_run import TargetRun
 from ..scenario import Scenario
 from .campaign import Campaign
+from .noticeboard import Noticeboard
 from .search import Search, search_seed
 
 _NAME = "loaderguard-campaign"
@@ -25,6 +27,16 @@ class CampaignRun:
 
     def __init__(self, campaign: Campaign) -> None:
         self.campaign = campaign
+        self._board: tempfile.TemporaryDirectory[str] | None = None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        self._board = self._board or tempfile.TemporaryDirectory(prefix="loaderguard-")
+        node.workerinput[_NAME] = self._board.name
+
+    def pytest_unconfigure(self) -> None:
+        if self._board is not None:
+            self._board.cleanup()
 
     @classmethod
     def of(cls, config: pytest.Config) -> Self:
@@ -73,9 +85,9 @@ def search_in(
         setattr(report, _NEWS, news)
         item.ihook.pytest_runtest_logreport(report=report)
 
-    Search(guard, seed, config.getoption("fuzz_seconds") or math.inf, tell).run(
-        scenarios(guard.capabilities, seed)
-    )
+    board = Noticeboard(getattr(config, "workerinput", {}).get(_NAME))
+    search = Search(guard, seed, config.getoption("fuzz_seconds") or math.inf, tell, board)
+    search.run(scenarios(guard.capabilities, seed))
     if own.failures:
         pytest.fail("\n\n".join([_FOUND, *map(own.describe, own.failures.values())]), pytrace=False)
     if not own.played:

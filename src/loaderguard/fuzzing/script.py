@@ -189,6 +189,7 @@ class _Script:
             "        counts.append(census())",
             "assert_no_growth(counts)",
         )
+        yield from self._lines(*numbered[-1])
 
     def _guarded(self, number: int, step: steps.Step) -> Iterator[str]:
         """The failing step, with the check that it fails."""

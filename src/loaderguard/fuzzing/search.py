@@ -17,6 +17,7 @@ from ..scenario import Scenario
 from ..supervisor import Manner
 from .coverage import orderings
 from .failures import REGRESSION, Failure, Identity
+from .noticeboard import Noticeboard
 from .races import RaceExplorer, steadier
 from .script import script_fails
 from .shrink import Shrinker
@@ -38,10 +39,13 @@ def search_seed(campaign_seed: int, number: int) -> int:
 
 
 class Search:
-    def __init__(self, guard: Guard, seed: int, seconds: float, tell: Tell) -> None:
+    def __init__(
+        self, guard: Guard, seed: int, seconds: float, tell: Tell, board: Noticeboard | None = None
+    ) -> None:
         """`tell` is given news, as JSON: counts and orderings since the last, and any failure."""
         self._guard = guard
         self._tell = tell
+        self._board = board or Noticeboard()
         self._steering = Steering(random.Random(seed))
         self._races = RaceExplorer(random.Random(seed))
         self._end = time.monotonic() + seconds
@@ -86,9 +90,14 @@ class Search:
         self._steering.learn(result)
         # Only the first finding: a later one may be its consequence.
         for finding in result.findings[:1]:
-            if not self._steering.knows(Identity.of(finding, result)):
-                self._pursue(Failure.of(result, finding))
+            identity = Identity.of(finding, result)
+            if not self._steering.knows(identity):
+                self._steering.remember(identity, result.scenario)
+                if self._board.claim(identity):
+                    self._pursue(Failure.of(result, finding))
         if time.monotonic() - self._last_news >= _NEWS_SECONDS:
+            for failure in self._board.new_posts():
+                self._steering.remember(failure.identity, failure.result.scenario)
             self._send_news()
 
     def _send_news(self, failure: Failure | None = None) -> None:
@@ -110,13 +119,14 @@ class Search:
         failure = self._confirmed(
             first, self._shrunk((has_delay and self._steadied(first)) or first)
         )
-        if not failure.reproduced:
+        if not failure.reproduced and self._allowance()():
             failure = self._confirmed(first, first.result.scenario)
         if failure.reproduced < failure.tries and (steady := self._steadied(failure)):
             failure = max(
                 failure, self._confirmed(first, self._shrunk(steady)), key=lambda each: each.merit
             )
         self._steering.remember(first.identity, failure.result.scenario)
+        self._board.post(failure)
         self._send_news(failure)
         self._send_news(replace(failure, script_fails=script_fails(failure.result, self._guard)))
 
@@ -127,6 +137,8 @@ class Search:
             return self._guard.play(scenario, REGRESSION, Manner.PROFILED)[1]
 
         has_time = self._allowance()
+        if not has_time():
+            return None
         found = steadier(failure.result.scenario, failure.result.findings[0], profile)
         for scenario in itertools.islice(found, _STEADYING_TRIES):
             if all(has_time() and self._shows(failure, scenario) for _ in range(5)):
