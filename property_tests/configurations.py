@@ -34,7 +34,7 @@ def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
         "shuffle": one_in(6),
         "drop_last": one_in(6),
         "worker_type": weighted({"default": 4, "thread" if workers else "inline": 1}),
-        "buffer_size": st.sampled_from([5, 10, 64]),
+        "buffer_size": weighted({10: 3, 5: 3, 64: 1}),
     }
     if workers:
         choices["persistent_workers"] = st.booleans()
@@ -51,6 +51,8 @@ def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
 def datasets(draw: st.DrawFn, target: Capabilities, kind: str, chosen: Options) -> Dataset:
     size = chosen.batch_size
     lengths = {10 * size: 4, 6 * size + 1: 4, 3 * size - 1: 2, 40 * size: 2, size: 1, 1: 1}
+    if kind in ("chunks", "shards"):  # mostly more than the buffer holds
+        lengths |= {100: 8, 61: 4}
     length = draw(weighted(lengths if chosen.shuffle else {**lengths, 0: 1}))
     some = (
         st.lists(

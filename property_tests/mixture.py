@@ -22,8 +22,8 @@ SHARES: dict[type[ScenarioMachine], int] = {
     ManyEpochsMachine: 2,
     ResumeMachine: 2,
     ShutdownMachine: 6,
-    ChunkEpochMachine: 1,
-    ChunkShutdownMachine: 1,
+    ChunkEpochMachine: 2,
+    ChunkShutdownMachine: 2,
     ShardEpochMachine: 1,
     ShardShutdownMachine: 3,
 }

@@ -95,6 +95,11 @@ def aborts_at_exit(dataset, batch_size):
     return generator(dataset, batch_size)
 
 
+def prints_a_traceback(dataset, batch_size):
+    print("Traceback (most recent call last):", file=sys.stderr)
+    return ThreadAndQueue(dataset, batch_size)
+
+
 def raises_markup_at_exit(dataset, batch_size):
     def hook():
         raise ValueError("[bold red]markup[/] and \x1b[2Jescapes")

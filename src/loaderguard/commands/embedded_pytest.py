@@ -63,7 +63,8 @@ def run_pytest(
     arguments = [
         *("--pyargs", package),
         *selection,
-        *("-c", os.devnull, "--noconftest", "--import-mode=importlib"),
+        # One word: xdist would take a path on its own for something to copy to each host.
+        *(f"--config-file={os.devnull}", "--noconftest", "--import-mode=importlib"),
         *("--disable-plugin-autoload", "-p", "loaderguard", "-p", "xdist", "-p", "timeout"),
         *("-p", "no:cacheprovider", "-p", "no:tmpdir", "--assert=plain", "--capture=no", "-q"),
         f"--loader={target.name}",

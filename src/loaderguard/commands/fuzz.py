@@ -79,7 +79,8 @@ def run(arguments: argparse.Namespace) -> Status:
                 )
             interrupted = False
         finally:
-            _summarise(out, campaign)
+            if campaign.counts or not interrupted:
+                _summarise(out, campaign)
             if arguments.json:
                 write_json(arguments.json, campaign.report(interrupted=interrupted))
     return campaign.status
