@@ -10,18 +10,23 @@ from typing import Any, ClassVar, Literal, Self
 from . import arguments, lifecycle
 from .arguments import Seed, refuse
 from .collate import default_collate, default_convert
-from .datasets import is_iterable_style
+from .datasets import is_foreign_stream, is_iterable_style
 from .epoch import Epoch, InlineEpoch
 from .errors import StoppedError
 from .iterator import BatchIterator
 from .lifecycle import Lease
 from .pool import Pool
 from .processes import ProcessPool, as_context
-from .samplers import BatchSampler, RandomSampler, SequentialSampler, count_batches
+from .samplers import BatchSampler, RandomSampler, SequentialSampler
 from .schedule import Plan, Schedule
 from .sources import MapSource, Source, StreamSource
 from .threads import ThreadPool
 from .worker import Worker
+
+_FOREIGN_STREAM = (
+    "this dataset derives from another package's IterableDataset. Unless it splits itself by "
+    "loaderguard.loader.get_worker_info(), every worker will yield every sample."
+)
 
 
 @dataclass(frozen=True)
@@ -146,7 +151,8 @@ class DataLoader:
             "shuffle": shuffle,
             "streams": max(1, self.num_workers) if self._is_stream else 0,
         }
-        return Schedule(self.dataset, self._batches, int(source.integers(2**62)), shuffler, layout)
+        batches = self.sampler if self.batch_sampler is None else self.batch_sampler
+        return Schedule(self.dataset, batches, int(source.integers(2**62)), shuffler, layout)
 
     def _check_sampling(self, shuffle: bool) -> None:
         given = {
@@ -162,6 +168,8 @@ class DataLoader:
                     f"dataset must have __getitem__ or __iter__, not be {self.dataset!r}"
                 )
             refuse("with an iterable dataset, which sets its own order", shuffle=shuffle, **given)
+            if self.num_workers > 1 and is_foreign_stream(self.dataset):
+                warnings.warn(_FOREIGN_STREAM, stacklevel=4)
         elif not any(given.values()) and not isinstance(self.dataset, Sized):
             raise TypeError("dataset needs __len__, unless there is a sampler")
         if given["batch_sampler"]:
@@ -177,14 +185,8 @@ class DataLoader:
         if self.batch_size is None:
             refuse("with batch_size=None", drop_last=self.drop_last)
 
-    @property
-    def _batches(self) -> Any:
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
-
     def __len__(self) -> int:
-        if self._is_stream:
-            return count_batches(len(self.dataset), self.batch_size or 1, self.drop_last)
-        return len(self._batches)
+        return len(self._schedule)
 
     def set_epoch(self, epoch: int) -> None:
         """Number the next epoch, and tell the samplers and every copy of the dataset."""
@@ -206,6 +208,7 @@ class DataLoader:
             iterator = self._iterate_in_background(plan)
         else:
             iterator = BatchIterator(InlineEpoch(self._make_source(), plan), None)
+        iterator.count_batches = self._schedule.__len__
         self._iterators.add(iterator)
         return iterator
 

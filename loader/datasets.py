@@ -23,10 +23,17 @@ class IterableDataset(Generic[T_co]):
 
 
 def is_iterable_style(dataset: Any) -> bool:
-    # By name, so that a framework's IterableDataset counts though it inherits __getitem__.
-    if any(base.__name__ == "IterableDataset" for base in type(dataset).__mro__):
-        return True
-    return not hasattr(dataset, "__getitem__")
+    return (
+        isinstance(dataset, IterableDataset)
+        or is_foreign_stream(dataset)
+        or not hasattr(dataset, "__getitem__")
+    )
+
+
+def is_foreign_stream(dataset: Any) -> bool:
+    """By name, because a framework's IterableDataset inherits __getitem__."""
+    names = (base.__name__ for base in type(dataset).__mro__)
+    return not isinstance(dataset, IterableDataset) and "IterableDataset" in names
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def _rebuild(
 
 
 def _pickled(error: BaseException) -> bytes:
-    """The first form that comes back with the same type and message, or nothing."""
+    """A form that comes back with the same type, and if possible the same message; or nothing."""
+    same_type = b""
     for form in (error, _WithoutInit(error)):
         try:
             data = pickle.dumps(form)
@@ -82,7 +83,9 @@ def _pickled(error: BaseException) -> bytes:
                 return data
         except Exception:
             continue
-    return b""
+        if type(copy) is type(error):  # its message may hold an address
+            same_type = data
+    return same_type
 
 
 def _arrive(data: bytes, summary: str, remote_traceback: str, fatal: bool) -> Failure:

@@ -1,6 +1,7 @@
 """The iterator that the user holds: a thin handle, so that dropping it stops the workers."""
 
 import threading
+from collections.abc import Callable
 from typing import Any, Self
 
 from .epoch import Epoch, InlineEpoch
@@ -12,8 +13,18 @@ class BatchIterator:
     def __init__(self, epoch: Epoch | InlineEpoch, lease: Lease[Any] | None) -> None:
         self._epoch: Epoch | InlineEpoch | None = epoch
         self._lease = lease
+        self.count_batches: Callable[[], int] | None = None
         self._cut_short: str | None = None
         self._one_consumer = threading.Lock()
+
+    def __len__(self) -> int:
+        """Of the whole epoch, as in PyTorch."""
+        if self.count_batches is None:
+            raise TypeError("this iterator has no len()")
+        return self.count_batches()
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Self:
         return self

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
+import numpy as np
+
 FORMAT = 1
 
 Task = tuple[int, Any]
@@ -106,8 +108,10 @@ def _is_position(data: Any) -> bool:
 
 def _fingerprint(indices: Any) -> int:
     """Only of plain keys: another object's text may hold its address."""
-    keys = indices[:64] if isinstance(indices, list) else [indices]
-    return zlib.crc32(ascii([key for key in keys if isinstance(key, (int, str))]).encode())
+    is_batch = isinstance(indices, (list, tuple, range)) or np.ndim(indices) > 0
+    keys = itertools.islice(indices, 64) if is_batch else [indices]
+    plain = [int(key) if isinstance(key, np.integer) else key for key in keys]
+    return zlib.crc32(ascii([key for key in plain if isinstance(key, (int, str))]).encode())
 
 
 def epoch_of(thing: Any) -> int | None:

@@ -4,10 +4,14 @@ import contextlib
 import faulthandler
 import fcntl
 import os
+import pickle
 import select
 import signal
 import socket
+import tempfile
 import threading
+from multiprocessing import reduction
+from typing import IO, Any
 
 from .shared_transport import Sender
 from .slots import Slot, View
@@ -18,8 +22,38 @@ GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STACK_SIGNAL = signal.SIGUSR2
 
 
+def _nameless_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("loader-dataset"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+class Luggage:
+    """Carries the worker to a new interpreter in a file, where a fork simply inherits it.
+
+    multiprocessing writes arguments to a pipe, and waits for ever if the child dies first.
+    """
+
+    def __init__(self, worker: Worker | None, handle: Any = None) -> None:
+        self._worker = worker
+        self._handle = handle
+        self.files = contextlib.ExitStack()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = self.files.enter_context(_nameless_file())
+        reduction.dump(self._worker, file, pickle.HIGHEST_PROTOCOL)
+        file.seek(0)
+        return Luggage, (None, reduction.DupFd(file.fileno()))
+
+    def open(self) -> Worker:
+        if self._worker is None:
+            with open(self._handle.detach(), "rb") as file:
+                self._worker = pickle.load(file)
+        return self._worker
+
+
 def run(
-    worker: Worker, connection: socket.socket, handover: socket.socket, lifeline: socket.socket
+    luggage: Luggage, connection: socket.socket, handover: socket.socket, lifeline: socket.socket
 ) -> None:
     _end_with_parent(lifeline)
     # Ctrl-C and a scheduler's SIGTERM go to the whole group; what they mean is the parent's call.
@@ -28,6 +62,7 @@ def run(
     for number in GROUP_SIGNALS:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
+    worker = luggage.open()
     if worker.may_be_inspected:
         _allow_inspection(worker, lifeline)
     connection.setblocking(True)

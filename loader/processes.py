@@ -64,15 +64,16 @@ class Child:
         """A descriptor that is readable once the process has ended."""
 
     def start(self, context: Any, worker: Worker) -> None:
+        luggage = process_main.Luggage(worker)
         # Not a daemon, so that a dataset may start processes of its own.
         process = context.Process(
             target=process_main.run,
-            args=(worker, *self._theirs),
+            args=(luggage, *self._theirs),
             name=f"loader-worker-{worker.id}",
             daemon=False,
         )
         try:
-            with _group_signals_held_back(context):
+            with luggage.files, _group_signals_held_back(context):
                 process.start()
                 self.process = process
         finally:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .position import Position, Task, epoch_of, order_state, restore_order
-from .samplers import RandomSampler
+from .samplers import RandomSampler, count_batches
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,12 @@ class Schedule:
         self._position = Position()
         self._under_way = False
         self._dataset_epoch: int | None = None
+
+    def __len__(self) -> int:
+        if self._batches is None:
+            size, drop_last = self._layout["batch_size"] or 1, self._layout["drop_last"]
+            return count_batches(len(self._dataset), size, drop_last)
+        return len(self._batches)  # type: ignore[arg-type]
 
     def _samplers(self) -> list[Any]:
         inner = getattr(self._batches, "sampler", None)

@@ -1,15 +1,14 @@
 """The worker's loop, the same in a thread and in a process."""
 
-import random
+import functools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from .datasets import WorkerInfo, set_worker_info
 from .errors import Failure
+from .global_state import RandomStreams, use_one_thread
 from .messages import Batch, Begin, Begun, Drained, Fetch, Order, Outcome, Reply
 from .mode import set_execution_mode
 from .sources import EndOfStream, Source
@@ -38,6 +37,7 @@ class Worker:
         self.transport = transport
         self.source.allocate = transport.allocate
         self._initialised = False
+        self._streams = RandomStreams()
         backlog: deque[Order] = deque()
         try:
             while True:
@@ -60,9 +60,8 @@ class Worker:
         self._setup_failure: list[Failure] | None = None
         try:
             self._take_identity(order)
-            if self.init_fn is not None and not self._initialised:
-                self.init_fn(self.id)
-            self._initialised = True
+            if not self._initialised:
+                self._initialise()
             self.source.begin(order.work)
         except BaseException as error:
             self._setup_failure = [Failure(error, fatal=True)]
@@ -71,9 +70,9 @@ class Worker:
     def fetch(self, order: Fetch) -> Outcome:
         if self._setup_failure is not None:
             return self._setup_failure.pop() if self._setup_failure else Drained()
-        if self.own_process and self.init_fn is None and order.indices is not None:
+        if self.own_process and order.indices is not None:
             # By the batch, so that neither a resume nor the number of workers alters the draws.
-            _seed_globals(self._seed, order.number + 1)
+            self._streams.seed(self._seed, order.number + 1)
         try:
             return Batch(self.transport.pack(self.source.fetch(order.indices)))
         except EndOfStream:
@@ -91,10 +90,11 @@ class Worker:
         set_execution_mode(order.mode)
         if order.dataset_epoch is not None:
             self.source.dataset.set_epoch(order.dataset_epoch)
-        if self.init_fn is None or not self._initialised:  # what init_fn has seeded is left alone
-            _seed_globals(seed, 0)
+        self._streams.seed(seed, 0)
 
-
-def _seed_globals(seed: int, batch: int) -> None:
-    random.seed(batch << 64 | seed)
-    np.random.seed([batch & 0xFFFFFFFF, seed >> 32, seed & 0xFFFFFFFF])
+    def _initialise(self) -> None:
+        if self.own_process:
+            use_one_thread()
+        if self.init_fn is not None:
+            self._streams.leave_to_user(functools.partial(self.init_fn, self.id))
+        self._initialised = True

@@ -1,6 +1,7 @@
 """Orderings of iterate, take, finish, break and reset."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
@@ -16,7 +17,7 @@ _EXTENTS = weighted(_WEIGHTS)
 
 
 class EpochMachine(ScenarioMachine):
-    rule_counts = (2, 4, 8)
+    rule_counts: ClassVar[tuple[int, ...]] = (2, 4, 8)
 
     def begin(self, data: st.DataObject) -> None:
         self.whole_epoch(data.draw(_EXTENTS), data.draw(st.booleans()), data.draw(one_in(3)))

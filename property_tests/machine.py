@@ -8,7 +8,7 @@ import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import hypothesis
 from hypothesis import strategies as st
@@ -104,9 +104,9 @@ class ScenarioMachine(RuleBasedStateMachine):
             self.do(steps.Fill())
 
     @precondition(lambda self: self.can(steps.Next()))
-    @rule(batches=st.integers(1, 3))
-    def take_some(self, batches: int) -> None:
-        self.do(steps.Next(batches))
+    @rule(batches=st.integers(1, 3), keep=st.booleans())
+    def take_some(self, batches: int, keep: bool) -> None:
+        self.do(steps.Next(batches, keep=keep and not self.target.contract.reuses_batches))
 
     @precondition(lambda self: self.can(steps.Break()))
     @rule()
@@ -147,7 +147,6 @@ def _run(
         derandomize=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    run_state_machine_as_test(
-        hypothesis.seed(seed)(lambda: machine(target, drawn.append)), settings=settings
-    )  # type: ignore[no-untyped-call]
+    factory: Any = hypothesis.seed(seed)(lambda: machine(target, drawn.append))
+    run_state_machine_as_test(factory, settings=settings)
     return drawn

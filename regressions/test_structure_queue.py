@@ -67,6 +67,11 @@ SCENARIOS = [
         dataset=Dataset(structure="nested"),
     ).across(NO_WORKERS, PERSISTENT),
     *Scenario(
+        "old-batches-stay-as-they-were",
+        [Iter(), Next(3, keep=True), Fill(), Break(), Iter(), Finish(keep=True)],
+        dataset=Dataset(array_bytes=100_000),
+    ).across(NO_WORKERS, WORKERS, PERSISTENT),
+    *Scenario(
         "exit-with-large-strings-unread",
         [Iter(), Next(), Fill(), Break(), Exit()],
         dataset=Dataset(text_bytes=100_000),

@@ -64,6 +64,10 @@ class Capabilities:
     def _why_not_these_steps(self, scenario: Scenario) -> str | None:
         if not self.closable and steps.Close() in scenario.steps:
             return "the loader has no close()"
+        if self.contract.reuses_batches and any(
+            getattr(step, "keep", False) for step in scenario.steps
+        ):
+            return "its contract lets it overwrite a batch that the consumer keeps"
         if steps.Save() in scenario.steps and not self.can_resume(scenario):
             return "the loader has no state_dict() and load_state_dict()"
         if any(

@@ -13,6 +13,8 @@ class Contract:
     """Without persistent workers, two live iterators each give a whole epoch."""
     survives_signals: bool = False
     """SIGINT or SIGTERM to the process group leaves the workers running, and silent."""
+    reuses_batches: bool = False
+    """A batch is valid only until the next is asked for."""
     read_ahead: int = 1000
     """The most batches that it reads ahead of the consumer."""
     stall_after: float = 2.5

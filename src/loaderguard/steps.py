@@ -70,7 +70,8 @@ class IteratorStep(Step):
     iterator: int
 
     def __str__(self) -> str:
-        return super().__str__() + (" (second iterator)" if self.iterator else "")
+        keeping = ", keeping what it gives" * getattr(self, "keep", False)
+        return super().__str__() + keeping + " (second iterator)" * self.iterator
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,17 @@ class Next(IteratorStep):
     name, text = "next", "take {batches} batches"
     batches: int = between(1, 100_000, default=1)
     iterator: int = between(0, 1, default=0)
+    keep: bool = False
+    """Hold on to the batches, and look at them again after each later step."""
 
     def __str__(self) -> str:
         return super().__str__().replace("take 1 batches", "take a batch")
 
 
+@dataclass(frozen=True)
 class Finish(_WholeIteratorStep):
     name, text = "finish", "finish the epoch"
+    keep: bool = False
 
 
 class Break(_WholeIteratorStep):

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from loaderguard import loader as ours
 
 Pair = collections.namedtuple("Pair", "left right")
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:This DataLoader will create", "ignore:this dataset derives"
+)
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +137,17 @@ def test_from_numpy_takes_a_batch_without_a_copy(torch, width):
     assert [torch.from_numpy(batch).data_ptr() for batch in batches] == [
         batch.ctypes.data for batch in batches
     ]
+
+
+def test_dataset_may_use_torch_in_forked_workers(torch):
+    def draw(samples):
+        return int((torch.ones(3, 224, 224) * 2).sum()), int(torch.randint(2**31, ()))
+
+    draw([])  # starts the thread pool that a fork does not copy
+    loader = ours.DataLoader(
+        range(4), num_workers=2, collate_fn=draw, multiprocessing_context="fork"
+    )
+    assert len({*loader, *loader}) == 8
 
 
 def test_example_trains_a_model(torch, request):

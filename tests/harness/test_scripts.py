@@ -59,6 +59,11 @@ RESUME = Scenario(
             "iterable_blocking/read-ahead-is-bounded[no-workers]",
         ),
         ("faulty.py:IgnoresTerminate", "ForkedOnPipes", "partial_read/exit-with-pipes-full"),
+        (
+            "faulty.py:RefillsItsBatch",
+            "generator",
+            "structure_queue/old-batches-stay-as-they-were[no-workers]",
+        ),
         ("faulty.py:leaves_a_helper", "generator", "static_mode_exit/finish-then-exit"),
         ("faulty.py:aborts_at_exit", "generator", "static_mode_exit/finish-then-exit"),
         ("planted.py:KeepsItsOffset", "planted.py:Resumable", RESUME),

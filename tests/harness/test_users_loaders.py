@@ -50,6 +50,11 @@ def test_sound_loader_passes(name, regression, loaders):
         ("WaitsOutItsJoin", "partial_read/break-with-loader-kept[no-workers]", "stall"),
         ("SharesItsQueue", "structure_queue/break-then-iterate[no-workers]", "wrong-data"),
         ("ReadsWithoutLimit", "iterable_blocking/read-ahead-is-bounded[no-workers]", "overrun"),
+        (
+            "RefillsItsBatch",
+            "structure_queue/old-batches-stay-as-they-were[no-workers]",
+            "wrong-data",
+        ),
         ("DropsShortBatch", "iterable_blocking/uneven-work[no-workers]", "wrong-data"),
         ("IgnoresTerminate", "partial_read/exit-with-pipes-full", "hang"),
         ("leaves_a_helper", "static_mode_exit/finish-then-exit", "orphan"),

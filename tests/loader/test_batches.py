@@ -34,7 +34,7 @@ class Split(IterableDataset):
 def test_each_epoch_is_whole_and_in_order(length, drop_last, expected, any_mode):
     loader = DataLoader(range(length), 2, drop_last=drop_last, **any_mode)
     assert lists(loader) == lists(loader) == expected
-    assert len(loader) == len(expected)
+    assert len(loader) == len(iter(loader)) == len(expected)
 
 
 def test_every_start_method(start_method):

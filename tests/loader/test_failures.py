@@ -211,6 +211,37 @@ def test_stuck_workers_end_with_a_killed_parent(start_method, program):
     assert done.returncode == -signal.SIGKILL
 
 
+def test_error_whose_text_holds_an_address_keeps_its_type():
+    with pytest.raises(KeyError):
+        list(DataLoader(At(Raises(KeyError, object())), **FORK))
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_worker_that_dies_before_it_has_its_dataset(method, program):
+    done = program(
+        f"""
+        import os
+        if __name__ != "__main__":
+            os._exit(4)
+        list(DataLoader(bytes(1 << 22), num_workers=1, multiprocessing_context={method!r}))
+        """
+    )
+    assert done.returncode == 1
+    assert method == "forkserver" or "exited with status 4" in done.stderr
+
+
+def test_dataset_with_a_shared_value_reaches_a_new_interpreter(start_method):
+    value = multiprocessing.get_context(start_method).Value("i", 7)
+    loader = DataLoader(
+        [value], num_workers=1, collate_fn=first_value, multiprocessing_context=start_method
+    )
+    assert list(loader) == [7]
+
+
+def first_value(samples):
+    return samples[0].value
+
+
 def test_half_a_message_is_never_waited_for():
     ours, theirs = socket.socketpair()
     with ours, theirs:

@@ -69,10 +69,10 @@ def test_resumed_loader_goes_on_as_the_original_does(kind, workers, whole_epochs
     assert [lists(resumed) for _ in expected] == expected
 
 
-def test_resume_repeats_the_random_draws_with_any_number_of_workers():
+@pytest.mark.parametrize("init", [None, abs])
+def test_resume_repeats_the_random_draws_with_any_number_of_workers(init):
     original, resumed = (
-        DataLoader(Noisy(), 2, True, num_workers=2),
-        DataLoader(Noisy(), 2, True, num_workers=3),
+        DataLoader(Noisy(), 2, True, num_workers=n, worker_init_fn=init) for n in (2, 3)
     )
     original.set_epoch(4)
     iterator = iter(original)
@@ -109,10 +109,11 @@ def test_distributed_sampler_resumes_in_its_epoch():
     assert taken + rest != first
 
 
-def test_sampler_that_cannot_repeat_itself_is_refused():
+@pytest.mark.parametrize("order", [range(9), np.arange(9)])
+def test_sampler_that_cannot_repeat_itself_is_refused(order):
     original, resumed = (
-        DataLoader(range(9), 3, sampler=range(9)),
-        DataLoader(range(9), 3, sampler=range(8, -1, -1)),
+        DataLoader(range(9), 3, sampler=order),
+        DataLoader(range(9), 3, sampler=order[::-1]),
     )
     next(iter(original))
     resumed.load_state_dict(original.state_dict())

@@ -71,6 +71,14 @@ class DropsShortBatch(Loader):
         return (read(self.dataset, each) for each in self.batches if len(each) == self.batch_size)
 
 
+class RefillsItsBatch(Loader):
+    def __iter__(self):
+        batch = []
+        for indices in self.batches:
+            batch[:] = read(self.dataset, indices)
+            yield batch
+
+
 class TwoBugs(SwallowsErrors):
     def __init__(self, dataset, batch_size):
         super().__init__(dataset, batch_size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from .. import steps
 from ..capabilities import Capabilities
@@ -71,6 +72,15 @@ class _Replay:
                 return self._batch(event, self._epochs[step.iterator])
             case "end-of-epoch", steps.IteratorStep():
                 return self._end(event, self._epochs[step.iterator])
+            case "overwritten", _:
+                before, now = (_leaves(event[when]) for when in ("before", "now"))
+                return Finding(
+                    Kind.WRONG_DATA,
+                    event.step,
+                    "a batch that the consumer kept was overwritten",
+                    before,
+                    now,
+                )
             case "error", _:
                 return self._error(event, step)
         return None
@@ -108,12 +118,12 @@ class _Replay:
         elif None in arrays or None in texts:
             problem, shown = (
                 "holds a damaged sample",
-                f"arrays of {_ids(arrays)}, texts of {_ids(texts)}",
+                _leaves(event.data),
             )
         elif len(self._leaves) == 2 and arrays != texts:
             problem, shown = (
                 "mixes the arrays of some samples with the texts of others",
-                f"arrays of {_ids(arrays)}, texts of {_ids(texts)}",
+                _leaves(event.data),
             )
         elif (
             wanted
@@ -195,6 +205,10 @@ class _Replay:
             )
         stacks = [self._history.stack_of(event)]
         return Finding(Kind.WRONG_ERROR, event.step, message, expected, event["message"], stacks)
+
+
+def _leaves(batch: dict[str, Any]) -> str:
+    return f"arrays of {_ids(batch['arrays'])}, texts of {_ids(batch['texts'])}"
 
 
 def _ids(samples: Sequence[int | None]) -> str:

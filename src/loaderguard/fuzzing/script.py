@@ -213,6 +213,12 @@ class _Script:
             yield f"require(len(readers()) <= {allowed}, 'the loader reads on without limit')"
         else:
             yield from lines
+            if self.keeps and self.kind is Kind.WRONG_DATA:
+                yield "require(all(leaves(a) == b for a, b in kept), 'a kept batch has changed')"
+
+    @property
+    def keeps(self) -> bool:
+        return any(getattr(step, "keep", False) for step in self.program)
 
     def _patience(self) -> float:
         contract = self.found.contract
@@ -292,7 +298,8 @@ class _Script:
             return [f"{name} = None  # break"]
         if isinstance(step, steps.Next | steps.Finish):
             count = f", batches={step.batches}" if isinstance(step, steps.Next) else ""
-            return [f"take({name}, {seen}{count})" + "  # to the end" * (not count)]
+            keep = ", keep=True" * step.keep
+            return [f"take({name}, {seen}{count}{keep})" + "  # to the end" * (not count)]
         loader = self._build() if self.found.rebuilt_each_epoch else "loader"
         if self.has(steps.Save):
             return [f"{name}, {seen}, resumed = iter({loader}), resumed, []"]

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections import deque
 from dataclasses import asdict
 from typing import Any
 
@@ -24,6 +25,7 @@ from .loading import load_adapter
 from .probe import PROBES
 
 _MAX_TEXT = 4000
+_MOST_KEPT = 24
 
 
 class DeliberateError(Exception):
@@ -63,6 +65,7 @@ class Player:
         self._target = Target(**job["target"])
         self._profile = job["profile"]
         self._pid = os.getpid()
+        self._kept: deque[tuple[Any, dict[str, Any]]] = deque(maxlen=_MOST_KEPT)
         self.loader: Any = None
         self.iterators: dict[int, Any] = {}
 
@@ -72,6 +75,7 @@ class Player:
         tracing.start(self._link, self._scenario.program, own_code)
         atexit.register(self._mode_hook)
         for number, step in enumerate(self._scenario.program):
+            self._look_at_kept_batches(let_go=isinstance(step, (steps.Census, steps.Exit)))
             self._link.emit("step", number=number, output_offset=os.path.getsize(self._link.output))
             if isinstance(step, steps.Exit):
                 self._exit(step)
@@ -112,6 +116,16 @@ class Player:
             advice = str(error) if isinstance(error, TargetError) else None
             self._link.emit("load-failed", advice=advice, **describe(error))
             os._exit(2)
+
+    def _look_at_kept_batches(self, let_go: bool) -> None:
+        for batch, before in self._kept:
+            now = samples.decode(batch, self._scenario.dataset)
+            if now != before:
+                self._link.emit("overwritten", before=before, now=now)
+                let_go = True
+                break
+        if let_go:
+            self._kept.clear()
 
     def _mode_hook(self) -> None:
         if os.getpid() == self._pid:
@@ -163,9 +177,9 @@ class Player:
             count = (
                 step.batches if isinstance(step, steps.Next) else self._scenario.dataset.length + 1
             )
-            self._take(self.iterators[step.iterator], count)
+            self._take(self.iterators[step.iterator], count, getattr(step, "keep", False))
 
-    def _take(self, iterator: Any, count: int) -> None:
+    def _take(self, iterator: Any, count: int, keep: bool) -> None:
         for _ in range(count):
             try:
                 batch = next(iterator)
@@ -174,6 +188,8 @@ class Player:
                 return
             ids = samples.decode(batch, self._scenario.dataset)
             shown = {} if any(ids.values()) else {"shown": repr(batch)[:200]}
+            if keep:
+                self._kept.append((batch, ids))
             del batch
             self._link.emit("batch", **ids, **shown)
 
