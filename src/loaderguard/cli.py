@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     # Imported here, so that Ctrl-C during the import gives no traceback either.
-    from .commands import check, fuzz, listing, replay
+    from .commands import check, compare, fuzz, listing, replay
     from .explain import harmless
     from .report import Status, UsageError
     from .targets import TargetError
@@ -34,7 +34,13 @@ def _run(argv: Sequence[str] | None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"loaderguard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"check": check, "fuzz": fuzz, "replay": replay, "list": listing}.items():
+    for name, module in {
+        "check": check,
+        "fuzz": fuzz,
+        "replay": replay,
+        "compare": compare,
+        "list": listing,
+    }.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

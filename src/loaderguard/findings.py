@@ -66,7 +66,7 @@ class Result:
     seconds: float = 0.0
     findings: list[Finding] = field(default_factory=list)
     reason: str | None = None
-    """Why it is unsupported or inconclusive; for a pass, what it did not get to check."""
+    """Why it is unsupported, inconclusive or known; for a pass, what it did not get to check."""
 
     @property
     def id(self) -> str:

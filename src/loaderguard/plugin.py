@@ -19,6 +19,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--loader-fresh", action="store_true", help="a new interpreter for each scenario"
     )
+    group.addoption(
+        "--loader-baseline", metavar="FILE", type=Path, help="known findings, which become xfails"
+    )
     group.addoption("--fuzz-seconds", metavar="S", type=float, help="run a campaign of this length")
     group.addoption(
         "--fuzz-seed", metavar="N", type=int, default=0, help="for the state machines (default: 0)"

@@ -6,6 +6,7 @@ from typing import Any, Self
 import pytest
 
 from . import scenario_file
+from .baseline import Baseline
 from .capabilities import Capabilities
 from .explain import explain, harmless
 from .findings import Result, Verdict
@@ -30,7 +31,8 @@ class TargetRun:
 
     __name__ = _NAME
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, baseline: Baseline | None = None) -> None:
+        self.baseline = baseline or Baseline()
         self.guard = guard
         self.results: list[Result] = []
 
@@ -38,7 +40,12 @@ class TargetRun:
     def of(cls, config: pytest.Config) -> Self:
         run: Self | None = config.pluginmanager.get_plugin(_NAME)
         if run is None:
-            run = cls(_guard_for(config))
+            try:
+                path = config.getoption("loader_baseline")
+                baseline = path and Baseline.load(path)
+                run = cls(_guard_for(config), baseline)
+            except (TargetError, UsageError) as error:
+                pytest.exit(f"loaderguard: {harmless(str(error))}", Status.BAD_USAGE)
             config.pluginmanager.register(run, _NAME)
         return run
 
@@ -71,13 +78,10 @@ class TargetRun:
 def _guard_for(config: pytest.Config) -> Guard:
     option = config.getoption
     known = getattr(config, "workerinput", {}).get(_NAME)
-    try:
-        target = resolve(
-            option("loader") or "reference", option("loader_like"), option("loader_python")
-        )
-        return Guard(target, known and Capabilities.from_json(known), fresh=option("loader_fresh"))
-    except TargetError as error:
-        pytest.exit(f"loaderguard: {harmless(str(error))}", Status.BAD_USAGE)
+    target = resolve(
+        option("loader") or "reference", option("loader_like"), option("loader_python")
+    )
+    return Guard(target, known and Capabilities.from_json(known), fresh=option("loader_fresh"))
 
 
 class ScenarioItem(pytest.Item):
@@ -92,12 +96,15 @@ class ScenarioItem(pytest.Item):
             self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
 
     def judge(self) -> Result:
-        return TargetRun.of(self.config).guard.judge(self.scenario, self.regression)
+        run = TargetRun.of(self.config)
+        return run.baseline.applied_to(run.guard.judge(self.scenario, self.regression))
 
     def runtest(self) -> None:
         self.result = self.judge()
         if self.result.verdict is Verdict.FAIL:
             pytest.fail(explain(self.result), pytrace=False)
+        if self.result.verdict is Verdict.KNOWN:
+            pytest.xfail(harmless(f"known: {self.result.reason}"))
         if self.result.verdict is not Verdict.PASS:
             raise pytest.skip.Exception(
                 harmless(f"{self.result.verdict}: {self.result.reason}"), _use_item_location=True

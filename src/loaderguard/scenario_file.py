@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from . import steps
 from .ordering import first_impossible
-from .report import UsageError
 from .scenario import Dataset, Options, Scenario, non_defaults
 from .targets import Target, resolve, suggestion
+from .user_files import Invalid, read_json, require_format
 
 FORMAT = 1
-LARGEST = 1 << 20
+LARGEST_MIB = 1
 MARKER = {"loaderguard": "scenario"}
 
 T = TypeVar("T")
@@ -79,78 +79,39 @@ def looks_like_one(path: Path) -> bool:
     return b'"loaderguard":"scenario"' in b"".join(start.split())
 
 
-class _Invalid(Exception):  # noqa: N818 - becomes a UsageError
-    def __init__(self, place: str, problem: str) -> None:
-        super().__init__(f"{place}: {problem}" if place else problem)
-
-
 def load(path: Path) -> Saved:
     try:
-        return _parse(path, _read(path))
-    except _Invalid as error:
-        raise UsageError(f"{path}: {error}") from None
-
-
-def _read(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST + 1)
-        if len(data) > LARGEST:
-            raise _Invalid("", f"a scenario file may not be over {LARGEST >> 20} MiB")
-        return json.loads(data, object_pairs_hook=_without_repeats)  # it detects a BOM, and UTF-16
-    except OSError as error:
-        raise _Invalid("", error.strerror or str(error)) from None
-    except json.JSONDecodeError as error:
-        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
-        problem = "the file is cut short" if cut else f"not valid JSON ({error.msg})"
-        raise _Invalid(f"line {error.lineno}, column {error.colno}", problem) from None
-    except UnicodeDecodeError as error:
-        raise _Invalid(f"byte {error.start}", "not UTF-8 text") from None
-    except (RecursionError, ValueError):
-        raise _Invalid("", "not a scenario: too deeply nested, or a number is too long") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise _Invalid(key, "this key is given twice")
-        found[key] = value
-    return found
+        return _parse(path, read_json(path, LARGEST_MIB))
+    except Invalid as error:
+        raise error.in_file(path) from None
 
 
 def _parse(path: Path, data: Any) -> Saved:
     if not isinstance(data, dict) or "results" in data:
-        raise _Invalid("", "not a scenario file")
-    if type(data.get("format")) is int and data["format"] > FORMAT:
-        raise _Invalid(
-            "format",
-            f"{data['format']} is newer than the {FORMAT} that this loaderguard reads; upgrade it",
-        )
-    if data.get("format") != FORMAT:
-        raise _Invalid("format", f"must be {FORMAT}")
+        raise Invalid("", "not a scenario file")
+    require_format(data.get("format"), FORMAT)
     for key in ("target", "steps"):
         if key not in data:
-            raise _Invalid(key, "missing")
+            raise Invalid(key, "missing")
     listed = data.pop("steps")
     options = _build(Options, data.pop("options", {}), "options.")
     dataset = _build(Dataset, data.pop("dataset", {}), "dataset.")
     header = _build(ScenarioFile, data, "")
     if not isinstance(listed, list):
-        raise _Invalid("steps", "must be a list")
+        raise Invalid("steps", "must be a list")
     parsed = [_step(number, each) for number, each in enumerate(listed, 1)]
     scenario = Scenario(header.name or path.stem, parsed, options, dataset, header.leak_check)
     if problem := contradiction(scenario):
-        raise _Invalid("", problem)
+        raise Invalid("", problem)
     return Saved(path, header, replace(scenario, name=path.stem))
 
 
 def _step(number: int, data: Any) -> steps.Step:
     name = data.pop("step", None) if isinstance(data, dict) else None
     if not isinstance(name, str):
-        raise _Invalid(f"step {number}", 'must be an object such as {"step": "iter"}')
+        raise Invalid(f"step {number}", 'must be an object such as {"step": "iter"}')
     if name not in steps.STEP_TYPES:
-        raise _Invalid(
+        raise Invalid(
             f"step {number}",
             f"there is no step {name!r}.{suggestion(name, list(steps.STEP_TYPES))}",
         )
@@ -159,13 +120,13 @@ def _step(number: int, data: Any) -> steps.Step:
 
 def _build(kind: type[T], data: Any, prefix: str) -> T:
     if not isinstance(data, dict):
-        raise _Invalid(prefix.rstrip("."), "must be an object")
+        raise Invalid(prefix.rstrip("."), "must be an object")
     fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     for key, value in data.items():
         if key not in fields:
-            raise _Invalid(prefix + key, f"unknown key.{suggestion(key, list(fields))}")
+            raise Invalid(prefix + key, f"unknown key.{suggestion(key, list(fields))}")
         if problem := _misfit(fields[key], value):
-            raise _Invalid(prefix + key, f"must be {problem}, not {json.dumps(value)[:60]}")
+            raise Invalid(prefix + key, f"must be {problem}, not {json.dumps(value)[:60]}")
     return kind(
         **{key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
     )

@@ -13,11 +13,12 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.findings import Kind
-from loaderguard.fuzzing.failures import Failure, Identity
+from loaderguard.fuzzing.failures import Failure
 from loaderguard.fuzzing.search import Search
 from loaderguard.fuzzing.shrink import Shrinker
 from loaderguard.fuzzing.steering import Steering
 from loaderguard.guard import Guard
+from loaderguard.identity import Identity
 from loaderguard.preflight import preflight
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.scenario import Dataset, Options, Scenario

@@ -46,7 +46,7 @@ def test_file_saved_by_an_editor(encoding, tmp_path):
         (b"", "line 1, column 1: the file is cut short"),
         (b'{"format": 1,, }', "line 1, column 14: not valid JSON"),
         (b'{"note": "\xff"}', "not UTF-8"),
-        (b"[" * 100_000, "not a scenario"),
+        (b"[" * 100_000, "too deeply nested"),
         (b" " * (2 << 20), "over 1 MiB"),
         (b'{"format": 1, "format": 1}', "given twice"),
         (b'{"format": 1, "results": []}', "not a scenario file"),

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from ..baseline import Baseline
 from ..explain import explain, harmless
 from ..findings import Result, Verdict
 from ..guard import Guard
@@ -31,18 +32,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-k", metavar="EXPR", default="", help="only scenarios that match, as in pytest"
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the report here")
+    shared.add_baseline_arguments(parser)
     shared.add_jobs_argument(parser, "scenarios")
     parser.add_argument("--fresh", action="store_true", help="a new interpreter for each scenario")
 
 
 def run(arguments: argparse.Namespace) -> Status:
     target = shared.target_from(arguments)
+    baseline = shared.baseline_from(arguments)
     if arguments.json:
         require_writable(arguments.json)
     out, started = shared.console(), time.monotonic()
     with shared.Progress(out) as progress, Guard(target, fresh=arguments.fresh) as guard:
         out.print(f"Checking {shared.heading(target, guard.capabilities)}")
-        live = _LiveOutput(out, progress, target)
+        live = _LiveOutput(out, progress, target, baseline)
         run_pytest(
             PACKAGE, [f"-k={arguments.k}"], TargetRun(guard), [live], shared.jobs_from(arguments)
         )
@@ -50,16 +53,35 @@ def run(arguments: argparse.Namespace) -> Status:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
     order = [f"{each.name}/{scenario.name}" for each in catalogue() for scenario in each.scenarios]
     results = sorted(live.results, key=lambda result: order.index(result.id))
+    if arguments.update_baseline:
+        baseline = shared.update_baseline(
+            out, arguments.baseline, baseline, results, baseline.gone(results)
+        )
+        results = [baseline.applied_to(result) for result in results]
+    stale = {"gone": baseline.gone(results), "matches no scenario": baseline.unmatched(order)}
+    remarks = [
+        f"{each.scenario} ({each.kind}): {why}"
+        for why, entries in stale.items()
+        for each in entries
+    ]
+    for remark in remarks:
+        out.print(harmless(f"In the baseline: {remark}"), style="yellow")
     _summarise(out, results, time.monotonic() - started)
     if arguments.json:
-        write_json(arguments.json, build_report(target, guard.capabilities, results))
+        write_json(
+            arguments.json,
+            build_report(target, guard.capabilities, results, stale_baseline=remarks),
+        )
     return status_of(results)
 
 
 class _LiveOutput:
     """A pytest plugin that shows each failure as soon as it is known."""
 
-    def __init__(self, out: Console, progress: shared.Progress, target: Target) -> None:
+    def __init__(
+        self, out: Console, progress: shared.Progress, target: Target, baseline: Baseline
+    ) -> None:
+        self._baseline = baseline
         self.results: list[Result] = []
         self.total = 0
         self._out = out
@@ -89,6 +111,7 @@ class _LiveOutput:
             )
         if result is None:
             return
+        result = self._baseline.applied_to(result)
         self.results.append(result)
         if result.verdict is Verdict.FAIL:
             self._out.print(f"\nFAIL {result.id}", style=_STYLES[result.verdict])
@@ -118,7 +141,13 @@ def _summarise(out: Console, results: Sequence[Result], seconds: float) -> None:
         verdicts = {result.verdict for result in own}
         worst = next(
             v
-            for v in (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS, Verdict.UNSUPPORTED)
+            for v in (
+                Verdict.FAIL,
+                Verdict.INCONCLUSIVE,
+                Verdict.KNOWN,
+                Verdict.PASS,
+                Verdict.UNSUPPORTED,
+            )
             if v in verdicts
         )
         kinds = sorted({finding.kind for result in own for finding in result.findings})

@@ -12,9 +12,9 @@ from rich.console import Console
 
 from ..explain import harmless
 from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
-from ..fuzzing.failures import Identity
 from ..fuzzing.pytest_campaign import CampaignRun
 from ..guard import Guard
+from ..identity import Identity
 from ..pytest_run import TargetRun
 from ..report import Status, UsageError, require_writable, write_json
 from . import shared
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the report here")
+    shared.add_baseline_arguments(parser)
     shared.add_jobs_argument(parser, "searches")
     parser.add_argument(
         "--tx",
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     target = shared.target_from(arguments)
+    baseline = shared.baseline_from(arguments)
     _require_folder(arguments.out)
     if arguments.json:
         if arguments.json.parent == arguments.out:
@@ -63,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Status:
     with Guard(target) as guard:
         heading = shared.heading(target, guard.capabilities)
         out.print(f"Fuzzing {heading} for {arguments.seconds:g} s, with seed {seed}")
-        campaign = Campaign(guard, seed, arguments.out)
+        campaign = Campaign(guard, seed, arguments.out, baseline)
         options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
         interrupted = True
         try:
@@ -78,6 +80,10 @@ def run(arguments: argparse.Namespace) -> Status:
                     arguments.tx,
                 )
             interrupted = False
+            if arguments.update_baseline:
+                campaign.baseline = shared.update_baseline(
+                    out, arguments.baseline, baseline, campaign.results
+                )
         finally:
             if campaign.counts or not interrupted:
                 _summarise(out, campaign)
@@ -117,6 +123,6 @@ class _LiveOutput:
 
 def _summarise(out: Console, campaign: Campaign) -> None:
     for identity, failure in campaign.failures.items():
-        out.print(f"\n{failure.judged.verdict.upper()} {identity.name}", style="bold red")
+        out.print(f"\n{campaign.judged(failure).verdict.upper()} {identity.name}", style="bold red")
         out.print(textwrap.indent(campaign.describe(failure), "  "))
     out.print(f"\n{campaign.summary()}")

@@ -5,14 +5,18 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Self
 
 from rich import progress
 from rich.console import Console
 
+from ..baseline import Baseline, Known
 from ..capabilities import Capabilities
 from ..explain import harmless
+from ..findings import Result
+from ..report import UsageError, require_writable
 from ..targets import BUILT_IN, Target, resolve
 
 _LINE_EVERY_SECONDS = 5.0
@@ -36,6 +40,43 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
     )
+
+
+def add_baseline_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline", metavar="FILE", type=Path, help="known findings, which do not fail the run"
+    )
+    parser.add_argument(
+        "--update-baseline", action="store_true", help="write this run's findings into it"
+    )
+
+
+def baseline_from(arguments: argparse.Namespace) -> Baseline:
+    path = arguments.baseline
+    if arguments.update_baseline:
+        if path is None:
+            raise UsageError("--update-baseline needs --baseline FILE")
+        require_writable(path)
+    if path is None or (arguments.update_baseline and not path.exists()):
+        return Baseline()
+    if not path.exists():
+        raise UsageError(f"{path}: no such file; --update-baseline writes it")
+    return Baseline.load(path)
+
+
+def update_baseline(
+    out: Console,
+    path: Path,
+    baseline: Baseline,
+    results: Sequence[Result],
+    gone: Sequence[Known] = (),
+) -> Baseline:
+    added = baseline.update(path, results, gone)
+    out.print(
+        f"{path}: {added} added, {len(gone)} removed"
+        + ". Give each new one its reason." * bool(added)
+    )
+    return Baseline.load(path)
 
 
 def add_jobs_argument(parser: argparse.ArgumentParser, what: str) -> None:

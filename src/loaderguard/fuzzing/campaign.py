@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from .. import scenario_file
+from ..baseline import Baseline
 from ..explain import explain, harmless
-from ..findings import Verdict
+from ..findings import Result, Verdict
 from ..guard import Guard
+from ..identity import Identity
 from ..report import Status, UsageError, build_report, status_of, write_json, write_text
 from .coverage import EPOCH_ENDINGS
-from .failures import Failure, Identity
+from .failures import Failure
 from .script import render_script
 
 DEFAULT_FOLDER = Path("findings")
 
 
 class Campaign:
-    def __init__(self, guard: Guard, seed: int, folder: Path | None) -> None:
+    def __init__(self, guard: Guard, seed: int, folder: Path | None, baseline: Baseline) -> None:
+        self.baseline = baseline
         self.seed = seed
         self.failures: dict[Identity, Failure] = {}
         self.counts: Counter[str] = Counter()
@@ -31,6 +34,13 @@ class Campaign:
     @property
     def played(self) -> int:
         return self.counts["pass"] + self.counts["fail"]
+
+    @property
+    def results(self) -> list[Result]:
+        return [self.judged(failure) for failure in self.failures.values()]
+
+    def judged(self, failure: Failure) -> Result:
+        return self.baseline.applied_to(failure.judged)
 
     def hear(self, news: dict[str, Any]) -> None:
         self.counts.update(news["counts"])
@@ -48,7 +58,7 @@ class Campaign:
         self._mishaps.append(harmless(f"A search broke off:\n{cause}\n"))
 
     def _write(self, failure: Failure) -> None:
-        if self._folder is None:
+        if self._folder is None or self.judged(failure).verdict is Verdict.KNOWN:
             return
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -66,6 +76,8 @@ class Campaign:
         write_text(file.with_suffix(".py"), render_script(result, self._guard))
 
     def describe(self, failure: Failure) -> str:
+        if (judged := self.judged(failure)).verdict is Verdict.KNOWN:
+            return harmless(f"in the baseline: {judged.reason}")
         lines = [explain(failure.result), ""]
         if failure.tries:
             lines.append(
@@ -102,9 +114,8 @@ class Campaign:
 
     @property
     def status(self) -> Status:
-        results = [failure.judged for failure in self.failures.values()]
-        if results:
-            return status_of(results)
+        if self.results and (status := status_of(self.results)) is not Status.CLEAN:
+            return status
         return (
             Status.INCONCLUSIVE
             if self.counts[Verdict.INCONCLUSIVE] or not self.played
@@ -124,7 +135,7 @@ class Campaign:
         )
         files = {identity: str(file) for identity, file in self._files.items()}
         report["results"] = [
-            {**each.to_json(), "file": files.get(identity)}
+            {**each.to_json(), **self.judged(each).to_json(), "file": files.get(identity)}
             for identity, each in self.failures.items()
         ]
         return report

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..identity import Identity
 from ..report import write_json
-from .failures import Failure, Identity
+from .failures import Failure
 
 
 class Noticeboard:

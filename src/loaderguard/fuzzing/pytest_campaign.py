@@ -10,6 +10,7 @@ import pytest
 
 from ..capabilities import Capabilities
 from ..pytest_run import TargetRun
+from ..report import Status
 from ..scenario import Scenario
 from .campaign import Campaign
 from .noticeboard import Noticeboard
@@ -44,7 +45,14 @@ class CampaignRun:
         if run is None:
             is_worker = hasattr(config, "workerinput")
             folder = None if is_worker else config.getoption("fuzz_out")
-            run = cls(Campaign(TargetRun.of(config).guard, config.getoption("fuzz_seed"), folder))
+            run = cls(
+                Campaign(
+                    TargetRun.of(config).guard,
+                    config.getoption("fuzz_seed"),
+                    folder,
+                    TargetRun.of(config).baseline,
+                )
+            )
             config.pluginmanager.register(run, _NAME)
         return run
 
@@ -76,7 +84,7 @@ def search_in(
     config, item = request.config, request.node
     guard = TargetRun.of(config).guard
     seed = search_seed(config.getoption("fuzz_seed"), number)
-    own = Campaign(guard, seed, None)
+    own = Campaign(guard, seed, None, TargetRun.of(config).baseline)
 
     def tell(news: dict[str, Any]) -> None:
         own.hear(news)
@@ -88,7 +96,7 @@ def search_in(
     board = Noticeboard(getattr(config, "workerinput", {}).get(_NAME))
     search = Search(guard, seed, config.getoption("fuzz_seconds") or math.inf, tell, board)
     search.run(scenarios(guard.capabilities, seed))
-    if own.failures:
+    if own.status is Status.FINDINGS:
         pytest.fail("\n\n".join([_FOUND, *map(own.describe, own.failures.values())]), pytrace=False)
     if not own.played:
         pytest.skip("unsupported: the target can express none of these scenarios")

@@ -13,10 +13,11 @@ from .. import steps
 from ..findings import Kind, Result
 from ..guard import Guard
 from ..history import History
+from ..identity import Identity
 from ..scenario import Scenario
 from ..supervisor import Manner
 from .coverage import orderings
-from .failures import REGRESSION, Failure, Identity
+from .failures import REGRESSION, Failure
 from .noticeboard import Noticeboard
 from .races import RaceExplorer, steadier
 from .script import script_fails

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from .. import steps
 from ..findings import Result
+from ..identity import Identity
 from ..scenario import Scenario, non_defaults
-from .failures import Identity
 
 _LEAST_CHANCE = 0.03
 

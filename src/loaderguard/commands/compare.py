@@ -1,0 +1,92 @@
+"""Say what broke, what was fixed and what is unchanged between two reports."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..explain import harmless
+from ..findings import Verdict
+from ..report import FORMAT, Status
+from ..user_files import Invalid, read_json, require_format
+from . import shared
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    verdict: str
+    findings: dict[str, str]
+    """The message for each kind."""
+
+    @property
+    def was_played(self) -> bool:
+        return self.verdict in (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN)
+
+
+_ABSENT = _Outcome("absent", {})
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD.json", type=Path)
+    parser.add_argument("new", metavar="NEW.json", type=Path)
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    old, new = _load(arguments.old), _load(arguments.new)
+    sections: dict[str, list[str]] = {"Broke": [], "Fixed": [], "No longer checked": []}
+    unchanged = []
+    for name in {**old, **new}:
+        before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
+        if not after.was_played:
+            sections["No longer checked"] += [f"{name}: {after.verdict}"] * before.was_played
+            continue
+        for title, one, other in (("Broke", after, before), ("Fixed", before, after)):
+            sections[title] += (
+                f"{name}: {kind}: {text}"
+                for kind, text in one.findings.items()
+                if kind not in other.findings
+            )
+        if before.was_played and before.findings.keys() == after.findings.keys():
+            unchanged.append(after)
+    out = shared.console()
+    for title, lines in sections.items():
+        if lines:
+            out.print(f"{title} ({len(lines)})", style="bold")
+            out.print("".join(f"  {harmless(' '.join(line.split()))}\n" for line in lines))
+    failing = sum(bool(each.findings) for each in unchanged)
+    out.print(f"Unchanged: {len(unchanged) - failing} passing, {failing} failing")
+    if sections["Broke"]:
+        return Status.FINDINGS
+    in_doubt = any(each.verdict == Verdict.INCONCLUSIVE for each in new.values())
+    checked_nothing = (old or new) and not any(each.was_played for each in new.values())
+    return Status.INCONCLUSIVE if in_doubt or checked_nothing else Status.CLEAN
+
+
+def _load(path: Path) -> dict[str, _Outcome]:
+    try:
+        data = read_json(path, largest_mib=256)
+        if not isinstance(data, dict):
+            raise Invalid("", "not a report")
+        require_format(data.get("format"), FORMAT)
+        if not isinstance(data.get("results"), list):
+            raise Invalid("results", "missing; is this a report that --json wrote?")
+        return dict(
+            _result(f"result {number}", each) for number, each in enumerate(data["results"], 1)
+        )
+    except Invalid as error:
+        raise error.in_file(path) from None
+
+
+def _result(place: str, data: Any) -> tuple[str, _Outcome]:
+    if not isinstance(data, dict) or not isinstance(data.get("id"), str):
+        raise Invalid(place, "has no id")
+    if data.get("verdict") not in list(Verdict):
+        raise Invalid(place, f"its verdict must be one of {', '.join(Verdict)}")
+    findings = data.get("findings", [])
+    if not isinstance(findings, list) or not all(
+        isinstance(each, dict) and isinstance(each.get("kind"), str) for each in findings
+    ):
+        raise Invalid(place, "each of its findings must have a kind")
+    return data["id"], _Outcome(
+        data["verdict"], {each["kind"]: str(each.get("message", "")) for each in findings}
+    )

@@ -1,0 +1,43 @@
+"""What makes two findings the same bug, however each was reached."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+from .findings import Finding, Kind, Result
+
+_SAME_CALL = {"finish": "next", "reset": "iter"}
+
+
+class Identity(NamedTuple):
+    kind: Kind
+    step: str
+    place: str | None
+
+    @classmethod
+    def of(cls, finding: Finding, result: Result) -> Self:
+        step = result.scenario.program[finding.step].name
+        # Where a busy, leaked or orphaned thread was caught is chance.
+        place = (
+            None
+            if finding.kind in (Kind.SPIN, Kind.LEAK, Kind.ORPHAN, Kind.OVERRUN)
+            else finding.place
+        )
+        if finding.kind is Kind.WRONG_ERROR and finding.stacks and finding.received:
+            place = f"{place} {finding.received.partition(':')[0]}"  # one __next__ raises them all
+        return cls(finding.kind, _SAME_CALL.get(step, step), place)
+
+    @property
+    def name(self) -> str:
+        digest = hashlib.sha256(str(self.place).encode(errors="replace")).hexdigest()[:6]
+        return f"{self.kind}-at-{self.step}" + (f"-{digest}" if self.place else "")
+
+    def find_in(self, result: Result, *, hasty: bool = False) -> Finding | None:
+        """A hasty play ends before a stall can be told from a hang."""
+        stuck = (Kind.HANG, Kind.STALL) if hasty else ()
+        for finding in result.findings:
+            other = Identity.of(finding, result)
+            if other[1:] == self[1:] and (
+                other.kind == self.kind or {other.kind, self.kind} <= set(stuck)
+            ):
+                return finding
+        return None

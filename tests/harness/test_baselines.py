@@ -1,0 +1,185 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from loaderguard.baseline import Baseline
+from loaderguard.findings import Finding, Kind, Result, Verdict
+from loaderguard.report import UsageError
+from loaderguard.scenario import Scenario
+from loaderguard.steps import Finish, Iter, Next
+
+FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
+ENTRY = 'format = 1\n\n[[known]]\nscenario = "a/one"\nkind = "hang"\nreason = "why"\n'
+
+
+def result(name, *kinds, last=Finish):
+    regression, _, scenario = name.partition("/")
+    findings = [Finding(Kind(kind), 2, 'a "message"\n') for kind in kinds]
+    return Result(
+        regression,
+        Scenario(scenario, [Iter(), last()]),
+        Verdict.FAIL if kinds else Verdict.PASS,
+        findings=findings,
+    )
+
+
+@pytest.mark.parametrize(
+    ("played", "verdict"),
+    [
+        (result("a/one", "hang"), "known"),
+        (result("a/one", "hang", "leak"), "fail"),
+        (result("a/other", "hang"), "fail"),
+        (result("a/one"), "pass"),
+        (result("fuzz/any-name", "hang", last=Next), "known"),
+        (result("fuzz/any-name", "spin"), "fail"),
+    ],
+)
+def test_verdict_under_a_baseline(played, verdict):
+    assert Baseline.load(FORMAT_1).applied_to(played).verdict == verdict
+
+
+def test_gone_and_unmatched_entries():
+    baseline = Baseline.load(FORMAT_1)
+    assert [each.scenario for each in baseline.gone([result("a/one"), result("a/sometimes")])] == [
+        "a/one"
+    ]
+    assert [each.scenario for each in baseline.unmatched(["a/one", "a/sometimes"])] == ["a/two"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_update_keeps_what_was_typed(encoding, newline, tmp_path):
+    file = tmp_path / "known.toml"
+    file.write_text(FORMAT_1.read_text("utf-8"), encoding, newline=newline)
+    baseline, results = Baseline.load(file), [result("a/one", "hang", "leak"), result("a/two")]
+    assert baseline.update(file, results, baseline.gone(results)) == 1
+    updated = Baseline.load(file)
+    assert [(each.scenario, each.kind) for each in updated.entries] == [
+        ("a/one", "hang"),
+        ("a/sometimes", "spin"),
+        ("a/one", "leak"),
+    ]
+    assert updated.entries[0] == baseline.entries[0]
+    assert f"# see the tracker{newline}" in updated.text
+    assert updated.update(file, results, []) == 0
+    assert Baseline.load(file) == updated
+
+
+@pytest.mark.parametrize("text", ["format = 1", "format = 1\nknown = []\n"])
+def test_update_of_a_baseline_with_no_entries(text, tmp_path):
+    (file := tmp_path / "known.toml").write_text(text)
+    Baseline.load(file).update(file, [result("a/one", "hang")], [])
+    assert len(Baseline.load(file).entries) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "line 1: the format must be given"),
+        ("# new\nformat = 2", "line 2: 2 is newer"),
+        (ENTRY + "reason = ", "not valid TOML.*line 7"),
+        (ENTRY.replace("hang", "hnag"), "line 5: there is no kind 'hnag'. Did you mean 'hang'"),
+        (ENTRY.replace('"why"', '" "'), "line 6: reason must be text"),
+        (ENTRY + '[[known]]\nscenario = "b"\nkind = "spin"', "line 7: this finding has no reason"),
+        (ENTRY + 'intermittent = "yes"', "line 7: intermittent must be true or false"),
+        (
+            ENTRY.replace("[[known]]", "[known]"),
+            r"line 3: write each finding under its own \[\[known",
+        ),
+        (ENTRY.replace("known", "knwon"), "line 3: unknown key 'knwon'"),
+    ],
+)
+def test_bad_baseline_is_refused_with_its_line(text, message, tmp_path):
+    (tmp_path / "known.toml").write_text(text)
+    with pytest.raises(UsageError, match=f"known.toml: .*{message}"):
+        Baseline.load(tmp_path / "known.toml")
+
+
+def test_bad_baseline_is_never_overwritten(cli, tmp_path):
+    (tmp_path / "known.toml").write_text("format = 9")
+    assert cli("check", "--baseline", "known.toml", "--update-baseline").status == 2
+    assert (tmp_path / "known.toml").read_text() == "format = 9"
+
+
+def test_baseline_makes_a_run_green_until_something_else_breaks(cli, loaders):
+    def check(name, *more):
+        target = f"{loaders}/{name}"
+        return cli(
+            "check",
+            target,
+            "-k",
+            "break-then-iterate",
+            "--jobs",
+            1,
+            "--baseline",
+            "known.toml",
+            "--json",
+            "report.json",
+            *more,
+        )
+
+    assert (
+        check("faulty.py:SharesItsQueue", "-k", "break-then-iterate[no", "--update-baseline").status
+        == 0
+    )
+    known = check("faulty.py:SharesItsQueue", "-k", "break-then-iterate[no")
+    assert (known.status, known.report["results"][0]["verdict"]) == (0, "known")
+    assert check("faulty.py:JoinsWithoutDraining").status == 1
+    fixed = check("sound.py:ThreadAndQueue")
+    assert fixed.status == 0
+    assert "break-then-iterate[no-workers] (wrong-data): gone" in fixed.out
+
+
+def test_fuzz_honours_a_baseline(cli, loaders):
+    arguments = [
+        "fuzz",
+        f"{loaders}/faulty.py:prints_a_traceback",
+        "--seconds",
+        2,
+        "--jobs",
+        1,
+        "--baseline",
+        "known.toml",
+    ]
+    assert cli(*arguments, "--update-baseline").status == 0
+    done = cli(*arguments, "--json", "report.json")
+    assert (done.status, [each["verdict"] for each in done.report["results"]]) == (0, ["known"])
+
+
+def report(**verdicts):
+    results = [
+        {
+            "id": name,
+            "verdict": "fail" if isinstance(each, list) else each,
+            "findings": [
+                {"kind": kind, "message": "\x1b[2J"} for kind in each if isinstance(each, list)
+            ],
+        }
+        for name, each in verdicts.items()
+    ]
+    return json.dumps({"format": 1, "results": results})
+
+
+@pytest.mark.parametrize(
+    ("new", "status", "said"),
+    [
+        (report(a="pass", b=["hang"]), 0, "Unchanged: 1 passing, 1 failing"),
+        (report(a="pass", b="pass"), 0, "Fixed (1)\n  b: hang"),
+        (report(a="pass", b=["hang", "leak"]), 1, "Broke (1)\n  b: leak: \\x1b[2J"),
+        (report(a="pass", b="unsupported"), 0, "No longer checked (1)\n  b: unsupported"),
+        (report(a="inconclusive", b=["hang"]), 3, "a: inconclusive"),
+        (report(), 3, "a: absent"),
+        (report(a="fine"), 2, "new.json: result 1: its verdict"),
+        ('{"format": 2}', 2, "new.json: format: 2 is newer"),
+        ('{"format": 1,\n "results": [', 2, "new.json: line 2, column 14: the file is cut short"),
+    ],
+    ids=range(9),
+)
+def test_compare(new, status, said, cli, tmp_path):
+    (tmp_path / "old.json").write_text(report(a="pass", b=["hang"]))
+    (tmp_path / "new.json").write_text(new)
+    done = cli("compare", "old.json", "new.json")
+    assert done.status == status
+    assert said in done.out + done.err
