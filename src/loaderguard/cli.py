@@ -1,6 +1,7 @@
 """The `loaderguard` command."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # In a background job SIGINT arrives ignored. A CI system cancels with SIGTERM.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a target's text, in any locale
     try:
         return _run(argv)
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from .capabilities import Capabilities
@@ -27,6 +28,10 @@ class Guard:
         self.capabilities = capabilities or preflight(target)
         preload = [] if fresh else target.preloadable(self.capabilities.frameworks)
         self._supervisor = Supervisor(target, preload=preload, fresh=fresh)
+
+    @property
+    def scratch(self) -> Path | None:
+        return self._supervisor.scratch
 
     def judge(
         self, scenario: Scenario, regression: str, manner: Manner = Manner.THOROUGH

@@ -143,7 +143,8 @@ def _misfit(field: dataclasses.Field[Any], value: Any) -> str | None:
         fits = isinstance(value, list) and all(type(each) is int and each >= 0 for each in value)
         return None if fits else "a list of whole numbers"
     if declared.startswith("str"):
-        return None if isinstance(value, str) and value.isprintable() else "text on one line"
+        fits = isinstance(value, str) and (field.name == "note" or value.isprintable())
+        return None if fits else "text on one line"
     if declared == "bool":
         return None if isinstance(value, bool) else "true or false"
     low, high = field.metadata.get("range", (0, FORMAT))

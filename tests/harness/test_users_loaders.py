@@ -87,8 +87,8 @@ def test_spin_names_the_busy_thread(judge):
     assert busy.place.function == "put"
 
 
-@pytest.mark.parametrize("name", ["stacks_arrays", "own_batch_size"])
-def test_loader_with_its_own_idea_of_a_batch_passes(name, judge):
+@pytest.mark.parametrize("name", ["stacks_arrays", "own_batch_size", "SlowToBuild"])
+def test_unusual_loader_passes(name, judge):
     assert judge(f"sound.py:{name}", TWO_EPOCHS).verdict is Verdict.PASS
 
 

@@ -142,5 +142,11 @@ def stacks_arrays(dataset, batch_size):
         yield numpy.stack(batch).astype("float32")
 
 
+class SlowToBuild(ThreadAndQueue):
+    def __init__(self, dataset):
+        super().__init__(dataset, 4)
+        threading.Event().wait(2.7)
+
+
 def own_batch_size(dataset):
     return generator(dataset, 3)

@@ -44,8 +44,10 @@ class _Interruption:
             os.kill(pid, signal.SIGKILL)
             with contextlib.suppress(ChildProcessError):
                 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        for launcher in set(sweep.children(os.getpid())) - before:
-            os.waitpid(launcher, 0)
+        for adopted in set(sweep.children(os.getpid())) - before:
+            if os.getsid(adopted) != adopted:  # not a launcher, but a script that was being tried
+                os.kill(adopted, signal.SIGINT)
+            os.waitpid(adopted, 0)
 
 
 def run_pytest(

@@ -1,10 +1,10 @@
 """A failure as a script that needs only the target, fit for an upstream bug report."""
 
-import contextlib
 import functools
 import itertools
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import textwrap
@@ -25,7 +25,6 @@ _FILL_SECONDS = 0.5
 _SPAWN_SECONDS = 8.0
 _SPIN_SECONDS = 2.0
 _DEADLOCK_SECONDS = 4.0
-_SCRIPT_SECONDS = 200
 _STANDARD_MODULES = (
     *("array", "atexit", "collections", "contextlib", "faulthandler", "gc", "glob", "importlib"),
     *(
@@ -60,19 +59,29 @@ def render_script(result: Result, guard: Guard) -> str:
 
 
 def script_fails(result: Result, guard: Guard) -> bool:
-    """Whether the script, run once, says that the bug is there."""
-    with tempfile.NamedTemporaryFile("w", suffix=".py", encoding="utf-8") as file:
-        file.write(render_script(result, guard))
-        file.flush()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            done = subprocess.run(
-                [guard.target.python, file.name],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_SCRIPT_SECONDS,
-            )
-            return done.returncode == 1 and b"\nBUG: " in done.stderr
-    return False
+    """Whether the script, run once, says that the bug is there. It bounds its own time."""
+    with tempfile.TemporaryDirectory(dir=guard.scratch, ignore_cleanup_errors=True) as folder:
+        script = Path(folder, "reproduction.py")
+        script.write_text(render_script(result, guard), encoding="utf-8")
+        with subprocess.Popen(
+            [guard.target.python, script],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            preexec_fn=_receive_signals,
+        ) as run:
+            try:
+                said = run.communicate()[1]
+            except BaseException:
+                run.send_signal(signal.SIGINT)  # not killed: it has a child to clean up
+                run.wait()
+                raise
+    return run.returncode == 1 and b"\nBUG: " in said
+
+
+def _receive_signals() -> None:
+    """Our xdist workers have SIGINT and SIGTERM blocked."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 def _comment(text: str) -> str:

@@ -109,7 +109,8 @@ class Conductor:
             if lull.asleep_seconds < self._deadline and lull.seconds < _IMPORT_SECONDS:
                 return
         elif lull.seconds < self._deadline:
-            if lull.asleep_seconds < self._contract.stall_after:
+            is_building = isinstance(self._program[watch.step], steps.Build)  # may be slow by right
+            if is_building or lull.asleep_seconds < self._contract.stall_after:
                 return
             if sightings and (sightings[-1].what, sightings[-1].step) == ("stall", watch.step):
                 sightings[-1] = replace(

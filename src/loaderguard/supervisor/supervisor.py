@@ -26,6 +26,11 @@ class Supervisor:
         self._fresh = fresh
         self._launcher: LauncherHandle | None = None
 
+    @property
+    def scratch(self) -> Path | None:
+        """While a launcher is running, a folder that is removed even if this process is killed."""
+        return None if self._launcher is None else self._launcher.folder
+
     def play(
         self, scenario: Scenario, contract: Contract, manner: Manner = Manner.THOROUGH
     ) -> History:

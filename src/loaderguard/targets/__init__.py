@@ -127,7 +127,9 @@ def resolve(name: str, like: str | None = None, python: str | None = None) -> Ta
 
 
 def suggestion(word: str, known: list[str]) -> str:
-    near = difflib.get_close_matches(word, known, n=1)
+    near = difflib.get_close_matches(word, known, n=1) or difflib.get_close_matches(
+        word.lower(), known, n=1
+    )
     return f" Did you mean {near[0]!r}?" if near else ""
 
 
