@@ -35,6 +35,9 @@ class CampaignRun:
         self._board = self._board or tempfile.TemporaryDirectory(prefix="loaderguard-")
         node.workerinput[_NAME] = self._board.name
 
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._plugins = config.pluginmanager
+
     def pytest_unconfigure(self) -> None:
         if self._board is not None:
             self._board.cleanup()
@@ -60,6 +63,9 @@ class CampaignRun:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if news := getattr(report, _NEWS, None):
             self.campaign.hear(news)
+            if terminal := self._plugins.get_plugin("terminalreporter"):
+                kept = terminal.stats.get("", [])  # it keeps every report, and a campaign is long
+                kept[:] = [each for each in kept if not hasattr(each, _NEWS)]
         elif (
             report.failed and "test_campaign" in report.nodeid and _FOUND not in report.longreprtext
         ):
