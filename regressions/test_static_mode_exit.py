@@ -9,6 +9,7 @@ On Paddle the transform is the real `paddle.to_tensor`. Other targets get a stan
 hook registered before the loader is built turns off.
 """
 
+import threading
 from typing import Any
 
 from loaderguard.findings import Kind
@@ -16,6 +17,7 @@ from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.lifecycle import Lease
 from loaderguard.loader.messages import Fetch, Outcome
+from loaderguard.loader.threads import ThreadPool
 from loaderguard.loader.worker import Worker
 from loaderguard.regression import NO_WORKERS, THREADS, WORKERS, Regression, Variant
 from loaderguard.scenario import Dataset, Scenario
@@ -43,25 +45,27 @@ SCENARIOS = [
 ]
 
 
-class LeaseThatNeverStops(Lease[Any]):
+class LeaseThatNeverStopsThreads(Lease[Any]):
     def __init__(self, part: Any) -> None:
         self.part = part
+        if not isinstance(part, ThreadPool):
+            super().__init__(part)
 
 
-class WorkerThatDiesOfErrors(Worker):
+class WorkerThatDiesOfLateErrors(Worker):
     def fetch(self, order: Fetch) -> Outcome:
         outcome = super().fetch(order)
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, Failure) and not threading.main_thread().is_alive():
             raise outcome.take()
         return outcome
 
 
 class RunsIntoExitHooks(DataLoader):
-    parts = Parts(lease=LeaseThatNeverStops, worker=WorkerThatDiesOfErrors)
+    parts = Parts(lease=LeaseThatNeverStopsThreads, worker=WorkerThatDiesOfLateErrors)
 
 
 class RunsIntoExitHooksQuietly(DataLoader):
-    parts = Parts(lease=LeaseThatNeverStops)
+    parts = Parts(lease=LeaseThatNeverStopsThreads)
 
 
 regression = Regression(
