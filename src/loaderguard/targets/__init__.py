@@ -63,7 +63,7 @@ BUILT_IN = {
             "import paddle",
             "paddle.io.IterableDataset",
             "paddle.io.get_worker_info()",
-            "paddle.to_tensor",
+            "paddle.to_tensor(values).numpy()",
         ),
     ),
 }

@@ -27,7 +27,8 @@ class PaddleAdapter(Adapter):
         return (0, 1) if info is None else (info.id, info.num_workers)
 
     def transform(self, array: Any) -> Any:
-        return paddle.to_tensor(array)
+        # Back to an array: workers that return tensors segfault now and then, which is another bug.
+        return paddle.to_tensor(array).numpy()
 
     def leave_mode(self) -> None:
         """Paddle's own exit hook does it."""
