@@ -25,6 +25,7 @@ _FILL_SECONDS = 0.5
 _SPAWN_SECONDS = 8.0
 _SPIN_SECONDS = 2.0
 _DEADLOCK_SECONDS = 4.0
+_SCRIPT_SECONDS = 45.0
 _STANDARD_MODULES = (
     *("array", "atexit", "collections", "contextlib", "faulthandler", "gc", "glob", "importlib"),
     *(
@@ -59,7 +60,7 @@ def render_script(result: Result, guard: Guard) -> str:
 
 
 def script_fails(result: Result, guard: Guard) -> bool:
-    """Whether the script, run once, says that the bug is there. It bounds its own time."""
+    """Whether the script, run once, says that the bug is there."""
     with tempfile.TemporaryDirectory(dir=guard.scratch, ignore_cleanup_errors=True) as folder:
         script = Path(folder, "reproduction.py")
         script.write_text(render_script(result, guard), encoding="utf-8")
@@ -71,11 +72,12 @@ def script_fails(result: Result, guard: Guard) -> bool:
             preexec_fn=_receive_signals,
         ) as run:
             try:
-                said = run.communicate()[1]
-            except BaseException:
+                said = run.communicate(timeout=_SCRIPT_SECONDS)[1]
+            except subprocess.TimeoutExpired:
+                return False
+            finally:
                 run.send_signal(signal.SIGINT)  # not killed: it has a child to clean up
                 run.wait()
-                raise
     return run.returncode == 1 and b"\nBUG: " in said
 
 

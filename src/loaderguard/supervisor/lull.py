@@ -1,6 +1,6 @@
 """Measures the time since the subject last made progress."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .procfs import Snapshot
 
@@ -43,6 +43,7 @@ class Lull:
         self.latest = self._start = self._window_start = self._busy_since = (
             self._unchanged_since
         ) = start
+        self._every_thread = dict(start.threads)
         self._disk_seconds = 0.0
         self.seconds = 0.0
         self.asleep_seconds = 0.0
@@ -54,7 +55,9 @@ class Lull:
         if now.threads != self.latest.threads:
             self._unchanged_since = now
         self.latest = now
-        whole = Usage.between(self._start, now)
+        # With those that have ended since, or their work would count as sleep.
+        self._every_thread.update(now.threads)
+        whole = Usage.between(self._start, replace(now, threads=self._every_thread))
         self.seconds = whole.seconds - self._disk_seconds
         self.asleep_seconds = self.seconds - sum(whole.cpu.values())
         window = Usage.between(self._window_start, now)

@@ -1,0 +1,15 @@
+from loaderguard.supervisor.lull import Lull
+from loaderguard.supervisor.procfs import Snapshot, Thread
+
+WAITING = Thread(1, "S", 0.0, 0.0, 1, None)
+
+
+def snapshot(time, *workers):
+    return Snapshot(time, dict(enumerate([WAITING, *workers])), {}, 0)
+
+
+def test_work_and_starvation_of_an_ended_worker_are_not_sleep():
+    lull = Lull(snapshot(0, Thread(2, "R", 0.0, 0.0, 1, None)))
+    lull.extend(snapshot(4, Thread(2, "R", 1.0, 3.0, 9, None)))
+    lull.extend(snapshot(4.5))
+    assert (lull.seconds, lull.asleep_seconds) == (1.5, 0.5)
