@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from .package_links import real_path
+
 _PACKAGE = Path(__file__).resolve().parent
 _HARNESS = tuple(str(_PACKAGE / part) for part in ("subject", "targets", "adapter.py"))
 
@@ -21,7 +23,7 @@ class Frame:
 
     @classmethod
     def at(cls, file: str, line: int, function: str, stdlib: str) -> Self:
-        path = file if file.startswith("<") else os.path.realpath(file)
+        path = file if file.startswith("<") else real_path(file)
         owner: Literal["loader", "python", "harness"] = "loader"
         if path.startswith(_HARNESS):
             owner = "harness"

@@ -80,6 +80,13 @@ def test_hang_shows_worker_processes_too(judge):
     assert [stack.place.function for stack in workers] == ["work", "work"]
 
 
+@pytest.mark.parametrize("fresh", [False, True])
+def test_traceback_is_placed_in_the_loader_not_in_the_probe(fresh, loaders, scenarios):
+    with Guard(resolve(f"{loaders}/faulty.py:DiesOfErrors"), fresh=fresh) as guard:
+        result = guard.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
+    assert result.findings[0].place.startswith("sound.py:")
+
+
 def test_spin_names_the_busy_thread(judge):
     result = judge("faulty.py:BusyWaits", "iterable_blocking/pause-with-window-full[no-workers]")
     busy = result.findings[0].stacks[0]

@@ -1,7 +1,6 @@
 """The supervisor's handle on a launcher process."""
 
 import contextlib
-import importlib.util
 import json
 import select
 import shutil
@@ -14,27 +13,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..package_links import expose
 from ..scenario import Scenario
 from ..subject.link import Link
 from ..targets import Target, TargetError
 
-_PACKAGE = Path(__file__).resolve().parent.parent
 _ANSWER_SECONDS = 120.0
 _CLOSE_SECONDS = 10.0
-
-
-def _expose_package(folder: Path) -> Path:
-    """Link our package, and none of our site-packages, to where any Python can import it."""
-    package = folder / "path" / "loaderguard"
-    package.mkdir(parents=True)
-    entries = {entry.name: entry for entry in _PACKAGE.iterdir()}
-    for name in ("loader", "regressions"):  # elsewhere in an editable install
-        spec = importlib.util.find_spec(f"loaderguard.{name}")
-        if spec is not None and spec.origin is not None:
-            entries[name] = Path(spec.origin).parent
-    for name, entry in entries.items():
-        (package / name).symlink_to(entry)
-    return package
 
 
 class LauncherHandle:
@@ -63,7 +48,7 @@ class LauncherHandle:
             "target": asdict(target),
             "preload": list(preload),
         }
-        script = _expose_package(self.folder) / "subject" / "main.py"
+        script = expose(self.folder) / "subject" / "main.py"
         with open(self.folder / "log", "wb") as log:
             try:
                 self._process = subprocess.Popen(
