@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 
@@ -168,6 +169,11 @@ def report(**verdicts):
         (report(a="pass", b=["hang"]), 0, "Unchanged: 1 passing, 1 failing"),
         (report(a="pass", b="pass"), 0, "Fixed (1)\n  b: hang"),
         (report(a="pass", b=["hang", "leak"]), 1, "Broke (1)\n  b: leak: \\x1b[2J"),
+        (
+            report(a=["leak"], b=["hang"]).replace("fail", "known"),
+            0,
+            "New, but in the baseline (1)\n  a: leak",
+        ),
         (report(a="pass", b="unsupported"), 0, "No longer checked (1)\n  b: unsupported"),
         (report(a="inconclusive", b=["hang"]), 3, "a: inconclusive"),
         (report(), 3, "a: absent"),
@@ -175,7 +181,7 @@ def report(**verdicts):
         ('{"format": 2}', 2, "new.json: line 1: format: 2 is newer"),
         ('{"format": 1,\n "results": [', 2, "new.json: line 2, column 14: the file is cut short"),
     ],
-    ids=range(9),
+    ids=itertools.count(),
 )
 def test_compare(new, status, said, cli, tmp_path):
     (tmp_path / "old.json").write_text(report(a="pass", b=["hang"]))

@@ -15,6 +15,12 @@ def test_work_and_starvation_of_an_ended_worker_are_not_sleep():
     assert (lull.seconds, lull.asleep_seconds) == (1.5, 0.5)
 
 
+def test_with_no_scheduler_times_a_ready_thread_is_charged_only_its_cpu():
+    lull = Lull(snapshot(0, Thread(2, "R", 0.0, 0.0, 0, None)))
+    lull.extend(snapshot(4, Thread(2, "R", 1.0, 0.0, 0, None)))
+    assert (lull.seconds, lull.asleep_seconds) == (1.0, 0.0)
+
+
 def test_threads_that_are_starved_in_turn_are_not_asleep():
     def at(time, first, second):
         threads = {

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import select
+import shutil
 import subprocess
 import sys
 import uuid
@@ -14,6 +15,8 @@ import pytest
 
 from loaderguard.explain import explain
 from loaderguard.findings import Verdict
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.steps import Iter
 
 EPOCH = "static_mode_exit/finish-then-exit"
 LEAK_CHECK = "partial_read/abandoned-epochs-leave-nothing[no-workers]"
@@ -49,6 +52,21 @@ def test_wild_subject_gets_a_finding_and_the_run_goes_on(
 
 def test_event_that_was_cut_short_is_passed_over(judge):
     assert judge("wild.py:tears_an_event", EPOCH).verdict is Verdict.PASS
+
+
+def test_full_disk_is_no_fault_of_the_loader(judge):
+    result = judge("wild.py:runs_out_of_room", EPOCH)
+    assert (result.verdict, result.findings) == (Verdict.INCONCLUSIVE, [])
+    assert "/dev/shm is full" in result.reason
+
+
+def test_batches_that_shared_memory_cannot_hold_are_not_tried(judge):
+    dataset = Dataset(array_bytes=shutil.disk_usage("/dev/shm").total)
+    result = judge("reference", Scenario("huge", [Iter()], Options(num_workers=2), dataset))
+    assert (result.verdict, result.reason) == (
+        Verdict.UNSUPPORTED,
+        "/dev/shm is too small for its batches",
+    )
 
 
 def test_two_runs_at_once_do_not_blame_each_other(judge):

@@ -50,6 +50,7 @@ def test_sound_loader_passes(name, family, guard_for):
         ("DiesOfErrors", "static_mode_exit/break-then-exit[no-workers]", "exit-noise"),
         ("DiesOfErrors", "partial_read/worker-raises[no-workers]", "hang"),
         ("SwallowsErrors", "partial_read/worker-raises[no-workers]", "wrong-error"),
+        ("KeepsItsError", "cause_left_behind/used-again-afterwards[no-workers]", "wrong-error"),
         ("WaitsOutItsJoin", "partial_read/break-with-loader-kept[no-workers]", "stall"),
         ("SharesItsQueue", "structure_queue/break-then-iterate[no-workers]", "wrong-data"),
         ("ReadsWithoutLimit", "iterable_blocking/read-ahead-is-bounded[no-workers]", "overrun"),

@@ -43,6 +43,19 @@ class SwallowsErrors(ThreadAndQueue):
         out.put(END if isinstance(item, Exception) else item)
 
 
+class KeepsItsError(ThreadAndQueue):
+    error = None
+
+    def __iter__(self):
+        if self.error:
+            raise self.error
+        try:
+            yield from super().__iter__()
+        except Exception as error:
+            self.error = error
+            raise
+
+
 class WaitsOutItsJoin(ThreadAndQueue):
     def stop(self, thread, out, stop):
         thread.join(timeout=4)

@@ -58,6 +58,11 @@ def daemonises(dataset, batch_size):
     return generator(dataset, batch_size)
 
 
+def runs_out_of_room(dataset, batch_size):
+    with open("/dev/full", "wb", buffering=0) as full:
+        yield full.write(b"a batch")
+
+
 def tears_an_event(dataset, batch_size):
     """As a worker does that is killed while it reports a read."""
     with open(os.environ["LOADERGUARD_SCENARIO_FOLDER"] + "/events", "a") as events:

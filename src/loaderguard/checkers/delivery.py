@@ -49,6 +49,8 @@ class _Replay:
         self._latest = self._upcoming = self._saved = _Epoch()
         self._leaves: set[str] = set()
         self._faults_read: set[int] = set()
+        self._failures_unreported = 0
+        """Failed reads, less the epochs that have raised one."""
         self._may_raise = False
 
     def see(self, event: Event) -> Finding | None:
@@ -68,6 +70,7 @@ class _Replay:
                 *self._dataset.unpicklable,
             ):
                 self._faults_read.add(event["sample"])
+                self._failures_unreported += 1
             case "batch", _ if epoch := self._epoch_of(step):
                 return self._batch(event, epoch)
             case "end-of-epoch", _ if epoch := self._epoch_of(step):
@@ -191,18 +194,23 @@ class _Replay:
 
     def _error(self, event: Event, step: steps.Step) -> Finding | None:
         epoch = self._epoch_of(step)
+        is_the_probes = FAILURE_MESSAGE in event["full_text"]
+        is_due = is_the_probes and (self._failures_unreported > 0 or epoch is None)
         if (
             self._may_raise
             or (epoch is not None and epoch.excused)
-            or FAILURE_MESSAGE in event["full_text"]
+            or is_due
             or self._faults_read.intersection(self._dataset.unsendable)
         ):
             if epoch is None:
                 self._excuse_all()
             else:
+                self._failures_unreported -= is_due and not epoch.excused
                 epoch.excused = True
             return None
-        if self._faults_read:
+        if is_the_probes:
+            message, expected = "an earlier epoch's error was raised again", "a new epoch"
+        elif self._faults_read:
             message, expected = (
                 "the dataset's error reached the consumer without its message",
                 self._probe_error(),

@@ -37,14 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     old, new = _load(arguments.old), _load(arguments.new)
-    sections: dict[str, list[str]] = {"Broke": [], "Fixed": [], "No longer checked": []}
+    titles = ("Broke", "New, but in the baseline", "Fixed", "No longer checked")
+    sections: dict[str, list[str]] = {title: [] for title in titles}
     unchanged = []
     for name in {**old, **new}:
         before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
         if not after.was_played:
             sections["No longer checked"] += [f"{name}: {after.verdict}"] * before.was_played
             continue
-        for title, one, other in (("Broke", after, before), ("Fixed", before, after)):
+        came = "New, but in the baseline" if after.verdict == Verdict.KNOWN else "Broke"
+        for title, one, other in ((came, after, before), ("Fixed", before, after)):
             sections[title] += (
                 f"{name}: {kind}: {text}"
                 for kind, text in one.findings.items()

@@ -100,13 +100,10 @@ class Watch:
 
     def keep_output(self) -> None:
         self._read_events()
+        if self._has_flooded() and not self.history.sightings:  # between two measurements
+            self.history.sightings.append(Sighting("flood", self.step, amount=OUTPUT_CAP_MIB))
         with open(self.link.output, "rb") as output:
-            size = os.fstat(output.fileno()).st_size
-            if (
-                size >> 20 >= OUTPUT_CAP_MIB and not self.history.sightings
-            ):  # and was quick about it
-                self.history.sightings.append(Sighting("flood", self.step, amount=OUTPUT_CAP_MIB))
-            self.history.output_start = max(0, size - _OUTPUT_KEPT)
+            self.history.output_start = max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT)
             output.seek(self.history.output_start)
             self.history.output = output.read(_OUTPUT_KEPT)
 
@@ -125,17 +122,19 @@ class Watch:
         if time.monotonic() - self._measured < _MEASURE_EVERY_SECONDS:
             return
         self._measured = time.monotonic()
-        printed = os.path.getsize(self.link.output) >> 20
-        resident = procfs.largest_resident(self.launcher.pid) >> 20
-        for what, amount, limit in (
-            ("flood", printed, OUTPUT_CAP_MIB),
-            ("glut", resident, self._memory_cap),
-        ):
-            if amount >= limit:
-                self._read_events()
-                self.lull = None
-                self.sight(what, amount=limit)
-                raise PlayOver
+        if self._has_flooded():
+            what, limit = "flood", OUTPUT_CAP_MIB
+        elif procfs.largest_resident(self.launcher.pid) >> 20 >= self._memory_cap:
+            what, limit = "glut", self._memory_cap
+        else:
+            return
+        self._read_events()
+        self.lull = None
+        self.sight(what, amount=limit)
+        raise PlayOver
+
+    def _has_flooded(self) -> bool:
+        return os.path.getsize(self.link.output) >> 20 >= OUTPUT_CAP_MIB
 
     def _read_events(self) -> bool:
         *lines, self._partial = (self._partial + self._log.read()).split(b"\n")

@@ -24,8 +24,4 @@ class GrainAdapter(Adapter):
     # It joins a worker for 25 s before it kills it.
     contract = Contract(independent_iterators=True, wait_per_worker=25.0)
     factory = make_loader
-
-    def supported(self) -> dict[str, tuple[str, ...]]:
-        return {
-            "map": (*self.options_in_signature(), *["worker_type"] * self.accepts("worker_type"))
-        }
+    forwarded = (*Adapter.forwarded, "worker_type")

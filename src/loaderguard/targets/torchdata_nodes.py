@@ -33,7 +33,7 @@ def make_loader(
 class NodesAdapter(Adapter):
     contract = Contract(wait_per_worker=0.5)
     factory = make_loader
+    forwarded = (*Adapter.forwarded, "worker_type")
 
     def supported(self) -> dict[str, tuple[str, ...]]:
-        options = (*self.options_in_signature(), *["worker_type"] * self.accepts("worker_type"))
-        return {"map": options, "iterable": options}
+        return dict.fromkeys(("map", "iterable"), self.options_in_signature())
