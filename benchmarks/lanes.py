@@ -6,8 +6,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from loaderguard.guard import Guard
-from loaderguard.preflight import preflight
+from loaderguard.guard import Guard, capabilities_of
 from loaderguard.regression import catalogue
 from loaderguard.targets import resolve
 
@@ -37,7 +36,7 @@ def variants():
 
 @functools.cache
 def _reference():
-    return preflight(resolve("reference"))
+    return capabilities_of(resolve("reference"))
 
 
 def like_reference(target="reference"):

@@ -8,8 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from loaderguard.guard import Guard
-from loaderguard.preflight import preflight
+from loaderguard.guard import Guard, capabilities_of
 from loaderguard.regression import catalogue
 from loaderguard.targets import resolve
 
@@ -33,7 +32,7 @@ def scenarios():
 @pytest.fixture(scope="session")
 def guard_for():
     """guard_for(target) gives a Guard. Each target's preflight is done once."""
-    capabilities = functools.cache(preflight)
+    capabilities = functools.cache(capabilities_of)
 
     def make(target, like=None, python=None, memory_cap=None):
         name = str(LOADERS / target) if ".py:" in target else target

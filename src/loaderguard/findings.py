@@ -37,6 +37,7 @@ class Rule(enum.StrEnum):
     RESHUFFLE = "reshuffle"
     EPOCH_NUMBER = "epoch-number"
     RANKS = "ranks"
+    OLD_ERROR = "old-error"
 
 
 class Verdict(enum.StrEnum):

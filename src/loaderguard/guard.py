@@ -29,9 +29,13 @@ class Guard:
     ) -> None:
         self.target = target
         self.fresh = fresh
-        self.capabilities = capabilities or preflight(target)
-        preload = [] if fresh else target.preloadable(self.capabilities.frameworks)
-        self._supervisor = Supervisor(target, preload=preload, fresh=fresh)
+        self._supervisor = Supervisor(target, fresh=fresh)
+        try:
+            self.capabilities = capabilities or preflight(target, self._supervisor)
+        except BaseException:
+            self.close()
+            raise
+        self._supervisor.preload(self.capabilities.frameworks)
 
     @property
     def scratch(self) -> Path | None:
@@ -67,6 +71,11 @@ class Guard:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+def capabilities_of(target: Target) -> Capabilities:
+    with Guard(target) as guard:
+        return guard.capabilities
 
 
 def _too_large(scenario: Scenario) -> str | None:

@@ -15,12 +15,11 @@ from .targets import Target, TargetError
 _REFUSALS = ("ValueError", "AssertionError", "NotImplementedError")
 
 
-def preflight(target: Target) -> Capabilities:
-    """Raises TargetError with a message for the user."""
-    with Supervisor(target) as supervisor:
-        found = _load(target, supervisor)
-    with Supervisor(target, preload=target.preloadable(found.frameworks)) as supervisor:
-        return _Trials(target, found, supervisor).capabilities()
+def preflight(target: Target, supervisor: Supervisor) -> Capabilities:
+    """Leaves the supervisor's template warm. Raises TargetError with a message for the user."""
+    found = _load(target, supervisor)
+    supervisor.preload(found.frameworks)
+    return _Trials(target, found, supervisor).capabilities()
 
 
 def _load(target: Target, supervisor: Supervisor) -> Capabilities:

@@ -58,6 +58,7 @@ class TargetRun:
     def pytest_configure_node(self, node: Any) -> None:
         """Spare each xdist worker the preflight."""
         node.workerinput[_NAME] = self.guard.capabilities.to_json()
+        self.guard.close()  # the controller plays nothing, so its template can go
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:

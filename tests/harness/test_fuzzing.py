@@ -17,9 +17,8 @@ from loaderguard.fuzzing.failures import Failure
 from loaderguard.fuzzing.search import Search
 from loaderguard.fuzzing.shrink import Shrinker
 from loaderguard.fuzzing.steering import Steering
-from loaderguard.guard import Guard
+from loaderguard.guard import Guard, capabilities_of
 from loaderguard.identity import Identity
-from loaderguard.preflight import preflight
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.scenario_file import contradiction
@@ -60,7 +59,7 @@ def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, loade
 
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
 def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
-    found = preflight(resolve(target.format(loaders)))
+    found = capabilities_of(resolve(target.format(loaders)))
     first, again, other = (
         list(itertools.islice(draw_from_all(found, seed), 100)) for seed in (1, 1, 2)
     )

@@ -21,6 +21,14 @@ def test_with_no_scheduler_times_a_ready_thread_is_charged_only_its_cpu():
     assert (lull.seconds, lull.asleep_seconds) == (1.0, 0.0)
 
 
+def test_long_polls_are_rest_at_once_but_no_deadlock():
+    for in_long_poll in (False, True):
+        threads = {1: Thread(1, "S", 0.0, 0.0, 1, None, in_long_poll)}
+        lull = Lull(Snapshot(0, threads, {}, 0))
+        lull.extend(Snapshot(0.002, threads, {}, 0))
+        assert (lull.at_rest, lull.frozen) == (in_long_poll, False)
+
+
 def test_threads_that_are_starved_in_turn_are_not_asleep():
     def at(time, first, second):
         threads = {

@@ -64,6 +64,11 @@ RESUME = Scenario(
             "generator",
             "structure_queue/old-batches-stay-as-they-were[no-workers]",
         ),
+        (
+            "faulty.py:KeepsItsError",
+            "ThreadAndQueue",
+            "cause_left_behind/used-again-afterwards[no-workers]",
+        ),
         ("faulty.py:leaves_a_helper", "generator", "static_mode_exit/finish-then-exit"),
         ("faulty.py:aborts_at_exit", "generator", "static_mode_exit/finish-then-exit"),
         *(

@@ -7,7 +7,7 @@ from typing import Any
 from .. import steps
 from ..capabilities import Capabilities
 from ..contract import Contract
-from ..findings import Finding, Kind
+from ..findings import Finding, Kind, Rule
 from ..history import Event, History
 from ..model import Expectation, expectation
 from ..subject.probe import FAILURE_MESSAGE
@@ -221,7 +221,10 @@ class _Replay:
                 "no error",
             )
         stacks = [self._history.stack_of(event)]
-        return Finding(Kind.WRONG_ERROR, event.step, message, expected, event["message"], stacks)
+        rule = Rule.OLD_ERROR if is_the_probes else None
+        return Finding(
+            Kind.WRONG_ERROR, event.step, message, expected, event["message"], stacks, rule=rule
+        )
 
 
 def _leaves(batch: dict[str, Any]) -> str:

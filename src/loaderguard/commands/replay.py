@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import scenario_file
 from ..explain import explain, harmless
 from ..findings import Result, Verdict
-from ..guard import Guard
+from ..guard import Guard, capabilities_of
 from ..report import Status, status_of
 from ..reports import Run
 from . import shared
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> Status:
     out = shared.console()
     out.print(harmless(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
     results: list[Result] = []
-    with shared.Progress(out) as progress, Guard(target, fresh=True) as guard:
+    guard = Guard(target, capabilities_of(target), fresh=True)
+    with shared.Progress(out) as progress, guard:
         while len(results) < arguments.times:
             results.append(guard.judge(saved.scenario, "replay"))
             progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")

@@ -80,8 +80,13 @@ class Lull:
 
     @property
     def at_rest(self) -> bool:
-        asleep = all(thread.state not in "RD" for thread in self.latest.threads.values())
-        return self.frozen or (self._last_window_idle and asleep)
+        """Only threads that may wake soon have to be watched for a whole window."""
+        threads = self.latest.threads.values()
+        if self.latest.time > self._unchanged_since.time and all(
+            thread.untimed_call or thread.in_long_poll for thread in threads
+        ):
+            return True
+        return self._last_window_idle and all(thread.state not in "RD" for thread in threads)
 
     @property
     def spin(self) -> Usage | None:

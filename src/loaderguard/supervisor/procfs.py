@@ -11,6 +11,7 @@ from ..subject.sweep import descendants, listed, open_files, read
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_LONG_POLL_MS = 1000
 
 # For each blocking system call, which argument is its timeout and the value that means "none".
 _NEVER = None
@@ -50,6 +51,7 @@ class Thread:
     """How often it has been given a core."""
     untimed_call: str | None
     """The system call that it is in, if no timeout will end that."""
+    in_long_poll: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ def snapshot(launcher: int) -> Snapshot:
             resident[pid] = int(stat[21]) * _PAGE
             cpu, starved, runs = map(int, read(f"{folder}/schedstat").split() or (0, 0, 0))
             seconds = cpu / 1e9 if runs else (int(stat[11]) + int(stat[12])) * _TICK
-            call = _untimed_call(read(f"{folder}/syscall")) if runs and stat[0] == "S" else None
-            threads[int(tid)] = Thread(pid, stat[0], seconds, starved / 1e9, runs, call)
+            wait = _wait_in(read(f"{folder}/syscall") if runs and stat[0] == "S" else "")
+            threads[int(tid)] = Thread(pid, stat[0], seconds, starved / 1e9, runs, *wait)
     return Snapshot(time.monotonic(), threads, resident, len(pids) - len(resident))
 
 
@@ -93,14 +95,18 @@ def caveat(pid: int) -> str | None:
     return None
 
 
-def _untimed_call(syscall: str) -> str | None:
+def _wait_in(syscall: str) -> tuple[str | None, bool]:
+    """A thread's `untimed_call` and `in_long_poll`."""
     number, *arguments = syscall.split() or ["unreadable"]
     call = _CALLS.get(int(number)) if number.isdigit() else None
     if call is None or (timeout := _TIMEOUTS[call]) is None:
-        return call
+        return call, False
     position, none = timeout
     value = int(arguments[position], 16)
-    return call if (value & 0xFFFFFFFF if none else value) == none else None
+    if not none:  # a pointer, whose target only a tracer may read
+        return None if value else call, False
+    milliseconds = value & none
+    return (call, False) if milliseconds == none else (None, milliseconds >= _LONG_POLL_MS)
 
 
 def catches(pid: int, number: int) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -19,10 +19,9 @@ from .watch import PlayOver, Watch
 
 
 class Supervisor:
-    def __init__(self, target: Target, *, preload: Sequence[str] = (), fresh: bool = False) -> None:
-        """`preload` names modules to import once, in a template that subjects are forked from."""
+    def __init__(self, target: Target, *, fresh: bool = False) -> None:
         self._target = target
-        self._preload = preload
+        self._preload: list[str] = []
         self._fresh = fresh
         self._launcher: LauncherHandle | None = None
 
@@ -30,6 +29,13 @@ class Supervisor:
     def scratch(self) -> Path | None:
         """While a launcher is running, a folder that is removed even if this process is killed."""
         return None if self._launcher is None else self._launcher.folder
+
+    def preload(self, frameworks: Iterable[str]) -> None:
+        """From now on, fork subjects from a template that has imported these."""
+        modules = [] if self._fresh else self._target.preloadable(frameworks)
+        if modules != self._preload:
+            self._preload = modules
+            self.close()
 
     def play(
         self, scenario: Scenario, contract: Contract, manner: Manner = Manner.THOROUGH
