@@ -57,7 +57,9 @@ def play_variant(number, times):
 
 @contextlib.contextmanager
 def busy_processes(count):
-    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    """Each in its own session: Linux may share the cores among sessions, not among processes."""
+    command = [sys.executable, "-c", f"import os\nwhile os.getppid() == {os.getpid()}: pass"]
+    busy = [subprocess.Popen(command, start_new_session=True) for _ in range(count)]
     try:
         yield
     finally:
