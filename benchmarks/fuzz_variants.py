@@ -10,7 +10,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from lanes import FOUNDING, variants
+from lanes import FOUNDING, table, variants
 
 from loaderguard.fuzzing.failures import Failure
 from loaderguard.fuzzing.search import Search, search_seed
@@ -40,7 +40,7 @@ def search(target, kinds, seed, seconds):
             and (failure := Failure.from_json(news["failure"])).identity.kind in kinds
         ):
             seen.setdefault("at", time.monotonic() - started)
-            if failure.reproduced:
+            if failure.reproduced and seen["at"] <= seconds:
                 raise Confirmed(len(failure.result.scenario.steps))
 
     with Guard(resolve(target, "reference")) as guard:
@@ -49,6 +49,19 @@ def search(target, kinds, seed, seconds):
         except Confirmed as found:
             return seen["at"], found.args[0]
     return None
+
+
+def row(target, kinds, futures):
+    found = [each for future in futures if (each := future.result())]
+    times, sizes = zip(*found, strict=True) if found else ([0], [0])
+    return [
+        target.rpartition(":")[2],
+        ", ".join(sorted(kinds)),
+        f"{len(found)} of {len(futures)}",
+        round(statistics.median(times)),
+        round(max(times)),
+        max(sizes),
+    ]
 
 
 def main():
@@ -61,9 +74,6 @@ def main():
     for variant in (each for regression, each in variants() if regression.name in FOUNDING):
         if not arguments.names or variant.loader.__name__ in arguments.names:
             kinds.setdefault(variant.target, set()).add(variant.kind)
-    print(
-        "| Variant | Kind | Seeds found | Median s | Slowest s | Most steps |\n" + "|---" * 6 + "|"
-    )
     with ProcessPoolExecutor(SEARCHES) as pool:
         runs = {
             target: [
@@ -72,16 +82,10 @@ def main():
             ]
             for target, wanted in kinds.items()
         }
-        for target, futures in runs.items():
-            found = [each for future in futures if (each := future.result())]
-            times, sizes = zip(*found, strict=True) if found else ([0], [0])
-            cells = [
-                target.rpartition(":")[2],
-                ", ".join(sorted(kinds[target])),
-                f"{len(found)} of {len(futures)}",
-            ]
-            cells += [f"{statistics.median(times):.0f}", f"{max(times):.0f}", str(max(sizes))]
-            print(f"| {' | '.join(cells)} |", flush=True)
+        table(
+            ["Variant", "Kind", "Seeds found", "Median s", "Slowest s", "Most steps"],
+            (row(target, kinds[target], futures) for target, futures in runs.items()),
+        )
 
 
 if __name__ == "__main__":

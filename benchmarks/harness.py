@@ -10,15 +10,14 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from lanes import FOUNDING, LOADERS, like_reference, scenarios, table
+from lanes import FOUNDING, LOADERS, like_reference, table
 
 from loaderguard import steps
 from loaderguard.guard import Guard
 from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.regression import scenarios_by_id
 from loaderguard.scenario import Options, Scenario
 from loaderguard.targets import resolve
-
-UPSTREAM_DEADLINE = 60
 
 
 def check(target, *options):
@@ -47,17 +46,21 @@ def warm_against_fresh(target):
 
 
 def deadlock_against_deadline():
-    scenario = scenarios()["chunk_buffer/teardown-after-partial-read[no-workers]"]
-    with Guard(resolve(f"{LOADERS}/faulty.py:JoinsWithoutDraining")) as guard:
-        results = [guard.judge(scenario, "benchmark") for _ in range(10)]
-    assert all(each.findings[0].rule == "deadlock" and each.findings[0].stacks for each in results)
-    slowest = max(each.seconds for each in results)
+    proved, waited = hang("JoinsWithoutDraining", times=10), hang("PollsForEver", times=1)
     return (
-        "A deadlock, slowest of ten",
-        f"proved {slowest:.2f} s",
-        f"deadline {UPSTREAM_DEADLINE} s",
-        f"{UPSTREAM_DEADLINE / slowest:.0f}x",
+        "A hang, stacks included",
+        f"deadlock, slowest of ten {proved:.2f} s",
+        f"polling, by the deadline {waited:.1f} s",
+        f"{waited / proved:.0f}x",
     )
+
+
+def hang(loader, times):
+    scenario = scenarios_by_id()["chunk_buffer/teardown-after-partial-read[no-workers]"]
+    with Guard(resolve(f"{LOADERS}/faulty.py:{loader}")) as guard:
+        results = [guard.judge(scenario, "benchmark") for _ in range(times)]
+    assert all(each.findings[0].kind == "hang" and each.findings[0].stacks for each in results)
+    return max(each.seconds for each in results)
 
 
 def fuzzed_against_fresh():

@@ -26,10 +26,6 @@ def lanes():
     return ProcessPoolExecutor(2 * CORES)
 
 
-def scenarios():
-    return {f"{each.name}/{one.name}": one for each in catalogue() for one in each.scenarios}
-
-
 def variants():
     return [(each, variant) for each in catalogue() for variant in each.variants]
 
@@ -40,7 +36,7 @@ def _reference():
 
 
 def like_reference(target="reference"):
-    return Guard(resolve(target, "reference"), _reference())
+    return Guard(resolve(target, "reference"), _reference() if target == "reference" else None)
 
 
 def table(header, rows):

@@ -27,7 +27,9 @@ def cell(results):
     kinds = sorted({finding["kind"] for each in results for finding in each["findings"]})
     if kinds:
         return ", ".join(f"**{kind}**" for kind in kinds)
-    return "?" if "inconclusive" in verdicts else "ok" * bool(verdicts)
+    if "inconclusive" in verdicts:
+        return "?"
+    return "ok" if verdicts else ""
 
 
 def heading(report):

@@ -13,11 +13,12 @@ import sys
 import tempfile
 import time
 
-from lanes import CORES, LOADERS, lanes, like_reference, scenarios, table, variants
+from lanes import CORES, LOADERS, lanes, like_reference, table, variants
 
 from loaderguard.explain import explain
 from loaderguard.findings import Verdict
 from loaderguard.guard import Guard
+from loaderguard.regression import scenarios_by_id
 from loaderguard.subject import sweep
 from loaderguard.targets import resolve
 
@@ -29,7 +30,7 @@ def play_sound(target, runs, part, parts):
     verdicts = collections.Counter()
     with Guard(resolve(target)) as guard:
         for name, scenario in itertools.islice(
-            itertools.cycle(scenarios().items()), part, None, parts
+            itertools.cycle(scenarios_by_id().items()), part, None, parts
         ):
             if verdicts.total() >= runs:
                 return verdicts
@@ -74,13 +75,20 @@ def measure(runs, times, busy):
     with busy_processes(busy * CORES), lanes() as pool:
         sound = [
             pool.submit(play_sound, target, share, part, parts)
-            for target in SOUND * bool(runs)
+            for target in SOUND
             for part in range(parts)
         ]
-        caught = sum(pool.map(play_variant, range(cases * bool(times)), itertools.repeat(times)))
+        caught = sum(pool.map(play_variant, range(cases), itertools.repeat(times)))
         verdicts = sum((each.result() for each in sound), collections.Counter())
-    counts = [verdicts[each] for each in (Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE)]
-    return [busy, *counts, f"{caught} of {cases * times}", round(time.monotonic() - started)]
+    return {
+        "Busy processes a core": busy,
+        "Pass": verdicts[Verdict.PASS],
+        "Fail": verdicts[Verdict.FAIL],
+        "Inconclusive": verdicts[Verdict.INCONCLUSIVE],
+        "Variants caught": caught,
+        "Variants missed": cases * times - caught,
+        "Seconds": round(time.monotonic() - started),
+    }
 
 
 def main():
@@ -92,15 +100,15 @@ def main():
     sweep.become_subreaper()
     shared_memory = sweep.shared_memory()
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
-        table(
-            ["Busy processes a core", "Pass", "Fail", "Inconclusive", "Variants caught", "Seconds"],
-            (measure(arguments.runs, arguments.times, busy) for busy in arguments.busy),
-        )
-        print(
-            f"Left behind: {len(sweep.descendants(os.getpid()))} processes,",
-            f"{len(os.listdir(tempfile.tempdir))} folders,",
-            f"{len(sweep.shared_memory() - shared_memory)} shared-memory files.",
-        )
+        rows = [measure(arguments.runs, arguments.times, busy) for busy in arguments.busy]
+        left = {
+            "processes": sweep.descendants(os.getpid()),
+            "folders": os.listdir(tempfile.tempdir),
+            "shared-memory files": sorted(sweep.shared_memory() - shared_memory),
+        }
+    table(list(rows[0]), (row.values() for row in rows))
+    print("Left behind:", left)
+    sys.exit(any(left.values()) or any(row["Fail"] or row["Variants missed"] for row in rows))
 
 
 if __name__ == "__main__":

@@ -42,13 +42,14 @@ class EpochMachine(ScenarioMachine):
             self.do(steps.Finish())
         elif counts.get(extent, 0) > 0:
             self.do(steps.Next(counts[extent]))
-        self.do(*[steps.Fill()] * fill, *[steps.Break()] * (not keep))
+        self.do(steps.Fill(), only_if=fill)
+        self.do(steps.Break(), only_if=not keep)
 
     @precondition(lambda self: self.state.has_loader)
     @rule(fill=st.booleans())
     def iterate_or_reset(self, fill: bool) -> None:
         self.start_epoch()
-        self.do(*[steps.Fill()] * fill)
+        self.do(steps.Fill(), only_if=fill)
 
     @precondition(lambda self: self.can(steps.Finish()))
     @rule()

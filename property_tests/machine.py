@@ -72,10 +72,10 @@ class ScenarioMachine(RuleBasedStateMachine):
     def can(self, step: steps.Step) -> bool:
         return self.state.objection(step) is None
 
-    def do(self, *wanted: steps.Step) -> None:
+    def do(self, *wanted: steps.Step, only_if: bool = True) -> None:
         """Append those of the steps that are possible by then."""
         for step in wanted:
-            if self.can(step):
+            if only_if and self.can(step):
                 self.listed.append(step)
                 self.state = self.state.after(step)
 

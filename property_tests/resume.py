@@ -42,5 +42,6 @@ class ResumeMachine(ScenarioMachine):
 
     @rule(into_a_new_loader=st.booleans())
     def load(self, into_a_new_loader: bool) -> None:
-        self.do(steps.Break(), *[steps.DropLoader(), steps.Build()] * into_a_new_loader)
+        self.do(steps.Break())
+        self.do(steps.DropLoader(), steps.Build(), only_if=into_a_new_loader)
         self.do(steps.Load(), steps.Iter())

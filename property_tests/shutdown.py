@@ -25,9 +25,10 @@ class ShutdownMachine(ScenarioMachine):
         self._ending = steps.Exit(data.draw(_ENDINGS))
         buffers, taken = data.draw(_BUFFERS), data.draw(weighted({1: 3, 2: 1, 0: 1}))
         self._arrange(buffers, taken, data)
-        self.do(steps.Iter(), *[steps.Next(taken)] * bool(taken))
+        self.do(steps.Iter())
+        self.do(steps.Next(taken), only_if=taken > 0)
         wait = {"drained": steps.Finish(), "watched": steps.Pause()}.get(buffers, steps.Fill())
-        self.do(*[wait] * (buffers not in ("as they come", "counted")))
+        self.do(wait, only_if=buffers not in ("as they come", "counted"))
         # Left to the rules, a short way out would be rare.
         letting_go = 6 if buffers == "in flight" else 2
         match data.draw(
@@ -97,7 +98,8 @@ class ShutdownMachine(ScenarioMachine):
     @precondition(lambda self: self.may_be_disturbed() and self.has_worker_processes())
     @rule(go_on=weighted({True: 3, False: 1}))
     def kill_a_worker(self, go_on: bool) -> None:
-        self.do(steps.KillWorker(), *[steps.Finish()] * go_on)
+        self.do(steps.KillWorker())
+        self.do(steps.Finish(), only_if=go_on)
 
     @precondition(lambda self: self.may_be_disturbed())
     @rule(
@@ -106,4 +108,5 @@ class ShutdownMachine(ScenarioMachine):
         go_on=st.booleans(),
     )
     def signal(self, name: str, to: str, go_on: bool) -> None:
-        self.do(steps.Signal(name, to), *[steps.Next(3)] * go_on)
+        self.do(steps.Signal(name, to))
+        self.do(steps.Next(3), only_if=go_on)

@@ -17,17 +17,14 @@ class VarietyMachine(ScenarioMachine):
 
     def begin(self, data: st.DataObject) -> None:
         options, takes = self.scenario.options, self.target.supported["map"]
-        about = data.draw(
-            st.sampled_from(
-                [
-                    "draws",
-                    *["numbers"] * self.target.sets_epoch,
-                    *["ranks"] * ("rank" in takes),
-                    *["shuffle"] * ("shuffle" in takes),
-                ]
-            )
-        )
-        length = data.draw(st.sampled_from([24, 37, *[1, 5] * (about == "ranks")]))
+        possible = {
+            "draws": True,
+            "numbers": self.target.sets_epoch,
+            "ranks": "rank" in takes,
+            "shuffle": "shuffle" in takes,
+        }
+        about = data.draw(st.sampled_from([each for each in possible if possible[each]]))
+        length = data.draw(st.sampled_from([24, 37, 1, 5] if about == "ranks" else [24, 37]))
         dataset = Dataset(length, draws=about == "draws", epoch_aware=about == "numbers")
         world_size = data.draw(st.integers(2, 3)) if about == "ranks" else 1
         shuffle = options.shuffle or about == "shuffle"
@@ -41,7 +38,7 @@ class VarietyMachine(ScenarioMachine):
 
     def _whole_epoch(self) -> None:
         if self.target.sets_epoch and not self.scenario.dataset.draws:
-            self.do(*[steps.SetEpoch(self._epochs)] * (self.scenario.options.world_size == 1))
+            self.do(steps.SetEpoch(self._epochs), only_if=self.scenario.options.world_size == 1)
         self._epochs += 1
         self.start_epoch()
         self.do(steps.Finish())

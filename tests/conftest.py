@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from loaderguard.guard import Guard, capabilities_of
-from loaderguard.regression import catalogue
+from loaderguard.regression import scenarios_by_id
 from loaderguard.targets import resolve
 
 LOADERS = Path(__file__).parent / "loaders"
@@ -22,11 +22,7 @@ def loaders():
 
 @pytest.fixture(scope="session")
 def scenarios():
-    return {
-        f"{each.name}/{scenario.name}": scenario
-        for each in catalogue()
-        for scenario in each.scenarios
-    }
+    return scenarios_by_id()
 
 
 @pytest.fixture(scope="session")

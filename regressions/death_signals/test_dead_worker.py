@@ -37,10 +37,11 @@ SCENARIOS = [
         Options(num_workers=1),
         LONG,
     ),
+    # With one worker, the one that is killed is the one in mid-write.
     Scenario(
         "killed-with-a-large-batch-unsent",
         [Iter(), Next(), KillWorker(), Finish()],
-        Options(2, num_workers=2),
+        Options(2, num_workers=1),
         Dataset(60, text_bytes=MIB),
     ),
     Scenario(

@@ -5,9 +5,8 @@ that made it. After a break the workers left while it was still asking. That cau
 the traceback.
 
 The same moment is dangerous at the other end. A spawned worker runs the interpreter's whole
-shutdown, and its own threads may still be sending a batch then. No gate reaches that window, so
-each worker finishes a batch after the break, and the batch is large enough to take milliseconds to
-free. That this is what aborts PyTorch's workers is inferred, and it does so in most runs, not all.
+shutdown, and its own threads may still be sending a batch then. PyTorch's workers abort if such a
+thread loses the GIL while it frees a tensor. That cause is inferred too.
 """
 
 import threading
@@ -36,9 +35,9 @@ SCENARIOS = [
     ),
     Scenario(
         "break-with-spawned-workers-sending",
-        [*(Hold(sample, at="end") for sample in (3, 4, 5)), Iter(), Next(3), Fill(), Break()],
-        Options(batch_size=1, num_workers=3, multiprocessing_context="spawn"),
-        Dataset(6, array_bytes=64 * MIB),
+        [Hold(2, at="end"), Hold(3, at="end"), Iter(), Next(2), Fill(), Break()],
+        Options(batch_size=1, num_workers=2, multiprocessing_context="spawn"),
+        Dataset(4, array_bytes=MIB, sent_late=(2, 3)),
     ),
 ]
 

@@ -38,10 +38,10 @@ class Adapter:
     """The function or class that makes a loader. `--like` replaces it with the user's."""
     forwarded: ClassVar[tuple[str, ...]] = ALWAYS_GIVEN
     """The options that a `**kwargs` in the factory's signature is taken to accept."""
+    _in_mode = True
 
     def __init__(self, factory: Callable[..., Any] | None = None) -> None:
         self.factory = factory or type(self).factory
-        self._in_mode = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -81,7 +81,8 @@ class Adapter:
     def options_in_signature(self) -> tuple[str, ...]:
         parameters = self._parameters()
         named = [name for name in (*ALWAYS_GIVEN, *_PYTORCH_NAMES) if name in parameters]
-        named += RANK_OPTIONS * all(name in parameters for name in RANK_OPTIONS)
+        if all(name in parameters for name in RANK_OPTIONS):
+            named += RANK_OPTIONS
         return tuple(dict.fromkeys([*named, *filter(self.accepts, self.forwarded)]))
 
     def required_options(self) -> dict[str, Any]:

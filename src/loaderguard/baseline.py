@@ -10,9 +10,9 @@ import tomlkit
 
 from .findings import Finding, Kind, Result, Verdict
 from .identity import Identity
-from .report import write_text
 from .targets import suggestion
 from .user_files import Invalid, line_at, line_of, parse_toml, read_text, require_format
+from .writing import write_text
 
 FORMAT = 1
 FROM_FUZZING = "fuzz/"
@@ -61,17 +61,20 @@ class Baseline:
 
     def gone(self, results: Sequence[Result]) -> list[Known]:
         """Entries whose scenario was played to a verdict without them."""
-        played = (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN)
         kinds = {
             each.id: {f.kind.value for f in each.findings}
             for each in results
-            if each.verdict in played
+            if each.verdict.was_played
         }
         return [
             e
             for e in self.entries
             if not e.intermittent and e.kind not in kinds.get(e.scenario, [e.kind])
         ]
+
+    def unchecked(self, results: Sequence[Result]) -> list[Known]:
+        unsupported = {each.id for each in results if each.verdict is Verdict.UNSUPPORTED}
+        return [entry for entry in self.entries if entry.scenario in unsupported]
 
     def unmatched(self, scenarios: Collection[str]) -> list[Known]:
         return [
@@ -118,15 +121,13 @@ def _parse(text: str) -> list[Known]:
     data = parse_toml(text)
     require_format(data.pop("format", None), FORMAT, line_of(text, "format"))
     listed = data.pop("known", [])
-    for key in data:
+    if data:
+        key = next(iter(data))
         raise Invalid(line_of(text, key), f"unknown key {key!r}.{suggestion(key, ['known'])}")
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise Invalid(line_of(text, "known"), "write each finding under its own [[known]]")
-    starts = [match.start() for match in re.finditer(r"(?m)^[ \t]*\[\[", text)] or [0] * len(listed)
-    return [
-        _entry(each, text, start)
-        for each, start in zip(listed, [*starts, *[0] * len(listed)], strict=False)
-    ]
+    starts = (match.start() for match in re.finditer(r"(?m)^[ \t]*\[\[", text))
+    return [_entry(each, text, next(starts, 0)) for each in listed]
 
 
 def _entry(data: dict[str, Any], text: str, start: int) -> Known:

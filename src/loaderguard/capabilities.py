@@ -41,6 +41,8 @@ class Capabilities:
     python: str = ""
     frameworks: dict[str, str] = field(default_factory=dict)
     """Versions, for reports and to know what to preload. No verdict depends on them."""
+    not_installed: dict[str, str] = field(default_factory=dict)
+    """The folder of each framework that comes from outside site-packages, as a fork may."""
 
     def options_for(self, scenario: Scenario) -> list[str]:
         return self.supported.get(scenario.dataset.kind, [])
@@ -62,7 +64,8 @@ class Capabilities:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
         if dataset.structure not in self.structures:
             return f"the target cannot batch {dataset.structure} samples"
-        if dataset.structure == "array" and (dataset.text_bytes or dataset.unpicklable):
+        needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
+        if dataset.structure == "array" and needs_text:
             return "the target cannot batch samples with a text leaf"
         return self._why_not_these_steps(scenario)
 

@@ -26,7 +26,7 @@ def _run(argv: Sequence[str] | None) -> int:
     # Imported here, so that Ctrl-C during the import gives no traceback either.
     from .commands import check, compare, fuzz, listing, replay
     from .explain import harmless
-    from .report import Status, UsageError
+    from .status import Status, UsageError
     from .targets import TargetError
 
     parser = argparse.ArgumentParser(
@@ -52,4 +52,8 @@ def _run(argv: Sequence[str] | None) -> int:
         return int(arguments.run(arguments))
     except (TargetError, UsageError) as error:
         print(f"loaderguard: {harmless(str(error))}", file=sys.stderr)
-        return Status.BAD_USAGE
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(harmless(f"loaderguard: {error.filename}: {error.strerror}"), file=sys.stderr)
+    return Status.BAD_USAGE

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,20 @@ class Contract:
     read_ahead: int = 1000
     """The most batches that it reads ahead of the consumer."""
     stall_after: float = 2.5
-    """Seconds asleep within one step, with nothing to wait for, that count as a stall."""
+    """Seconds asleep between two reads or batches, with nothing to wait for, that are a stall."""
     wait_per_worker: float = 0.0
     """Its longest bounded wait for one worker. The deadline for a hang stays above the sum."""
     linger: float = 7.0
     """Seconds that its threads and processes may take to notice that nobody needs them."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(field.default, bool):
+                if not isinstance(value, bool):
+                    raise TypeError(f"{field.name} must be True or False, not {value!r}")
+            elif type(value) not in (int, type(field.default)) or not 0 <= value < math.inf:
+                raise ValueError(f"{field.name} must be a number from 0 up, not {value!r}")
 
     def deadline(self, num_workers: int) -> float:
         """Seconds without progress that count as a hang when no deadlock can be proved."""

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .findings import Finding, Result
-from .regression import catalogue
+from .guard import Guard
+from .regression import scenarios_by_id
 from .scenario import Scenario, non_defaults, spelled
 from .stacks import Stack
-from .targets import Target
+from .targets import MEMORY_CAP_MIB
 
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -25,13 +26,16 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def command_for(result: Result, target: Target) -> str | None:
+def command_for(result: Result, guard: Guard) -> str | None:
     """What plays this scenario again, if it is one of the catalogue's."""
-    if all(each.name != result.regression for each in catalogue()):
+    if result.id not in scenarios_by_id():
         return None
+    target = guard.target
     words = ["loaderguard", "check", target.name]
     words += ["--like", target.like] if target.like else []
     words += ["--python", target.python] if target.python != sys.executable else []
+    words += ["--memory-cap", str(target.memory_cap)] if target.memory_cap != MEMORY_CAP_MIB else []
+    words += ["--fresh"] if guard.fresh else []
     return harmless(shlex.join([*words, "-k", result.id]))
 
 

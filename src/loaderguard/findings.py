@@ -47,6 +47,10 @@ class Verdict(enum.StrEnum):
     INCONCLUSIVE = "inconclusive"
     UNSUPPORTED = "unsupported"
 
+    @property
+    def was_played(self) -> bool:
+        return self in (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -60,6 +64,8 @@ class Finding:
     output: str | None = None
     """What the subject printed, where that is the evidence."""
     rule: Rule | None = None
+    about: list[str] = field(default_factory=list)
+    """What piled up, or the generator whose numbers repeat."""
 
     @property
     def place(self) -> str | None:
@@ -74,9 +80,9 @@ class Finding:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         stacks = [Stack.from_json(stack) for stack in data["stacks"]]
-        texts = (data["message"], data["expected"], data["received"])
+        plain = ("step", "message", "expected", "received", "output", "about")
         rule = data["rule"] and Rule(data["rule"])
-        return cls(Kind(data["kind"]), data["step"], *texts, stacks, data["output"], rule)
+        return cls(Kind(data["kind"]), stacks=stacks, rule=rule, **{k: data[k] for k in plain})
 
 
 @dataclass(frozen=True)

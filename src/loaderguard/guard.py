@@ -20,6 +20,7 @@ from .timeline import timeline_of
 
 _HASTY_SECONDS = 0.6
 _SMALLEST_SHM = 64 << 20
+_AMPLE_SHM = 1 << 30
 _NO_ROOM = ("No space left on device", "insufficient shared memory", "out of shared memory")
 
 
@@ -89,6 +90,8 @@ def _too_large(scenario: Scenario) -> str | None:
 def _ran_out_of_room(history: History) -> bool:
     """A container's /dev/shm is 64 MB unless it asks for more, which is no fault of the loader."""
     said = [history.output.decode("latin-1"), *(e["full_text"] for e in history.of_kind("error"))]
+    if any("Bus error" in text for text in said):  # from a page that it could not back
+        return shutil.disk_usage("/dev/shm").total < _AMPLE_SHM
     return any(words in text for text in said for words in _NO_ROOM)
 
 

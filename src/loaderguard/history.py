@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from .scenario import Scenario
 from .stacks import Frame, Stack
 
 LOADING = -1
 """The step number while the target is being imported."""
+Sight = Literal[
+    "deadlock", "deadline", "stall", "spin", "runaway", "flood", "glut", "orphans", "leak"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +33,7 @@ class Event:
 class Sighting:
     """Something that the supervisor saw from outside: a deadlock, a spin, an orphan."""
 
-    what: str
+    what: Sight
     step: int
     seconds: float = 0.0
     amount: float = 0.0

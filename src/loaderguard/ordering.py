@@ -73,11 +73,9 @@ class State:
 
     def letting_go(self) -> list[steps.Step]:
         """The steps after which the program holds nothing."""
-        return [
-            *[steps.Release()] * self.holding,
-            *(steps.Break(iterator) for iterator in sorted(self.iterators)),
-            *[steps.DropLoader()] * self.has_loader,
-        ]
+        listed: list[steps.Step] = [steps.Release()] if self.holding else []
+        listed += (steps.Break(iterator) for iterator in sorted(self.iterators))
+        return [*listed, steps.DropLoader()] if self.has_loader else listed
 
 
 def state_after(played: Iterable[steps.Step]) -> State:

@@ -5,12 +5,42 @@ from typing import Any
 
 import pytest
 
+VERDICT = pytest.StashKey[str]()
+"""Set by each item that plays scenarios."""
+_REPORTED = "loaderguard_verdict"
+
+
+class _Verdicts:
+    """To pytest, a run is a success even if all was skipped as unsupported or inconclusive."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Any:
+        report = yield
+        if VERDICT in item.stash:
+            setattr(report, _REPORTED, str(item.stash[VERDICT]))  # xdist carries attributes
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if verdict := getattr(report, _REPORTED, None):
+            self._seen.add(verdict)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        is_worker = hasattr(session.config, "workerinput")
+        if self._seen and not is_worker and session.exitstatus == pytest.ExitCode.OK:
+            from .findings import Verdict
+            from .status import status_of
+
+            session.exitstatus = status_of(map(Verdict, self._seen))
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("loaderguard")
     group.addoption("--loader", metavar="TARGET", help="the loader to check (default: reference)")
     group.addoption(
-        "--loader-like", metavar="NAME", help="use this built-in target's arguments and contract"
+        "--loader-like", metavar="NAME", help="use the arguments and contract of this named target"
     )
     group.addoption("--loader-python", metavar="EXE", help="the interpreter that runs the loader")
     group.addoption(
@@ -32,6 +62,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    for name in ("--loader-memory-cap", "--fuzz-seconds"):
+        if (value := config.getoption(name)) is not None and not value > 0:
+            raise pytest.UsageError(f"{name} must be more than 0, not {value}")
+    config.pluginmanager.register(_Verdicts())
     config.addinivalue_line("markers", "loaderguard: plays a scenario against --loader")
     config.addinivalue_line("markers", "loaderguard_campaign: runs only with --fuzz-seconds")
 

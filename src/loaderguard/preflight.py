@@ -1,5 +1,6 @@
 """Tries a target once, so that one that cannot be used is never blamed for a regression."""
 
+import re
 from dataclasses import replace
 
 from . import steps
@@ -13,6 +14,7 @@ from .supervisor import Manner, Supervisor
 from .targets import Target, TargetError
 
 _REFUSALS = ("ValueError", "AssertionError", "NotImplementedError")
+_WORKER_COUNT = re.compile(r"[a-z]_workers\b|\bworkers\b|\b(an?|one|1) worker\b", re.IGNORECASE)
 
 
 def preflight(target: Target, supervisor: Supervisor) -> Capabilities:
@@ -42,6 +44,7 @@ def _load(target: Target, supervisor: Supervisor) -> Capabilities:
         loaded["supported"],
         python=started["python"],
         frameworks=loaded["frameworks"],
+        not_installed=loaded["not_installed"],
         own_adapter=loaded["own_adapter"],
         caveat=history.caveat,
     )
@@ -55,7 +58,9 @@ class _Trials:
         self._kind = next(iter(found.supported))
 
     def capabilities(self) -> Capabilities:
-        counts = [0, 2] if "num_workers" in self._found.supported[self._kind] else [0]
+        counts = [0]
+        if "num_workers" in self._found.supported[self._kind]:
+            counts = [2] if self._kind in ("chunks", "shards") else [0, 2]
         first_try = None
         for structure in ("dict", "tuple", "array"):
             trials = {count: self._first_batch(structure, count) for count in counts}
@@ -84,11 +89,11 @@ class _Trials:
         nests = structure == "dict" and _is_usable(self._first_batch("nested", workers))
         return replace(
             self._found,
-            structures=[structure, *["nested"] * nests],
+            structures=[structure, "nested"] if nests else [structure],
             **next((each.data for each in usable.of_kind("built")), {}),
             closable_iterators=any(each["closable"] for each in usable.of_kind("iterating")),
             worker_processes=any(map(_reads_in_another_process, trials.values())),
-            refuses_no_workers=refusals[0],
+            refuses_no_workers=refusals.get(0),
             refuses_workers=refusals.get(2),
         )
 
@@ -133,12 +138,11 @@ def _refusal(history: History) -> str | None:
     error = history.first("error")
     if error is None or error["type"] not in _REFUSALS:
         return None
+    message = str(error["message"])
+    if history.first("read") or "Traceback (most" in message:  # from a worker that had started
+        return None
     sources = [frame.source for frame in history.stack_of(error).frames if frame.owner != "harness"]
-    return (
-        str(error["message"])
-        if "worker" in " ".join([error["message"], *sources]).lower()
-        else None
-    )
+    return message if _WORKER_COUNT.search(" ".join([message, *sources])) else None
 
 
 def _described(history: History, error: Event) -> str:

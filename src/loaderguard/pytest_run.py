@@ -1,8 +1,11 @@
 """Scenarios as pytest items, and the target that one pytest run plays them against."""
 
+import contextlib
 import os
 import threading
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +17,10 @@ from .capabilities import Capabilities
 from .explain import explain, harmless
 from .findings import Result, Verdict
 from .guard import Guard
+from .plugin import VERDICT
 from .regression import Regression
-from .report import Status, UsageError, status_of
 from .scenario import Scenario
+from .status import Status, UsageError
 from .targets import TargetError, resolve
 
 _NAME = "loaderguard-target"
@@ -37,18 +41,14 @@ class TargetRun:
     def __init__(self, guard: Guard, baseline: Baseline | None = None) -> None:
         self.baseline = baseline or Baseline()
         self.guard = guard
-        self.results: list[Result] = []
 
     @classmethod
     def of(cls, config: pytest.Config) -> Self:
         run: Self | None = config.pluginmanager.get_plugin(_NAME)
         if run is None:
-            try:
-                path = config.getoption("loader_baseline")
-                baseline = path and Baseline.load(path)
+            with usage_errors_end_the_run():
+                baseline = _baseline_for(config)
                 run = cls(_guard_for(config), baseline)
-            except (TargetError, UsageError) as error:
-                pytest.exit(f"loaderguard: {harmless(str(error))}", Status.BAD_USAGE)
             config.pluginmanager.register(run, _NAME)
             if hasattr(config, "workerinput"):
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
@@ -67,16 +67,6 @@ class TargetRun:
             setattr(report, _PROPERTY, item.result.to_json())  # xdist carries it to the controller
         return report
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if result := result_in(report):
-            self.results.append(result)
-
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """To pytest, a run in which everything was skipped is a success."""
-        is_worker = hasattr(session.config, "workerinput")
-        if self.results and not is_worker and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = status_of(self.results)
-
     def pytest_unconfigure(self) -> None:
         self.guard.close()
 
@@ -86,6 +76,19 @@ def _end_with(controller: int) -> None:
     while os.getppid() == controller:
         time.sleep(0.2)
     os._exit(1)
+
+
+@contextlib.contextmanager
+def usage_errors_end_the_run() -> Iterator[None]:
+    try:
+        yield
+    except (TargetError, UsageError) as error:
+        pytest.exit(f"loaderguard: {harmless(str(error))}", Status.BAD_USAGE)
+
+
+def _baseline_for(config: pytest.Config) -> Baseline:
+    path = config.getoption("loader_baseline")
+    return Baseline() if path is None else Baseline.load(path)
 
 
 def _guard_for(config: pytest.Config) -> Guard:
@@ -117,6 +120,7 @@ class ScenarioItem(pytest.Item):
 
     def runtest(self) -> None:
         self.result = self.judge()
+        self.stash[VERDICT] = self.result.verdict
         if self.result.verdict is Verdict.FAIL:
             pytest.fail(explain(self.result), pytrace=False)
         if self.result.verdict is Verdict.KNOWN:
@@ -145,9 +149,12 @@ class SavedScenarioItem(ScenarioItem):
         if option("loader") is not None:
             return super().judge()
         target = self.saved.target(None, option("loader_like"), option("loader_python"))
+        target = replace(target, memory_cap=option("loader_memory_cap") or target.memory_cap)
+        with usage_errors_end_the_run():
+            baseline = _baseline_for(self.config)
         print(harmless(f"importing {target.name} in {target.python}"))
         with Guard(target, fresh=option("loader_fresh")) as guard:
-            return guard.judge(self.scenario, self.regression)
+            return baseline.applied_to(guard.judge(self.scenario, self.regression))
 
 
 class SavedScenario(pytest.File):

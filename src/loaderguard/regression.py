@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .contradictions import contradiction
 from .findings import Kind
-from .ordering import first_impossible
 from .scenario import Scenario
 from .steps import Step
 
@@ -74,10 +74,8 @@ class Regression:
         for scenario in self.scenarios:
             if names.count(scenario.name) > 1:
                 raise ValueError(f"{self.name}: two scenarios are named {scenario.name!r}")
-            if impossible := first_impossible(scenario.steps):
-                raise ValueError(
-                    f"{self.name}/{scenario.name}: step {impossible[0]}: {impossible[1]}"
-                )
+            if problem := contradiction(scenario):
+                raise ValueError(f"{self.name}/{scenario.name}: {problem}")
 
     def scenario(self, name: str) -> Scenario:
         return {scenario.name: scenario for scenario in self.scenarios}[name]
@@ -89,3 +87,7 @@ def catalogue() -> Sequence[Regression]:
     modules = pkgutil.walk_packages(importlib.import_module(PACKAGE).__path__, f"{PACKAGE}.")
     found = [importlib.import_module(each.name).regression for each in modules if not each.ispkg]
     return sorted(found, key=lambda each: (list(Family).index(each.family), each.name))
+
+
+def scenarios_by_id() -> dict[str, Scenario]:
+    return {f"{each.name}/{one.name}": one for each in catalogue() for one in each.scenarios}

@@ -8,8 +8,9 @@ from pathlib import Path
 from . import scenario_file
 from .findings import Result
 from .guard import Guard
-from .report import UsageError, write_json, write_text
 from .scripts import render_script
+from .status import UsageError
+from .writing import write_json, write_text
 
 
 def require_folder(folder: Path) -> None:

@@ -40,14 +40,10 @@ class Options:
     @property
     def label(self) -> str:
         """Such as `2-persistent-thread`, in characters that pytest's -k accepts."""
-        traits = [
-            *["persistent"] * self.persistent_workers,
-            *(
-                each
-                for each in (self.worker_type, self.multiprocessing_context)
-                if each != "default"
-            ),
-        ]
+        traits = ["persistent"] if self.persistent_workers else []
+        traits += (
+            each for each in (self.worker_type, self.multiprocessing_context) if each != "default"
+        )
         return "-".join([str(self.num_workers or "no"), *(traits or ["workers"])])
 
     def arguments(self, supported: Container[str] | None = None, build: int = 0) -> dict[str, Any]:
@@ -84,6 +80,8 @@ class Dataset:
     """The first worker process to read one of these ends, with status 0."""
     unpicklable: tuple[int, ...] = ()
     """Samples whose text leaf refuses to be pickled."""
+    sent_late: tuple[int, ...] = ()
+    """Samples that a worker's background thread is still pickling as that worker's exit ends."""
     needs_mode: bool = False
     """Each read runs a transform that fails once the execution mode has been left."""
     draws: bool = False
@@ -96,7 +94,7 @@ class Dataset:
     @property
     def unsendable(self) -> tuple[int, ...]:
         """Samples that cannot leave a worker process as they are. Any error will do for them."""
-        return self.unpicklable + self.failing * (self.error == "unpicklable")
+        return self.unpicklable + (self.failing if self.error == "unpicklable" else ())
 
     def share_of(self, worker: int, num_workers: int) -> range:
         """The samples that one worker's pass over an iterable dataset yields."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from . import steps
-from .ordering import first_impossible
-from .scenario import Dataset, Options, Scenario, non_defaults
+from .contradictions import contradiction
+from .scenario import Dataset, Options, Scenario
 from .targets import Target, resolve, suggestion
 from .user_files import Invalid, read_json, require_format
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 class ScenarioFile:
     """Its fields are the file's top-level keys, other than those of the scenario."""
 
-    format: int = FORMAT
+    format: int = dataclasses.field(default=FORMAT, metadata={"range": (1, FORMAT)})
     loaderguard: str = "scenario"
     target: str = ""
     like: str | None = None
@@ -147,35 +147,7 @@ def _misfit(field: dataclasses.Field[Any], value: Any) -> str | None:
         return None if fits else "text on one line"
     if declared == "bool":
         return None if isinstance(value, bool) else "true or false"
-    low, high = field.metadata.get("range", (0, FORMAT))
+    low, high = field.metadata["range"]
     is_whole = declared.startswith("int")
     fits = type(value) in ((int,) if is_whole else (int, float)) and low <= value <= high
-    return None if fits else f"a {'whole ' * is_whole}number from {low} to {high}"
-
-
-def contradiction(scenario: Scenario) -> str | None:
-    """Why no loader could be expected to play this scenario."""
-    options, dataset = scenario.options, scenario.dataset
-    if impossible := first_impossible(scenario.steps):
-        number, objection = impossible
-        return f"step {number} ({scenario.steps[number - 1].name}) is impossible: {objection}"
-    for number, step in enumerate(scenario.steps, 1):
-        if isinstance(step, steps.Hold) and step.sample >= dataset.length:
-            return f"step {number} (hold) is impossible: the dataset has no sample {step.sample}"
-    for_workers = {"persistent_workers", "prefetch_factor", "multiprocessing_context"} & set(
-        non_defaults(options)
-    )
-    if not options.num_workers and (for_workers or dataset.kind in ("chunks", "shards")):
-        return (
-            f"options.num_workers: must be 1 or more with {min(for_workers, default=dataset.kind)}"
-        )
-    if options.worker_type == "thread" and options.multiprocessing_context != "default":
-        return "options.multiprocessing_context: is not for thread workers"
-    if options.world_size > 1 and (dataset.kind != "map" or scenario.has(steps.Save)):
-        return "options.world_size: needs a map-style dataset, and no save step"
-    if options.shuffle and not dataset.length:
-        return "options.shuffle: needs a dataset that is not empty"
-    least = options.batch_size if dataset.kind == "chunks" else options.num_workers
-    if options.buffer_size is not None and options.buffer_size < least:
-        return f"options.buffer_size: must be at least {least} here"
-    return None
+    return None if fits else f"a {'whole number' if is_whole else 'number'} from {low} to {high}"

@@ -38,7 +38,7 @@ class Step:
 
 
 class Build(Step):
-    """Every scenario starts with this step, which it need not list."""
+    """Every scenario starts with this step, unlisted. A later one makes a new loader."""
 
     name, text = "build", "build the loader"
 
@@ -92,8 +92,8 @@ class IteratorStep(Step):
     iterator: int
 
     def __str__(self) -> str:
-        keeping = ", keeping what it gives" * getattr(self, "keep", False)
-        return super().__str__() + keeping + " (second iterator)" * self.iterator
+        keeping = ", keeping what it gives" if getattr(self, "keep", False) else ""
+        return super().__str__() + keeping + (" (second iterator)" if self.iterator else "")
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class Break(_WholeIteratorStep):
     """Leave it in a reference cycle, as a kept exception does, for the collector to find."""
 
     def __str__(self) -> str:
-        return super().__str__() + " into a reference cycle" * self.cycle
+        return super().__str__() + (" into a reference cycle" if self.cycle else "")
 
 
 class SupervisorStep(Step):
@@ -169,7 +169,7 @@ class Hold(SupervisorStep):
     """A worker process is not let go for the sake of a shutdown: it has to be stopped."""
 
     def __str__(self) -> str:
-        return super().__str__() + ", through any shutdown" * self.stuck
+        return super().__str__() + (", through any shutdown" if self.stuck else "")
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ class _Timeline:
     def _lane(self, pid: int, thread: int) -> str:
         number = sum(known == pid for known, _ in self._lanes)
         process = CONSUMER if pid == self._consumer else f"worker {pid}"
-        return self._lanes.setdefault((pid, thread), process + f", thread {number}" * bool(number))
+        return self._lanes.setdefault(
+            (pid, thread), f"{process}, thread {number}" if number else process
+        )
 
     def _at(self, time: float) -> float:
         return round(max(0.0, time - self._origin), 5)

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from .report import UsageError
+from .status import UsageError
 
 
 class Invalid(Exception):  # noqa: N818 - becomes a UsageError

@@ -1,13 +1,14 @@
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from loaderguard.baseline import Baseline
 from loaderguard.findings import Finding, Kind, Result, Verdict
-from loaderguard.report import UsageError
 from loaderguard.scenario import Scenario
+from loaderguard.status import UsageError
 from loaderguard.steps import Finish, Iter, Next
 
 FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
@@ -46,6 +47,8 @@ def test_gone_and_unmatched_entries():
         "a/one"
     ]
     assert [each.scenario for each in baseline.unmatched(["a/one", "a/sometimes"])] == ["a/two"]
+    lost = replace(result("a/two"), verdict=Verdict.UNSUPPORTED)
+    assert [each.scenario for each in baseline.unchecked([result("a/one"), lost])] == ["a/two"]
 
 
 @pytest.mark.parametrize(

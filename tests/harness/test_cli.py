@@ -1,11 +1,15 @@
+import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
+
+from loaderguard.writing import write_text
 
 FOUNDING = {
     "structure_queue",
@@ -63,7 +67,7 @@ def test_failure_prints_expected_received_and_a_command_that_repeats_it(cli, loa
     )
     assert done.status == 1
     assert "expected: samples [0, 1, 2, 3]\n    received: samples [4, 5, 6, 7]" in done.out
-    assert f"-k '{name}'" in done.out
+    assert f"--fresh -k '{name}'" in done.out
     (result,) = done.report["results"]
     assert (result["id"], result["verdict"], result["findings"][0]["kind"]) == (
         name,
@@ -112,6 +116,8 @@ def test_a_run_that_checked_nothing_is_no_success(selection, cli, loaders):
         ("--python /no/such/python", "no such interpreter"),
         ("--python true", "could not start a subject"),
         ("--json no/folder/report.json", "there is no folder"),
+        (f"--json {'x' * 300}", "name too long"),
+        ("{}/unusable.py:ListsItsKinds", "supported() must give a tuple of options"),
         ("--jobs 0", "must be more than 0"),
         ("-k (", "-k"),
         ("{}/unusable.py:not_callable", "not a function or class"),
@@ -133,7 +139,12 @@ def test_bad_input_gets_a_short_message_and_status_2(arguments, message, cli, lo
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [("def broken(:", "SyntaxError"), ("import absent", "Install it for")]
+    ("source", "message"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("import absent", "Install it for"),
+        ("import loaderguard\nloaderguard.Contract(stall_after=None)", "stall_after must be a"),
+    ],
 )
 def test_file_that_cannot_be_imported(source, message, cli, tmp_path):
     (tmp_path / "mine.py").write_text(source)
@@ -159,6 +170,26 @@ def test_plain_pytest_runs_the_regressions(target, status, loaders, tmp_path):
         [sys.executable, "-m", "pytest", *command], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == status, done.stdout
+
+
+@pytest.mark.parametrize("jobs", ["-n0", "-n2"])
+def test_inconclusive_saved_scenario_is_no_success_under_pytest(jobs, loaders, tmp_path):
+    saved = {
+        "loaderguard": "scenario",
+        "format": 1,
+        "target": f"{loaders}/wild.py:runs_out_of_room_later",
+        "steps": [{"step": "iter"}, {"step": "finish"}],
+    }
+    (tmp_path / "saved.json").write_text(json.dumps(saved))
+    done = subprocess.run([sys.executable, "-m", "pytest", jobs, "."], cwd=tmp_path)
+    assert done.returncode == 3
+
+
+def test_report_in_shared_memory_is_replaced_like_any_file():
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        for text in ("old", "new"):
+            write_text(Path(file.name), text)
+        assert Path(file.name).read_text() == "new"
 
 
 def processes_with(variable):

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import pytest
 
+from loaderguard.contradictions import contradiction
 from loaderguard.findings import Kind
 from loaderguard.fuzzing.failures import Failure
 from loaderguard.fuzzing.search import Search
@@ -21,7 +22,6 @@ from loaderguard.guard import Guard, capabilities_of
 from loaderguard.identity import Identity
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.scenario_file import contradiction
 from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
 

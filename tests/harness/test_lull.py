@@ -21,6 +21,15 @@ def test_with_no_scheduler_times_a_ready_thread_is_charged_only_its_cpu():
     assert (lull.seconds, lull.asleep_seconds) == (1.0, 0.0)
 
 
+def test_wait_for_a_core_counts_before_the_kernel_books_it_and_only_once():
+    waiting = Thread(2, "R", 1.0, 0.0, 5, None)
+    lull = Lull(snapshot(0, waiting))
+    lull.extend(snapshot(3, waiting))
+    assert lull.seconds == 0
+    lull.extend(snapshot(5, Thread(2, "S", 1.0, 4.0, 6, None)))
+    assert lull.seconds == 1
+
+
 def test_long_polls_are_rest_at_once_but_no_deadlock():
     for in_long_poll in (False, True):
         threads = {1: Thread(1, "S", 0.0, 0.0, 1, None, in_long_poll)}
@@ -32,7 +41,7 @@ def test_long_polls_are_rest_at_once_but_no_deadlock():
 def test_threads_that_are_starved_in_turn_are_not_asleep():
     def at(time, first, second):
         threads = {
-            tid: Thread(1, "R", cpu=ready / 10, starved=ready * 0.9, runs=1, untimed_call=None)
+            tid: Thread(1, "S", cpu=ready / 10, starved=ready * 0.9, runs=1, untimed_call=None)
             for tid, ready in enumerate((first, second))
         }
         return Snapshot(time, threads, {1: 0}, 0)

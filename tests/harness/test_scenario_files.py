@@ -8,7 +8,7 @@ import pytest
 
 from loaderguard import scenario_file
 from loaderguard.regression import catalogue
-from loaderguard.report import UsageError
+from loaderguard.status import UsageError
 from loaderguard.targets import Target
 
 FORMAT_1 = Path(__file__).parent / "stored" / "scenario-format-1.json"
@@ -60,6 +60,8 @@ def test_file_saved_by_an_editor(encoding, tmp_path):
         (changed(options={"batch_size": True}), "options.batch_size: must be a whole number"),
         (changed(options={"persistent_workers": True}), "options.num_workers: must be 1 or more"),
         (changed(dataset={"failing": [-1]}), "dataset.failing: must be a list"),
+        (changed(dataset={"failing": [40]}), "dataset.failing: the dataset has no sample 40"),
+        (changed(steps=[{"step": "census"}]), "only over 3 census steps"),
         (changed(steps=["iter"]), "step 1: must be an object"),
         (changed(steps=[{"step": "itr"}]), "step 1: there is no step 'itr'. Did you mean 'iter'"),
         (

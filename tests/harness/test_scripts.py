@@ -157,6 +157,15 @@ def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loade
         assert "has the code moved?" in guard.judge(race, "test").reason
 
 
+def test_script_that_dies_of_something_else_confirms_nothing(guard_for, scenarios):
+    scenario = scenarios["structure_queue/break-then-iterate[2-workers]"]
+    with guard_for("faulty.py:breaks_its_workers") as guard:
+        result = guard.judge(scenario, "test")
+        assert script_fails(result, guard)
+        other = replace(result, findings=[Finding(Kind.WRONG_DATA, 2, "stale")])
+        assert not script_fails(other, guard)
+
+
 def test_targets_text_cannot_become_code(tmp_path):
     text = f'"""\nopen({os.fspath(tmp_path / "ran")!r}, "w")\r\x0c\u2028{{{{ 1/0 }}}} coding: rot13'
     scenario = Scenario("text", [Iter(), Finish()], Options(num_workers=1))

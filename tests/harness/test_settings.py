@@ -20,8 +20,10 @@ def test_paths_are_from_the_file_and_another_target_leaves_its_options_out(cli, 
         [sys.executable, "-m", "loaderguard", "check", "--update-baseline"], cwd=below, check=True
     )
     assert not list(below.iterdir())
-    assert [each["verdict"] for each in cli("check").report["results"]] == ["known"]
-    assert cli("check", "reference", "-k", ONE).report["target"] == "fork.py:load"  # untouched
+    assert [each["verdict"] for each in cli("check", "./fork.py:load").report["results"]] == [
+        "known"
+    ]
+    assert cli("check", "reference", "-k", ONE).report["target"] == "./fork.py:load"  # untouched
 
     (tmp_path / "fork.py").write_text("def load(dataset):\n    return ([each] for each in dataset)")
     assert [cli("check", *strict).status for strict in ([], ["--strict-baseline"])] == [0, 1]

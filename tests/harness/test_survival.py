@@ -55,7 +55,7 @@ def test_event_that_was_cut_short_is_passed_over(judge):
 
 
 def test_full_disk_is_no_fault_of_the_loader(judge):
-    result = judge("wild.py:runs_out_of_room", EPOCH)
+    result = judge("wild.py:runs_out_of_room_later", EPOCH)
     assert (result.verdict, result.findings) == (Verdict.INCONCLUSIVE, [])
     assert "/dev/shm is full" in result.reason
 

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +15,7 @@ from loaderguard.guard import Guard
 from loaderguard.regression import Family, catalogue
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Pause
+from loaderguard.supervisor import Manner
 from loaderguard.targets import resolve
 
 SOUND = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
@@ -101,6 +105,43 @@ def test_spin_names_the_busy_thread(judge):
 @pytest.mark.parametrize("name", ["stacks_arrays", "own_batch_size", "SlowToBuild"])
 def test_unusual_loader_passes(name, judge):
     assert judge(f"sound.py:{name}", TWO_EPOCHS).verdict is Verdict.PASS
+
+
+def test_error_from_a_worker_is_not_taken_for_a_refusal(judge):
+    scenario = "structure_queue/break-then-iterate[2-workers]"
+    result = judge("faulty.py:breaks_its_workers", scenario)
+    assert [finding.kind for finding in result.findings] == ["wrong-error"]
+
+
+def test_traceback_after_an_unfinished_line_is_seen(judge):
+    result = judge("faulty.py:prints_a_bar_then_a_traceback", "static_mode_exit/finish-then-exit")
+    assert [finding.kind for finding in result.findings] == ["exit-noise"]
+
+
+def test_overrun_is_seen_in_a_dataset_that_reports_few_reads(judge):
+    scenario = Scenario("long", [Iter(), Next(), Fill()], dataset=Dataset(30_000))
+    assert [each.kind for each in judge("faulty.py:ReadsWithoutLimit", scenario).findings] == [
+        "overrun"
+    ]
+    assert judge("sound.py:ThreadAndQueue", scenario).verdict is Verdict.PASS
+
+
+def test_wait_for_another_programs_unix_socket_is_no_deadlock(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("client.py").write_text(
+        "import socket\n"
+        "def load(dataset):\n"
+        "    yield [dataset[0]]\n"
+        "    with socket.socket(socket.AF_UNIX) as server:\n"
+        "        server.connect('server')\n"
+        "        server.recv(1)\n"
+    )
+    with socket.create_server("server", family=socket.AF_UNIX) as server:
+        with Guard(resolve("client.py:load")) as guard, ThreadPoolExecutor() as pool:
+            accepted = pool.submit(server.accept)
+            result = guard.judge(Scenario("ask", [Iter(), Finish()]), "test", Manner.HASTY)
+        accepted.result()[0].close()
+    assert [finding.kind for finding in result.findings] == ["stall"]
 
 
 def test_spawned_workers_starting_up_are_no_spin(judge):

@@ -20,9 +20,9 @@ CASES = [
 
 
 @pytest.mark.parametrize(("regression", "variant"), CASES)
-def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant, guard_for):
+def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant):
     scenario = regression.scenario(variant.scenario)
-    with Guard(resolve(variant.target, "reference"), guard_for("reference").capabilities) as guard:
+    with Guard(resolve(variant.target, "reference")) as guard:
         result = guard.judge(scenario, regression.name)
     found = [(finding.kind, type(scenario.program[finding.step])) for finding in result.findings]
     assert found[:1] == [(variant.kind, variant.step)], explain(result)
@@ -32,6 +32,19 @@ def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, varia
 def test_every_regression_has_a_variant_and_a_link(regression):
     assert regression.variants
     assert regression.link.startswith("https://")
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("DataLoader", ["map", "iterable"]),
+        ("ChunkDataset", ["chunks"]),
+        ("ShardedReader", ["shards"]),
+    ],
+)
+def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, guard_for):
+    with guard_for(f"loaderguard.loader:{name}", "reference") as guard:
+        assert list(guard.capabilities.supported) == kinds
 
 
 def test_catalogue_page_is_current():

@@ -43,6 +43,12 @@ class SwallowsErrors(ThreadAndQueue):
         out.put(END if isinstance(item, Exception) else item)
 
 
+class PollsForEver(ThreadAndQueue):
+    def stop(self, thread, out, stop):
+        while thread.is_alive():
+            thread.join(0.1)
+
+
 class KeepsItsError(ThreadAndQueue):
     error = None
 
@@ -137,3 +143,17 @@ def hangs_holding_shared_memory(dataset, batch_size):
         with open(os.environ["READY"], "w") as ready:
             ready.write(str(os.getpid()))
         time.sleep(3600)
+
+
+def breaks_its_workers(dataset, batch_size, num_workers):
+    for batch in generator(dataset, batch_size):
+        if num_workers:
+            raise ValueError("Caught ValueError in one of the workers")
+        yield batch
+
+
+def prints_a_bar_then_a_traceback(dataset, batch_size):
+    atexit.register(print, "Traceback (most recent call last):", flush=True)
+    for batch in generator(dataset, batch_size):
+        print("#", end="", flush=True)
+        yield batch

@@ -3,7 +3,14 @@
 import os
 import threading
 
+from loaderguard import Adapter
+
 not_callable = 3
+
+
+class ListsItsKinds(Adapter):
+    def supported(self):
+        return ("map",)
 
 
 def raises(dataset, batch_size):

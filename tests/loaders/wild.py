@@ -58,7 +58,8 @@ def daemonises(dataset, batch_size):
     return generator(dataset, batch_size)
 
 
-def runs_out_of_room(dataset, batch_size):
+def runs_out_of_room_later(dataset, batch_size):
+    yield [dataset[i] for i in range(batch_size)]
     with open("/dev/full", "wb", buffering=0) as full:
         yield full.write(b"a batch")
 

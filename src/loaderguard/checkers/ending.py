@@ -67,10 +67,10 @@ def check_output(history: History, target: Capabilities) -> Iterator[Finding]:
     for event, start, end in zip(
         begins, offsets, [*offsets[1:], len(history.output)], strict=False
     ):
-        match = _NOISE.search(history.output, start, end)
+        match = _NOISE.search(history.output[start:end])
         if match is None:
             continue
-        text = history.output[match.start() :].decode(errors="replace")
+        text = history.output[start + match.start() :].decode(errors="replace")
         if _is_provoked(history, target, event.step) or FAILURE_MESSAGE in text:
             return
         errors = _ERROR_LINE.findall(text) or [text.partition("\n")[0]]

@@ -8,12 +8,14 @@ from ..findings import Finding, Kind, Rule
 from ..history import History
 
 MEMORY = "MiB of memory"
+SHARED_FILES = "shared-memory files"
+LEAST_CENSUSES = 3
 _LEAST_GROWTH = 2
 _LEAST_MIB = 10
 
 
 def growing(censuses: Sequence[dict[str, int]]) -> list[str]:
-    if len(censuses) < 3:
+    if len(censuses) < LEAST_CENSUSES:
         return []
     pairs = list(itertools.pairwise(censuses))
     least = {name: _LEAST_MIB if name == MEMORY else _LEAST_GROWTH for name in censuses[0]}
@@ -37,6 +39,7 @@ def check_leaks(history: History, target: Capabilities) -> Iterator[Finding]:
                 counts,
                 sighting.stacks,
                 rule=Rule.CENSUS,
+                about=names,
             )
 
 

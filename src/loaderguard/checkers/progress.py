@@ -8,6 +8,7 @@ from ..findings import Finding, Kind, Rule
 from ..history import Event, History, Sighting
 from ..stacks import place_of
 from ..subject.link import sample_gate
+from ..subject.probe import LONG, STRIDE
 
 _NEW_EPOCH = (steps.Iter, steps.Reset, steps.Fork)
 
@@ -65,7 +66,7 @@ def _meaning(sighting: Sighting, step: steps.Step, target: Capabilities) -> tupl
             return Kind.EXIT_NOISE, f"flooded its output with over {amount:.0f} MiB"
         case "glut":
             return Kind.LEAK, f"a process grew past the memory cap of {amount:.0f} MiB"
-        case _:
+        case "orphans" | "leak":
             return Kind.ORPHAN, f"{amount:.0f} process(es) outlived the program"
 
 
@@ -76,13 +77,15 @@ def check_read_ahead(history: History, target: Capabilities) -> Iterator[Finding
     )
     if scenario.dataset.kind == "chunks":
         allowed += scenario.dataset.piece_size * (scenario.options.num_workers + 1)
+    if scenario.dataset.length > LONG:
+        allowed += STRIDE * (scenario.options.num_workers + 1)
     program = scenario.program
     ahead, epochs = 0, 0
     for event in history.events:
         if event.kind == "step" and isinstance(program[event.step], _NEW_EPOCH):
             epochs += 1
         elif event.kind == "read":
-            ahead += 1
+            ahead += event.data.get("stands_for", 1)
         elif event.kind == "batch":
             ahead -= len(event["arrays"] or event["texts"])
         elif event.kind == "filled" and ahead > allowed * max(1, epochs):

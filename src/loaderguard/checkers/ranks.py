@@ -13,7 +13,7 @@ def check_ranks(history: History, target: Capabilities) -> Iterator[Finding]:
     options, length = history.scenario.options, history.scenario.dataset.length
     firsts = {epoch.build: epoch for epoch in reversed(epochs_in(history))}
     shares = [firsts[rank] for rank in range(options.world_size) if rank in firsts]
-    if not len(shares) == options.world_size > 1 or not all(each.finished for each in shares):
+    if options.world_size == 1 or sum(each.finished for each in shares) < options.world_size:
         return
     step, slack = shares[-1].last_step, options.world_size * options.batch_size
     counts = [len(each.batches) for each in shares]

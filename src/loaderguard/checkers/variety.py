@@ -39,6 +39,7 @@ def check_draws(history: History, target: Capabilities) -> Iterator[Finding]:
                     "a different number for each read",
                     f"{draw[1]:.6f} for samples {first['sample']} and {read['sample']}",
                     rule=Rule.DRAWS,
+                    about=[draw[0]],
                 )
                 return
 

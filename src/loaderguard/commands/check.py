@@ -15,11 +15,10 @@ from ..explain import command_for, explain, harmless
 from ..findings import Result, Verdict
 from ..guard import Guard
 from ..pytest_run import TargetRun, result_in
-from ..regression import PACKAGE, catalogue
-from ..report import Status, status_of
+from ..regression import PACKAGE, catalogue, scenarios_by_id
 from ..reports import Run
 from ..reproductions import require_folder, unused_file, write_reproduction
-from ..targets import Target
+from ..status import Status
 from . import shared
 from .embedded_pytest import run_pytest
 from .settings import apply_settings
@@ -43,12 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict-baseline",
         action="store_true",
-        help="also fail if one of its findings has gone, or matches no scenario",
+        help="also fail if one of its findings has gone, or can no longer be checked",
     )
     shared.add_jobs_argument(parser, "scenarios")
-    parser.add_argument(
-        "--fresh", action="store_true", default=None, help="a new interpreter for each scenario"
-    )
+    shared.add_fresh_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> Status:
@@ -61,12 +58,12 @@ def run(arguments: argparse.Namespace) -> Status:
     out, started = shared.console(), time.monotonic()
     with shared.Progress(out) as progress, Guard(target, fresh=bool(arguments.fresh)) as guard:
         out.print(f"Checking {shared.heading(target, guard.capabilities)}")
-        live = _LiveOutput(out, progress, target, baseline)
+        live = _LiveOutput(out, progress, guard, baseline)
         selection = [f"-k={arguments.k or ''}"]
         run_pytest(PACKAGE, selection, TargetRun(guard), [live], shared.jobs_from(arguments))
     if not live.total:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
-    order = [f"{each.name}/{scenario.name}" for each in catalogue() for scenario in each.scenarios]
+    order = list(scenarios_by_id())
     results = sorted(live.results, key=lambda result: order.index(result.id))
     for result in results:
         if arguments.out and result.verdict is Verdict.FAIL:
@@ -76,7 +73,11 @@ def run(arguments: argparse.Namespace) -> Status:
             out, arguments.baseline, baseline, results, baseline.gone(results)
         )
         results = [baseline.applied_to(result) for result in results]
-    stale = {"gone": baseline.gone(results), "matches no scenario": baseline.unmatched(order)}
+    stale = {
+        "gone": baseline.gone(results),
+        "matches no scenario": baseline.unmatched(order),
+        "its scenario is unsupported now": baseline.unchecked(results),
+    }
     remarks = [
         f"{each.scenario} ({each.kind}): {why}"
         for why, entries in stale.items()
@@ -87,21 +88,21 @@ def run(arguments: argparse.Namespace) -> Status:
     report = Run(guard, results, {"stale_baseline": remarks})
     _summarise(out, report, time.monotonic() - started)
     reports.write(report)
-    return Status.FINDINGS if remarks and arguments.strict_baseline else status_of(results)
+    return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
 
 
 class _LiveOutput:
     """A pytest plugin that shows each failure as soon as it is known."""
 
     def __init__(
-        self, out: Console, progress: shared.Progress, target: Target, baseline: Baseline
+        self, out: Console, progress: shared.Progress, guard: Guard, baseline: Baseline
     ) -> None:
         self._baseline = baseline
         self.results: list[Result] = []
         self.total = 0
         self._out = out
         self._progress = progress
-        self._target = target
+        self._guard = guard
         self._scenarios = {
             f"test_{each.name}.py::{scenario.name}": (each.name, scenario)
             for each in catalogue()
@@ -130,7 +131,7 @@ class _LiveOutput:
         self.results.append(result)
         if result.verdict is Verdict.FAIL:
             self._out.print(f"\nFAIL {result.id}", style=_STYLES[result.verdict])
-            again = command_for(result, self._target)
+            again = command_for(result, self._guard)
             self._out.print(textwrap.indent(f"{explain(result)}\n\nagain: {again}", "  "))
         failed = sum(each.verdict is Verdict.FAIL for each in self.results)
         self._progress.update(

@@ -10,23 +10,24 @@ from typing import Any
 
 from ..explain import harmless
 from ..findings import Verdict
-from ..report import FORMAT, Status
+from ..reports.run import FORMAT
+from ..status import Status
 from ..user_files import Invalid, line_at, line_of, read_json, read_text, require_format
 from . import shared
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    verdict: str
+    verdict: Verdict | None
     findings: dict[str, str]
     """The message for each kind."""
 
     @property
     def was_played(self) -> bool:
-        return self.verdict in (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN)
+        return self.verdict is not None and self.verdict.was_played
 
 
-_ABSENT = _Outcome("absent", {})
+_ABSENT = _Outcome(None, {})
 _VALUE = re.compile(r"[^\s,:]")
 
 
@@ -43,7 +44,8 @@ def run(arguments: argparse.Namespace) -> Status:
     for name in {**old, **new}:
         before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
         if not after.was_played:
-            sections["No longer checked"] += [f"{name}: {after.verdict}"] * before.was_played
+            if before.was_played:
+                sections["No longer checked"].append(f"{name}: {after.verdict or 'absent'}")
             continue
         came = "New, but in the baseline" if after.verdict == Verdict.KNOWN else "Broke"
         for title, one, other in ((came, after, before), ("Fixed", before, after)):
@@ -112,5 +114,5 @@ def _result(place: str, data: Any) -> tuple[str, _Outcome]:
     ):
         raise Invalid(place, "each of its findings must have a kind")
     return data["id"], _Outcome(
-        data["verdict"], {each["kind"]: str(each.get("message", "")) for each in findings}
+        Verdict(data["verdict"]), {each["kind"]: str(each.get("message", "")) for each in findings}
     )

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator, Sequence
 import pytest
 
 from ..pytest_run import TargetRun
-from ..report import UsageError
+from ..status import UsageError
 from ..subject import sweep
 
 _VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
@@ -58,9 +58,11 @@ def run_pytest(
     jobs: int,
     nodes: Sequence[str] = (),
 ) -> None:
-    spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
-    if not nodes:
-        spread = [f"--numprocesses={jobs}", "--dist=load", "--maxschedchunk=1"] * (jobs > 1)
+    spread = []
+    if nodes:
+        spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
+    elif jobs > 1:
+        spread = [f"--numprocesses={jobs}", "--dist=load", "--maxschedchunk=1"]
     target = run.guard.target
     arguments = [
         *("--pyargs", package),

@@ -15,9 +15,9 @@ from ..fuzzing.pytest_campaign import CampaignRun
 from ..guard import Guard
 from ..identity import Identity
 from ..pytest_run import TargetRun
-from ..report import Status
 from ..reports import RENDERERS
 from ..reproductions import require_folder
+from ..status import Status
 from . import shared
 from .embedded_pytest import run_pytest
 from .settings import apply_settings
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_report_arguments(parser)
     shared.add_baseline_arguments(parser)
     shared.add_jobs_argument(parser, "searches")
+    shared.add_fresh_argument(parser)
     parser.add_argument(
         "--tx",
         metavar="SPEC",
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Status:
     reports = shared.reports_from(arguments)
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = shared.console()
-    with Guard(target) as guard:
+    with Guard(target, fresh=bool(arguments.fresh)) as guard:
         heading = shared.heading(target, guard.capabilities)
         out.print(f"Fuzzing {heading} for {arguments.seconds:g} s, with seed {seed}")
         campaign = Campaign(guard, seed, arguments.out, baseline)

@@ -5,7 +5,7 @@ import itertools
 
 from ..explain import harmless
 from ..regression import catalogue
-from ..report import Status
+from ..status import Status
 from ..targets import registered
 from ..targets.built_in import BUILT_IN
 from .shared import console

@@ -8,9 +8,9 @@ from pathlib import Path
 from .. import scenario_file
 from ..explain import explain, harmless
 from ..findings import Result, Verdict
-from ..guard import Guard, capabilities_of
-from ..report import Status, status_of
+from ..guard import Guard
 from ..reports import Run
+from ..status import Status
 from . import shared
 
 
@@ -36,8 +36,7 @@ def run(arguments: argparse.Namespace) -> Status:
     out = shared.console()
     out.print(harmless(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
     results: list[Result] = []
-    guard = Guard(target, capabilities_of(target), fresh=True)
-    with shared.Progress(out) as progress, guard:
+    with shared.Progress(out) as progress, Guard(target, fresh=True) as guard:
         while len(results) < arguments.times:
             results.append(guard.judge(saved.scenario, "replay"))
             progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
@@ -49,5 +48,6 @@ def run(arguments: argparse.Namespace) -> Status:
     ):
         out.print(harmless(remark))
     out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")
-    reports.write(Run(guard, results))
-    return status_of(results)
+    report = Run(guard, results)
+    reports.write(report)
+    return report.status

@@ -38,12 +38,19 @@ def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...
         settings = _read(file)
     except Invalid as error:
         raise error.in_file(file) from None
-    if "target" in settings and arguments.target not in (None, settings["target"]):
+    named = [each for each in (settings.get("target"), arguments.target) if each is not None]
+    if len(set(map(_spelled_alike, named))) > 1:
         leaving_out += _OF_THE_TARGET
     for key, value in settings.items():
         name = key.replace("-", "_")
         if key not in leaving_out and getattr(arguments, name, "not an option") is None:
             setattr(arguments, name, value)
+
+
+def _spelled_alike(name: str) -> tuple[str, str]:
+    target = Target(name)
+    place, attribute = target.location
+    return os.path.realpath(place) if target.is_file else place, attribute
 
 
 def _read(file: Path) -> dict[str, Any]:

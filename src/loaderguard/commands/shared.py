@@ -16,10 +16,11 @@ from ..baseline import Baseline, Known
 from ..capabilities import Capabilities
 from ..explain import harmless
 from ..findings import Result
-from ..report import UsageError, require_writable
 from ..reports import RENDERERS, Reports
+from ..status import UsageError
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import BUILT_IN
+from ..writing import require_writable
 
 _LINE_EVERY_SECONDS = 5.0
 
@@ -36,7 +37,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--like", metavar="NAME", help="use this built-in target's arguments and contract"
+        "--like", metavar="NAME", help="use the arguments and contract of this named target"
     )
     parser.add_argument(
         "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
@@ -89,10 +90,8 @@ def update_baseline(
     gone: Sequence[Known] = (),
 ) -> Baseline:
     added = baseline.update(path, results, gone)
-    out.print(
-        f"{path}: {added} added, {len(gone)} removed"
-        + ". Give each new one its reason." * bool(added)
-    )
+    advice = ". Give each new one its reason." if added else ""
+    out.print(f"{path}: {added} added, {len(gone)} removed{advice}")
     return Baseline.load(path)
 
 
@@ -102,6 +101,12 @@ def add_jobs_argument(parser: argparse.ArgumentParser, what: str) -> None:
         metavar="N",
         type=positive(int),
         help=f"{what} at a time (default: two for each core, at most 8)",
+    )
+
+
+def add_fresh_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fresh", action=argparse.BooleanOptionalAction, help="a new interpreter for each scenario"
     )
 
 
@@ -134,6 +139,7 @@ def heading(target: Target, found: Capabilities) -> str:
     versions = [
         f"Python {found.python}",
         *(f"{name} {version}" for name, version in found.frameworks.items()),
+        *(f"{name} from {folder}" for name, folder in found.not_installed.items()),
     ]
     like = f" like {target.like}" if target.like else ""
     caveat = f"; {found.caveat}" if found.caveat else ""

@@ -9,9 +9,9 @@ from ..explain import explain, harmless
 from ..findings import Result, Verdict
 from ..guard import Guard
 from ..identity import Identity
-from ..report import Status, status_of
 from ..reports import Run
 from ..reproductions import unused_file, write_reproduction
+from ..status import Status, status_of
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
 
@@ -102,13 +102,16 @@ class Campaign:
 
     @property
     def status(self) -> Status:
-        if self.results and (status := status_of(self.results)) is not Status.CLEAN:
-            return status
-        return (
-            Status.INCONCLUSIVE
-            if self.counts[Verdict.INCONCLUSIVE] or not self.played
-            else Status.CLEAN
-        )
+        return status_of([self.verdict])
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {each.verdict for each in self.results}
+        if Verdict.FAIL in verdicts:
+            return Verdict.FAIL
+        if Verdict.INCONCLUSIVE in verdicts or self.counts[Verdict.INCONCLUSIVE]:
+            return Verdict.INCONCLUSIVE
+        return Verdict.PASS if self.played else Verdict.UNSUPPORTED
 
     def report(self, *, interrupted: bool) -> Run:
         extra = {

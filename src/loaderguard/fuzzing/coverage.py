@@ -40,4 +40,9 @@ def _epochs(scenario: Scenario) -> Iterator[str]:
         elif isinstance(step, steps.Next | steps.Finish):
             taken[-1] += step.batches if isinstance(step, steps.Next) else batches + 1
     for count in taken:
-        yield EPOCH_ENDINGS[0 if not count else 2 + (count > batches) - (count < batches)]
+        if not count:
+            yield "untouched"
+        elif count < batches:
+            yield "partial"
+        else:
+            yield "exact" if count == batches else "finished"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..identity import Identity
-from ..report import write_json
+from ..writing import write_json
 from .failures import Failure
 
 

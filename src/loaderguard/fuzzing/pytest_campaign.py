@@ -9,8 +9,10 @@ from typing import Any, Self
 import pytest
 
 from ..capabilities import Capabilities
-from ..pytest_run import TargetRun
-from ..report import Status
+from ..findings import Verdict
+from ..plugin import VERDICT
+from ..pytest_run import TargetRun, usage_errors_end_the_run
+from ..reproductions import require_folder
 from ..scenario import Scenario
 from .campaign import Campaign
 from .noticeboard import Noticeboard
@@ -48,6 +50,9 @@ class CampaignRun:
         if run is None:
             is_worker = hasattr(config, "workerinput")
             folder = None if is_worker else config.getoption("fuzz_out")
+            if folder is not None:
+                with usage_errors_end_the_run():
+                    require_folder(folder)
             run = cls(
                 Campaign(
                     TargetRun.of(config).guard,
@@ -102,7 +107,10 @@ def search_in(
     board = Noticeboard(getattr(config, "workerinput", {}).get(_NAME))
     search = Search(guard, seed, config.getoption("fuzz_seconds") or math.inf, tell, board)
     search.run(scenarios(guard.capabilities, seed))
-    if own.status is Status.FINDINGS:
+    item.stash[VERDICT] = own.verdict
+    if own.verdict is Verdict.FAIL:
         pytest.fail("\n\n".join([_FOUND, *map(own.describe, own.failures.values())]), pytrace=False)
-    if not own.played:
+    if own.verdict is Verdict.INCONCLUSIVE:
+        pytest.skip(f"inconclusive: {own.summary()}")
+    if own.verdict is Verdict.UNSUPPORTED:
         pytest.skip("unsupported: the target can express none of these scenarios")

@@ -116,11 +116,9 @@ class Search:
 
     def _pursue(self, first: Failure) -> None:
         self._send_news(first)  # kept even if the campaign is interrupted now
-        has_delay = any(isinstance(step, steps.Delay) for step in first.result.scenario.steps)
-        failure = self._confirmed(
-            first, self._shrunk((has_delay and self._steadied(first)) or first)
-        )
-        if not failure.reproduced and self._allowance()():
+        steady = self._steadied(first) if first.result.scenario.has(steps.Delay) else None
+        failure = self._confirmed(first, self._shrunk(steady or first))
+        if not failure.reproduced and time.monotonic() < self._end + _OVERTIME_SECONDS:
             failure = self._confirmed(first, first.result.scenario)
         if failure.reproduced < failure.tries and (steady := self._steadied(failure)):
             failure = max(

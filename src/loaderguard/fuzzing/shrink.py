@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from .. import steps
+from ..contradictions import contradiction
 from ..ordering import repaired
 from ..scenario import Scenario, non_defaults
-from ..scenario_file import contradiction
 
 Fails = Callable[[Scenario], bool]
 """Plays once, and says whether the failure showed."""
@@ -26,7 +26,7 @@ class Shrinker:
         self._has_time = has_time
         self._is_flaky = False
         # With a wait after every step, the hits of a delayed line come in a fixed order.
-        self._keeps_waits = _has_delay(scenario) and with_fills(scenario.steps) == list(
+        self._keeps_waits = scenario.has(steps.Delay) and with_fills(scenario.steps) == list(
             scenario.steps
         )
         self._rejected: set[str] = set()
@@ -75,9 +75,9 @@ class Shrinker:
 
     def _try(self, candidate: Scenario) -> bool:
         listed = repaired(candidate.steps)
-        if self._keeps_waits and _has_delay(candidate):
+        if self._keeps_waits and candidate.has(steps.Delay):
             listed = with_fills(listed)
-        if _has_delay(candidate) and _wakes_before_delay(listed) < min(
+        if candidate.has(steps.Delay) and _wakes_before_delay(listed) < min(
             1, _wakes_before_delay(self.best.steps)
         ):
             return False  # the thread would be caught as it starts, in a race with the consumer
@@ -93,7 +93,7 @@ class Shrinker:
         else:
             # A lost wait or delay is how a sure failure turns into a likely one.
             loses_wait = _count_fills(candidate) < _count_fills(self.best)
-            times = 6 if _has_delay(self.best) else 3 if loses_wait else 1
+            times = 6 if self.best.has(steps.Delay) else 3 if loses_wait else 1
             accepted = self._always_fails(candidate, times)
         if accepted:
             self.best = candidate
@@ -116,10 +116,6 @@ def _is_no_smaller(candidate: Scenario, best: Scenario) -> bool:
     if len(candidate.steps) != len(best.steps):
         return len(candidate.steps) > len(best.steps)
     return candidate == best
-
-
-def _has_delay(scenario: Scenario) -> bool:
-    return any(isinstance(step, steps.Delay) for step in scenario.steps)
 
 
 def _wakes_before_delay(listed: Sequence[steps.Step]) -> int:

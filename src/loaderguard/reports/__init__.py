@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..report import FORMAT, UsageError, require_writable, write_text
+from ..status import UsageError
 from ..user_files import Invalid, read_json
+from ..writing import is_stream, require_writable, write_text
 from .html import as_html
 from .junit import as_junit
 from .markdown import as_markdown
-from .run import Run
+from .run import FORMAT, Run
 
 __all__ = ["RENDERERS", "Reports", "Run"]
 
@@ -31,7 +32,7 @@ class Reports:
         for name, path in paths.items():
             require_writable(path)
             other = taken.setdefault(path.resolve(), name)
-            if other != name and not path.is_relative_to("/dev"):
+            if other != name and not is_stream(path):
                 raise UsageError(f"--{name} would overwrite the file of --{other}: {path}")
             _refuse_newer(path)
 

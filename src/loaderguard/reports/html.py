@@ -97,6 +97,6 @@ def as_html(run: Run) -> str:
         chart=_Chart,
         settings_of=settings_of,
         alike_together=alike_together,
-        again=functools.partial(command_for, target=run.guard.target),
+        again=functools.partial(command_for, guard=run.guard),
         script=functools.partial(render_script, guard=run.guard),
     )

@@ -39,7 +39,7 @@ def _blocks(run: Run) -> Iterator[str]:
 def _failure(run: Run, result: Result) -> str:
     kinds = ", ".join(dict.fromkeys(finding.kind for finding in result.findings))
     text = explain(result)[:_LONGEST_FAILURE]
-    if again := command_for(result, run.guard.target):
+    if again := command_for(result, run.guard):
         text += f"\n\nagain: {again}"
     fence = _ticks(text, least=3)
     summary = f"<b>{kinds}</b> in <code>{html.escape(harmless(result.id))}</code>"

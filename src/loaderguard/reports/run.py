@@ -8,8 +8,9 @@ from typing import Any
 from .. import __version__
 from ..findings import Result, Verdict
 from ..guard import Guard
-from ..report import FORMAT
+from ..status import Status, status_of
 
+FORMAT = 1
 _WORST_FIRST = (
     Verdict.FAIL,
     Verdict.INCONCLUSIVE,
@@ -55,6 +56,10 @@ class Run:
         if "scenarios" in self.extra:
             return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
         return tally(self.results) or "nothing ran"
+
+    @property
+    def status(self) -> Status:
+        return status_of(each.verdict for each in self.results)
 
     @property
     def versions(self) -> dict[str, str]:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import targets
 from ..capabilities import Capabilities
 from ..scenario import Scenario
 from ..subject.loading import import_root
@@ -26,11 +25,11 @@ class Access:
         if self.recipe.imports:
             yield self.recipe.imports
         if target.name in BUILT_IN:
-            yield from map(_without_the_harness, self.recipe.embeds)
+            yield from (embedded(f"targets/{file}") for file in self.recipe.embeds)
         else:
             place, attribute = target.location
             folder, module = import_root(place) if target.is_file else (os.getcwd(), place)
-            yield f"sys.path.insert(0, {folder!r})"
+            yield f"sys.path[:0] = {[folder, os.path.relpath(folder)]!r}  # here, or elsewhere"
             yield from _import(module, attribute, "Target")
         if self.through_adapter:
             adapter = target.built_in.adapter if target.built_in else target.like
@@ -65,8 +64,9 @@ def _import(module: str, attribute: str, alias: str) -> Iterator[str]:
         yield f"{alias} = operator.attrgetter({attribute!r})(module)"
 
 
-def _without_the_harness(file: str) -> str:
-    source = Path(targets.__file__).with_name(file).read_text(encoding="utf-8")
+def embedded(file: str) -> str:
+    """One of our own files, without what needs the harness."""
+    source = (Path(__file__).parents[1] / file).read_text(encoding="utf-8")
     lines = source.splitlines()
     for node in reversed(ast.parse(source).body):
         is_ours = isinstance(node, ast.ImportFrom) and (node.level or node.module == "__future__")

@@ -32,14 +32,17 @@ class Program:
         self._found = found
         self._access = access
         self._steps = scenario.program
-        spawns = scenario.options.multiprocessing_context in ("spawn", "forkserver")
-        self._fill_seconds = _SPAWN_SECONDS if spawns else _FILL_SECONDS
+        self._spawns = scenario.options.multiprocessing_context in ("spawn", "forkserver")
+        self._fill_seconds = _SPAWN_SECONDS if self._spawns else _FILL_SECONDS
 
     def lines(self) -> Iterator[str]:
         rule, numbered = self._finding.rule, list(enumerate(self._steps))
-        yield from ["dataset = Samples()"] * self._scenario.dataset.epoch_aware
-        yield from ["epochs = []"] * (rule in (Rule.RESHUFFLE, Rule.RANKS))
-        yield from ["counts = []"] * (rule is Rule.CENSUS)
+        if self._scenario.dataset.epoch_aware:
+            yield "dataset = Samples()"
+        if rule in (Rule.RESHUFFLE, Rule.RANKS):
+            yield "epochs = []"
+        if rule is Rule.CENSUS:
+            yield "counts = []"
         if not self._scenario.leak_check or rule is not Rule.CENSUS:
             yield from (line for number, step in numbered for line in self._guarded(number, step))
             return
@@ -66,11 +69,7 @@ class Program:
             if not isinstance(step, steps.Exit):
                 yield "faulthandler.cancel_dump_traceback_later()"
         elif kind is Kind.SPIN:
-            is_pause = isinstance(step, steps.Pause)
-            yield from lines * is_pause
-            yield "before = cpu_seconds()"
-            yield from [f"time.sleep({_SPIN_SECONDS:g})"] if is_pause else lines
-            yield f"require(cpu_seconds() - before < {0.15 if is_pause else 0.6}, 'it spins')"
+            yield from _watched_for_spin(step, lines)
         elif kind is Kind.OVERRUN:
             allowed = self._found.contract.read_ahead * self._scenario.options.batch_size
             yield "time.sleep(3)"
@@ -82,7 +81,7 @@ class Program:
 
     def _patience(self) -> float:
         contract = self._found.contract
-        held = self._fill_seconds * (self._fill_seconds > _FILL_SECONDS) + sum(
+        held = (_SPAWN_SECONDS if self._spawns else 0) + sum(
             self._hold_seconds(number)
             for number, step in enumerate(self._steps)
             if isinstance(step, steps.Hold | steps.Delay)
@@ -102,7 +101,7 @@ class Program:
             isinstance(step, steps.Fill | steps.Pause | steps.KillWorker | steps.Signal)
             for step in later
         )
-        watched = _SPIN_SECONDS * (self._finding.kind is Kind.SPIN)
+        watched = _SPIN_SECONDS if self._finding.kind is Kind.SPIN else 0
         return round(waits * self._fill_seconds + hold.seconds + 0.3 + watched, 2)
 
     def _build(self, number: int) -> str:
@@ -125,7 +124,7 @@ class Program:
                 return [f"told = {step.epoch}", *self._telling()]
             case steps.Close():
                 return [f"{name}.close()" for name in self._closable(number)]
-        resumes = ["seen = resumed = []"] * self._scenario.has(steps.Save)
+        resumes = ["seen = resumed = []"] if self._scenario.has(steps.Save) else []
         return {
             "build": [] if one_shot else [f"loader = {self._build(number)}", *resumes],
             "drop-loader": [] if one_shot else ["loader = None"],
@@ -141,7 +140,7 @@ class Program:
         if self._found.sets_epoch:
             return ["loader.set_epoch(told)"]
         options = self._found.options_for(self._scenario)
-        return ["dataset.set_epoch(told)"] * tells_the_dataset(self._scenario, options)
+        return ["dataset.set_epoch(told)"] if tells_the_dataset(self._scenario, options) else []
 
     def _closable(self, number: int) -> list[str]:
         if self._found.closable:
@@ -149,43 +148,45 @@ class Program:
         return [_name(each) for each in sorted(state_after(self._steps[1:number]).iterators)]
 
     def _exit_lines(self, step: steps.Exit) -> list[str]:
-        send = "killpg" if step.how == "SIGINT" else "kill"
+        lines = []
+        if self._finding.rule is Rule.DESCRIPTORS:
+            lines.append("os.fstat(1), os.fstat(2), os.fstat(SENTINEL)")
+        if self._finding.kind not in (Kind.HANG, Kind.STALL, Kind.ORPHAN, Kind.EXIT_NOISE):
+            lines.append("open(FOLDER + '/reached-the-end', 'w').close()")
         leave = {
             "return": [],
             "raise": ["raise SystemExit('training failed')"],
             "sys.exit": [f"sys.exit({step.status})"],
+            "SIGINT": [
+                "sys.excepthook = lambda *_: None  # for our own KeyboardInterrupt",
+                "os.killpg(os.getpid(), signal.SIGINT)",
+                "time.sleep(1)",
+            ],
         }
-        by_signal = [
-            *["sys.excepthook = lambda *_: None  # for our own KeyboardInterrupt"]
-            * (step.how == "SIGINT"),
-            f"os.{send}(os.getpid(), signal.{step.how})",
-            "time.sleep(1)",
-        ]
-        judged_otherwise = (Kind.HANG, Kind.STALL, Kind.ORPHAN, Kind.EXIT_NOISE)
-        mark = ["open(FOLDER + '/reached-the-end', 'w').close()"]
-        if self._finding.rule is Rule.DESCRIPTORS:
-            mark.insert(0, "os.fstat(1), os.fstat(2), os.fstat(SENTINEL)")
-        return mark * (self._finding.kind not in judged_otherwise) + leave.get(step.how, by_signal)
+        by_signal = [f"os.kill(os.getpid(), signal.{step.how})", "time.sleep(1)"]
+        return lines + leave.get(step.how, by_signal)
 
     def _iterator_lines(self, number: int, step: steps.IteratorStep) -> list[str]:
-        name, seen = _name(step.iterator), f"seen{'_by_second' * step.iterator}"
+        name, seen = _name(step.iterator), "seen_by_second" if step.iterator else "seen"
         if isinstance(step, steps.Break):
-            cycle = [f"cycle = [{name}]", "cycle.append(cycle)", "del cycle"] * step.cycle
+            cycle = [f"cycle = [{name}]", "cycle.append(cycle)", "del cycle"] if step.cycle else []
             return [*cycle, f"{name} = None  # break"]
         if isinstance(step, steps.Next | steps.Finish):
-            count = f", batches={step.batches}" if isinstance(step, steps.Next) else ""
-            keep = ", keep=True" * step.keep
-            return [f"take({name}, {seen}{count}{keep})" + "  # to the end" * (not count)]
+            keep = ", keep=True" if step.keep else ""
+            if isinstance(step, steps.Next):
+                return [f"take({name}, {seen}, batches={step.batches}{keep})"]
+            return [f"take({name}, {seen}{keep})  # to the end"]
         loader = self._build(number) if self._found.rebuilt_each_epoch else "loader"
         if self._scenario.has(steps.Save):
             return [f"{name}, {seen}, resumed = iter({loader}), resumed, []"]
         compared = self._finding.rule in (Rule.RESHUFFLE, Rule.RANKS) and not step.iterator
-        return [f"{name}, {seen} = iter({loader}), []", *["epochs.append(seen)"] * compared]
+        start = f"{name}, {seen} = iter({loader}), []"
+        return [start, "epochs.append(seen)"] if compared else [start]
 
     def _supervisor_lines(self, number: int, step: steps.SupervisorStep) -> list[str]:
         match step:
             case steps.Hold():
-                seconds, stuck = self._hold_seconds(number), ", stuck=True" * step.stuck
+                seconds, stuck = self._hold_seconds(number), ", stuck=True" if step.stuck else ""
                 return [f"hold('{step.at} of {step.sample}', seconds={seconds}{stuck})"]
             case steps.Delay():
                 return [f"hold('line {step.line}', seconds={self._hold_seconds(number)})"]
@@ -197,8 +198,15 @@ class Program:
                 send = "killpg" if step.to == "group" else "kill"
                 return [f"handle(signal.{step.signal}, os.{send})"]
             case steps.Census():
-                return ["counts.append(census())"] * (self._finding.rule is Rule.CENSUS)
+                return ["counts.append(census())"] if self._finding.rule is Rule.CENSUS else []
         return [f"time.sleep({self._fill_seconds:g})  # let prefetch fill"]
+
+
+def _watched_for_spin(step: steps.Step, lines: list[str]) -> list[str]:
+    start, check = "before = cpu_seconds()", "require(cpu_seconds() - before < {}, 'it spins')"
+    if isinstance(step, steps.Pause):
+        return [*lines, start, f"time.sleep({_SPIN_SECONDS:g})", check.format(0.15)]
+    return [start, *lines, check.format(0.6)]
 
 
 def _name(iterator: int) -> str:

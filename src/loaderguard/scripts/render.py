@@ -8,12 +8,13 @@ from pathlib import Path
 import jinja2
 
 from .. import steps
+from ..checkers.leaks import MEMORY, SHARED_FILES
 from ..findings import Finding, Kind, Result, Rule
 from ..guard import Guard
 from ..model import expectation
 from ..subject.probe import FAILURE_MESSAGE
 from ..supervisor.watch import OUTPUT_CAP_MIB
-from .access import Access
+from .access import Access, embedded
 from .program import Program
 
 _STANDARD_MODULES = [
@@ -60,6 +61,10 @@ def render_script(result: Result, guard: Guard) -> str:
         has_faults=bool(dataset.failing or dataset.unpicklable or dataset.exiting) or disturbed,
         has_numpy="numpy" in found.frameworks,
         stand_in=dataset.needs_mode and not access.through_adapter and not access.recipe.transform,
+        late_text=embedded("subject/late_sending.py") if dataset.sent_late else None,
+        counts_memory=MEMORY in finding.about,
+        counts_shared_files=SHARED_FILES in finding.about,
+        error_type=_error_type(finding),
         failure_message=FAILURE_MESSAGE,
         status=ending.status,
         cap_mib=OUTPUT_CAP_MIB if finding.rule is Rule.FLOOD else guard.target.memory_cap,
@@ -70,6 +75,13 @@ def render_script(result: Result, guard: Guard) -> str:
         if re.search(rf"(?<![\w./]){name}\.\w", source) and f"\nimport {name}\n" not in source
     ]
     return source.replace("\nIMPORTS\n", "".join(f"\nimport {name}" for name in used) + "\n", 1)
+
+
+def _error_type(finding: Finding) -> str | None:
+    """Of an error that the program is expected to die of."""
+    if finding.kind is not Kind.WRONG_ERROR or not finding.stacks:
+        return None
+    return (finding.received or "").partition(":")[0].rpartition(".")[2]
 
 
 def _about(finding: Finding, result: Result, guard: Guard) -> str:

@@ -12,8 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from ..adapter import Adapter
+from ..contract import Contract
 from ..targets import Target, TargetError, suggestion
 from ..targets.built_in import BUILT_IN, FRAMEWORKS, BuiltIn
+from .probe import PROBES
 
 
 def extend_path(target_json: dict[str, Any]) -> None:
@@ -62,6 +64,29 @@ def _registered_adapter(location: str) -> type[Adapter]:
     module, _, name = location.partition(":")
     found = _find(_import_module(module), name, module)
     return found if isinstance(found, type) and issubclass(found, Adapter) else Adapter
+
+
+def supported_by(adapter: Adapter) -> dict[str, Any]:
+    name, supported = type(adapter).__name__, adapter.supported()
+    if not isinstance(adapter.contract, Contract):
+        raise TargetError(f"{name}.contract must be a loaderguard.Contract")
+    if not isinstance(supported, dict) or not all(
+        kind in PROBES and isinstance(options, (tuple, list)) for kind, options in supported.items()
+    ):
+        raise TargetError(
+            f"{name}.supported() must give a tuple of options for any of {', '.join(PROBES)}, "
+            f"such as {{'map': ('batch_size',)}}, not {supported!r:.100}"
+        )
+    return supported
+
+
+def not_installed() -> dict[str, str]:
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in FRAMEWORKS}
+    return {
+        name: os.path.dirname(file)
+        for name, file in files.items()
+        if file and "-packages/" not in file
+    }
 
 
 def version_of(framework: str) -> str:

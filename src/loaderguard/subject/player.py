@@ -12,7 +12,6 @@ import platform
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections import deque
 from dataclasses import asdict
@@ -25,13 +24,11 @@ from ..targets import Target, TargetError
 from ..targets.built_in import FRAMEWORKS
 from . import samples, tracing
 from .link import FOLDER_VARIABLE, LAST_HOOK_GATE, Link, step_gate
-from .loading import load_adapter, version_of
+from .loading import load_adapter, not_installed, supported_by, version_of
 from .probe import PROBES
 
 _MAX_TEXT = 4000
 _MOST_KEPT = 24
-_SIGNAL_SECONDS = 1.0
-"""For a handler that ends the program from another thread."""
 
 
 class DeliberateError(Exception):
@@ -88,7 +85,7 @@ class Player:
                 os._exit(0)
             self._link.emit("step", number=number, output_offset=os.path.getsize(self._link.output))
             if isinstance(step, steps.Exit):
-                self._exit(step)
+                self._exit(number, step)
             elif isinstance(step, steps.SupervisorStep):
                 self._stand_still(number, step)
             else:
@@ -112,7 +109,7 @@ class Player:
         )
         try:
             self._adapter = load_adapter(self._target)
-            self._supported = self._adapter.supported()
+            self._supported = supported_by(self._adapter)
             spec = self._scenario.dataset
             self._probe = PROBES[spec.kind](spec, self._link, self._adapter)
             self._link.emit(
@@ -121,6 +118,7 @@ class Player:
                 own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
                 contract=asdict(self._adapter.contract),
                 frameworks={name: version_of(name) for name in FRAMEWORKS if name in sys.modules},
+                not_installed=not_installed(),
             )
         except BaseException as error:
             advice = str(error) if isinstance(error, TargetError) else None
@@ -206,7 +204,8 @@ class Player:
                 self._link.emit("iterating", closable=_has(self.iterators[step.iterator], "close"))
         elif isinstance(step, steps.Break):
             holder = [self.iterators.pop(step.iterator, None)]
-            holder += [holder] * step.cycle
+            if step.cycle:
+                holder.append(holder)
         elif step.iterator in self.iterators:
             # More batches than samples is wrong whatever their size, and the epoch may be endless.
             count = (
@@ -248,18 +247,28 @@ class Player:
         if handled is not None:
             signal.signal(handled, signal.SIG_DFL if previous is None else previous)
 
-    def _exit(self, step: steps.Exit) -> None:
+    def _exit(self, number: int, step: steps.Exit) -> None:
         if step.how in ("raise", "SIGINT"):
-            report, own = sys.excepthook, (DeliberateError, KeyboardInterrupt)
-            sys.excepthook = lambda kind, *rest: kind in own or report(kind, *rest)
+            _keep_quiet_about(DeliberateError, KeyboardInterrupt)
         if step.how == "raise":
             raise DeliberateError
         if step.how == "sys.exit":
             sys.exit(step.status)
         if step.status < 0:
             (os.killpg if step.how == "SIGINT" else os.kill)(self._pid, -step.status)
-            time.sleep(_SIGNAL_SECONDS)
+            self._link.emit("standing")
+            self._link.wait_at(step_gate(number))
             self._link.emit("survived")
+
+
+def _keep_quiet_about(*own: type[BaseException]) -> None:
+    report = sys.excepthook
+
+    def report_others(kind: type[BaseException], *rest: Any) -> None:
+        if kind not in own:
+            report(kind, *rest)
+
+    sys.excepthook = report_others
 
 
 def _has(thing: Any, method: str) -> bool:
@@ -268,4 +277,6 @@ def _has(thing: Any, method: str) -> bool:
 
 def _return_free_memory() -> None:
     """What the allocator keeps for reuse is no leak."""
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)

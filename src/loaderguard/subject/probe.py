@@ -14,11 +14,12 @@ from typing import Any, Callable, ClassVar, Iterator
 from ..adapter import Adapter
 from ..scenario import Dataset
 from . import samples
+from .late_sending import LateText
 from .link import Link, sample_gate
 
 FAILURE_MESSAGE = "the probe dataset fails on sample"
-LONG = 20_000
-"""A dataset longer than this reports only one read in a hundred."""
+LONG, STRIDE = 20_000, 100
+"""A long dataset reports only one read in each stride."""
 
 
 class ProbeError(Exception):
@@ -77,8 +78,11 @@ class Probe:
                 "the framework": self._adapter.draw(),
             }
         is_special = sample in (*spec.failing, *spec.unpicklable, *spec.slow)
-        if spec.length <= LONG or sample % 100 == 0 or is_special or extras:
-            self._link.emit("read", sample=sample, thread=threading.get_ident(), **extras)
+        if spec.length > LONG and not extras and not is_special:
+            if sample % STRIDE:
+                return
+            extras["stands_for"] = STRIDE
+        self._link.emit("read", sample=sample, thread=threading.get_ident(), **extras)
 
     def _exit_if_first(self) -> None:
         """Only one does, so that a loader that replaces its worker can go on."""
@@ -103,7 +107,10 @@ class Probe:
         if spec.needs_mode:
             values = self._transform(values, sample)
         link.wait_at(sample_gate(sample, "end"), report=True)
-        return samples.assemble(spec, values, samples.text_leaf(spec, sample))
+        text = samples.text_leaf(spec, sample)
+        if sample in spec.sent_late and os.getpid() != self._consumer:
+            text = LateText(text)
+        return samples.assemble(spec, values, text)
 
     def _transform(self, values: Any, sample: int) -> Any:
         try:

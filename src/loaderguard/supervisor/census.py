@@ -1,6 +1,6 @@
 """Counts what a subject holds."""
 
-from ..checkers.leaks import MEMORY
+from ..checkers.leaks import MEMORY, SHARED_FILES
 from ..subject import sweep
 from .procfs import Snapshot
 
@@ -13,5 +13,5 @@ def take_census(
         "child processes": len(now.resident) + now.zombies - 1,
         "descriptors": len(sweep.open_files(consumer)),
         MEMORY: sum(now.resident.values()) >> 20,
-        "shared-memory files": len(sweep.attribute(new_shared_memory, pids | set(now.resident))),
+        SHARED_FILES: len(sweep.attribute(new_shared_memory, pids | set(now.resident))),
     }

@@ -24,6 +24,7 @@ _DEADLOCK_SECONDS = 0.25
 _RESTLESS_SECONDS = 0.5
 """How long to wait for rest before taking it that the subject will never rest."""
 _IMPORT_SECONDS = 120.0
+_SIGNAL_SECONDS = 1.0
 _SHUTDOWN_STEPS = (steps.Break, steps.Close, steps.DropLoader, steps.Collect, steps.Exit)
 
 
@@ -50,7 +51,7 @@ class Conductor:
         self._holds: dict[str, steps.Hold | steps.Delay] = {}
         self._old_shared_memory = sweep.shared_memory()
         for number, step in enumerate(self._program):
-            if isinstance(step, steps.SupervisorStep):
+            if isinstance(step, steps.SupervisorStep | steps.Exit):
                 gates.shut(step_gate(number))
             if isinstance(step, steps.Hold | steps.Delay):
                 gates.shut(LAST_HOOK_GATE)
@@ -101,9 +102,7 @@ class Conductor:
         watch, sightings = self._watch, self._history.sightings
         if not lull.latest.threads:
             return
-        if lull.frozen_seconds >= _DEADLOCK_SECONDS and not procfs.may_be_woken_from_outside(
-            lull.latest, sum(event.pid in lull.latest.resident for event in watch.held.values())
-        ):
+        if self._is_deadlock(lull):
             watch.sight("deadlock", lull.seconds)
             raise PlayOver
         if watch.step == LOADING:
@@ -124,6 +123,15 @@ class Conductor:
         self._history.caveat = procfs.caveat(watch.launcher.subject)
         watch.sight("deadline", lull.seconds)
         raise PlayOver
+
+    def _is_deadlock(self, lull: Lull) -> bool:
+        if lull.frozen_seconds < _DEADLOCK_SECONDS:
+            return False
+        watch, now = self._watch, lull.latest
+        at_our_gates = sum(event.pid in now.resident for event in watch.held.values())
+        if watch.standing and watch.launcher.subject in now.resident:
+            at_our_gates += 1
+        return not procfs.may_be_woken_from_outside(now, at_our_gates)
 
     def _held_for_now(self) -> list[str]:
         """The gates that a waiting consumer gets opened. A stuck process it must stop by itself."""
@@ -212,6 +220,14 @@ class Conductor:
                 self._signal(step)
             case steps.Census():
                 self._census()
+            case steps.Exit():
+                self._let_the_signal_act()
+
+    def _let_the_signal_act(self) -> None:
+        """The consumer has signalled itself, and a handler may end it from another thread."""
+        while self._watch.launcher.status is None and not self._watch.in_last_hook:
+            if (lull := self._tick()) is not None and lull.seconds >= _SIGNAL_SECONDS:
+                return
 
     def _kill_worker(self) -> None:
         watch = self._watch
@@ -266,7 +282,7 @@ class Conductor:
         watch.record("census", counts=counts)
 
     def _has_had_time(self, lull: Lull) -> bool:
-        return lull.frozen_seconds >= _DEADLOCK_SECONDS or lull.seconds >= self._contract.linger
+        return self._is_deadlock(lull) or lull.seconds >= self._contract.linger
 
     def _look_for_orphans(self) -> None:
         self._release(*self._holds)

@@ -15,6 +15,7 @@ _THREAD = re.compile(r"^(Current thread|Thread) (0x[0-9a-f]+).*:\n((?:  .*\n?)*)
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
 _ANSWER_SECONDS = 2.0
+_STARVED_ANSWER_SECONDS = 10.0
 
 
 def dump_stacks(
@@ -37,7 +38,9 @@ def dump_stacks(
             name = f"{process}, main thread" if is_main else f"{process}, thread {ident}"
             spins = bool(spinner) and label == "Current thread"
             leads = spins if busiest else is_consumer and is_main
-            stack = Stack(name + " (busy)" * spins, _frames(history, body), pid, int(ident, 16))
+            stack = Stack(
+                f"{name} (busy)" if spins else name, _frames(history, body), pid, int(ident, 16)
+            )
             ranked.append((leads, stack))
         if not threads:
             command = read(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
@@ -53,12 +56,12 @@ def _ask(link: Link, pid: int, thread: int) -> str:
     os.truncate(link.stacks, 0)
     with contextlib.suppress(ProcessLookupError):
         os.kill(thread, STACK_SIGNAL)
-    deadline = time.monotonic() + _ANSWER_SECONDS
-    text = ""
-    while time.monotonic() < deadline and os.path.exists(f"/proc/{pid}"):
+    asked, patience, text = time.monotonic(), _ANSWER_SECONDS, ""
+    while time.monotonic() - asked < patience and os.path.exists(f"/proc/{pid}"):
         time.sleep(0.004)
         previous, text = text, read(link.stacks)
         state = read(f"/proc/{pid}/task/{thread}/stat").rpartition(") ")[2][:1]
+        patience = _STARVED_ANSWER_SECONDS if state == "R" else _ANSWER_SECONDS
         if text == previous and text.endswith("\n") and (state != "R" or "Current thread" in text):
             break
     return text

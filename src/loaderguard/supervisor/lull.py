@@ -1,6 +1,6 @@
 """Measures the time since the subject last made progress."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .procfs import Snapshot
 
@@ -39,6 +39,18 @@ class Usage:
         return busiest >= _BUSY_THREAD * self.seconds or self.cores >= _BUSY_TOTAL
 
 
+def _with_ongoing_starvation(before: Snapshot, now: Snapshot) -> Snapshot:
+    """The kernel books a wait for a core only when it is over."""
+    threads = dict(now.threads)
+    for tid in before.threads.keys() & threads.keys():
+        old, new = before.threads[tid], threads[tid]
+        waited_throughout = old.state == new.state == "R" and new.runs == old.runs > 0
+        ongoing = now.time - before.time if waited_throughout and new.cpu == old.cpu else 0.0
+        if old.starved + ongoing > new.starved:
+            threads[tid] = replace(new, starved=old.starved + ongoing)
+    return replace(now, threads=threads)
+
+
 class Lull:
     def __init__(self, start: Snapshot) -> None:
         self.latest = self._window_start = self._busy_since = self._unchanged_since = start
@@ -47,6 +59,7 @@ class Lull:
         self._last_window_idle = False
 
     def extend(self, now: Snapshot) -> None:
+        now = _with_ongoing_starvation(self.latest, now)
         # Step by step: threads that hand work to each other are starved one after another.
         step, elapsed = Usage.between(self.latest, now), now.time - self.latest.time
         lost = step.starved

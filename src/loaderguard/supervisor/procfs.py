@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 from ..subject.sweep import descendants, listed, open_files, read
+from . import sockets
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -118,11 +119,8 @@ def may_be_woken_from_outside(now: Snapshot, at_our_gates: int) -> bool:
     """An alarm, a server or another program's file lock can end a wait that has no timeout."""
     if sum(thread.untimed_call == "flock" for thread in now.threads.values()) > at_our_gates:
         return True
-    for pid in now.resident:
-        files = open_files(pid)
-        if catches(pid, signal.SIGALRM) or "anon_inode:[timerfd]" in files:
-            return True
-        sockets = {file[8:-1] for file in files if file.startswith("socket:[")}
-        if sockets and sockets - set(read(f"/proc/{pid}/net/unix").split()):
-            return True
-    return False
+    files = [file for pid in now.resident for file in open_files(pid)]
+    if "anon_inode:[timerfd]" in files or any(catches(pid, signal.SIGALRM) for pid in now.resident):
+        return True
+    inodes = {int(file[8:-1]) for file in files if file.startswith("socket:[")}
+    return sockets.lead_outside(inodes, min(now.resident, default=0))

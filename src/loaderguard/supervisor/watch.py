@@ -5,7 +5,7 @@ import os
 import time
 from typing import Any
 
-from ..history import LOADING, Event, History, Sighting
+from ..history import LOADING, Event, History, Sight, Sighting
 from ..scenario import Scenario
 from ..subject.link import Link
 from . import procfs
@@ -19,6 +19,8 @@ _BRIEF_SECONDS = 0.04
 _OUTPUT_KEPT = 1 << 20
 OUTPUT_CAP_MIB = 16
 _MEASURE_EVERY_SECONDS = 0.05
+_SUSPENDED_SECONDS = 1.0
+"""A tick this long means that the supervisor stood still, and maybe the whole machine."""
 _STARTUP_SECONDS = 60.0
 _STARTUP_GROWTH = 1 << 18
 
@@ -57,7 +59,8 @@ class Watch:
 
     def tick(self) -> Lull | None:
         """Wait a moment, then look. The longer the lull, the less often."""
-        quiet_for = time.monotonic() - self._progress_time
+        began = time.monotonic()
+        quiet_for = began - self._progress_time
         self.launcher.listen(min(0.05, max(0.002, quiet_for / 3)))
         self._give_up_if_hopeless()
         self._end_if_excessive()
@@ -69,7 +72,8 @@ class Watch:
             return None
         now = self.snapshot()
         # Again: an event from just before the snapshot must not count as part of a lull.
-        if self._read_events() or self._a_worker_is_starting(now):
+        was_suspended = now.time - began > _SUSPENDED_SECONDS
+        if self._read_events() or self._a_worker_is_starting(now) or was_suspended:
             self.restart_lull()
             return None
         if self.lull is None:
@@ -92,7 +96,7 @@ class Watch:
         self.restart_lull()
 
     def sight(
-        self, what: str, seconds: float = 0.0, amount: float = 0.0, busiest: int | None = None
+        self, what: Sight, seconds: float = 0.0, amount: float = 0.0, busiest: int | None = None
     ) -> None:
         now = self.lull.latest if self.lull else self.snapshot()
         stacks = dump_stacks(self.link, self.history, now, busiest)
@@ -122,6 +126,7 @@ class Watch:
         if time.monotonic() - self._measured < _MEASURE_EVERY_SECONDS:
             return
         self._measured = time.monotonic()
+        what: Sight
         if self._has_flooded():
             what, limit = "flood", OUTPUT_CAP_MIB
         elif procfs.largest_resident(self.launcher.pid) >> 20 >= self._memory_cap:
@@ -170,10 +175,11 @@ class Watch:
         growing = False
         for pid, resident in now.resident.items():
             born, peak = self._starting.setdefault(pid, (now.time, resident))
+            starved = now.threads[pid].starved if pid in now.threads else 0.0
             is_new = (
                 pid != self.launcher.subject
                 and pid not in self.readers
-                and now.time - born < _STARTUP_SECONDS
+                and now.time - born - starved < _STARTUP_SECONDS
             )
             if is_new and resident > peak + _STARTUP_GROWTH:
                 self._starting[pid] = born, resident

@@ -12,7 +12,7 @@ class PyTorchShaped(Adapter):
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         options = self.options_in_signature()
-        ranks = RANK_OPTIONS * self.accepts(self.rank_parameter)
+        ranks = RANK_OPTIONS if self.accepts(self.rank_parameter) else ()
         return {
             "map": tuple(dict.fromkeys([*options, *ranks])),
             "iterable": tuple(name for name in options if name not in ("shuffle", *RANK_OPTIONS)),

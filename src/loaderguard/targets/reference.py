@@ -15,7 +15,7 @@ from loaderguard import loader
 
 
 class ReferenceAdapter(PyTorchShaped):
-    """With `--like reference`, the user's class replaces the one that it derives from."""
+    """With `--like reference`, only what the user's class stands in for is played."""
 
     contract = Contract(
         independent_iterators=True,
@@ -30,19 +30,23 @@ class ReferenceAdapter(PyTorchShaped):
     def __init__(self, factory: Callable[..., Any] | None = None) -> None:
         self._chunk_dataset: Any = loader.ChunkDataset
         self._sharded_reader: Any = loader.ShardedReader
+        self._kinds = ["map", "iterable", "chunks", "shards"]
         if isinstance(factory, type) and issubclass(factory, loader.ChunkDataset):
-            self._chunk_dataset, factory = factory, None
+            self._chunk_dataset, factory, self._kinds = factory, None, ["chunks"]
         elif isinstance(factory, type) and issubclass(factory, loader.ShardedReader):
-            self._sharded_reader, factory = factory, None
+            self._sharded_reader, factory, self._kinds = factory, None, ["shards"]
+        elif factory is not None:
+            self._kinds = ["map", "iterable"]
         super().__init__(factory)
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         buffered = ("batch_size", "num_workers", "buffer_size")
-        return {
+        every = {
             **{kind: (*options, "worker_type") for kind, options in super().supported().items()},
             "chunks": (*buffered, "shuffle"),
             "shards": (*buffered, "multiprocessing_context"),
         }
+        return {kind: every[kind] for kind in self._kinds}
 
     def build(self, dataset: Any, options: dict[str, Any]) -> Any:
         if dataset.kind == "chunks":

@@ -1,35 +1,13 @@
-"""What a run hands back: its exit status, and files that are written whole or not at all."""
+"""Writes files whole or not at all."""
 
-import enum
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .findings import Result, Verdict
+from .status import UsageError
 
-FORMAT = 1
-
-
-class Status(enum.IntEnum):
-    CLEAN = 0
-    FINDINGS = 1
-    BAD_USAGE = 2
-    INCONCLUSIVE = 3
-
-
-class UsageError(Exception):
-    """The message is for the user; the status is 2."""
-
-
-def status_of(results: Sequence[Result]) -> Status:
-    verdicts = {result.verdict for result in results}
-    if Verdict.FAIL in verdicts:
-        return Status.FINDINGS
-    if Verdict.INCONCLUSIVE in verdicts or verdicts <= {Verdict.UNSUPPORTED}:
-        return Status.INCONCLUSIVE
-    return Status.CLEAN
+_OPEN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")
 
 
 def require_writable(path: Path) -> None:
@@ -38,18 +16,20 @@ def require_writable(path: Path) -> None:
         raise UsageError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if _is_special(path) else path.resolve().parent, os.W_OK):
+    if not os.access(path if is_stream(path) else path.resolve().parent, os.W_OK):
         raise UsageError(f"cannot write {path}: permission denied")
 
 
-def _is_special(path: Path) -> bool:
-    return path.exists() and (not path.is_file() or path.is_relative_to("/dev"))
+def is_stream(path: Path) -> bool:
+    """A device, a pipe or an open descriptor, which must not be replaced."""
+    return path.exists() and (
+        not path.is_file() or any(map(path.is_relative_to, _OPEN_DESCRIPTORS))
+    )
 
 
 def write_text(path: Path, text: str) -> None:
-    """Whole or not at all, except to a device or a pipe, which must not be replaced."""
     try:
-        if _is_special(path):
+        if is_stream(path):
             with path.open("a", encoding="utf-8") as stream:
                 stream.write(text)
             return
