@@ -7,18 +7,30 @@ import contextlib
 import os
 import sys
 import threading
-from typing import Any
+import time
+from typing import Any, Callable
+
+
+class AfterExitHooks:
+    """The interpreter drops the hooks' arguments once the last hook has run."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+        atexit.register(id, self)
+
+    def __del__(self) -> None:
+        self._action()
 
 
 class LateText(str):
-    """The thread goes on in an exit hook, and loses the GIL for good when it next lets go of it."""
+    """The thread goes on after the exit hooks, and so never regains the GIL once it lets go."""
 
     def __init__(self, text: str) -> None:
         self._exiting, self._pickled = threading.Event(), threading.Event()
         self._core = {min(os.sched_getaffinity(0))}
-        atexit.register(self._at_exit)
+        AfterExitHooks(self._let_it_go_on)
 
-    def _at_exit(self) -> None:
+    def _let_it_go_on(self) -> None:
         if not self._pickled.is_set():
             sys.setswitchinterval(1)
             os.sched_setaffinity(0, self._core)
@@ -29,8 +41,16 @@ class LateText(str):
         in_background = threading.current_thread() is not threading.main_thread()
         # Bounded, as a sound worker may wait for this thread before it exits.
         if in_background and self._exiting.wait(0.5):
-            with contextlib.suppress(OSError):  # so that the main thread always runs first
-                os.sched_setaffinity(0, self._core)
-                os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+            _fall_behind(self._core)
         self._pickled.set()
         return str, (str(self),)
+
+
+def _fall_behind(core: set[int]) -> None:
+    """From now on, another thread that wakes on this core runs before this one."""
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, core)
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    spent = time.thread_time() + 0.003
+    while time.thread_time() < spent:  # or the scheduler would still owe it a turn
+        pass
