@@ -144,6 +144,14 @@ def test_wait_for_another_programs_unix_socket_is_no_deadlock(tmp_path, monkeypa
     assert [finding.kind for finding in result.findings] == ["stall"]
 
 
+def test_decoding_a_huge_batch_counts_as_progress(guard_for):
+    scenario = Scenario("huge", [Iter(), Next()], Options(5000), Dataset(5000))
+    with guard_for("sound.py:generator") as guard:
+        result, history = guard.play(scenario, "test", Manner.THOROUGH)
+    assert result.verdict is Verdict.PASS
+    assert len(list(history.of_kind("decoding"))) == 10
+
+
 def test_spawned_workers_starting_up_are_no_spin(judge):
     scenario = Scenario("spawn", [Iter(), Next(), Pause(), Finish()], Options(num_workers=2))
     result = judge("sound.py:SpawnedOnPipes", scenario)

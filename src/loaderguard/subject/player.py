@@ -127,7 +127,7 @@ class Player:
 
     def _look_at_kept_batches(self, let_go: bool) -> None:
         for batch, before in self._kept:
-            now = samples.decode(batch, self._scenario.dataset)
+            now = samples.decode(batch, self._scenario.dataset, self._link)
             if now != before:
                 self._link.emit("overwritten", before=before, now=now)
                 let_go = True
@@ -220,7 +220,7 @@ class Player:
             except StopIteration:
                 self._link.emit("end-of-epoch")
                 return
-            ids = samples.decode(batch, self._scenario.dataset)
+            ids = samples.decode(batch, self._scenario.dataset, self._link)
             shown = {} if any(ids.values()) else {"shown": repr(batch)[:200]}
             if keep:
                 self._kept.append((batch, ids))

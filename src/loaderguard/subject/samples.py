@@ -11,12 +11,14 @@ from collections.abc import Mapping
 from typing import Any, Iterator
 
 from ..scenario import Dataset
+from .link import Link
 
 # Every element of the array is FIRST + id: unlike other numbers in a batch, and exact in float32.
 FIRST = 7_000_000
 LAST = FIRST + 999_999
 _TEXT = re.compile(r"sample (\d+);")
 _MAX_DEPTH = 12
+_LEAVES_PER_EVENT = 1000
 
 
 class UnpicklableText(str):
@@ -56,11 +58,13 @@ def assemble(spec: Dataset, values: Any, text: str) -> Any:
     return {"values": values, "name": text}
 
 
-def decode(batch: Any, spec: Dataset) -> dict[str, list[int | None]]:
+def decode(batch: Any, spec: Dataset, link: Link) -> dict[str, list[int | None]]:
     """The ids that a batch's arrays and its texts carry, in order. None marks a damaged leaf."""
     runs: list[list[float]] = []
     texts: list[int | None] = []
-    for leaf in _leaves(batch, 0):
+    for number, leaf in enumerate(_leaves(batch, 0), 1):
+        if number % _LEAVES_PER_EVENT == 0:
+            link.emit("decoding")  # or our own work would pass for the loader's spin
         if isinstance(leaf, str):
             match = _TEXT.match(leaf)
             if match:
