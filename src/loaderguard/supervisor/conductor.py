@@ -226,7 +226,11 @@ class Conductor:
     def _let_the_signal_act(self) -> None:
         """The consumer has signalled itself, and a handler may end it from another thread."""
         while self._watch.launcher.status is None and not self._watch.in_last_hook:
-            if (lull := self._tick()) is not None and lull.seconds >= _SIGNAL_SECONDS:
+            if (lull := self._tick()) is None:
+                continue
+            if gates := self._held_for_now():
+                self._bound_holds(lull, gates)
+            elif lull.seconds >= _SIGNAL_SECONDS:
                 return
 
     def _kill_worker(self) -> None:
