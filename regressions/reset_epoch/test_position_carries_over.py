@@ -26,7 +26,7 @@ SCENARIOS = [
     Scenario(
         "large-batches-reset-twice",
         [Iter(), Next(2), Fill(), Reset(), Fill(), Reset(), Fill(), Next(2), Fill(), Finish()],
-        Options(2, num_workers=1, persistent_workers=True),
+        Options(2, num_workers=1, prefetch_factor=1, persistent_workers=True),
         Dataset(13, array_bytes=MIB),
     ),
     Scenario(
