@@ -46,7 +46,8 @@ def warm_against_fresh(target):
 
 
 def deadlock_against_deadline():
-    proved, waited = hang("JoinsWithoutDraining", times=10), hang("PollsForEver", times=1)
+    proved = hang("JoinsWithoutDraining", times=10, rule="deadlock")
+    waited = hang("PollsForEver", times=1, rule=None)
     return (
         "A hang, stacks included",
         f"deadlock, slowest of ten {proved:.2f} s",
@@ -55,11 +56,12 @@ def deadlock_against_deadline():
     )
 
 
-def hang(loader, times):
+def hang(loader, times, rule):
     scenario = scenarios_by_id()["chunk_buffer/teardown-after-partial-read[no-workers]"]
     with Guard(resolve(f"{LOADERS}/faulty.py:{loader}")) as guard:
         results = [guard.judge(scenario, "benchmark") for _ in range(times)]
-    assert all(each.findings[0].kind == "hang" and each.findings[0].stacks for each in results)
+    found = [each.findings[0] for each in results]
+    assert all((each.kind, each.rule) == ("hang", rule) and each.stacks for each in found)
     return max(each.seconds for each in results)
 
 
