@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from lanes import CORES
+from common import CORES
 
 from loaderguard.findings import Result, Verdict
-from loaderguard.guard import Guard
-from loaderguard.scripts import script_fails
+from loaderguard.run.guard import Guard
+from loaderguard.run.script_trial import script_fails
 from loaderguard.targets import resolve
 
 

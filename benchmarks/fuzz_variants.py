@@ -1,4 +1,4 @@
-"""How soon the fuzzer finds each founding variant, and how small it makes the scenario.
+"""How soon the fuzzer finds each variant of five regressions, and how far it shrinks it.
 
 On two cores `loaderguard fuzz --seed N` is four searches side by side. Here each of the four runs
 only if those before it missed, while three others share the machine, and it stops once it has
@@ -10,12 +10,12 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from lanes import FOUNDING, table, variants
+from common import SAMPLE, table, variants
 
-from loaderguard.fuzzing.failures import Failure
+from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search, search_seed
-from loaderguard.guard import Guard
 from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
 
 SEARCHES = 4
@@ -34,18 +34,15 @@ def search(target, kinds, seed, seconds):
     """(seconds until first seen, steps after shrinking), or None."""
     started, seen = time.monotonic(), {}
 
-    def tell(news):
-        if (
-            news["failure"]
-            and (failure := Failure.from_json(news["failure"])).identity.kind in kinds
-        ):
+    def send(message):
+        if isinstance(message, Found) and (failure := message.failure).identity.kind in kinds:
             seen.setdefault("at", time.monotonic() - started)
             if failure.reproduced and seen["at"] <= seconds:
                 raise Confirmed(len(failure.result.scenario.steps))
 
     with Guard(resolve(target, "reference")) as guard:
         try:
-            Search(guard, seed, seconds, tell).run(draw_from_all(guard.capabilities, seed))
+            Search(guard, seed, seconds, send).run(draw_from_all(guard.capabilities, seed))
         except Confirmed as found:
             return seen["at"], found.args[0]
     return None
@@ -71,7 +68,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     kinds = {}
-    for variant in (each for regression, each in variants() if regression.name in FOUNDING):
+    for variant in (each for regression, each in variants() if regression.name in SAMPLE):
         if not arguments.names or variant.loader.__name__ in arguments.names:
             kinds.setdefault(variant.target, set()).add(variant.kind)
     with ProcessPoolExecutor(SEARCHES) as pool:

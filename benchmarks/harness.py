@@ -10,12 +10,12 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from lanes import FOUNDING, LOADERS, like_reference, table
+from common import LOADERS, SAMPLE, like_reference, table
 
 from loaderguard import steps
-from loaderguard.guard import Guard
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import scenarios_by_id
+from loaderguard.run.guard import Guard
 from loaderguard.scenario import Options, Scenario
 from loaderguard.targets import resolve
 
@@ -31,14 +31,14 @@ def check(target, *options):
 
 
 def warm_against_fresh(target):
-    founding = ["--jobs=1", "-k", " or ".join(FOUNDING)]
+    selection = ["--jobs=1", "-k", " or ".join(SAMPLE)]
     (warm, verdicts), (fresh, others) = (
-        check(target, *founding),
-        check(target, *founding, "--fresh"),
+        check(target, *selection),
+        check(target, *selection, "--fresh"),
     )
     same = "the same" if verdicts == others else "DIFFERENT"
     return (
-        f"{target[0]}, founding five, one job",
+        f"{target[0]}, five regressions, one job",
         f"warm {warm:.0f} s",
         f"fresh {fresh:.0f} s, {same} verdicts",
         f"{fresh / warm:.1f}x",
@@ -47,7 +47,7 @@ def warm_against_fresh(target):
 
 def deadlock_against_deadline():
     proved = hang("JoinsWithoutDraining", times=10, rule="deadlock")
-    waited = hang("PollsForEver", times=1, rule=None)
+    waited = hang("PollsForEver", times=1, rule="deadline")
     return (
         "A hang, stacks included",
         f"deadlock, slowest of ten {proved:.2f} s",

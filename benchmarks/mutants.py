@@ -16,10 +16,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lanes import lanes, like_reference, table
+from common import like_reference, process_pool, table
 
-from loaderguard import loader, package_links
+from loaderguard import loader
 from loaderguard.regression import catalogue
+from loaderguard.run import package_links
 
 SOURCE = Path(loader.__file__).parent
 LOADER_TESTS = Path(__file__).parents[1] / "tests/loader"
@@ -125,7 +126,7 @@ def main():
     places = arguments.places
     chosen = [each for each in mutants() if not places or each[0] in places]
     print(f"{len(chosen)} mutants, {len(PLAYED)} scenarios\n")
-    with lanes() as pool:
+    with process_pool() as pool:
         fates = zip(
             chosen, pool.map(killer, chosen, [arguments.tests_only] * len(chosen)), strict=True
         )

@@ -1,4 +1,4 @@
-"""Does the harness cry wolf, or miss a bug, when it is run thousands of times or starved?
+"""Does the harness raise a false alarm or miss a bug, in thousands of plays or when starved?
 
 Sound loaders play the catalogue round and round, and then each variant plays its own scenario.
 """
@@ -13,13 +13,13 @@ import sys
 import tempfile
 import time
 
-from lanes import CORES, LOADERS, lanes, like_reference, table, variants
+from common import CORES, LOADERS, like_reference, process_pool, table, variants
 
-from loaderguard.explain import explain
 from loaderguard.findings import Verdict
-from loaderguard.guard import Guard
 from loaderguard.regression import scenarios_by_id
-from loaderguard.subject import sweep
+from loaderguard.render.text import explain
+from loaderguard.run.guard import Guard
+from loaderguard.subject import linux
 from loaderguard.targets import resolve
 
 PLAIN = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
@@ -72,7 +72,7 @@ def busy_processes(count):
 def measure(runs, times, busy):
     started, parts, cases = time.monotonic(), 5, len(variants())
     share = -(-runs // (len(SOUND) * parts))
-    with busy_processes(busy * CORES), lanes() as pool:
+    with busy_processes(busy * CORES), process_pool() as pool:
         sound = [
             pool.submit(play_sound, target, share, part, parts)
             for target in SOUND
@@ -97,14 +97,14 @@ def main():
     parser.add_argument("--times", type=int, default=1, help="for each variant and each load")
     parser.add_argument("--busy", type=int, nargs="+", default=[0, 3], help="processes a core")
     arguments = parser.parse_args()
-    sweep.become_subreaper()
-    shared_memory = sweep.shared_memory()
+    linux.become_subreaper()
+    shared_memory = linux.shared_memory()
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
         rows = [measure(arguments.runs, arguments.times, busy) for busy in arguments.busy]
         left = {
-            "processes": sweep.descendants(os.getpid()),
+            "processes": linux.descendants(os.getpid()),
             "folders": os.listdir(tempfile.tempdir),
-            "shared-memory files": sorted(sweep.shared_memory() - shared_memory),
+            "shared-memory files": sorted(linux.shared_memory() - shared_memory),
         }
     table(list(rows[0]), (row.values() for row in rows))
     print("Left behind:", left)

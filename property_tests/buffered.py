@@ -1,7 +1,7 @@
 """The same orderings on a chunk dataset and a sharded reader, where the target has them."""
 
 from .epochs import EpochMachine
-from .mishaps import MishapMachine
+from .faults import FaultMachine
 from .shutdown import ShutdownMachine
 
 
@@ -21,5 +21,5 @@ class ShardShutdownMachine(ShutdownMachine):
     kinds = ("shards",)
 
 
-class ShardMishapMachine(MishapMachine):
+class ShardFaultMachine(FaultMachine):
     kinds = ("shards",)

@@ -1,10 +1,11 @@
 """Strategies for loader options and probe datasets, within what a target supports."""
 
+import dataclasses
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
-from loaderguard.capabilities import Capabilities
+from loaderguard.judge.capabilities import Capabilities
 from loaderguard.scenario import Dataset, Options
 
 T = TypeVar("T")
@@ -22,14 +23,31 @@ def one_in(count: int) -> st.SearchStrategy[bool]:
 _ERRORS = weighted({"plain": 4, "two-arguments": 1, "unpicklable": 1, "StopIteration": 1})
 
 
+_WEIGHTED_BY_HAND = (
+    *("batch_size", "num_workers", "world_size", "shuffle", "drop_last", "worker_type"),
+    *("buffer_size", "persistent_workers", "prefetch_factor", "multiprocessing_context"),
+)
+
+
+def _for_other_options(workers: int) -> dict[str, st.SearchStrategy[Any]]:
+    """Any other row of the table mostly keeps its default, and else takes a choice or a limit."""
+    strategies = {}
+    for option in dataclasses.fields(Options):
+        facts = option.metadata
+        if option.name not in _WEIGHTED_BY_HAND and (workers or not facts.get("needs_workers")):
+            others = facts.get("choices") or facts.get("range") or (True,)
+            strategies[option.name] = weighted({**dict.fromkeys(others, 1), option.default: 5})
+    return strategies
+
+
 @st.composite
-def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
-    takes = target.supported[kind]
+def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
+    takes = capabilities.supported[kind]
     buffered = kind in ("chunks", "shards")
     counts = {0: 3, 1: 2, 2: 3, 3: 1}
-    if "num_workers" not in takes or target.refuses_workers:
+    if "num_workers" not in takes or capabilities.refuses_workers:
         counts = {0: 1}
-    elif target.refuses_no_workers or buffered:
+    elif capabilities.refuses_no_workers or buffered:
         del counts[0]
     workers = draw(weighted(counts))
     batch_size = draw(weighted({4: 3, 1: 2, 2: 1, 5: 1})) if "batch_size" in takes else 4
@@ -42,8 +60,9 @@ def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
     if workers:
         choices["persistent_workers"] = st.booleans()
         choices["prefetch_factor"] = weighted({None: 3, 1: 1, 4: 1})
-        # Rare, because a new interpreter for each worker takes seconds.
+        # These are rare, because a new interpreter for each worker takes seconds.
         choices["multiprocessing_context"] = weighted({"default": 60, "spawn": 1, "forkserver": 1})
+    choices |= _for_other_options(workers)
     drawn = {name: draw(choice) for name, choice in choices.items() if name in takes}
     if drawn.get("worker_type") == "thread":
         drawn.pop("multiprocessing_context", None)
@@ -51,7 +70,7 @@ def options(draw: st.DrawFn, target: Capabilities, kind: str) -> Options:
 
 
 @st.composite
-def datasets(draw: st.DrawFn, target: Capabilities, kind: str, chosen: Options) -> Dataset:
+def datasets(draw: st.DrawFn, capabilities: Capabilities, kind: str, chosen: Options) -> Dataset:
     size = chosen.batch_size
     lengths = {10 * size: 4, 6 * size + 1: 4, 3 * size - 1: 2, 40 * size: 2, size: 1, 1: 1}
     if kind in ("chunks", "shards"):  # mostly more than the buffer holds
@@ -70,9 +89,9 @@ def datasets(draw: st.DrawFn, target: Capabilities, kind: str, chosen: Options) 
         "failing": some,
         "needs_mode": st.just(True),
     }
-    if target.structures[0] != "array":
+    if capabilities.structures[0] != "array":
         features |= {"text_bytes": st.just(100_000), "unpicklable": some}
-    if "nested" in target.structures:
+    if "nested" in capabilities.structures:
         features["structure"] = st.just("nested")
     drawn = {name: draw(feature) for name, feature in features.items() if draw(one_in(7))}
     if "failing" in drawn:

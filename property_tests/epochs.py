@@ -78,7 +78,7 @@ class EpochMachine(ScenarioMachine):
             self.do(steps.Collect())
 
     @precondition(
-        lambda self: self.state.iterators and self.target.allows_two_iterators(self.scenario)
+        lambda self: self.state.iterators and self.capabilities.allows_two_iterators(self.scenario)
     )
     @rule(step=st.sampled_from([steps.Next(iterator=1), steps.Finish(1), steps.Break(1)]))
     def second_iterator(self, step: steps.Step) -> None:

@@ -21,9 +21,9 @@ from hypothesis.stateful import (
 )
 
 from loaderguard import steps
-from loaderguard.capabilities import Capabilities
-from loaderguard.ordering import State
+from loaderguard.judge.capabilities import Capabilities
 from loaderguard.scenario import Scenario
+from loaderguard.steps.base import State
 
 from .configurations import datasets, options
 
@@ -35,26 +35,26 @@ class ScenarioMachine(RuleBasedStateMachine):
     """The kinds of dataset to draw from; one listed twice is twice as likely."""
     rule_counts: ClassVar[tuple[int, ...]] = (3, 5, 8)
 
-    def __init__(self, target: Capabilities, finished: Callable[[Scenario], None]) -> None:
+    def __init__(self, capabilities: Capabilities, finished: Callable[[Scenario], None]) -> None:
         super().__init__()
-        self.target = target
+        self.capabilities = capabilities
         self.state = State()
         self.listed: list[steps.Step] = []
         self.scenario = Scenario("unconfigured", [])
         self._finished = finished
 
     @classmethod
-    def suits(cls, target: Capabilities) -> bool:
-        return any(kind in target.supported for kind in cls.kinds)
+    def suits(cls, capabilities: Capabilities) -> bool:
+        return any(kind in capabilities.supported for kind in cls.kinds)
 
     @initialize(data=st.data())
     def configure(self, data: st.DataObject) -> None:
         kind = data.draw(
-            st.sampled_from([each for each in self.kinds if each in self.target.supported])
+            st.sampled_from([each for each in self.kinds if each in self.capabilities.supported])
         )
-        chosen = data.draw(options(self.target, kind))
+        chosen = data.draw(options(self.capabilities, kind))
         self.scenario = Scenario(
-            type(self).__name__, [], chosen, data.draw(datasets(self.target, kind, chosen))
+            type(self).__name__, [], chosen, data.draw(datasets(self.capabilities, kind, chosen))
         )
         self.begin(data)
 
@@ -90,7 +90,7 @@ class ScenarioMachine(RuleBasedStateMachine):
     def has_worker_processes(self) -> bool:
         options = self.scenario.options
         in_threads = options.worker_type == "thread" or self.scenario.dataset.kind == "chunks"
-        return self.target.worker_processes and options.num_workers > 0 and not in_threads
+        return self.capabilities.worker_processes and options.num_workers > 0 and not in_threads
 
     def hold_a_sample(self, data: st.DataObject) -> None:
         """One that prefetch is likely to reach."""
@@ -111,7 +111,7 @@ class ScenarioMachine(RuleBasedStateMachine):
     @precondition(lambda self: self.can(steps.Next()))
     @rule(batches=st.integers(1, 3), keep=st.booleans())
     def take_some(self, batches: int, keep: bool) -> None:
-        self.do(steps.Next(batches, keep=keep and not self.target.contract.reuses_batches))
+        self.do(steps.Next(batches, keep=keep and not self.capabilities.contract.reuses_batches))
 
     @precondition(lambda self: self.can(steps.Break()))
     @rule()
@@ -125,14 +125,14 @@ class ScenarioMachine(RuleBasedStateMachine):
 
 
 def draw_scenarios(
-    machine: type[ScenarioMachine], target: Capabilities, seed: int
+    machine: type[ScenarioMachine], capabilities: Capabilities, seed: int
 ) -> Iterator[Scenario]:
     """An endless, repeatable stream; empty if the machine does not suit the target."""
-    if not machine.suits(target):
+    if not machine.suits(capabilities):
         return
     chance = random.Random(seed)
     for rule_count in itertools.cycle(machine.rule_counts):
-        drawn = _run(machine, target, chance.getrandbits(64), rule_count)
+        drawn = _run(machine, capabilities, chance.getrandbits(64), rule_count)
         # Each run begins with the simplest example, and goes on to near copies of earlier ones.
         distinct = list({(each.options, each.dataset): each for each in drawn[1:]}.values())
         chance.shuffle(distinct)
@@ -140,7 +140,7 @@ def draw_scenarios(
 
 
 def _run(
-    machine: type[ScenarioMachine], target: Capabilities, seed: int, rule_count: int
+    machine: type[ScenarioMachine], capabilities: Capabilities, seed: int, rule_count: int
 ) -> Sequence[Scenario]:
     drawn: list[Scenario] = []
     settings = hypothesis.settings(
@@ -152,6 +152,6 @@ def _run(
         derandomize=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    factory: Any = hypothesis.seed(seed)(lambda: machine(target, drawn.append))
+    factory: Any = hypothesis.seed(seed)(lambda: machine(capabilities, drawn.append))
     run_state_machine_as_test(factory, settings=settings)
     return drawn

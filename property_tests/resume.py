@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
 from loaderguard import steps
-from loaderguard.capabilities import Capabilities
+from loaderguard.judge.capabilities import Capabilities
 
 from .machine import ScenarioMachine
 
 
 class ResumeMachine(ScenarioMachine):
     @classmethod
-    def suits(cls, target: Capabilities) -> bool:
-        return target.resumable and super().suits(target)
+    def suits(cls, capabilities: Capabilities) -> bool:
+        return capabilities.resumable and super().suits(capabilities)
 
     def begin(self, data: st.DataObject) -> None:
         # After an error nothing is promised, so nothing could be checked.

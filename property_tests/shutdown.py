@@ -51,12 +51,12 @@ class ShutdownMachine(ScenarioMachine):
             )
             sample = min(taken * size + offset, dataset.length - 1)
             self.do(steps.Hold(sample, at, stuck=data.draw(one_in(8))))
-        elif buffers == "full" and is_light and self.target.structures[0] != "array":
+        elif buffers == "full" and is_light and self.capabilities.structures[0] != "array":
             # More than a pipe holds.
             dataset = replace(dataset, text_bytes=data.draw(weighted({0: 2, 100_000: 1})))
         elif buffers == "watched" and is_light:
             # Longer than the contract lets it read ahead.
-            dataset = replace(dataset, length=(self.target.contract.read_ahead + 100) * size)
+            dataset = replace(dataset, length=(self.capabilities.contract.read_ahead + 100) * size)
         self.scenario = replace(self.scenario, dataset=dataset, leak_check=buffers == "counted")
 
     def conclude(self) -> None:
@@ -69,7 +69,7 @@ class ShutdownMachine(ScenarioMachine):
         is_short = self.scenario.dataset.length < 500  # it may have to be finished
         return once and is_short and self.can(steps.Next()) and not self.scenario.leak_check
 
-    @precondition(lambda self: self.target.can_close and self.can(steps.Close()))
+    @precondition(lambda self: self.capabilities.can_close and self.can(steps.Close()))
     @rule()
     def close(self) -> None:
         self.do(steps.Close())

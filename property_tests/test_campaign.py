@@ -2,7 +2,7 @@
 
 import pytest
 
-from loaderguard.fuzzing.pytest_campaign import search_in
+from loaderguard.plugin.campaign_run import search_in
 from loaderguard.property_tests.mixture import draw_from_all
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from loaderguard.fuzzing.pytest_campaign import search_in
+from loaderguard.plugin.campaign_run import search_in
 from loaderguard.property_tests.machine import ScenarioMachine, draw_scenarios
 from loaderguard.property_tests.mixture import SHARES
 
@@ -17,5 +17,7 @@ def test_machine(machine: type[ScenarioMachine], request: pytest.FixtureRequest)
     search_in(
         request,
         0,
-        lambda target, seed: itertools.islice(draw_scenarios(machine, target, seed), SCENARIOS),
+        lambda capabilities, seed: itertools.islice(
+            draw_scenarios(machine, capabilities, seed), SCENARIOS
+        ),
     )

@@ -16,10 +16,10 @@ class VarietyMachine(ScenarioMachine):
     rule_counts = (1, 2)
 
     def begin(self, data: st.DataObject) -> None:
-        options, takes = self.scenario.options, self.target.supported["map"]
+        options, takes = self.scenario.options, self.capabilities.supported["map"]
         possible = {
             "draws": True,
-            "numbers": self.target.sets_epoch,
+            "numbers": self.capabilities.sets_epoch,
             "ranks": "rank" in takes,
             "shuffle": "shuffle" in takes,
         }
@@ -37,7 +37,7 @@ class VarietyMachine(ScenarioMachine):
             self._whole_epoch()
 
     def _whole_epoch(self) -> None:
-        if self.target.sets_epoch and not self.scenario.dataset.draws:
+        if self.capabilities.sets_epoch and not self.scenario.dataset.draws:
             self.do(steps.SetEpoch(self._epochs), only_if=self.scenario.options.world_size == 1)
         self._epochs += 1
         self.start_epoch()

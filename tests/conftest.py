@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from loaderguard.guard import Guard, capabilities_of
 from loaderguard.regression import scenarios_by_id
+from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
 
 LOADERS = Path(__file__).parent / "loaders"
@@ -28,7 +28,11 @@ def scenarios():
 @pytest.fixture(scope="session")
 def guard_for():
     """guard_for(target) gives a Guard. Each target's preflight is done once."""
-    capabilities = functools.cache(capabilities_of)
+
+    @functools.cache
+    def capabilities(target):
+        with Guard(target) as guard:
+            return guard.capabilities
 
     def make(target, like=None, python=None, memory_cap=None):
         name = str(LOADERS / target) if ".py:" in target else target

@@ -1,6 +1,7 @@
 """Finds hangs, spins, stale batches, leaks and exit errors in data loaders.
 
-This module, like everything that a subject imports, runs on Python 3.7.
+The modules at this level are public. They run on Python 3.7 with the standard library alone, as do
+the folders `core`, `steps`, `datasets`, `targets` and `subject`.
 """
 
 from .adapter import Adapter

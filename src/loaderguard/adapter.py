@@ -6,31 +6,14 @@ import inspect
 from typing import Any, Callable, ClassVar, Generic, Iterator
 
 from .contract import Contract
-
-ALWAYS_GIVEN = ("batch_size", "num_workers")
-_PYTORCH_NAMES = (
-    "prefetch_factor",
-    "persistent_workers",
-    "shuffle",
-    "drop_last",
-    "multiprocessing_context",
-)
-RANK_OPTIONS = ("rank", "world_size")
-_FOR_REQUIRED_PARAMETERS = {
-    "prefetch_factor": 2,
-    "persistent_workers": False,
-    "shuffle": False,
-    "drop_last": False,
-    "rank": 0,
-    "world_size": 1,
-}
+from .core.options import ALWAYS_GIVEN, RANK_OPTIONS, options_that, values_if_required
 
 
 class Adapter:
-    """As it stands, the adapter for a plain `factory(dataset, batch_size=..., num_workers=...)`.
+    """The adapter for a plain `factory(dataset, batch_size=..., num_workers=...)`.
 
     Subclass it for another contract, other kinds of dataset, or other argument names. It runs in
-    the subject, and is pickled with the dataset for spawned workers, by class alone.
+    the subject. A spawned worker gets a new instance of the same class, made with no arguments.
     """
 
     contract: ClassVar[Contract] = Contract()
@@ -63,7 +46,7 @@ class Adapter:
         return None
 
     def transform(self, array: Any) -> Any:
-        """Fail if the execution mode has been left."""
+        """A step of each read that fails once the execution mode has been left."""
         if not self._in_mode:
             raise RuntimeError("the transform ran after an exit hook had left its execution mode")
         return array
@@ -80,14 +63,14 @@ class Adapter:
 
     def options_in_signature(self) -> tuple[str, ...]:
         parameters = self._parameters()
-        named = [name for name in (*ALWAYS_GIVEN, *_PYTORCH_NAMES) if name in parameters]
+        named = [name for name in options_that("plain") if name in parameters]
         if all(name in parameters for name in RANK_OPTIONS):
             named += RANK_OPTIONS
         return tuple(dict.fromkeys([*named, *filter(self.accepts, self.forwarded)]))
 
     def required_options(self) -> dict[str, Any]:
         required = [name for name, p in self._parameters().items() if p.default is p.empty]
-        return {name: value for name, value in _FOR_REQUIRED_PARAMETERS.items() if name in required}
+        return {name: value for name, value in values_if_required().items() if name in required}
 
     def _parameters(self) -> dict[str, inspect.Parameter]:
         try:
@@ -95,7 +78,7 @@ class Adapter:
             if isinstance(self.factory, type) and issubclass(self.factory, Generic):
                 return dict(list(inspect.signature(self.factory.__init__).parameters.items())[1:])
             return dict(inspect.signature(self.factory).parameters)
-        except (TypeError, ValueError):  # compiled code may have no signature
+        except (TypeError, ValueError):  # Compiled code may have no signature.
             return {}
 
 

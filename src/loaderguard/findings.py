@@ -1,16 +1,23 @@
-"""Findings, and the result of one scenario."""
+"""What can be wrong with a loader, and the result of one scenario."""
 
-import enum
+from __future__ import annotations
+
 import os
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from .core.fields import StrEnum, as_json
+from .core.stacks import Stack, place_of
+from .core.timeline import Mark, MarkType
 from .scenario import Scenario
-from .stacks import Stack, place_of
-from .timeline import Mark
+
+__all__ = ["Finding", "Kind", "Result", "Rule", "Verdict"]
 
 
-class Kind(enum.StrEnum):
+class Kind(StrEnum):
+    """The symptom, as reports and baselines name it."""
+
     HANG = "hang"
     STALL = "stall"
     SPIN = "spin"
@@ -23,24 +30,76 @@ class Kind(enum.StrEnum):
     EXIT_NOISE = "exit-noise"
 
 
-class Rule(enum.StrEnum):
-    """Which check made a finding, where its kind has several."""
+class Rule(StrEnum):
+    """Every way in which a loader can fail. Each belongs to one kind."""
 
-    DEADLOCK = "deadlock"
-    SURVIVED = "survived"
-    DESCRIPTORS = "descriptors"
-    FLOOD = "flood"
-    GLUT = "glut"
-    CENSUS = "census"
-    SHARED_MEMORY = "shared-memory"
-    DRAWS = "draws"
-    RESHUFFLE = "reshuffle"
-    EPOCH_NUMBER = "epoch-number"
-    RANKS = "ranks"
-    OLD_ERROR = "old-error"
+    kind: Kind
+
+    def __new__(cls, value: str, kind: Kind | None = None) -> Rule:
+        assert kind is not None
+        member = str.__new__(cls, value)
+        member._value_, member.kind = value, kind
+        return member
+
+    DEADLOCK = "deadlock", Kind.HANG
+    DEADLINE = "deadline", Kind.HANG
+    ENDLESS_READING = "endless-reading", Kind.HANG
+    SURVIVED = "survived", Kind.HANG
+    STALL = "stall", Kind.STALL
+    SPIN = "spin", Kind.SPIN
+    READ_AHEAD = "read-ahead", Kind.OVERRUN
+    NO_SAMPLE = "no-sample", Kind.WRONG_DATA
+    DAMAGED = "damaged", Kind.WRONG_DATA
+    MIXED = "mixed", Kind.WRONG_DATA
+    REPEATED = "repeated", Kind.WRONG_DATA
+    OUT_OF_ORDER = "out-of-order", Kind.WRONG_DATA
+    SURPLUS = "surplus", Kind.WRONG_DATA
+    BATCH_SIZE = "batch-size", Kind.WRONG_DATA
+    SHORT_EPOCH = "short-epoch", Kind.WRONG_DATA
+    OVERWRITTEN = "overwritten", Kind.WRONG_DATA
+    DRAWS = "draws", Kind.WRONG_DATA
+    RESHUFFLE = "reshuffle", Kind.WRONG_DATA
+    EPOCH_NUMBER = "epoch-number", Kind.WRONG_DATA
+    RANKS = "ranks", Kind.WRONG_DATA
+    LOST_ERROR = "lost-error", Kind.WRONG_ERROR
+    LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR
+    UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
+    OLD_ERROR = "old-error", Kind.WRONG_ERROR
+    CENSUS = "census", Kind.LEAK
+    SHARED_MEMORY = "shared-memory", Kind.LEAK
+    MEMORY_LIMIT = "memory-limit", Kind.LEAK
+    ORPHAN = "orphan", Kind.ORPHAN
+    EXIT_STATUS = "exit-status", Kind.CRASH
+    DESCRIPTORS = "descriptors", Kind.CRASH
+    TRACEBACK = "traceback", Kind.EXIT_NOISE
+    LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE
+    FLOOD = "flood", Kind.EXIT_NOISE
+
+    # Programs and files from version 0.1.0 use this name.
+    GLUT = MEMORY_LIMIT
+
+    @classmethod
+    def _missing_(cls, value: object) -> Rule | None:
+        return cls.MEMORY_LIMIT if value == "glut" else None
+
+    def broken(
+        self,
+        step: int,
+        message: str,
+        expected: str | None = None,
+        received: str | None = None,
+        *,
+        stacks: Sequence[Stack] = (),
+        output: str | None = None,
+        about: Sequence[str] = (),
+    ) -> Finding:
+        """The finding that this rule was broken."""
+        return Finding(
+            self.kind, step, message, expected, received, list(stacks), output, self, list(about)
+        )
 
 
-class Verdict(enum.StrEnum):
+class Verdict(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     KNOWN = "known"
@@ -64,25 +123,25 @@ class Finding:
     output: str | None = None
     """What the subject printed, where that is the evidence."""
     rule: Rule | None = None
+    """Older reports leave it out for most findings."""
     about: list[str] = field(default_factory=list)
     """What piled up, or the generator whose numbers repeat."""
 
     @property
     def place(self) -> str | None:
-        """Where in the loader, without the line: that moves with every edit."""
+        """The loader's file and function. The line is left out, as it moves with every edit."""
         frame = place_of(self.stacks)
         return None if frame is None else f"{os.path.basename(frame.file)}:{frame.function}"
 
     def to_json(self) -> dict[str, Any]:
-        rule = self.rule and self.rule.value  # xdist sends only plain strings
-        return {**asdict(self), "kind": self.kind.value, "rule": rule, "place": self.place}
+        return {**as_json(self), "place": self.place}
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Finding:
         stacks = [Stack.from_json(stack) for stack in data["stacks"]]
-        plain = ("step", "message", "expected", "received", "output", "about")
+        plain = {k: data[k] for k in ("step", "message", "expected", "received", "output", "about")}
         rule = data["rule"] and Rule(data["rule"])
-        return cls(Kind(data["kind"]), stacks=stacks, rule=rule, **{k: data[k] for k in plain})
+        return Finding(Kind(data["kind"]), stacks=stacks, rule=rule, **plain)
 
 
 @dataclass(frozen=True)
@@ -93,9 +152,9 @@ class Result:
     seconds: float = 0.0
     findings: list[Finding] = field(default_factory=list)
     reason: str | None = None
-    """Why it is unsupported, inconclusive or known; for a pass, what it did not get to check."""
+    """Why it is unsupported, inconclusive or known. Otherwise, what could not be checked."""
     timeline: list[Mark] = field(default_factory=list)
-    """Only where there is a finding."""
+    """It is empty unless there is a finding."""
 
     @property
     def id(self) -> str:
@@ -110,17 +169,18 @@ class Result:
             "reason": self.reason,
             "findings": [finding.to_json() for finding in self.findings],
             "scenario": self.scenario.to_json(),
-            "timeline": [asdict(mark) for mark in self.timeline],
+            "timeline": as_json(self.timeline),
         }
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        return cls(
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Result:
+        """For data that `to_json` wrote. Nothing is checked."""
+        return Result(
             data["regression"],
             Scenario.from_json(data["scenario"]),
             Verdict(data["verdict"]),
             data["seconds"],
             [Finding.from_json(finding) for finding in data["findings"]],
             data["reason"],
-            [Mark(**mark) for mark in data["timeline"]],
+            [Mark(**{**mark, "what": MarkType(mark["what"])}) for mark in data["timeline"]],
         )

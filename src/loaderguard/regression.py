@@ -1,6 +1,7 @@
 """How a regression module declares its bug, and the catalogue of those that ship."""
 
-import enum
+from __future__ import annotations
+
 import functools
 import importlib
 import pkgutil
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .contradictions import contradiction
+from .core.fields import StrEnum
 from .findings import Kind
 from .scenario import Scenario
 from .steps import Step
@@ -21,24 +22,24 @@ ONE_WORKER: dict[str, Any] = {"num_workers": 1}
 THREADS: dict[str, Any] = {"num_workers": 2, "worker_type": "thread"}
 PERSISTENT: dict[str, Any] = {"num_workers": 2, "persistent_workers": True}
 ONE_AHEAD: dict[str, Any] = {**PERSISTENT, "prefetch_factor": 1}
-"""With more, how much a reset finds at each stage can be a race that no gate reaches."""
+"""With more prefetch, what a reset finds in each queue depends on a race that no gate orders."""
 MIB = 1 << 20
 
 
-class Family(enum.StrEnum):
+class Family(StrEnum):
     """Each has a folder among the regressions, and a pytest marker."""
 
-    TEARDOWN = enum.auto()
-    LEAK = enum.auto()
-    RESET_EPOCH = enum.auto()
-    DELIVERY = enum.auto()
-    DEATH_SIGNALS = enum.auto()
-    ERRORS = enum.auto()
-    FLOW_CONTROL = enum.auto()
-    FORK_THREAD_SAFETY = enum.auto()
-    RESUME = enum.auto()
-    RNG = enum.auto()
-    SHARDING = enum.auto()
+    TEARDOWN = "teardown"
+    LEAK = "leak"
+    RESET_EPOCH = "reset_epoch"
+    DELIVERY = "delivery"
+    DEATH_SIGNALS = "death_signals"
+    ERRORS = "errors"
+    FLOW_CONTROL = "flow_control"
+    FORK_THREAD_SAFETY = "fork_thread_safety"
+    RESUME = "resume"
+    RNG = "rng"
+    SHARDING = "sharding"
 
     @property
     def summary(self) -> str:
@@ -74,16 +75,17 @@ class Regression:
         for scenario in self.scenarios:
             if names.count(scenario.name) > 1:
                 raise ValueError(f"{self.name}: two scenarios are named {scenario.name!r}")
-            if problem := contradiction(scenario):
+            problem = scenario.contradiction()
+            if problem:
                 raise ValueError(f"{self.name}/{scenario.name}: {problem}")
 
     def scenario(self, name: str) -> Scenario:
         return {scenario.name: scenario for scenario in self.scenarios}[name]
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def catalogue() -> Sequence[Regression]:
-    """By family."""
+    """Every regression that ships, sorted by family."""
     modules = pkgutil.walk_packages(importlib.import_module(PACKAGE).__path__, f"{PACKAGE}.")
     found = [importlib.import_module(each.name).regression for each in modules if not each.ispkg]
     return sorted(found, key=lambda each: (list(Family).index(each.family), each.name))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard.baseline import Baseline
-from loaderguard.findings import Finding, Kind, Result, Verdict
+from loaderguard.core.errors import UsageError
+from loaderguard.files.baseline import Baseline
+from loaderguard.findings import Finding, Kind, Result, Rule, Verdict
 from loaderguard.scenario import Scenario
-from loaderguard.status import UsageError
 from loaderguard.steps import Finish, Iter, Next
 
 FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
@@ -39,6 +39,14 @@ def result(name, *kinds, last=Finish):
 )
 def test_verdict_under_a_baseline(played, verdict):
     assert Baseline.load(FORMAT_1).applied_to(played).verdict == verdict
+
+
+def test_entry_with_the_old_name_of_the_memory_limit_still_matches(tmp_path):
+    (file := tmp_path / "known.toml").write_text(
+        ENTRY.replace("hang", "leak") + 'step = "next"\nplace = "glut"\n'
+    )
+    played = replace(result("fuzz/any-name", "leak"), findings=[Rule.MEMORY_LIMIT.broken(2, "")])
+    assert Baseline.load(file).applied_to(played).verdict == "known"
 
 
 def test_gone_and_unmatched_entries():
@@ -81,21 +89,28 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "line 1: the format must be given"),
-        ("# new\nformat = 2", "line 2: 2 is newer"),
+        ("", "format: the format must be given"),
+        ("# new\nformat = 2", "format: 2 is newer"),
         (ENTRY + "reason = ", "not valid TOML.*line 7"),
-        (ENTRY.replace("hang", "hnag"), "line 5: there is no kind 'hnag'. Did you mean 'hang'"),
-        (ENTRY.replace('"why"', '" "'), "line 6: reason must be text"),
-        (ENTRY + '[[known]]\nscenario = "b"\nkind = "spin"', "line 7: this finding has no reason"),
-        (ENTRY + 'intermittent = "yes"', "line 7: intermittent must be true or false"),
+        (
+            ENTRY.replace("hang", "hnag"),
+            r"known 1 \(a/one\): kind: must be one of hang, .*, not .hnag.. Did you mean 'hang'",
+        ),
+        (ENTRY.replace('"why"', '" "'), r"known 1 \(a/one\): reason: must be text, and not empty"),
+        (
+            ENTRY + '[[known]]\nscenario = "b"\nkind = "spin"',
+            r"known 2 \(b\): the key 'reason' is missing",
+        ),
+        (ENTRY + 'intermittent = "yes"', 'intermittent: must be true or false, not "yes"'),
+        (ENTRY + "step = 1979-05-27", 'step: must be text, and not empty, not "1979-05-27"'),
         (
             ENTRY.replace("[[known]]", "[known]"),
-            r"line 3: write each finding under its own \[\[known",
+            r"known: write each finding under its own \[\[known",
         ),
-        (ENTRY.replace("known", "knwon"), "line 3: unknown key 'knwon'"),
+        (ENTRY.replace("known", "knwon"), "unknown key 'knwon'. Did you mean 'known'"),
     ],
 )
-def test_bad_baseline_is_refused_with_its_line(text, message, tmp_path):
+def test_bad_baseline_is_refused_with_the_place(text, message, tmp_path):
     (tmp_path / "known.toml").write_text(text)
     with pytest.raises(UsageError, match=f"known.toml: .*{message}"):
         Baseline.load(tmp_path / "known.toml")
@@ -180,8 +195,8 @@ def report(**verdicts):
         (report(a="pass", b="unsupported"), 0, "No longer checked (1)\n  b: unsupported"),
         (report(a="inconclusive", b=["hang"]), 3, "a: inconclusive"),
         (report(), 3, "a: absent"),
-        (report(a="fine"), 2, "new.json: line 1: result 1: its verdict"),
-        ('{"format": 2}', 2, "new.json: line 1: format: 2 is newer"),
+        (report(a="fine"), 2, "new.json: result 1 (a): verdict: must be one of pass"),
+        ('{"format": 2}', 2, "new.json: format: 2 is newer"),
         ('{"format": 1,\n "results": [', 2, "new.json: line 2, column 14: the file is cut short"),
     ],
     ids=itertools.count(),

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard.writing import write_text
+from loaderguard.files.writing import write_text
 
-FOUNDING = {
+SAMPLE = {
     "structure_queue",
     "iterable_blocking",
     "chunk_buffer",
@@ -21,10 +21,10 @@ FOUNDING = {
 ONE = "static_mode_exit/finish-then-exit"
 
 
-def test_list_names_the_founding_regressions(cli):
+def test_list_names_the_regressions(cli):
     done = cli("list")
     assert done.status == 0
-    assert set(done.out.split()) >= FOUNDING
+    assert set(done.out.split()) >= SAMPLE
 
 
 def test_check_writes_a_report_and_ignores_the_users_pytest_setup(cli, tmp_path):

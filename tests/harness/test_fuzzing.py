@@ -12,15 +12,14 @@ from dataclasses import replace
 
 import pytest
 
-from loaderguard.contradictions import contradiction
 from loaderguard.findings import Kind
-from loaderguard.fuzzing.failures import Failure
+from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search
 from loaderguard.fuzzing.shrink import Shrinker
 from loaderguard.fuzzing.steering import Steering
-from loaderguard.guard import Guard, capabilities_of
-from loaderguard.identity import Identity
+from loaderguard.judge.identity import Identity
 from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.run.guard import Guard
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
@@ -29,13 +28,13 @@ from loaderguard.targets import resolve
 def first_confirmed(target):
     confirmed = []
 
-    def tell(news):
-        if news["failure"] and news["failure"]["script_fails"] is not None:
-            confirmed.append(Failure.from_json(news["failure"]))
+    def send(message):
+        if isinstance(message, Found) and message.failure.script_fails is not None:
+            confirmed.append(message.failure)
 
     with Guard(resolve(target)) as guard:
         scenarios = itertools.islice(draw_from_all(guard.capabilities, 0), 600)
-        Search(guard, 0, math.inf, tell).run(
+        Search(guard, 0, math.inf, send).run(
             itertools.takewhile(lambda _: not confirmed, scenarios)
         )
     return confirmed[0]
@@ -59,12 +58,13 @@ def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, loade
 
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
 def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
-    found = capabilities_of(resolve(target.format(loaders)))
+    with Guard(resolve(target.format(loaders))) as guard:
+        found = guard.capabilities
     first, again, other = (
         list(itertools.islice(draw_from_all(found, seed), 100)) for seed in (1, 1, 2)
     )
     assert first == again != other
-    assert {contradiction(each) or found.why_unsupported(each) for each in first} == {None}
+    assert {each.contradiction() or found.why_unsupported(each) for each in first} == {None}
 
 
 NOISY = Scenario(

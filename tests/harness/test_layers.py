@@ -1,13 +1,16 @@
-"""Imports run one way, and only `targets/` names a framework."""
+"""What import-linter cannot say about the layers. Its own contracts are in pyproject.toml."""
 
 import ast
+import os
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from loaderguard.targets.built_in import FRAMEWORKS
+from loaderguard.targets.built_in import frameworks
 
 ROOT = Path(__file__).parents[2]
 HARNESS = ROOT / "src/loaderguard"
@@ -41,11 +44,30 @@ def test_only_targets_import_a_framework(folder):
     importers = {
         file.parent
         for file, name in imports(ROOT / folder)
-        if name.split(".")[0] in set(FRAMEWORKS) - {"numpy"}
+        if name.split(".")[0] in set(frameworks()) - {"numpy"}
     }
     assert importers <= {HARNESS / "targets"}
 
 
-def test_subject_needs_only_the_standard_library():
-    roots = {name.split(".")[0] for _, name in imports(HARNESS / "subject")}
-    assert roots - sys.stdlib_module_names <= {"", "loaderguard", "numpy"}
+def test_linux_is_named_only_in_its_own_modules():
+    calls = re.compile(r'"/proc|"/dev/shm["/]|prctl|os\.sched_|AF_NETLINK|SIGRTMIN')
+    found = {
+        str(file.relative_to(HARNESS))
+        for file in HARNESS.rglob("*.py")
+        if calls.search(file.read_text()) and "linux" not in str(file.relative_to(HARNESS))
+    }
+    assert found == {"subject/late_sending.py"}  # Scripts carry a copy of it.
+
+
+def test_lower_layers_import_on_python_37_with_nothing_installed(needed):
+    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
+    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
+    files = [*HARNESS.glob("[a-z]*.py"), HARNESS / "targets/built_in.py"]
+    files += (
+        f
+        for each in ("core", "steps", "datasets", "subject")
+        for f in (HARNESS / each).glob("[a-z]*.py")
+    )
+    names = [".".join(f.relative_to(HARNESS.parent).with_suffix("").parts) for f in files]
+    program = f"import {', '.join(names)}; loaderguard.targets.built_in.built_in_targets()"
+    subprocess.run([old, "-B", "-S", "-c", program], cwd=HARNESS.parent, check=True)

@@ -1,5 +1,6 @@
 """JUnit, Markdown and HTML, from real runs."""
 
+import json
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,6 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 ALL = ["--json=report.json", "--junit=junit.xml", "--markdown=pr.md", "--html=page.html"]
+STORED = Path(__file__).parent / "stored/report-format-1.json"
 NASTY = "</pre><script>alert(1)</script> ]]> ``` <img src=x> \x1b[2J \x00 \uffff {{ 1/0 }}"
 
 
@@ -81,17 +83,58 @@ def test_bad_destination_is_refused_before_the_run(arguments, message, cli, tmp_
     assert {name: (tmp_path / name).read_text() for name in files} == files
 
 
-def test_malformed_report_is_refused_with_its_line(cli, tmp_path):
+def test_malformed_report_is_refused_with_the_place(cli, tmp_path):
     results = '[\n{"id": "a", "verdict": "pass"},\n{"id": "b", "verdict": "fine"}]'
     (tmp_path / "a.json").write_text(
         f'{{"format": 1, "x": {{"results": []}},\n"results": {results}}}'
     )
     done = cli("compare", "a.json", "a.json")
     assert done.status == 2
-    assert "a.json: line 4: result 2: its verdict" in done.err
+    assert "a.json: result 2 (b): verdict: must be one of" in done.err
 
 
-def test_stored_report_of_format_1_opens(cli):
-    stored = Path(__file__).parent / "stored/report-format-1.json"
-    done = cli("compare", stored, stored)
+def test_stored_report_of_format_1_opens(cli, tmp_path):
+    done = cli("compare", STORED, STORED)
     assert (done.status, done.out.strip()) == (0, "Unchanged: 1 passing, 1 failing")
+    assert cli("report", STORED, *ALL[1:]).status == 0  # AllenNLP is not installed.
+    assert (
+        "allennlp: 1 pass, 1 fail, 1 unsupported" in Page((tmp_path / "page.html").read_text()).text
+    )
+    assert ElementTree.parse(tmp_path / "junit.xml").find("testsuite").get("failures") == "1"
+    assert "FAIL partial_read/" in cli("report", STORED).out
+
+
+@pytest.mark.parametrize("command", [["check", "-k", "finish-then-exit"], ["fuzz", "--seconds=1"]])
+def test_saved_report_renders_as_the_run_did_with_the_target_gone(command, cli, tmp_path):
+    (target := tmp_path / "mine.py").write_text("def load(dataset):\n    yield [dataset[1]]\n")
+    assert cli(*command, "mine.py:load", "--jobs=1", *ALL).status == 1
+    files = [tmp_path / each.partition("=")[2] for each in ALL[1:]]
+    written = [file.read_text() for file in files]
+    for file in (target, *files):
+        file.unlink()
+    assert cli("report", "report.json", *ALL[1:]).status == 0
+    assert [file.read_text() for file in files] == written
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"verdict": "fail"}, "it failed, but has no finding"),
+        ({"scenario": {"steps": [{"step": "fly"}]}}, "scenario.step 1 (fly): step: must be one of"),
+        ({"findings": [{"kind": "hang"}]}, "finding 1: the key 'step' is missing"),
+    ],
+)
+def test_damaged_report_is_not_rendered(change, message, cli, tmp_path):
+    data = json.loads(STORED.read_text())
+    data["results"][0].update(change)
+    (tmp_path / "saved.json").write_text(json.dumps(data))
+    done = cli("report", "saved.json", "--html=page.html")
+    assert (done.status, (tmp_path / "page.html").exists()) == (2, False)
+    assert "saved.json: result 1 (chunk_buffer/" in done.err
+    assert message in done.err
+
+
+def test_report_does_not_overwrite_its_input(cli, tmp_path):
+    (tmp_path / "saved.json").write_text(STORED.read_text())
+    assert cli("report", "saved.json", "--html=./saved.json").status == 2
+    assert (tmp_path / "saved.json").read_text() == STORED.read_text()

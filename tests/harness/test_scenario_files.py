@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard import scenario_file
+from loaderguard.core.errors import UsageError
+from loaderguard.files import scenario_file
 from loaderguard.regression import catalogue
-from loaderguard.status import UsageError
 from loaderguard.targets import Target
 
 FORMAT_1 = Path(__file__).parent / "stored" / "scenario-format-1.json"
@@ -50,20 +50,32 @@ def test_file_saved_by_an_editor(encoding, tmp_path):
         (b" " * (2 << 20), "over 1 MiB"),
         (b'{"format": 1, "format": 1}', "given twice"),
         (b'{"format": 1, "results": []}', "not a scenario file"),
-        (b'{"format": 1, "target": "torch"}', "steps: missing"),
+        (b'{"format": 1, "target": "torch"}', "the key 'steps' is missing"),
         (changed(format=2), "format: 2 is newer"),
         (changed(target=7), "target: must be text"),
         (
             changed(options={"num_worker": 2}),
-            "options.num_worker: unknown key. Did you mean 'num_workers'",
+            "options: unknown key 'num_worker'. Did you mean 'num_workers'",
         ),
         (changed(options={"batch_size": True}), "options.batch_size: must be a whole number"),
         (changed(options={"persistent_workers": True}), "options.num_workers: must be 1 or more"),
-        (changed(dataset={"failing": [-1]}), "dataset.failing: must be a list"),
+        (changed(dataset={"failing": [-1]}), "dataset.failing 1: must be a whole number from 0"),
+        (changed(dataset={"failing": 3}), "dataset.failing: must be a list, not 3"),
+        (changed(dataset={"kind": "iterabel"}), "dataset.kind: .* Did you mean 'iterable'"),
+        (changed(dataset={"slow_seconds": float("nan")}), "slow_seconds: must be a number from"),
+        (changed(options={"prefetch_factor": 0}), "prefetch_factor: must be a whole number from 1"),
+        (changed(target="a\nb"), "target: must be text on one line"),
+        (changed(**{"a` - at `$.steps[99].x": 1}), "unknown"),
+        (changed(**{"\ud800": 1}), "Unicode"),
+        (changed(steps=[{"batches": 1}]), "step 1: the key 'step' is missing"),
+        (
+            changed(steps=[{"step": "hold", "smaple": 1}]),
+            r"step 1 \(hold\): unknown key 'smaple'. Did you mean 'sample'",
+        ),
         (changed(dataset={"failing": [40]}), "dataset.failing: the dataset has no sample 40"),
         (changed(steps=[{"step": "census"}]), "only over 3 census steps"),
-        (changed(steps=["iter"]), "step 1: must be an object"),
-        (changed(steps=[{"step": "itr"}]), "step 1: there is no step 'itr'. Did you mean 'iter'"),
+        (changed(steps=["iter"]), "step 1: must be keys and values"),
+        (changed(steps=[{"step": "itr"}]), r"step 1 \(itr\): step: .* Did you mean 'iter'"),
         (
             changed(steps=[{"step": "iter"}, {"step": "next", "batches": 0}]),
             r"step 2 \(next\): batches",

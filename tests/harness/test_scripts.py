@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.findings import Finding, Kind, Result, Verdict
-from loaderguard.guard import Guard
+from loaderguard.render.scripts import render_script
+from loaderguard.run.guard import Guard
+from loaderguard.run.script_trial import script_fails
 from loaderguard.scenario import Options, Scenario
-from loaderguard.scripts import render_script, script_fails
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
 from loaderguard.targets import resolve
 
@@ -131,8 +132,8 @@ def test_script_tells_the_faulty_loader_from_the_sound_one(
 ):
     with guard_for(faulty) as guard:
         result = guard.judge(scenarios[scenario] if isinstance(scenario, str) else scenario, "test")
-        assert "import loaderguard" not in render_script(result, guard)
-        assert "from loaderguard" not in render_script(result, guard)
+        assert "import loaderguard" not in render_script(result, guard.target, guard.capabilities)
+        assert "from loaderguard" not in render_script(result, guard.target, guard.capabilities)
         assert script_fails(result, guard)
     name = sound if ":" in sound else f"sound.py:{sound}"
     with guard_for(name) as guard:
@@ -173,6 +174,6 @@ def test_targets_text_cannot_become_code(tmp_path):
         "test", scenario, Verdict.FAIL, findings=[Finding(Kind.WRONG_DATA, 2, text, text, text)]
     )
     with Guard(resolve("reference")) as guard:
-        (tmp_path / "script.py").write_text(render_script(result, guard))
+        (tmp_path / "script.py").write_text(render_script(result, guard.target, guard.capabilities))
     assert subprocess.run([sys.executable, tmp_path / "script.py"]).returncode == 0
     assert not (tmp_path / "ran").exists()

@@ -32,13 +32,13 @@ def test_paths_are_from_the_file_and_another_target_leaves_its_options_out(cli, 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('basline = "x"', "line 3: unknown key 'basline'. Did you mean 'baseline'?"),
-        ("jobs = 0", "line 3: jobs must be a whole number above 0"),
-        ('fresh = "yes"', "line 3: fresh must be true or false"),
+        ('basline = "x"', "tool.loaderguard: unknown key 'basline'. Did you mean 'baseline'?"),
+        ("jobs = 0", "tool.loaderguard.jobs: must be a whole number above 0"),
+        ('fresh = "yes"', "tool.loaderguard.fresh: must be true or false"),
         ("target = torch", "line 3"),
     ],
 )
-def test_bad_setting_is_refused_with_its_line(line, message, cli, tmp_path):
+def test_bad_setting_is_refused_with_the_place(line, message, cli, tmp_path):
     (tmp_path / "pyproject.toml").write_text(f"[project]\n[tool.loaderguard]\n{line}\n")
     done = cli("check")
     assert done.status == 2

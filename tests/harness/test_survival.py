@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard.explain import explain
 from loaderguard.findings import Verdict
+from loaderguard.render.text import explain
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Iter
 

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard.explain import explain
 from loaderguard.findings import Verdict
-from loaderguard.guard import Guard
 from loaderguard.regression import Family, catalogue
+from loaderguard.render.text import explain
+from loaderguard.run.guard import Guard
+from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Pause
-from loaderguard.supervisor import Manner
+from loaderguard.subject.events import Decoding
 from loaderguard.targets import resolve
 
 SOUND = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
@@ -139,7 +140,9 @@ def test_wait_for_another_programs_unix_socket_is_no_deadlock(tmp_path, monkeypa
     with socket.create_server("server", family=socket.AF_UNIX) as server:
         with Guard(resolve("client.py:load")) as guard, ThreadPoolExecutor() as pool:
             accepted = pool.submit(server.accept)
-            result = guard.judge(Scenario("ask", [Iter(), Finish()]), "test", Manner.HASTY)
+            result = guard.judge(
+                Scenario("ask", [Iter(), Finish()]), "test", Mode.STOP_AT_FIRST_STALL
+            )
         accepted.result()[0].close()
     assert [finding.kind for finding in result.findings] == ["stall"]
 
@@ -147,9 +150,9 @@ def test_wait_for_another_programs_unix_socket_is_no_deadlock(tmp_path, monkeypa
 def test_decoding_a_huge_batch_counts_as_progress(guard_for):
     scenario = Scenario("huge", [Iter(), Next()], Options(5000), Dataset(5000))
     with guard_for("sound.py:generator") as guard:
-        result, history = guard.play(scenario, "test", Manner.THOROUGH)
+        result, history = guard.play(scenario, "test", Mode.FULL)
     assert result.verdict is Verdict.PASS
-    assert len(list(history.of_kind("decoding"))) == 10
+    assert len(list(history.all(Decoding))) == 10
 
 
 def test_spawned_workers_starting_up_are_no_spin(judge):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from loaderguard.explain import explain
-from loaderguard.guard import Guard
 from loaderguard.regression import Family, catalogue
+from loaderguard.render.text import explain
+from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
 
 CASES = [
@@ -50,7 +50,7 @@ def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, gua
 def test_catalogue_page_is_current():
     root = Path(__file__).parents[2]
     made = subprocess.check_output(
-        [sys.executable, root / "benchmarks/catalogue_page.py"], text=True
+        [sys.executable, root / "docs/generators/catalogue.py"], text=True
     )
     assert (root / "docs/catalogue.md").read_text() == made
 

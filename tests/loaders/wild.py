@@ -67,7 +67,7 @@ def runs_out_of_room_later(dataset, batch_size):
 def tears_an_event(dataset, batch_size):
     """As a worker does that is killed while it reports a read."""
     with open(os.environ["LOADERGUARD_SCENARIO_FOLDER"] + "/events", "a") as events:
-        events.write('\n{"kind": "read", "pi')
+        events.write('\n{"event": "Read", "pi')
     return generator(dataset, batch_size)
 
 

@@ -1,19 +1,21 @@
-"""Merges the news of every search, on whichever host, and writes each failure as it comes."""
+"""Merges the messages of every search, on whichever host, and writes each failure as it comes."""
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import assert_never
 
-from ..baseline import Baseline
-from ..explain import explain, harmless
+from ..files.baseline import Baseline
+from ..files.report import Report
 from ..findings import Result, Verdict
-from ..guard import Guard
-from ..identity import Identity
-from ..reports import Run
-from ..reproductions import unused_file, write_reproduction
-from ..status import Status, status_of
+from ..judge.identity import Identity
+from ..judge.status import Status, status_of
+from ..render.text import escape, explain
+from ..run.guard import Guard
+from ..run.reporting import entry_for, report_of
+from ..run.reproductions import unused_file, write_reproduction
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
+from .messages import Found, Message, Progress
 
 DEFAULT_FOLDER = Path("findings")
 
@@ -24,7 +26,7 @@ class Campaign:
         self.seed = seed
         self.failures: dict[Identity, Failure] = {}
         self.counts: Counter[str] = Counter()
-        self._mishaps: list[str] = []
+        self._aborts: list[str] = []
         self._guard = guard
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
@@ -41,20 +43,23 @@ class Campaign:
     def judged(self, failure: Failure) -> Result:
         return self.baseline.applied_to(failure.judged)
 
-    def hear(self, news: dict[str, Any]) -> None:
-        self.counts.update(news["counts"])
-        for group, found in news["covered"].items():
-            self._covered.setdefault(group, set()).update(found)
-        if news["failure"] is not None:
-            failure = Failure.from_json(news["failure"])
-            known = self.failures.get(failure.identity)
-            if known is None or failure.merit >= known.merit:
-                self.failures[failure.identity] = failure
-                self._write(failure)
+    def receive(self, message: Message) -> None:
+        match message:
+            case Progress():
+                self.counts.update(message.counts)
+                for group, found in message.covered.items():
+                    self._covered.setdefault(group, set()).update(found)
+            case Found(failure):
+                known = self.failures.get(failure.identity)
+                if known is None or failure.quality >= known.quality:
+                    self.failures[failure.identity] = failure
+                    self._write(failure)
+            case _:
+                assert_never(message)
 
-    def broke_off(self, cause: str) -> None:
+    def search_aborted(self, cause: str) -> None:
         self.counts[Verdict.INCONCLUSIVE] += 1
-        self._mishaps.append(harmless(f"A search broke off:\n{cause}\n"))
+        self._aborts.append(escape(f"A search broke off:\n{cause}\n"))
 
     def _write(self, failure: Failure) -> None:
         if self._folder is None or self.judged(failure).verdict is Verdict.KNOWN:
@@ -65,7 +70,7 @@ class Campaign:
 
     def describe(self, failure: Failure) -> str:
         if (judged := self.judged(failure)).verdict is Verdict.KNOWN:
-            return harmless(f"in the baseline: {judged.reason}")
+            return escape(f"in the baseline: {judged.reason}")
         lines = [explain(failure.result), ""]
         if failure.tries:
             lines.append(
@@ -81,7 +86,7 @@ class Campaign:
             }
             lines.append(f"replay: loaderguard replay {file}")
             lines.append(f"script: {file.with_suffix('.py')} ({shows[failure.script_fails]})")
-        return harmless("\n".join(lines))
+        return escape("\n".join(lines))
 
     def summary(self) -> str:
         size = {group: len(found) for group, found in self._covered.items()}
@@ -90,7 +95,7 @@ class Campaign:
             for key in ("steered_away", "unsupported", "inconclusive")
             if self.counts[key]
         ]
-        return "".join(self._mishaps) + (
+        return "".join(self._aborts) + (
             f"Covered {size.get('step_pairs', 0)} pairs of steps, "
             f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
             f"{size.get('configurations', 0)} configurations and "
@@ -113,7 +118,7 @@ class Campaign:
             return Verdict.INCONCLUSIVE
         return Verdict.PASS if self.played else Verdict.UNSUPPORTED
 
-    def report(self, *, interrupted: bool) -> Run:
+    def report(self, *, interrupted: bool) -> Report:
         extra = {
             "seed": self.seed,
             "scenarios": self.played,
@@ -122,8 +127,8 @@ class Campaign:
             "covered": {group: sorted(found) for group, found in self._covered.items()},
         }
         files = {identity: str(file) for identity, file in self._files.items()}
-        details = {
-            each.result.id: {**each.to_json(), "file": files.get(identity)}
-            for identity, each in self.failures.items()
-        }
-        return Run(self._guard, self.results, extra, details)
+        entries = (
+            entry_for(self.judged(each), self._guard, {**each.to_json(), "file": files.get(key)})
+            for key, each in self.failures.items()
+        )
+        return report_of(self._guard, entries, extra)

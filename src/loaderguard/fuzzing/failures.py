@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ..findings import Finding, Kind, Result, Verdict
-from ..identity import Identity
+from ..judge.identity import Identity
 
 REGRESSION = "fuzz"
 
@@ -15,7 +15,7 @@ class Failure:
     """Its first finding is the failure."""
     reproduced: int = 0
     tries: int = 0
-    """In fresh interpreters. 0 while it has not been shrunk and confirmed."""
+    """Plays in fresh interpreters. It is 0 until the failure has been shrunk and confirmed."""
     script_fails: bool | None = None
 
     @classmethod
@@ -39,8 +39,8 @@ class Failure:
         return self.result
 
     @property
-    def merit(self) -> tuple[object, ...]:
-        """Of two reports of one identity, the one with more merit is kept."""
+    def quality(self) -> tuple[object, ...]:
+        """Of two reports of one identity, the one of higher quality is kept."""
         rate = self.reproduced / self.tries if self.tries else -1
         return rate > 0, bool(self.script_fails), rate, -len(self.result.scenario.steps)
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from .. import steps
 from ..findings import Finding
-from ..history import History
-from ..ordering import repaired
+from ..judge.history import History
 from ..scenario import Dataset, Scenario
+from ..steps.ordering import repaired
+from ..subject.events import LineRan, Started
 from .shrink import with_fills
 
 _TRIES_PER_PROFILE = 10
@@ -34,7 +35,7 @@ class _Candidate:
     position: int
     """Where in the steps it goes."""
     context: tuple[object, ...]
-    promise: float
+    weight: float
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         before, after = scenario.steps[: self.position], scenario.steps[self.position :]
@@ -55,19 +56,20 @@ class RaceExplorer:
         return bool(self._tried) or self._profiles < _PROFILES_BEFORE_GIVING_UP
 
     def base_from(self, scenario: Scenario) -> Scenario:
-        """Short and quick, since it is played a dozen times."""
+        """A short and quick form of the scenario, since it is played a dozen times."""
         dataset, options = scenario.dataset, scenario.options
         listed = [step for step in scenario.steps if not isinstance(step, _SLOW_STEPS)][
             :_LONGEST_BASE
         ]
-        if self._chance.random() < 0.5:  # wake a resting producer, then stop it
+        if self._chance.random() < 0.5:  # Wake an idle producer, and then stop it.
             stops = [step for step in listed if isinstance(step, _STOPS)] or [steps.Break()]
             listed = repaired(
                 [steps.Iter(), steps.Next(), steps.Next(), self._chance.choice(stops), steps.Next()]
             )
-        if self._chance.random() < 0.7 or dataset.length > 200:  # or keep its faults and its length
+        # Sometimes a short dataset keeps its faults.
+        if self._chance.random() < 0.7 or dataset.length > 200:
             dataset = Dataset(20 * options.batch_size, dataset.kind)
-        # With the waits, threads are caught on their way to blocking; without, in full flight.
+        # With the waits, a thread is caught just before it blocks. Without, it is caught at work.
         if self._chance.random() < 0.8:
             listed = with_fills(listed)
         return Scenario(
@@ -78,7 +80,7 @@ class RaceExplorer:
         self._profiles += 1
         candidates = list(_candidates(profile))
         for _ in range(min(_TRIES_PER_PROFILE, len(candidates))):
-            weights = [each.promise / (1 + self._tried[each.context]) for each in candidates]
+            weights = [each.weight / (1 + self._tried[each.context]) for each in candidates]
             chosen = candidates.pop(self._chance.choices(range(len(candidates)), weights)[0])
             self._tried[chosen.context] += 1
             yield chosen.applied_to(scenario)
@@ -89,7 +91,7 @@ def steadier(
 ) -> Iterator[Scenario]:
     """Delays that may turn a failure that comes and goes into a sure one, the likeliest first.
 
-    The surest catches a thread that was at rest, and that one more batch has woken. The line that
+    The surest catches a thread that was idle, and that one more batch has woken. The line that
     first showed the failure is often only next to the real window.
     """
     delays = [step for step in scenario.steps if isinstance(step, steps.Delay)]
@@ -102,7 +104,7 @@ def steadier(
     for extra in ([steps.Next()], []):
         base = replace(scenario, steps=with_fills(repaired([*listed[:-1], *extra, *listed[-1:]])))
         ranked += [
-            (each.promise * (4 if each.delay.function in functions else 1), each.applied_to(base))
+            (each.weight * (4 if each.delay.function in functions else 1), each.applied_to(base))
             for each in _candidates(profile(base))
         ]
     yield from (option for _, option in sorted(ranked, key=lambda each: -each[0]))
@@ -114,9 +116,9 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
     Most promising is a background thread's last few lines before it blocks, when the next step
     is to stop it: that is where a wake-up is lost.
     """
-    lines = [event for event in profile.of_kind("line") if event.step > 0]
-    started = profile.first("started")
-    if started is None or len({(event.pid, event["thread"]) for event in lines}) < 2:
+    lines = [event for event in profile.all(LineRan) if event.step > 0]
+    started = profile.first(Started)
+    if started is None or len({(event.pid, event.thread) for event in lines}) < 2:
         return
     program = profile.scenario.program
     waits = [number for number, step in enumerate(program) if isinstance(step, steps.Fill)]
@@ -124,11 +126,11 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
     trails: dict[object, deque[object]] = {}
     for event in lines:
         start = max((wait for wait in waits if wait < event.step), default=0)
-        key = start, event.pid, event["file"], event["function"], event["line"]
+        key = start, event.pid, event.file, event.function, event.line
         hits[key] += 1
-        if (event.pid, event["thread"]) != (started.pid, started["main_thread"]):
+        if (event.pid, event.thread) != (started.pid, started.main_thread):
             trail = trails.setdefault(
-                (start, event.pid, event["thread"]), deque(maxlen=_LINES_BEFORE_BLOCKING)
+                (start, event.pid, event.thread), deque(maxlen=_LINES_BEFORE_BLOCKING)
             )
             trail.append(key)
     before_blocking = {key for trail in trails.values() for key in trail}
@@ -146,7 +148,7 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
                 following and following.name,
             )
             is_last = hit == count
-            promise = (12 if is_last and key in before_blocking else 1) * (
+            weight = (12 if is_last and key in before_blocking else 1) * (
                 4 if is_last and stops_it else 1
             )
-            yield _Candidate(steps.Delay(file, function, line, hit), start, context, promise)
+            yield _Candidate(steps.Delay(file, function, line, hit), start, context, weight)

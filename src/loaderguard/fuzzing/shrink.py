@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from .. import steps
-from ..contradictions import contradiction
-from ..ordering import repaired
-from ..scenario import Scenario, non_defaults
+from ..core.fields import non_defaults
+from ..scenario import Scenario
+from ..steps.ordering import repaired
 
 Fails = Callable[[Scenario], bool]
 """Plays once, and says whether the failure showed."""
@@ -80,18 +80,18 @@ class Shrinker:
         if candidate.has(steps.Delay) and _wakes_before_delay(listed) < min(
             1, _wakes_before_delay(self.best.steps)
         ):
-            return False  # the thread would be caught as it starts, in a race with the consumer
+            return False  # The thread would be caught as it starts, in a race with the consumer.
         candidate = replace(candidate, steps=listed)
         if (
             _is_no_smaller(candidate, self.best)
             or repr(candidate) in self._rejected
-            or contradiction(candidate)
+            or candidate.contradiction()
         ):
             return False
         if self._is_flaky:
             accepted = any(self._always_fails(candidate, 1) for _ in range(3))
         else:
-            # A lost wait or delay is how a sure failure turns into a likely one.
+            # Without a wait or a delay, a sure failure can become a likely one, so replay more.
             loses_wait = _count_fills(candidate) < _count_fills(self.best)
             times = 6 if self.best.has(steps.Delay) else 3 if loses_wait else 1
             accepted = self._always_fails(candidate, times)
@@ -112,7 +112,7 @@ class Shrinker:
 
 
 def _is_no_smaller(candidate: Scenario, best: Scenario) -> bool:
-    """A deletion may come back as a wait, and must then have cost something else."""
+    """Repair may put a wait where a step was deleted, so the length alone does not tell."""
     if len(candidate.steps) != len(best.steps):
         return len(candidate.steps) > len(best.steps)
     return candidate == best
@@ -166,7 +166,7 @@ def _plainer_steps(scenario: Scenario) -> Iterator[Scenario]:
 
 
 def _plainer(settings: Any) -> Iterator[Any]:
-    """All at their defaults but one, then each at its default, then counts made smaller."""
+    """Try nearly all fields at their defaults, then each one alone, then smaller counts."""
     changed = non_defaults(settings)
     defaults = {field.name: field.default for field in dataclasses.fields(settings)}
     if len(changed) > 2:

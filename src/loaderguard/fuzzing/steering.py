@@ -4,9 +4,10 @@ import random
 from dataclasses import dataclass
 
 from .. import steps
+from ..core.fields import non_defaults
 from ..findings import Result
-from ..identity import Identity
-from ..scenario import Scenario, non_defaults
+from ..judge.identity import Identity
+from ..scenario import Scenario
 
 _LEAST_CHANCE = 0.03
 
@@ -52,7 +53,7 @@ class Steering:
 
 
 def _traits(scenario: Scenario) -> set[object]:
-    """Choices by their value; numbers and lists only by being set."""
+    """A choice counts with its value. A number or a list counts only as being set."""
     settings = {**non_defaults(scenario.options), **non_defaults(scenario.dataset)}
     traits: set[object] = {
         (name, value) if isinstance(value, str) else name for name, value in settings.items()

@@ -1,5 +1,5 @@
-"""The side that runs in the target's interpreter: standard library only, Python 3.7 and up.
+"""The process that plays a scenario, in the target's interpreter.
 
-It must not change what it measures, so it starts no thread and keeps no descriptor, iterator,
+It must disturb the loader as little as it can. So it starts no thread, and it keeps no iterator,
 batch or exception beyond what a step asks for.
 """

@@ -1,4 +1,7 @@
-"""A text leaf that is still being pickled, in a background thread, as its worker's exit ends."""
+"""A text leaf that is still being pickled, in a background thread, as its worker's exit ends.
+
+Scripts carry a copy of this file, so it makes its own scheduler calls.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ class LateText(str):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         in_background = threading.current_thread() is not threading.main_thread()
-        # Bounded, as a sound worker may wait for this thread before it exits.
+        # The wait is bounded, as a sound worker may wait for this thread before it exits.
         if in_background and self._exiting.wait(0.5):
             _fall_behind(self._core)
         self._pickled.set()
@@ -52,5 +55,5 @@ def _fall_behind(core: set[int]) -> None:
         os.sched_setaffinity(0, core)
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     spent = time.thread_time() + 0.003
-    while time.thread_time() < spent:  # or the scheduler would still owe it a turn
+    while time.thread_time() < spent:  # Until then the scheduler would still owe it a turn.
         pass

@@ -8,7 +8,6 @@ for whatever reason, it removes them and the run's folder.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import gc
 import importlib
 import json
@@ -20,29 +19,31 @@ import socket
 import sys
 from typing import Any, Callable, Iterator
 
-from . import sweep
-from .link import FOLDER_VARIABLE, Link
+from ..datasets import dataset_kinds
+from . import linux, sweep
+from .folder import FOLDER_VARIABLE, PlayFolder
 from .loading import extend_path
 
-_LONGEST_TMPDIR = 68
-"""A socket's path holds 107 bytes, and multiprocessing makes its sockets two levels down."""
+_LONGEST_TMPDIR = linux.LONGEST_SOCKET_PATH - 39
+"""multiprocessing makes its sockets two levels below TMPDIR, and their paths must still fit."""
 
 
 def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
-    """Returns, with its job, only in a forked subject."""
+    """This returns only in a forked subject, and gives that subject its job."""
     setup = json.loads(sys.argv.pop())
     control = socket.socket(fileno=setup["control"])
     control.set_inheritable(False)
     try:
         _reset_signals()
-        sweep.become_subreaper()
+        linux.become_subreaper()
         before_imports()
+        dataset_kinds()  # Each subject would otherwise import them again.
         extend_path(setup["target"])
         with _unless_hung_up(control):
             for module in setup["preload"]:
                 importlib.import_module(module)
         if setup["preload"]:
-            gc.freeze()  # or each collection in each subject would copy the whole framework
+            gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.
         job = _Launcher(control).next_job()
     except _HungUp:
         job = None
@@ -58,20 +59,21 @@ class _HungUp(BaseException):
 
 @contextlib.contextmanager
 def _unless_hung_up(control: socket.socket) -> Iterator[None]:
-    """An import takes seconds, and Ctrl-C must not wait for it. Until "ready", input means EOF."""
+    """Interrupt a slow import when the supervisor hangs up, so that Ctrl-C is prompt.
+
+    The supervisor sends nothing before we say that we are ready, so any input is the hang-up.
+    """
 
     def give_up(*_: object) -> None:
         raise _HungUp
 
     signal.signal(signal.SIGIO, give_up)
-    fcntl.fcntl(control, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(control, fcntl.F_SETFL, os.O_ASYNC)
     try:
-        if select.select([control], [], [], 0)[0]:
-            give_up()
-        yield
+        with linux.sigio_on_input(control.fileno()):
+            if select.select([control], [], [], 0)[0]:
+                give_up()
+            yield
     finally:
-        fcntl.fcntl(control, fcntl.F_SETFL, 0)
         signal.signal(signal.SIGIO, signal.SIG_DFL)
 
 
@@ -102,7 +104,7 @@ class _Launcher:
                     break
                 if "scenario" not in request:
                     self._say(swept=self._sweep())
-                elif self._fork(Link(request["folder"])):
+                elif self._fork(PlayFolder(request["folder"])):
                     return request
         self._sweep()
         return None
@@ -130,9 +132,9 @@ class _Launcher:
         leftovers, self._leftovers, self._subject = self._leftovers, None, None
         return [] if leftovers is None else leftovers.remove()
 
-    def _fork(self, link: Link) -> bool:
-        """Raw fork: a `multiprocessing` child would skip the exit hooks."""
-        self._leftovers = sweep.Leftovers(link)
+    def _fork(self, folder: PlayFolder) -> bool:
+        """True in the child. The fork is raw, as a `multiprocessing` child skips exit hooks."""
+        self._leftovers = sweep.Leftovers(folder)
         sys.stdout.flush()
         sys.stderr.flush()
         self._subject = os.fork()
@@ -144,14 +146,15 @@ class _Launcher:
         signal.signal(signal.SIGCHLD, self._old_handler or signal.SIG_DFL)
         for each in (self._control, self._wake_up, self._waker):
             each.close()
-        output = os.open(link.output, os.O_WRONLY | os.O_APPEND)  # orphans would hold a pipe open
+        # The output goes to a file, because an orphan would hold a pipe open.
+        output = os.open(folder.output, os.O_WRONLY | os.O_APPEND)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        os.environ[FOLDER_VARIABLE] = link.folder
-        if len(os.fsencode(link.folder)) <= _LONGEST_TMPDIR:
-            os.environ["TMPDIR"] = link.folder
+        os.environ[FOLDER_VARIABLE] = folder.path
+        if len(os.fsencode(folder.path)) <= _LONGEST_TMPDIR:
+            os.environ["TMPDIR"] = folder.path
         if "tempfile" in sys.modules:
             sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
-        link.offer_stacks()
+        folder.offer_stacks()
         return True

@@ -13,15 +13,16 @@ from typing import Any
 
 from ..adapter import Adapter
 from ..contract import Contract
-from ..targets import Target, TargetError, suggestion
-from ..targets.built_in import BUILT_IN, FRAMEWORKS, BuiltIn
-from .probe import PROBES
+from ..core.errors import TargetError, suggestion
+from ..datasets import dataset_kinds
+from ..targets import Target
+from ..targets.built_in import BuiltIn, frameworks
 
 
 def extend_path(target_json: dict[str, Any]) -> None:
-    """As `python file.py` or `python -m module` would. Spawned workers inherit the path."""
+    """Extend it as `python file.py` or `python -m module` would. Spawned workers inherit it."""
     target = Target(**target_json)
-    if target.name not in BUILT_IN:
+    if not target.is_built_in:
         sys.path.insert(1, import_root(target.location[0])[0] if target.is_file else os.getcwd())
 
 
@@ -31,7 +32,7 @@ def load_adapter(target: Target) -> Adapter:
         adapter = _built_in_adapter(target.built_in)
     elif target.like:
         adapter = _registered_adapter(target.like)
-    if target.name in BUILT_IN:
+    if target.is_built_in:
         return adapter()
     place, attribute = target.location
     found = _find(
@@ -67,21 +68,24 @@ def _registered_adapter(location: str) -> type[Adapter]:
 
 
 def supported_by(adapter: Adapter) -> dict[str, Any]:
-    name, supported = type(adapter).__name__, adapter.supported()
+    name, supported, kinds = type(adapter).__name__, adapter.supported(), dataset_kinds()
     if not isinstance(adapter.contract, Contract):
         raise TargetError(f"{name}.contract must be a loaderguard.Contract")
     if not isinstance(supported, dict) or not all(
-        kind in PROBES and isinstance(options, (tuple, list)) for kind, options in supported.items()
+        kind in kinds
+        and isinstance(options, (tuple, list))
+        and all(isinstance(each, str) for each in options)
+        for kind, options in supported.items()
     ):
         raise TargetError(
-            f"{name}.supported() must give a tuple of options for any of {', '.join(PROBES)}, "
+            f"{name}.supported() must give a tuple of options for any of {', '.join(kinds)}, "
             f"such as {{'map': ('batch_size',)}}, not {supported!r:.100}"
         )
     return supported
 
 
 def not_installed() -> dict[str, str]:
-    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in FRAMEWORKS}
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in frameworks()}
     return {
         name: os.path.dirname(file)
         for name, file in files.items()
@@ -89,12 +93,19 @@ def not_installed() -> dict[str, str]:
     }
 
 
-def version_of(framework: str) -> str:
+def framework_versions() -> dict[str, str]:
+    """The frameworks that are loaded. A template imports them in this order."""
+    return {name: _version_of(name) for name in frameworks() if name in sys.modules}
+
+
+def _version_of(framework: str) -> str:
     version = str(getattr(sys.modules[framework], "__version__", ""))
     version = version or getattr(sys.modules.get(f"{framework}.version"), "VERSION", "")
     if not version[:1].isdigit():
         with contextlib.suppress(ImportError):
-            return str(importlib.import_module("importlib.metadata").version(FRAMEWORKS[framework]))
+            return str(
+                importlib.import_module("importlib.metadata").version(frameworks()[framework])
+            )
     return version
 
 
@@ -129,7 +140,7 @@ def _import_file(path: str) -> ModuleType:
             path
         ):
             return sys.modules[name]
-        name += "_target"  # the file is called queue.py, say
+        name += "_target"  # The file has the name of another module, such as queue.py.
     loader = SourceFileLoader(name, os.path.abspath(path))
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None

@@ -3,133 +3,180 @@
 from __future__ import annotations
 
 import atexit
-import ctypes
-import gc
 import itertools
 import os
-import pickle
 import platform
-import signal
-import sys
 import threading
 import traceback
 from collections import deque
 from dataclasses import asdict
 from typing import Any, Callable
 
-from .. import steps
 from ..adapter import BuiltForEachEpoch, build_loader
-from ..scenario import Scenario, tells_the_dataset
-from ..targets import Target, TargetError
-from ..targets.built_in import FRAMEWORKS
-from . import samples, tracing
-from .link import FOLDER_VARIABLE, LAST_HOOK_GATE, Link, step_gate
-from .loading import load_adapter, not_installed, supported_by, version_of
-from .probe import PROBES
+from ..core.errors import TargetError
+from ..scenario import Scenario
+from ..steps import STEP_TYPES, Build, Exit
+from ..steps.base import Consumer, has_method
+from ..targets import Target
+from . import events, linux, loading, samples, tracing
+from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
+from .reader import SampleReader
 
 _MAX_TEXT = 4000
 _MOST_KEPT = 24
 
 
-class DeliberateError(Exception):
-    """Ends the program for `Exit("raise")`."""
-
-
 def register_last_exit_hook() -> None:
-    """Registered first, it runs last: a daemon thread's held read is played out before the end."""
+    """This hook runs last. It lets a daemon thread finish a held read before the program ends."""
     launcher = os.getpid()
 
     def last_hook() -> None:
         if os.getppid() == launcher and FOLDER_VARIABLE in os.environ:
-            link = Link(os.environ[FOLDER_VARIABLE])
-            link.emit("last-hook")
-            link.wait_at(LAST_HOOK_GATE)
+            folder = PlayFolder(os.environ[FOLDER_VARIABLE])
+            folder.emit(events.LastHook())
+            folder.wait_at(LAST_HOOK_GATE)
 
     atexit.register(last_hook)
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """Text only: a kept exception would keep the loader's frames alive."""
+def describe(error: BaseException) -> events.Raised:
     frames = traceback.extract_tb(error.__traceback__)[-50:]
-    return {
-        "type": type(error).__name__,
-        "message": "".join(traceback.format_exception_only(type(error), error)).strip()[:_MAX_TEXT],
-        "full_text": "".join(traceback.format_exception(type(error), error, None))[
-            -4 * _MAX_TEXT :
-        ],
-        "frames": [[frame.filename, frame.lineno, frame.name] for frame in reversed(frames)],
-    }
+    return events.Raised(
+        type(error).__name__,
+        "".join(traceback.format_exception_only(type(error), error)).strip()[:_MAX_TEXT],
+        "".join(traceback.format_exception(type(error), error, None))[-4 * _MAX_TEXT :],
+        [(frame.filename, frame.lineno or 0, frame.name) for frame in reversed(frames)],
+    )
 
 
-class Player:
+class Player(Consumer):
     def __init__(self, job: dict[str, Any]) -> None:
-        self._link = Link(job["folder"])
+        self._folder = PlayFolder(job["folder"])
         self._scenario = Scenario.from_json(job["scenario"])
         self._target = Target(**job["target"])
-        self._profile = job["profile"]
+        self._records_lines = job["record_lines"]
         self._pid = os.getpid()
         self._builds = itertools.count()
-        self._kept: deque[tuple[Any, dict[str, Any]]] = deque(maxlen=_MOST_KEPT)
-        self.loader: Any = None
-        self.iterators: dict[int, Any] = {}
+        self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
+        self._step = events.LOADING
+        self.loader = None
+        self.iterators = {}
 
     def play(self) -> None:
         self._load()
-        own_code = tracing.code_of(self._adapter) if self._profile else []
-        tracing.start(self._link, self._scenario.program, own_code)
+        own_code = tracing.code_of(self._adapter) if self._records_lines else []
+        tracing.start(self._folder, self._scenario.program, own_code)
         atexit.register(self._mode_hook)
         for number, step in enumerate(self._scenario.program):
-            self._look_at_kept_batches(let_go=isinstance(step, (steps.Build, steps.Exit)))
-            if not self._link.has_its_descriptors():
-                self._link.emit("descriptors-closed")
+            self._step = number
+            self._check_kept_batches(let_go=isinstance(step, (Build, Exit)))
+            if not self._folder.has_its_descriptors():
+                self._folder.emit(events.DescriptorsClosed())
                 os._exit(0)
-            self._link.emit("step", number=number, output_offset=os.path.getsize(self._link.output))
-            if isinstance(step, steps.Exit):
-                self._exit(number, step)
-            elif isinstance(step, steps.SupervisorStep):
-                self._stand_still(number, step)
-            else:
-                self._reporting_errors(self._perform, step)
+            self._folder.emit(events.StepBegan(self._step, os.path.getsize(self._folder.output)))
+            step.play(self)
 
-    def _reporting_errors(self, action: Callable[[Any], None], step: steps.Step) -> None:
+    def attempt(self, action: Callable[[Consumer], None]) -> None:
         pid = os.getpid()
         try:
-            action(step)
+            action(self)
         except BaseException as error:
-            if os.getpid() != pid:  # a raw fork in the loader is unwinding to exit
+            if os.getpid() != pid:  # A child that the loader forked is unwinding to its exit.
                 raise
-            self._link.emit("error", **describe(error))
+            self._folder.emit(describe(error))
+
+    def build(self) -> None:
+        self.loader = self._new_loader(next(self._builds))
+        called = {name for step in STEP_TYPES.values() for name in step.calls}
+        self._folder.emit(
+            events.Built(
+                sorted(name for name in called if has_method(self.loader, name)),
+                rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
+                required=self._adapter.required_options(),
+            )
+        )
+
+    def start_epoch(self, iterator: int) -> None:
+        self.iterators[iterator] = iter(self.loader)
+        self._folder.emit(events.Iterating(has_method(self.iterators[iterator], "close")))
+
+    def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
+        # An epoch may be endless, and more batches than samples is wrong whatever their size.
+        for _ in range(self._scenario.dataset.length + 1 if batches is None else batches):
+            try:
+                batch = next(iterator)
+            except StopIteration:
+                self._folder.emit(events.EndOfEpoch())
+                return
+            ids = samples.decode(batch, self._scenario.dataset, self._folder)
+            if keep:
+                self._kept.append((batch, ids))
+            del batch
+            self._folder.emit(ids)
+
+    def read_a_new_loader(self) -> None:
+        self.take(iter(self._new_loader(0)), None)
+
+    def set_epoch_on_dataset(self, epoch: int) -> None:
+        if self._scenario.sets_epoch_on_dataset(self._supported[self._probe.kind]):
+            self._probe.set_epoch(epoch)
+
+    def prepare_for_census(self) -> None:
+        self._check_kept_batches(let_go=self._scenario.leak_check)
+        linux.return_free_memory()  # What the allocator keeps for reuse is no leak.
+
+    def wait_for_supervisor(self) -> None:
+        # A signal handler may raise in here. PyTorch's does, once for each worker that has died.
+        errors: list[BaseException] = []
+        while True:
+            try:
+                while errors:
+                    self._folder.emit(describe(errors[0]))
+                    del errors[0]
+                return self._wait_at_the_steps_gate()
+            except BaseException as error:
+                errors.append(error)
+
+    def wait_to_be_killed(self) -> None:
+        self._wait_at_the_steps_gate()
+        self._folder.emit(events.Survived())
+
+    def _wait_at_the_steps_gate(self) -> None:
+        self._folder.emit(events.Waiting())
+        self._folder.wait_at(step_gate(self._step))
 
     def _load(self) -> None:
-        self._link.emit(
-            "started",
-            main_thread=threading.get_ident(),
-            stdlib=os.path.dirname(os.__file__),
-            python=platform.python_version(),
-        )
+        stdlib = os.path.dirname(os.__file__)
+        self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
         try:
-            self._adapter = load_adapter(self._target)
-            self._supported = supported_by(self._adapter)
+            self._adapter = loading.load_adapter(self._target)
+            self._supported = loading.supported_by(self._adapter)
             spec = self._scenario.dataset
-            self._probe = PROBES[spec.kind](spec, self._link, self._adapter)
-            self._link.emit(
-                "loaded",
-                supported=self._supported,
-                own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
-                contract=asdict(self._adapter.contract),
-                frameworks={name: version_of(name) for name in FRAMEWORKS if name in sys.modules},
-                not_installed=not_installed(),
+            reader = SampleReader(spec, self._folder, self._adapter)
+            self._probe = self._scenario.probe(spec, reader)
+            self._folder.emit(
+                events.Loaded(
+                    self._supported,
+                    own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
+                    contract=asdict(self._adapter.contract),
+                    frameworks=loading.framework_versions(),
+                    not_installed=loading.not_installed(),
+                )
             )
         except BaseException as error:
             advice = str(error) if isinstance(error, TargetError) else None
-            self._link.emit("load-failed", advice=advice, **describe(error))
+            self._folder.emit(events.LoadFailed(describe(error), advice))
             os._exit(2)
 
-    def _look_at_kept_batches(self, let_go: bool) -> None:
+    def _new_loader(self, number: int) -> Any:
+        options = self._scenario.options.arguments(self._supported[self._probe.kind], number)
+        return build_loader(self._adapter, self._probe, options)
+
+    def _check_kept_batches(self, let_go: bool) -> None:
         for batch, before in self._kept:
-            now = samples.decode(batch, self._scenario.dataset, self._link)
-            if now != before:
-                self._link.emit("overwritten", before=before, now=now)
+            now = samples.decode(batch, self._scenario.dataset, self._folder)
+            if (now.arrays, now.texts) != (before.arrays, before.texts):
+                self._folder.emit(events.Overwritten(before, now))
                 let_go = True
                 break
         if let_go:
@@ -138,145 +185,4 @@ class Player:
     def _mode_hook(self) -> None:
         if os.getpid() == self._pid:
             self._adapter.leave_mode()
-            self._link.emit("mode-hook")
-
-    def _perform(self, step: steps.Step) -> None:
-        if isinstance(step, steps.IteratorStep):
-            self._use_iterator(step)
-        elif isinstance(step, steps.Build):
-            self.loader = self._build(next(self._builds))
-            self._link.emit(
-                "built",
-                rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
-                required=self._adapter.required_options(),
-                resumable=_has(self.loader, "state_dict") and _has(self.loader, "load_state_dict"),
-                closable=_has(self.loader, "close"),
-                sets_epoch=_has(self.loader, "set_epoch"),
-            )
-        elif isinstance(step, steps.DropLoader):
-            self.loader = None
-        elif isinstance(step, steps.Collect):
-            gc.collect()
-        elif isinstance(step, steps.Fork):
-            self._fork(step)
-        elif self.loader is not None:
-            self._use_loader(step)
-
-    def _build(self, number: int) -> Any:
-        options = self._scenario.options.arguments(self._supported[self._probe.kind], number)
-        return build_loader(self._adapter, self._probe, options)
-
-    def _use_loader(self, step: steps.Step) -> None:
-        if isinstance(step, steps.Close):
-            for each in [self.loader] if _has(self.loader, "close") else self.iterators.values():
-                each.close()
-        elif isinstance(step, steps.Save):
-            self._state = pickle.dumps(self.loader.state_dict())
-        elif isinstance(step, steps.Load):
-            self.loader.load_state_dict(pickle.loads(self._state))
-        elif isinstance(step, steps.SetEpoch):
-            if _has(self.loader, "set_epoch"):
-                self.loader.set_epoch(step.epoch)
-            elif tells_the_dataset(self._scenario, self._supported[self._probe.kind]):
-                self._probe.set_epoch(step.epoch)
-
-    def _fork(self, step: steps.Fork) -> None:
-        import multiprocessing  # not before it is needed: it registers an exit hook
-
-        child = multiprocessing.get_context("fork").Process(
-            target=self._reporting_errors, args=(self._in_child, step)
-        )
-        child.start()
-        child.join()
-        if child.exitcode:
-            raise ChildProcessError(f"the forked child ended with status {child.exitcode}")
-
-    def _in_child(self, step: steps.Fork) -> None:
-        if step.reads:
-            self._take(iter(self._build(0)), self._scenario.dataset.length + 1, keep=False)
-        gc.collect()
-
-    def _use_iterator(self, step: steps.IteratorStep) -> None:
-        """A step whose loader or iterator never came about, after an error, does nothing."""
-        if isinstance(step, (steps.Iter, steps.Reset)):
-            if self.loader is not None:
-                self.iterators[step.iterator] = iter(self.loader)
-                self._link.emit("iterating", closable=_has(self.iterators[step.iterator], "close"))
-        elif isinstance(step, steps.Break):
-            holder = [self.iterators.pop(step.iterator, None)]
-            if step.cycle:
-                holder.append(holder)
-        elif step.iterator in self.iterators:
-            # More batches than samples is wrong whatever their size, and the epoch may be endless.
-            count = (
-                step.batches if isinstance(step, steps.Next) else self._scenario.dataset.length + 1
-            )
-            self._take(self.iterators[step.iterator], count, getattr(step, "keep", False))
-
-    def _take(self, iterator: Any, count: int, keep: bool) -> None:
-        for _ in range(count):
-            try:
-                batch = next(iterator)
-            except StopIteration:
-                self._link.emit("end-of-epoch")
-                return
-            ids = samples.decode(batch, self._scenario.dataset, self._link)
-            shown = {} if any(ids.values()) else {"shown": repr(batch)[:200]}
-            if keep:
-                self._kept.append((batch, ids))
-            del batch
-            self._link.emit("batch", **ids, **shown)
-
-    def _stand_still(self, number: int, step: steps.SupervisorStep) -> None:
-        if isinstance(step, steps.Census):
-            self._look_at_kept_batches(let_go=self._scenario.leak_check)
-            _return_free_memory()
-        handled = signal.Signals[step.signal] if isinstance(step, steps.Signal) else None
-        previous = None if handled is None else signal.signal(handled, lambda *_: None)
-        errors: list[BaseException] = []
-        while True:
-            try:
-                while errors:  # in here, as a handler raises again for each worker that has died
-                    self._link.emit("error", **describe(errors[0]))
-                    del errors[0]
-                self._link.emit("standing")
-                self._link.wait_at(step_gate(number))
-                break
-            except BaseException as error:  # from a signal handler, such as PyTorch's for SIGCHLD
-                errors.append(error)
-        if handled is not None:
-            signal.signal(handled, signal.SIG_DFL if previous is None else previous)
-
-    def _exit(self, number: int, step: steps.Exit) -> None:
-        if step.how in ("raise", "SIGINT"):
-            _keep_quiet_about(DeliberateError, KeyboardInterrupt)
-        if step.how == "raise":
-            raise DeliberateError
-        if step.how == "sys.exit":
-            sys.exit(step.status)
-        if step.status < 0:
-            (os.killpg if step.how == "SIGINT" else os.kill)(self._pid, -step.status)
-            self._link.emit("standing")
-            self._link.wait_at(step_gate(number))
-            self._link.emit("survived")
-
-
-def _keep_quiet_about(*own: type[BaseException]) -> None:
-    report = sys.excepthook
-
-    def report_others(kind: type[BaseException], *rest: Any) -> None:
-        if kind not in own:
-            report(kind, *rest)
-
-    sys.excepthook = report_others
-
-
-def _has(thing: Any, method: str) -> bool:
-    return callable(getattr(thing, method, None))
-
-
-def _return_free_memory() -> None:
-    """What the allocator keeps for reuse is no leak."""
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)
+            self._folder.emit(events.ModeLeft())

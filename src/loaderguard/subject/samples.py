@@ -10,10 +10,11 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Iterator
 
-from ..scenario import Dataset
-from .link import Link
+from ..datasets.spec import Dataset
+from .events import Batch, Decoding
+from .folder import PlayFolder
 
-# Every element of the array is FIRST + id: unlike other numbers in a batch, and exact in float32.
+# Every element of the array is FIRST + id. Such numbers are rare in a batch, and exact in float32.
 FIRST = 7_000_000
 LAST = FIRST + 999_999
 _TEXT = re.compile(r"sample (\d+);")
@@ -22,7 +23,7 @@ _LEAVES_PER_EVENT = 1000
 
 
 class UnpicklableText(str):
-    """A str, so that every collate function lets it through."""
+    """It is a str, so that every collate function lets it through."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise TypeError("this probe leaf cannot be pickled")
@@ -58,13 +59,12 @@ def assemble(spec: Dataset, values: Any, text: str) -> Any:
     return {"values": values, "name": text}
 
 
-def decode(batch: Any, spec: Dataset, link: Link) -> dict[str, list[int | None]]:
-    """The ids that a batch's arrays and its texts carry, in order. None marks a damaged leaf."""
+def decode(batch: Any, spec: Dataset, folder: PlayFolder) -> Batch:
     runs: list[list[float]] = []
     texts: list[int | None] = []
     for number, leaf in enumerate(_leaves(batch, 0), 1):
         if number % _LEAVES_PER_EVENT == 0:
-            link.emit("decoding")  # or our own work would pass for the loader's spin
+            folder.emit(Decoding())
         if isinstance(leaf, str):
             match = _TEXT.match(leaf)
             if match:
@@ -80,11 +80,11 @@ def decode(batch: Any, spec: Dataset, link: Link) -> dict[str, list[int | None]]
     for value, count in runs:
         whole, partial = divmod(int(count), spec.array_bytes // 8)
         arrays += [int(value) - FIRST] * whole + [None] * bool(partial)
-    return {"arrays": arrays, "texts": texts}
+    return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200])
 
 
 def _leaves(value: Any, depth: int) -> Iterator[Any]:
-    """Strings, and for numbers a list of (value, repeats)."""
+    """Each leaf is a string, or for numbers a list of (value, repeats)."""
     if isinstance(value, (str, bytes)):
         yield value if isinstance(value, str) else value.decode("latin-1")
     elif isinstance(value, (numbers.Real, array.array)):

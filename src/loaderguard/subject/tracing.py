@@ -13,10 +13,11 @@ from typing import Any, Sequence
 
 from ..adapter import Adapter
 from ..steps import Delay, Step
-from .link import Link, line_gate
+from .events import LineRan
+from .folder import PlayFolder, line_gate
 
 _MOST_LINES = 4000
-"""Recorded for each process."""
+"""Each process records no more than this."""
 _HARNESS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
@@ -34,33 +35,33 @@ def code_of(adapter: Adapter) -> list[str]:
     return sorted(prefixes)
 
 
-def start(link: Link, program: Sequence[Step], own_code: list[str]) -> None:
+def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str]) -> None:
     delays = [
         (number, step.to_json()) for number, step in enumerate(program) if isinstance(step, Delay)
     ]
     if delays or own_code:
-        with open(link.tracing, "w") as file:
+        with open(folder.tracing, "w") as file:
             json.dump({"delays": delays, "own_code": own_code}, file)
-        resume(link)
+        resume(folder)
 
 
-def resume(link: Link) -> None:
+def resume(folder: PlayFolder) -> None:
     """A spawned worker calls this; threads and forked workers inherit the tracing."""
-    if os.path.exists(link.tracing):
-        with open(link.tracing) as file:
-            tracer = _Tracer(link, **json.load(file))
+    if os.path.exists(folder.tracing):
+        with open(folder.tracing) as file:
+            tracer = _Tracer(folder, **json.load(file))
         threading.settrace(tracer.on_call)
         sys.settrace(tracer.on_call)
 
 
 class _Tracer:
     def __init__(
-        self, link: Link, delays: list[tuple[int, dict[str, Any]]], own_code: list[str]
+        self, folder: PlayFolder, delays: list[tuple[int, dict[str, Any]]], own_code: list[str]
     ) -> None:
-        self._link = link
+        self._folder = folder
         self._delays = [(line_gate(number), delay) for number, delay in delays]
         self._own_code = own_code
-        # Kept here, because at exit the module's globals go before the loader does.
+        # The function is kept here, because at exit the module's globals go before the loader.
         self._finalizing = sys.is_finalizing
         self._start_counting()
         os.register_at_fork(after_in_child=self._start_counting)
@@ -92,12 +93,13 @@ class _Tracer:
             depth = str(frame.f_globals.get("__name__")).count(".") + 1
             parts = frame.f_code.co_filename.split(os.sep)
             file = "/".join(parts[-depth - (parts[-1] == "__init__.py") :])
-            place = {"file": file, "function": frame.f_code.co_name, "line": frame.f_lineno}
+            function, line = frame.f_code.co_name, frame.f_lineno
+            place = {"file": file, "function": function, "line": line}
             if self._own_code and next(self._lines) < _MOST_LINES:
-                self._link.emit("line", thread=threading.get_ident(), **place)
+                self._folder.emit(LineRan(threading.get_ident(), file, function, line))
             for gate, delay in self._delays:
                 if place.items() <= delay.items() and self._is_our_turn(gate, delay["hit"]):
-                    self._link.wait_at(gate, report=True)
+                    self._folder.wait_at(gate, report=True)
         if sys.version_info < (3, 11):
             # These versions write back the variables as they were before this call, undoing what
             # other threads did to shared ones meanwhile. Reading them takes a new copy.
@@ -105,11 +107,11 @@ class _Tracer:
         return self._on_line
 
     def _is_our_turn(self, gate: str, hit: int) -> bool:
-        path = self._link.gate(gate)
+        path = self._folder.gate(gate)
         if not os.path.exists(path) or next(self._hits[gate]) != hit:
             return False
         try:
-            os.mkdir(path + "-taken")  # one thread in one process
+            os.mkdir(path + "-taken")  # Only one thread, in one process, can make it.
         except FileExistsError:
             return False
         return True

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import shutil
 import sys
 from dataclasses import dataclass
 from typing import Iterable
 
-from .built_in import BUILT_IN, BuiltIn
+from ..core.errors import TargetError, suggestion
+from .built_in import BuiltIn, built_in_targets
 
 ENTRY_POINTS = "loaderguard.targets"
 MEMORY_CAP_MIB = 2048
-
-
-class TargetError(Exception):
-    """The target cannot be found, loaded or used. The message is for the user."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +25,16 @@ class Target:
     """The MiB that any one of its processes may have resident."""
 
     @property
+    def is_built_in(self) -> bool:
+        return self.name in built_in_targets()
+
+    @property
     def built_in(self) -> BuiltIn | None:
         """The built-in target whose adapter this one uses."""
-        return BUILT_IN.get(self.like or self.name)
+        return built_in_targets().get(self.like or self.name)
 
     def preloadable(self, frameworks: Iterable[str]) -> list[str]:
-        """Never the user's own module: it may start a thread, which a fork would lose."""
+        """The user's own module is left out, as it may start a thread that a fork would lose."""
         adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
         return [*frameworks, *adapter]
 
@@ -51,11 +51,11 @@ class Target:
 
 
 def registered() -> dict[str, str]:
-    """Where each target is that an installed package offers. None can replace a built-in one."""
-    from importlib import metadata  # not in Python 3.7, where only a subject runs
+    """The targets that installed packages register. They cannot replace a built-in one."""
+    from importlib import metadata  # Python 3.7 lacks it, and a subject never gets here.
 
     found = metadata.entry_points(group=ENTRY_POINTS)
-    return {each.name: each.value for each in found if each.name not in BUILT_IN}
+    return {each.name: each.value for each in found if each.name not in built_in_targets()}
 
 
 def resolve(
@@ -65,7 +65,7 @@ def resolve(
     if not sys.platform.startswith("linux"):
         raise TargetError("loaderguard watches a loader through /proc, so it needs Linux")
     others = registered()
-    names = [*BUILT_IN, *others]
+    names = [*built_in_targets(), *others]
     if like is not None and like not in (*names, *others.values()):
         raise TargetError(f"--like: no target {like!r}.{_choices(like, names)}")
     target = Target(
@@ -74,7 +74,7 @@ def resolve(
         _find_interpreter(python),
         memory_cap or MEMORY_CAP_MIB,
     )
-    if name in BUILT_IN:
+    if name in built_in_targets():
         if like not in (None, name):
             raise TargetError(f"--like is for your own target; {name!r} is built in")
         return target
@@ -91,13 +91,6 @@ def resolve(
     return target
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    near = difflib.get_close_matches(word, known, n=1) or difflib.get_close_matches(
-        word.lower(), known, n=1
-    )
-    return f" Did you mean {near[0]!r}?" if near else ""
-
-
 def _choices(word: str, names: list[str]) -> str:
     return f"{suggestion(word, names)} Known by name: {', '.join(names)}."
 
@@ -108,4 +101,4 @@ def _find_interpreter(python: str | None) -> str:
     found = shutil.which(os.path.expanduser(python))
     if found is None:
         raise TargetError(f"--python: no such interpreter: {python}")
-    return os.path.abspath(found)  # not realpath: that would leave a virtual environment
+    return os.path.abspath(found)  # realpath would lead out of a virtual environment.

@@ -1,3 +1,5 @@
+"""AllenNLP's multi-process dataset reader."""
+
 from __future__ import annotations
 
 from typing import Any, Iterator
@@ -7,6 +9,7 @@ from allennlp.data.dataset_readers import DatasetReader, MultiprocessDatasetRead
 from allennlp.data.fields import MetadataField
 
 from ..adapter import Adapter
+from .built_in import BuiltIn, Recipe
 
 
 class ShardReader(DatasetReader):  # type: ignore[misc]
@@ -34,3 +37,13 @@ class AllenNlpAdapter(Adapter):
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         return {"shards": ("num_workers", "buffer_size")}
+
+
+TARGET = BuiltIn(
+    name="allennlp",
+    adapter="AllenNlpAdapter",
+    module="allennlp",
+    requirement="allennlp==0.9.0",
+    factory="allennlp.data.dataset_readers.MultiprocessDatasetReader",
+    recipe=Recipe(embeds=("allennlp_reader.py",)),
+)

@@ -1,8 +1,20 @@
-"""The built-in targets. Nothing here imports a framework."""
+"""Finds the built-in targets: each module of this folder that assigns `TARGET`.
+
+Such a module imports its framework, which is installed only in the target's interpreter. So the
+assignment is read from the source, and may hold only literals and the two classes below.
+"""
 
 from __future__ import annotations
 
+import ast
+import functools
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..core.fields import non_defaults
+
+DECLARATION = "TARGET"
 
 
 @dataclass(frozen=True)
@@ -18,100 +30,59 @@ class Recipe:
     draw: str = "None"
     for_rank: str = ""
     """An argument that stands for the options that it names."""
+    extends: str | None = None
+    """The target whose recipe has the fields that this one leaves out."""
 
 
 @dataclass(frozen=True)
 class BuiltIn:
+    name: str
     adapter: str
+    """The adapter's class in the declaring module. `built_in_targets` puts the module before it."""
     module: str
-    """The framework's top-level module."""
+    """The framework's top-level module. It must be safe to import once and fork many times."""
     requirement: str
-    """What to install to get it."""
+    """What to install to get the framework."""
     factory: str
     """The loader's class, by the name that its users know."""
     recipe: Recipe | None = None
+    """Without one, scripts go through the adapter, and so need loaderguard."""
 
 
-_TORCH = Recipe(
-    "import torch.utils.data",
-    iterable_base="torch.utils.data.IterableDataset",
-    worker_info="torch.utils.data.get_worker_info()",
-    draw="torch.rand(1, dtype=torch.float64).item()",
-    for_rank="sampler=torch.utils.data.DistributedSampler("
-    "Samples(), {world_size}, {rank}, {shuffle})",
-)
+@functools.lru_cache(maxsize=None)
+def built_in_targets() -> dict[str, BuiltIn]:
+    found: dict[str, BuiltIn] = {}
+    for file in sorted(Path(__file__).parent.glob("*.py")):
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.Assign) and is_declaration(node):
+                target = _evaluate(node.value)
+                adapter = f"{__package__}.{file.stem}:{target.adapter}"
+                found[target.name] = replace(target, adapter=adapter)
+    return {name: _with_whole_recipe(found[name], found) for name in sorted(found)}
 
-BUILT_IN = {
-    "reference": BuiltIn(
-        "loaderguard.targets.reference:ReferenceAdapter",
-        "numpy",
-        "numpy",
-        "loaderguard.loader.DataLoader",
-    ),
-    "torch": BuiltIn(
-        "loaderguard.targets.pytorch:TorchAdapter",
-        "torch",
-        "torch",
-        "torch.utils.data.DataLoader",
-        _TORCH,
-    ),
-    "paddle": BuiltIn(
-        "loaderguard.targets.paddlepaddle:PaddleAdapter",
-        "paddle",
-        "paddlepaddle",
-        "paddle.io.DataLoader",
-        Recipe(
-            "import paddle",
-            iterable_base="paddle.io.IterableDataset",
-            worker_info="paddle.io.get_worker_info()",
-            transform="paddle.to_tensor(values).numpy()",
-            for_rank="batch_sampler=paddle.io.DistributedBatchSampler("
-            "Samples(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
-        ),
-    ),
-    "libtorch-chunk": BuiltIn(
-        "loaderguard.targets.libtorch_chunk:LibtorchChunkAdapter",
-        "torch",
-        "torch",
-        "torch::data::datasets::ChunkDataset",
-        Recipe(embeds=("libtorch_shim.py", "libtorch_chunk.py")),
-    ),
-    "allennlp": BuiltIn(
-        "loaderguard.targets.allennlp_reader:AllenNlpAdapter",
-        "allennlp",
-        "allennlp==0.9.0",
-        "allennlp.data.dataset_readers.MultiprocessDatasetReader",
-        Recipe(embeds=("allennlp_reader.py",)),
-    ),
-    "torchdata-stateful": BuiltIn(
-        "loaderguard.targets.torchdata_stateful:StatefulAdapter",
-        "torchdata",
-        "torchdata",
-        "torchdata.stateful_dataloader.StatefulDataLoader",
-        replace(_TORCH, imports="import torch.utils.data\nimport torchdata.stateful_dataloader"),
-    ),
-    "torchdata-nodes": BuiltIn(
-        "loaderguard.targets.torchdata_nodes:NodesAdapter",
-        "torchdata",
-        "torchdata",
-        "torchdata.nodes.Loader",
-        Recipe(embeds=("torchdata_nodes.py",)),
-    ),
-    "grain": BuiltIn(
-        "loaderguard.targets.grain_dataset:GrainAdapter",
-        "grain",
-        "grain",
-        "grain.IterDataset",
-        Recipe(embeds=("grain_dataset.py",)),
-    ),
-    "spdl": BuiltIn(
-        "loaderguard.targets.spdl_pipeline:SpdlAdapter",
-        "spdl",
-        "spdl_core",
-        "spdl.pipeline.Pipeline",
-        Recipe(embeds=("spdl_pipeline.py",)),
-    ),
-}
 
-FRAMEWORKS = {each.module: each.requirement.partition("=")[0] for each in BUILT_IN.values()}
-"""Modules that are known to be safe to import once and fork many times, and their distributions."""
+def frameworks() -> dict[str, str]:
+    """The distribution of each framework's top-level module."""
+    found = {
+        each.module: each.requirement.partition("=")[0] for each in built_in_targets().values()
+    }
+    # Other frameworks are built on these two, so a program would import them first.
+    return {**{name: found[name] for name in ("numpy", "torch")}, **found}
+
+
+def is_declaration(node: ast.AST) -> bool:
+    return isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) == DECLARATION
+
+
+def _evaluate(node: ast.expr) -> Any:
+    if not isinstance(node, ast.Call):
+        return ast.literal_eval(node)
+    make = {"BuiltIn": BuiltIn, "Recipe": Recipe}[getattr(node.func, "id", "")]
+    return make(**{str(each.arg): _evaluate(each.value) for each in node.keywords})
+
+
+def _with_whole_recipe(target: BuiltIn, others: dict[str, BuiltIn]) -> BuiltIn:
+    if target.recipe is None or target.recipe.extends is None:
+        return target
+    base = others[target.recipe.extends].recipe or Recipe()
+    return replace(target, recipe=replace(base, **non_defaults(target.recipe)))

@@ -1,3 +1,5 @@
+"""A batched Grain `MapDataset`, read by threads or by processes."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -6,6 +8,7 @@ import grain
 
 from ..adapter import Adapter
 from ..contract import Contract
+from .built_in import BuiltIn, Recipe
 
 
 def make_loader(
@@ -21,7 +24,17 @@ def make_loader(
 
 
 class GrainAdapter(Adapter):
-    # It joins a worker for 25 s before it kills it.
+    # Grain joins a worker for 25 s before it kills it.
     contract = Contract(independent_iterators=True, wait_per_worker=25.0)
     factory = make_loader
     forwarded = (*Adapter.forwarded, "worker_type")
+
+
+TARGET = BuiltIn(
+    name="grain",
+    adapter="GrainAdapter",
+    module="grain",
+    requirement="grain",
+    factory="grain.IterDataset",
+    recipe=Recipe(embeds=("grain_dataset.py",)),
+)

@@ -1,3 +1,5 @@
+"""The C++ `ChunkDataset` of libtorch, through a compiled shim."""
+
 from __future__ import annotations
 
 import ctypes
@@ -7,7 +9,8 @@ import weakref
 from typing import Any, Iterator
 
 from ..adapter import Adapter
-from . import TargetError
+from ..core.errors import TargetError
+from .built_in import BuiltIn, Recipe
 from .libtorch_shim import ShimError, compiled_shim
 
 Keys = ctypes.POINTER(ctypes.c_int64)
@@ -17,23 +20,24 @@ ReadChunk = ctypes.CFUNCTYPE(
 LARGEST_BATCH = 1 << 17
 
 
-class Shelf:
+class SampleStore:
     """The samples stay in Python. The C++ side handles their keys."""
 
     def __init__(self, chunks: Any) -> None:
         self.chunks = chunks
         self.samples: dict[int, Any] = {}
         self.keys = itertools.count()
-        self.lent: dict[int, Any] = {}
+        # Each thread's last buffer must outlive the call, because C++ reads it afterwards.
+        self.buffers: dict[int, Any] = {}
 
     def read_chunk(self, index: int, keys: Any, error: Any) -> int:
         try:
             read = {next(self.keys): sample for sample in self.chunks.read_chunk(index)}
         except Exception as failure:
-            error[0] = self.lent[threading.get_ident()] = repr(failure).encode()
+            error[0] = self.buffers[threading.get_ident()] = repr(failure).encode()
             return -1
         self.samples.update(read)
-        keys[0] = self.lent[threading.get_ident()] = (ctypes.c_int64 * len(read))(*read)
+        keys[0] = self.buffers[threading.get_ident()] = (ctypes.c_int64 * len(read))(*read)
         return len(read)
 
 
@@ -43,8 +47,8 @@ class ChunkLoader:
     def __init__(self, dataset: Any, batch_size: int, preloaders: int, cache: int) -> None:
         self.shim = ctypes.CDLL(str(compiled_shim()))
         self.shim.shim_error.restype = ctypes.c_char_p
-        self.shelf, self.handle = Shelf(dataset), ctypes.c_void_p()
-        callback = ReadChunk(self.shelf.read_chunk)
+        self.store, self.handle = SampleStore(dataset), ctypes.c_void_p()
+        callback = ReadChunk(self.store.read_chunk)
         sizes = map(ctypes.c_size_t, (dataset.chunk_count(), preloaders, batch_size, cache))
         self.call("shim_make", ctypes.byref(self.handle), callback, *sizes)
         weakref.finalize(self, run_destructor, self.shim, self.handle, callback)
@@ -56,16 +60,16 @@ class ChunkLoader:
         return result
 
     def __iter__(self) -> Iterator[list[Any]]:
-        old = list(self.shelf.samples)
+        old = list(self.store.samples)
         self.call("shim_reset", self.handle)
         for key in old:
-            self.shelf.samples.pop(key, None)
+            self.store.samples.pop(key, None)
         return iter(self.get_batch, [])
 
     def get_batch(self) -> list[Any]:
         keys = (ctypes.c_int64 * LARGEST_BATCH)()
         size = self.call("shim_next", self.handle, keys, ctypes.c_size_t(LARGEST_BATCH))
-        return [self.shelf.samples.get(key, "a sample of an earlier epoch") for key in keys[:size]]
+        return [self.store.samples.get(key, "a sample of an earlier epoch") for key in keys[:size]]
 
 
 def run_destructor(shim: Any, handle: Any, callback: Any) -> None:
@@ -88,3 +92,13 @@ class LibtorchChunkAdapter(Adapter):
         except (ShimError, OSError) as error:
             raise TargetError(f"libtorch-chunk: {error}") from None
         return {"chunks": ("batch_size", "num_workers", "buffer_size")}
+
+
+TARGET = BuiltIn(
+    name="libtorch-chunk",
+    adapter="LibtorchChunkAdapter",
+    module="torch",
+    requirement="torch",
+    factory="torch::data::datasets::ChunkDataset",
+    recipe=Recipe(embeds=("libtorch_shim.py", "libtorch_chunk.py")),
+)

@@ -1,3 +1,5 @@
+"""Paddle's `DataLoader`."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -6,7 +8,8 @@ import paddle
 
 from ..adapter import Adapter
 from ..contract import Contract
-from ..subject.probe import IterableProbe
+from ..datasets.iterable import IterableProbe
+from .built_in import BuiltIn, Recipe
 from .pytorch_shaped import PyTorchShaped
 
 
@@ -42,3 +45,20 @@ class Stream(paddle.io.IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Any:
         return iter(self.probe)
+
+
+TARGET = BuiltIn(
+    name="paddle",
+    adapter="PaddleAdapter",
+    module="paddle",
+    requirement="paddlepaddle",
+    factory="paddle.io.DataLoader",
+    recipe=Recipe(
+        imports="import paddle",
+        iterable_base="paddle.io.IterableDataset",
+        worker_info="paddle.io.get_worker_info()",
+        transform="paddle.to_tensor(values).numpy()",
+        for_rank="batch_sampler=paddle.io.DistributedBatchSampler("
+        "Samples(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
+    ),
+)

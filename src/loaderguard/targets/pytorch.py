@@ -1,3 +1,5 @@
+"""PyTorch's `DataLoader`."""
+
 from __future__ import annotations
 
 import inspect
@@ -9,7 +11,8 @@ from torch.utils.data.distributed import DistributedSampler
 
 from ..adapter import Adapter
 from ..contract import Contract
-from ..subject.probe import IterableProbe
+from ..datasets.iterable import IterableProbe
+from .built_in import BuiltIn, Recipe
 from .pytorch_shaped import PyTorchShaped
 
 
@@ -25,7 +28,7 @@ class TorchAdapter(PyTorchShaped):
     def take_share(self, dataset: Any, options: dict[str, Any]) -> Any:
         shuffle = {"shuffle": options.pop("shuffle", False)}
         if "shuffle" not in inspect.signature(DistributedSampler.__init__).parameters:
-            shuffle = {}  # an old release, which always shuffles
+            shuffle = {}  # An old release always shuffles.
         return DistributedSampler(
             dataset, options.pop("world_size"), options.pop("rank"), **shuffle
         )
@@ -47,3 +50,20 @@ class Stream(getattr(data, "IterableDataset", object)):  # type: ignore[misc]
 
     def __iter__(self) -> Any:
         return iter(self.probe)
+
+
+TARGET = BuiltIn(
+    name="torch",
+    adapter="TorchAdapter",
+    module="torch",
+    requirement="torch",
+    factory="torch.utils.data.DataLoader",
+    recipe=Recipe(
+        imports="import torch.utils.data",
+        iterable_base="torch.utils.data.IterableDataset",
+        worker_info="torch.utils.data.get_worker_info()",
+        draw="torch.rand(1, dtype=torch.float64).item()",
+        for_rank="sampler=torch.utils.data.DistributedSampler("
+        "Samples(), {world_size}, {rank}, {shuffle})",
+    ),
+)

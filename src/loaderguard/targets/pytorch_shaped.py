@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..adapter import RANK_OPTIONS, Adapter
+from ..adapter import Adapter
+from ..core.options import RANK_OPTIONS
 
 
 class PyTorchShaped(Adapter):

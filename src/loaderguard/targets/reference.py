@@ -1,3 +1,5 @@
+"""The reference loader, with its chunk dataset and its sharded reader."""
+
 from __future__ import annotations
 
 import sys
@@ -5,7 +7,8 @@ from typing import Any, Callable
 
 from ..adapter import Adapter
 from ..contract import Contract
-from . import TargetError
+from ..core.errors import TargetError
+from .built_in import BuiltIn
 from .pytorch_shaped import PyTorchShaped
 
 if sys.version_info < (3, 11):
@@ -88,3 +91,12 @@ class ReferenceAdapter(PyTorchShaped):
 
 def _renamed(options: dict[str, Any], **names: str) -> dict[str, Any]:
     return {names.get(name, name): value for name, value in options.items()}
+
+
+TARGET = BuiltIn(
+    name="reference",
+    adapter="ReferenceAdapter",
+    module="numpy",
+    requirement="numpy",
+    factory="loaderguard.loader.DataLoader",
+)

@@ -1,3 +1,5 @@
+"""An SPDL pipeline for each epoch."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -6,6 +8,7 @@ from spdl.pipeline import PipelineBuilder
 
 from ..adapter import Adapter
 from ..contract import Contract
+from .built_in import BuiltIn, Recipe
 
 
 class PipelineEpoch:
@@ -45,3 +48,13 @@ def make_loader(dataset: Any, batch_size: int, num_workers: int) -> Any:
 class SpdlAdapter(Adapter):
     contract = Contract(independent_iterators=True, skips_failures=True)
     factory = make_loader
+
+
+TARGET = BuiltIn(
+    name="spdl",
+    adapter="SpdlAdapter",
+    module="spdl",
+    requirement="spdl_core",
+    factory="spdl.pipeline.Pipeline",
+    recipe=Recipe(embeds=("spdl_pipeline.py",)),
+)

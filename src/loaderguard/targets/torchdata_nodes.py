@@ -1,3 +1,5 @@
+"""A TorchData `Loader` over a `ParallelMapper`."""
+
 from __future__ import annotations
 
 import functools
@@ -7,6 +9,7 @@ from torchdata import nodes
 
 from ..adapter import Adapter
 from ..contract import Contract
+from .built_in import BuiltIn, Recipe
 
 
 def read_batch(dataset: Any, indices: list[int]) -> list[Any]:
@@ -37,3 +40,13 @@ class NodesAdapter(Adapter):
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         return dict.fromkeys(("map", "iterable"), self.options_in_signature())
+
+
+TARGET = BuiltIn(
+    name="torchdata-nodes",
+    adapter="NodesAdapter",
+    module="torchdata",
+    requirement="torchdata",
+    factory="torchdata.nodes.Loader",
+    recipe=Recipe(embeds=("torchdata_nodes.py",)),
+)

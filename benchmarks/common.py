@@ -1,0 +1,50 @@
+"""What the measurements of the harness share."""
+
+import functools
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from loaderguard.regression import catalogue
+from loaderguard.run.guard import Guard
+from loaderguard.targets import resolve
+
+SAMPLE = (
+    "structure_queue",
+    "iterable_blocking",
+    "chunk_buffer",
+    "static_mode_exit",
+    "partial_read",
+)
+"""The regressions that slow measurements are limited to."""
+LOADERS = Path(__file__).parents[1] / "tests/loaders"
+CORES = len(os.sched_getaffinity(0))
+
+
+def process_pool():
+    """It runs as many at a time as `loaderguard check` plays."""
+    return ProcessPoolExecutor(2 * CORES)
+
+
+def variants():
+    return [(each, variant) for each in catalogue() for variant in each.variants]
+
+
+@functools.cache
+def _reference():
+    with Guard(resolve("reference")) as guard:
+        return guard.capabilities
+
+
+def like_reference(target="reference"):
+    return Guard(resolve(target, "reference"), _reference() if target == "reference" else None)
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header)):
+        print(f"| {' | '.join(row)} |")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |")
+        sys.stdout.flush()
+    print()

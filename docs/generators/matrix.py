@@ -1,0 +1,48 @@
+"""Prints docs/matrix.md: which regressions catch which known-bad variants."""
+
+from concurrent.futures import ProcessPoolExecutor
+
+from loaderguard.regression import catalogue
+from loaderguard.run.guard import Guard
+from loaderguard.targets import resolve
+
+INTRODUCTION = """\
+# Variants against regressions
+
+Each row is a known-bad variant of the reference loader, and each column a regression, by the
+number of its own rows. `O` is a variant caught by its own regression, `x` one caught by another,
+and `.` a pass. A regression plays only the scenarios that its own variants are declared on, so
+this is the least that it catches. Made by `python docs/generators/matrix.py > docs/matrix.md`.
+"""
+
+
+def catchers(target):
+    with Guard(resolve(target, "reference")) as guard:
+        return [
+            any(
+                guard.judge(each.scenario(name), each.name).findings
+                for name in dict.fromkeys(variant.scenario for variant in each.variants)
+            )
+            for each in catalogue()
+        ]
+
+
+def main():
+    owners = {variant.target: each for each in catalogue() for variant in each.variants}
+    numbers = {each.name: number for number, each in enumerate(catalogue(), 1)}
+    print(INTRODUCTION, "```text", sep="\n")
+    for digit in (0, 1):
+        print(" " * 57 + "".join(f"{number:2}"[digit] for number in numbers.values()))
+    with ProcessPoolExecutor(4) as pool:
+        for (target, own), row in zip(owners.items(), pool.map(catchers, owners), strict=True):
+            marks = (
+                "." if not caught else "O" if each is own else "x"
+                for each, caught in zip(catalogue(), row, strict=True)
+            )
+            name = target.rpartition(":")[2]
+            print(f"{numbers[own.name]:2} {own.name:26} {name:26} {''.join(marks)}", flush=True)
+    print("```")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Prints docs/scoreboard.md, from the reports of `loaderguard check --json`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from loaderguard.regression import catalogue
+from loaderguard.targets.built_in import built_in_targets
+
+INTRODUCTION = """\
+# Scoreboard
+
+Released loaders against [the catalogue](catalogue.md). A cell gives the kinds of finding, `ok` if
+every scenario that the loader can express passes, and nothing if it can express none. Each
+finding has its reason in [`tests/frameworks/baselines`](../tests/frameworks/baselines).
+
+```sh
+tox -m frameworks && python docs/generators/scoreboard.py .tox/*/report.json > docs/scoreboard.md
+```
+"""
+
+
+def cell(results):
+    verdicts = {each["verdict"] for each in results} - {"unsupported"}
+    kinds = sorted({finding["kind"] for each in results for finding in each["findings"]})
+    if kinds:
+        return ", ".join(f"**{kind}**" for kind in kinds)
+    if "inconclusive" in verdicts:
+        return "?"
+    return "ok" if verdicts else ""
+
+
+def heading(report):
+    return f"{report['target']} {report['versions'][built_in_targets()[report['target']].module]}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reports", nargs="+", type=Path)
+    reports = [json.loads(each.read_text()) for each in parser.parse_args().reports]
+    reports.sort(key=heading)
+    print(INTRODUCTION)
+    rows = [["Python", *(each["versions"]["python"] for each in reports)]]
+    for title, verdicts in (("Passed", ["pass"]), ("Failed", ["fail", "known"])):
+        counts = (sum(one["verdict"] in verdicts for one in each["results"]) for each in reports)
+        rows.append([f"Scenarios {title.lower()}", *counts])
+    for regression in catalogue():
+        own = (
+            [one for one in each["results"] if one["regression"] == regression.name]
+            for each in reports
+        )
+        rows.append([f"`{regression.name}`", *map(cell, own)])
+    for row in (["", *map(heading, reports)], ["---"] * (len(reports) + 1), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+if __name__ == "__main__":
+    main()

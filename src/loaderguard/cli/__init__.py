@@ -1,0 +1,61 @@
+"""The `loaderguard` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import io
+import signal
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # In a background job SIGINT arrives ignored. A CI system cancels with SIGTERM.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A target's text must be printable in any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        print("\nloaderguard: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    # The imports are here, so that Ctrl-C during the import gives no traceback either.
+    from ..core.errors import UsageError
+    from ..judge.status import Status
+    from ..render.text import escape
+    from . import check, compare, fuzz, listing, replay, report
+
+    parser = argparse.ArgumentParser(
+        prog="loaderguard",
+        description="Finds hangs, spins, stale batches, leaks and exit errors in data loaders.",
+        epilog="Exit status: 0 nothing found, 1 findings, 2 bad usage or a target that cannot be "
+        "loaded, 3 inconclusive or nothing ran.",
+    )
+    parser.add_argument("--version", action="version", version=f"loaderguard {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in {
+        "check": check,
+        "fuzz": fuzz,
+        "replay": replay,
+        "report": report,
+        "compare": compare,
+        "list": listing,
+    }.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except UsageError as error:
+        print(f"loaderguard: {escape(str(error))}", file=sys.stderr)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(escape(f"loaderguard: {error.filename}: {error.strerror}"), file=sys.stderr)
+    return Status.BAD_USAGE

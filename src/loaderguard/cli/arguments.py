@@ -1,0 +1,134 @@
+"""Arguments that several commands share."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from ..core.errors import UsageError
+from ..files.baseline import Baseline, Known
+from ..files.settings import nearest_settings
+from ..files.writing import require_writable
+from ..findings import Result
+from ..observe.linux.machine import usable_cores
+from ..targets import MEMORY_CAP_MIB, Target, resolve
+from ..targets.built_in import built_in_targets
+from .report_files import RENDERERS
+
+_OF_THE_TARGET = ("like", "python", "baseline", "k", *RENDERERS)
+
+
+def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...] = ()) -> None:
+    """Fill in from pyproject.toml what the command line leaves out."""
+    settings = nearest_settings()
+    named = [each for each in (settings.get("target"), arguments.target) if each is not None]
+    if len(set(map(_canonical, named))) > 1:
+        leaving_out += _OF_THE_TARGET
+    for name, value in settings.items():
+        if name not in leaving_out and getattr(arguments, name, "not an option") is None:
+            setattr(arguments, name, value)
+
+
+def _canonical(name: str) -> tuple[str, str]:
+    target = Target(name)
+    place, attribute = target.location
+    return os.path.realpath(place) if target.is_file else place, attribute
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(built_in_targets())
+    parser.add_argument(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help=f"{names}, package.module:name or file.py:name (default: reference)",
+    )
+    add_target_options(parser)
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--like", metavar="NAME", help="use the arguments and contract of this named target"
+    )
+    parser.add_argument(
+        "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
+    )
+    parser.add_argument(
+        "--memory-cap",
+        metavar="MIB",
+        type=positive(int),
+        help=f"a process that grows past this is a leak (default: {MEMORY_CAP_MIB})",
+    )
+
+
+def add_baseline_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline", metavar="FILE", type=Path, help="known findings, which do not fail the run"
+    )
+    parser.add_argument(
+        "--update-baseline", action="store_true", help="write this run's findings into it"
+    )
+
+
+def baseline_from(arguments: argparse.Namespace) -> Baseline:
+    path = arguments.baseline
+    if arguments.update_baseline:
+        if path is None:
+            raise UsageError("--update-baseline needs --baseline FILE")
+        require_writable(path)
+    if path is None or (arguments.update_baseline and not path.exists()):
+        return Baseline()
+    if not path.exists():
+        raise UsageError(f"{path}: no such file; --update-baseline writes it")
+    return Baseline.load(path)
+
+
+def update_baseline(
+    out: Console,
+    path: Path,
+    baseline: Baseline,
+    results: Sequence[Result],
+    gone: Sequence[Known] = (),
+) -> Baseline:
+    added = baseline.update(path, results, gone)
+    advice = ". Give each new one its reason." if added else ""
+    out.print(f"{path}: {added} added, {len(gone)} removed{advice}")
+    return Baseline.load(path)
+
+
+def add_jobs_argument(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=positive(int),
+        help=f"{what} at a time (default: two for each core, at most 8)",
+    )
+
+
+def add_fresh_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fresh", action=argparse.BooleanOptionalAction, help="a new interpreter for each scenario"
+    )
+
+
+def jobs_from(arguments: argparse.Namespace) -> int:
+    """Much of a scenario is waiting, so cores are shared."""
+    return int(arguments.jobs or min(8, 2 * usable_cores()))
+
+
+def target_from(arguments: argparse.Namespace) -> Target:
+    name = "reference" if arguments.target is None else arguments.target
+    return resolve(name, arguments.like, arguments.python, arguments.memory_cap)
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be more than 0, not {text}")
+        return value
+
+    return number

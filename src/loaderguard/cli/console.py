@@ -1,0 +1,93 @@
+"""What several commands print."""
+
+import sys
+import textwrap
+import time
+from collections import Counter
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+from ..files.report import Report
+from ..findings import Result, Verdict
+from ..judge.capabilities import Capabilities
+from ..render.text import escape, explain
+from ..targets import Target
+
+_LINE_EVERY_SECONDS = 5.0
+_STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
+
+
+def console() -> Console:
+    """No markup and no wrapping: a target's text stays text, and a path stays whole."""
+    return Console(file=sys.stdout, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def heading(target: Target, capabilities: Capabilities) -> str:
+    versions = [
+        f"Python {capabilities.python}",
+        *(f"{name} {version}" for name, version in capabilities.frameworks.items()),
+        *(f"{name} from {folder}" for name, folder in capabilities.not_installed.items()),
+    ]
+    like = f" like {target.like}" if target.like else ""
+    caveat = f"; {capabilities.caveat}" if capabilities.caveat else ""
+    return escape(f"{target.name}{like} ({', '.join(versions)}{caveat})")
+
+
+def print_failure(out: Console, result: Result, again: str | None) -> None:
+    out.print(escape(f"\nFAIL {result.id}"), style=_STYLES[result.verdict])
+    command = escape(f"\n\nagain: {again}") if again else ""
+    out.print(textwrap.indent(explain(result) + command, "  "))
+
+
+def print_summary(out: Console, report: Report, seconds: float | None = None) -> None:
+    out.print()
+    results, rows = report.results, report.rows
+    width = max((len(each.name) for each in rows), default=0)
+    for row in rows:
+        line = f"{row.name:<{width}}  {row.verdict:<12}  {row.detail}"
+        out.print(escape(line), style=_STYLES.get(row.verdict))
+    reasons = Counter(result.reason for result in results if result.verdict is Verdict.UNSUPPORTED)
+    if reasons:
+        out.print("\nUnsupported, so not checked:")
+    for reason, count in reasons.most_common():
+        out.print(escape(f"  {count:3}  {reason}"))
+    for result in results:
+        if result.verdict is Verdict.INCONCLUSIVE:
+            out.print(escape(f"\nInconclusive: {result.id}: {result.reason}"))
+    took = "" if seconds is None else f" in {seconds:.1f} s"
+    out.print(f"\n{report.headline}{took}", style="bold")
+
+
+class Progress:
+    """A live bar on a terminal; elsewhere a line every few seconds."""
+
+    def __init__(self, out: Console) -> None:
+        self._out = out
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=out,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._last_line = time.monotonic()
+
+    def update(self, done: float, total: float, text: str) -> None:
+        self._bar.update(self._task, completed=done, total=total, description=text)
+        if not self._out.is_terminal and time.monotonic() - self._last_line >= _LINE_EVERY_SECONDS:
+            self._last_line = time.monotonic()
+            self._out.print(f"... {text}")
+
+    def __enter__(self) -> Self:
+        if self._out.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._out.is_terminal:
+            self._bar.stop()

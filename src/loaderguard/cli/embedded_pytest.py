@@ -1,0 +1,121 @@
+"""Runs one of our packages under pytest, out of reach of the user's own pytest set-up."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Generator, Iterator, Sequence
+
+import pytest
+
+from ..core.errors import UsageError
+from ..plugin.target_run import TargetRun
+from ..subject import linux
+
+_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
+
+
+class _Interruption:
+    """Makes Ctrl-C prompt and quiet under xdist, which would wait for each running test.
+
+    The workers never see the signal. We kill them, and their launchers clean up as they hang up.
+    """
+
+    def __init__(self) -> None:
+        self.happened = False
+        self._workers: list[int] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self) -> Generator[None, None, None]:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        others = linux.children(os.getpid())
+        try:
+            return (yield)
+        finally:
+            self._workers = [pid for pid in linux.children(os.getpid()) if pid not in others]
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.happened = excinfo.type is KeyboardInterrupt
+        linux.become_subreaper()
+        before = set(linux.children(os.getpid()))
+        for pid in before.intersection(self._workers):
+            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        for adopted in set(linux.children(os.getpid())) - before:
+            if os.getsid(adopted) != adopted:  # This is no launcher, but a script being tried.
+                os.kill(adopted, signal.SIGINT)
+            os.waitpid(adopted, 0)
+
+
+class _Errors:
+    """Keeps what ended pytest early, since its own output is thrown away."""
+
+    def __init__(self) -> None:
+        self.usage: str | None = None
+        self.internal: str | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except pytest.UsageError as error:
+            self.usage = "\n".join(map(str, error.args))
+            raise
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.usage = str(excinfo.value).removeprefix("loaderguard: ")
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.internal = self.internal or excinfo.exconly().strip().splitlines()[-1]
+
+
+def run_pytest(
+    package: str,
+    selection: Sequence[str],
+    run: TargetRun,
+    plugins: Sequence[object],
+    jobs: int,
+    nodes: Sequence[str] = (),
+) -> None:
+    spread = []
+    if nodes:
+        spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
+    elif jobs > 1:
+        spread = [f"--numprocesses={jobs}", "--dist=load", "--maxschedchunk=1"]
+    target = run.guard.target
+    arguments = [
+        *("--pyargs", package),
+        *selection,
+        # A path is joined to its flag, or xdist would take it for something to copy to each host.
+        *(f"--config-file={os.devnull}", "--noconftest", "--import-mode=importlib"),
+        *("--disable-plugin-autoload", "-p", "loaderguard", "-p", "xdist", "-p", "timeout"),
+        *("-p", "no:cacheprovider", "-p", "no:tmpdir", "--assert=plain", "--capture=no", "-q"),
+        f"--loader={target.name}",
+        *([f"--loader-python={target.python}"] if target.python != sys.executable else []),
+        *([f"--loader-like={target.like}"] if target.like else []),
+        f"--loader-memory-cap={target.memory_cap}",
+        *(["--loader-fresh"] if run.guard.fresh else []),
+        *spread,
+    ]
+    interruption, errors, unread = _Interruption(), _Errors(), io.StringIO()
+    with _own_settings(), contextlib.redirect_stdout(unread), contextlib.redirect_stderr(unread):
+        code = pytest.main(arguments, plugins=[run, *plugins, interruption, errors])
+    if interruption.happened:
+        raise KeyboardInterrupt
+    if errors.internal:
+        where = " on every --tx node" if nodes else ""
+        raise UsageError(f"pytest could not run{where}: {errors.internal}")
+    if code in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERRUPTED):
+        raise UsageError(errors.usage or "pytest did not accept its arguments")
+
+
+@contextlib.contextmanager
+def _own_settings() -> Iterator[None]:
+    saved = {name: os.environ.pop(name) for name in _VARIABLES if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(saved)

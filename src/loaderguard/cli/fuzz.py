@@ -1,0 +1,135 @@
+"""Search orderings of iterate, break, reset and shutdown for unknown bugs."""
+
+import argparse
+import random
+import textwrap
+import time
+from pathlib import Path
+
+from rich.console import Console
+
+from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
+from ..judge.identity import Identity
+from ..judge.status import Status
+from ..plugin.campaign_run import CampaignRun
+from ..plugin.target_run import TargetRun
+from ..render.text import escape
+from ..run.guard import Guard
+from ..run.reproductions import require_folder
+from .arguments import (
+    add_baseline_arguments,
+    add_fresh_argument,
+    add_jobs_argument,
+    add_target_arguments,
+    apply_settings,
+    baseline_from,
+    jobs_from,
+    positive,
+    target_from,
+    update_baseline,
+)
+from .console import Progress, console, heading
+from .embedded_pytest import run_pytest
+from .report_files import RENDERERS, ReportFiles, add_report_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target_arguments(parser)
+    parser.add_argument(
+        "--seconds",
+        metavar="S",
+        type=positive(float),
+        help="how long to search (default: 60)",
+    )
+    parser.add_argument(
+        "--seed", metavar="N", type=int, help="default: a new one, which is printed"
+    )
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        default=DEFAULT_FOLDER,
+        help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
+    )
+    add_report_arguments(parser)
+    add_baseline_arguments(parser)
+    add_jobs_argument(parser, "searches")
+    add_fresh_argument(parser)
+    parser.add_argument(
+        "--tx",
+        metavar="SPEC",
+        action="append",
+        default=[],
+        help="search on this pytest-xdist node instead, such as ssh=host; repeatable",
+    )
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    # The report files in the settings are those of `check`, and must not be overwritten.
+    apply_settings(arguments, leaving_out=tuple(RENDERERS))
+    arguments.seconds = arguments.seconds or 60.0
+    target = target_from(arguments)
+    baseline = baseline_from(arguments)
+    require_folder(arguments.out)
+    if any(path and path.parent == arguments.out for path in map(vars(arguments).get, RENDERERS)):
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    reports = ReportFiles(arguments, {"the file of --baseline": arguments.baseline})
+    seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
+    out = console()
+    with Guard(target, fresh=bool(arguments.fresh)) as guard:
+        title = heading(target, guard.capabilities)
+        out.print(f"Fuzzing {title} for {arguments.seconds:g} s, with seed {seed}")
+        campaign = Campaign(guard, seed, arguments.out, baseline)
+        options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
+        interrupted = True
+        try:
+            with Progress(out) as progress:
+                live = _LiveOutput(out, progress, campaign, arguments.seconds)
+                run_pytest(
+                    "loaderguard.property_tests.test_campaign",
+                    options,
+                    TargetRun(guard),
+                    [CampaignRun(campaign, live.refresh)],
+                    jobs_from(arguments),
+                    arguments.tx,
+                )
+            interrupted = False
+            if arguments.update_baseline:
+                campaign.baseline = update_baseline(
+                    out, arguments.baseline, baseline, campaign.results
+                )
+        finally:
+            if campaign.counts or not interrupted:
+                _summarise(out, campaign)
+            reports.write(campaign.report(interrupted=interrupted))
+    return campaign.status
+
+
+class _LiveOutput:
+    def __init__(
+        self, out: Console, progress: Progress, campaign: Campaign, seconds: float
+    ) -> None:
+        self._out = out
+        self._progress = progress
+        self._campaign = campaign
+        self._seconds = seconds
+        self._started = time.monotonic()
+        self._announced: set[Identity] = set()
+
+    def refresh(self) -> None:
+        campaign, elapsed = self._campaign, time.monotonic() - self._started
+        for identity, failure in campaign.failures.items():
+            if identity not in self._announced:
+                self._announced.add(identity)
+                message = failure.result.findings[0].message
+                self._out.print(escape(f"{elapsed:4.0f} s  found {identity.name}: {message}"))
+        text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, "
+        text += f"{len(campaign.failures)} distinct failure(s)"
+        self._progress.update(elapsed, self._seconds, text)
+
+
+def _summarise(out: Console, campaign: Campaign) -> None:
+    for identity, failure in campaign.failures.items():
+        out.print(f"\n{campaign.judged(failure).verdict.upper()} {identity.name}", style="bold red")
+        out.print(textwrap.indent(campaign.describe(failure), "  "))
+    out.print(f"\n{campaign.summary()}")

@@ -1,0 +1,53 @@
+"""Play a scenario file. This imports, and so runs, the target that the file names."""
+
+import argparse
+import textwrap
+from pathlib import Path
+
+from ..files import scenario_file
+from ..findings import Result, Verdict
+from ..judge.status import Status
+from ..render.text import escape, explain
+from ..run.guard import Guard
+from ..run.reporting import entry_for, report_of
+from .arguments import add_target_options, positive
+from .console import Progress, console
+from .report_files import ReportFiles, add_report_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path)
+    parser.add_argument(
+        "--times",
+        metavar="N",
+        type=positive(int),
+        default=1,
+        help="each in a new interpreter (default: 1)",
+    )
+    parser.add_argument("--target", metavar="TARGET", help="instead of the one that the file names")
+    add_target_options(parser)
+    add_report_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    saved = scenario_file.load(arguments.file)
+    target = saved.target(arguments.target, arguments.like, arguments.python, arguments.memory_cap)
+    reports = ReportFiles(arguments, {})
+    out = console()
+    out.print(escape(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
+    results: list[Result] = []
+    with Progress(out) as progress, Guard(target, fresh=True) as guard:
+        while len(results) < arguments.times:
+            results.append(guard.judge(saved.scenario, "replay"))
+            progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
+    failed = [result for result in results if result.verdict is Verdict.FAIL]
+    if failed:
+        out.print(textwrap.indent(explain(failed[0]), "  "))
+    for remark in dict.fromkeys(
+        f"{each.verdict}: {each.reason}" for each in results if each.reason
+    ):
+        out.print(escape(remark))
+    out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")
+    report = report_of(guard, (entry_for(each, guard) for each in results))
+    reports.write(report)
+    return report.status

@@ -1,0 +1,50 @@
+"""Dataclass fields with their limits, and dataclasses as JSON.
+
+The limits are only recorded here, because the subject has no validation library.
+`files/schema.py` enforces them on what users type.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Mapping
+from typing import Any
+
+
+class StrEnum(str, enum.Enum):
+    """What `enum.StrEnum` is from Python 3.11 on."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def one_of(default: str, *others: str, **facts: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"choices": (default, *others), **facts})
+
+
+def between(low: float, high: float, *, default: Any, **facts: Any) -> Any:
+    """On a tuple, the limits hold for each element."""
+    return dataclasses.field(default=default, metadata={"range": (low, high), **facts})
+
+
+def flag(**facts: Any) -> Any:
+    return dataclasses.field(default=False, metadata=facts)
+
+
+def non_defaults(spec: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(spec)
+    return {f.name: getattr(spec, f.name) for f in fields if getattr(spec, f.name) != f.default}
+
+
+def as_json(value: Any) -> Any:
+    """Dataclasses, enums and tuples as the dicts, strings and lists that JSON and xdist carry."""
+    if isinstance(value, enum.Enum):
+        return value.value
+    if dataclasses.is_dataclass(value):
+        return {f.name: as_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): as_json(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [as_json(each) for each in value]
+    return value

@@ -1,0 +1,75 @@
+"""The table of loader options. Adapters, files, scripts and the fuzzer all read it.
+
+Besides its limits, a field may state these facts:
+
+- `plain`: a plain target gets the option if its signature names it. Otherwise only an adapter can.
+- `needs_workers`: the option makes no sense with `num_workers=0`.
+- `if_required`: the value for a parameter that has no default, where ours is not fit to pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, fields
+from typing import Any
+
+from .fields import between, flag, non_defaults, one_of
+
+ALWAYS_GIVEN = ("batch_size", "num_workers")
+RANK_OPTIONS = ("rank", "world_size")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Arguments for the loader. A scenario that sets one that a target lacks is unsupported."""
+
+    batch_size: int = between(1, 100_000, default=4, plain=True)
+    num_workers: int = between(0, 64, default=0, plain=True)
+    """For a chunk dataset, this is the number of preloaders."""
+    prefetch_factor: int | None = between(
+        1, 1000, default=None, plain=True, needs_workers=True, if_required=2
+    )
+    persistent_workers: bool = flag(plain=True, needs_workers=True)
+    shuffle: bool = flag(plain=True)
+    drop_last: bool = flag(plain=True)
+    worker_type: str = one_of("default", "thread", "inline")
+    """`inline` reads in the consumer's thread where the default would prefetch."""
+    multiprocessing_context: str = one_of(
+        "default", "fork", "forkserver", "spawn", plain=True, needs_workers=True, if_required=None
+    )
+    buffer_size: int | None = between(1, 1_000_000, default=None)
+    """Samples in a chunk dataset's cache, or in a sharded reader's output queue."""
+    world_size: int = between(1, 64, default=1)
+    """With more than one, each build is for the next rank, which is passed as `rank`."""
+
+    @property
+    def label(self) -> str:
+        """Such as `2-persistent-thread`, in characters that pytest's -k accepts."""
+        traits = ["persistent"] if self.persistent_workers else []
+        traits += (
+            each for each in (self.worker_type, self.multiprocessing_context) if each != "default"
+        )
+        return "-".join([str(self.num_workers or "no"), *(traits or ["workers"])])
+
+    def arguments(self, supported: Container[str] | None = None, build: int = 0) -> dict[str, Any]:
+        """The keywords for a scenario's loader number `build`, counted from 0."""
+        every = {
+            **{name: getattr(self, name) for name in ALWAYS_GIVEN},
+            **non_defaults(self),
+            **({"rank": build % self.world_size} if self.world_size > 1 else {}),
+        }
+        return {k: v for k, v in every.items() if supported is None or k in supported}
+
+
+def options_that(fact: str) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(Options) if each.metadata.get(fact))
+
+
+def values_if_required() -> dict[str, Any]:
+    """What a factory's parameter gets when it has no default and the scenario does not set it."""
+    values = {
+        each.name: each.metadata.get("if_required", each.default)
+        for each in fields(Options)
+        if each.metadata.get("plain") and each.name not in ALWAYS_GIVEN
+    }
+    return {**values, "rank": 0, "world_size": 1}

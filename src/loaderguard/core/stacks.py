@@ -1,0 +1,60 @@
+"""Stacks of a subject's threads, with each frame marked by whose code it is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .fields import StrEnum
+
+
+class Owner(StrEnum):
+    LOADER = "loader"
+    PYTHON = "python"
+    HARNESS = "harness"
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    source: str = ""
+    owner: Owner = Owner.LOADER
+
+    def seen_from(self, folder: str) -> str:
+        """The place, with a path that is short if it is in a package or under `folder`."""
+        file, prefix = self.file, folder.rstrip(os.sep) + os.sep
+        if "-packages/" in file:
+            file = file.rpartition("-packages/")[2]
+        elif folder and file.startswith(prefix):
+            file = file[len(prefix) :]
+        return f"{file}:{self.line} in {self.function}"
+
+    def __str__(self) -> str:
+        return self.seen_from(os.getcwd())
+
+
+@dataclass(frozen=True)
+class Stack:
+    thread: str
+    frames: Sequence[Frame]
+    """The innermost comes first."""
+    pid: int = 0
+    ident: int = 0
+
+    @property
+    def place(self) -> Frame | None:
+        """The innermost frame of the loader's own code."""
+        return next((frame for frame in self.frames if frame.owner is Owner.LOADER), None)
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Stack:
+        frames = [Frame(**{**each, "owner": Owner(each["owner"])}) for each in data["frames"]]
+        return Stack(**{**data, "frames": frames})
+
+
+def place_of(stacks: Iterable[Stack]) -> Frame | None:
+    return next((stack.place for stack in stacks if stack.place), None)

@@ -1,0 +1,74 @@
+"""What every kind of probe dataset has."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from ..core.options import Options
+from .spec import Dataset
+
+
+class Reader(ABC):
+    """Makes single samples, with their faults. The subject provides it."""
+
+    folder: str
+    """A dataset may write files here. They are removed after the play."""
+
+    @abstractmethod
+    def read(self, sample: int, epoch: int) -> Any: ...
+
+    @abstractmethod
+    def worker_info(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def report_set_epoch(self) -> None: ...
+
+
+class Probe:
+    """The object that a loader is given. Its class also tells the harness what to expect of it."""
+
+    kind: ClassVar[str]
+    description: ClassVar[str]
+    """It completes "the target has no ..."."""
+    needs_workers: ClassVar[bool] = False
+    is_indexed: ClassVar[bool] = False
+    """Whether the loader picks the samples, so that it can also deal them to ranks."""
+    has_an_order: ClassVar[bool] = False
+    """Whether one reader gives the samples in their order, so that a position can be saved."""
+    has_one_cursor: ClassVar[bool] = False
+    """Whether all iterators of a loader share one position by design."""
+
+    @staticmethod
+    def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
+        """The runs of samples that are batched apart from each other."""
+        return [range(spec.length)]
+
+    @staticmethod
+    def least_buffer_size(options: Options) -> int:
+        return options.num_workers
+
+    @staticmethod
+    def unavoidable_read_ahead(spec: Dataset, options: Options) -> int:
+        """Samples that a loader has to read early, because they come in larger units."""
+        return 0
+
+    def __init__(self, spec: Dataset, reader: Reader) -> None:
+        self._spec = spec
+        self._reader = reader
+        self._number_of_epoch = 0
+
+    def _read(self, sample: int) -> Any:
+        return self._reader.read(sample, self._number_of_epoch)
+
+    @property
+    def set_epoch(self) -> Callable[[int], None]:
+        """The method exists only where the scenario asks for it."""
+        if not self._spec.epoch_aware:
+            raise AttributeError("set_epoch")
+        return self._set_epoch
+
+    def _set_epoch(self, epoch: int) -> None:
+        self._number_of_epoch = epoch
+        self._reader.report_set_epoch()

@@ -1,0 +1,28 @@
+"""A dataset that is read a whole chunk at a time, as libtorch's `ChunkDataset` reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..core.options import Options
+from .base import Probe
+from .spec import Dataset
+
+
+class ChunkProbe(Probe):
+    kind, description = "chunks", "chunk dataset"
+    needs_workers = has_one_cursor = True
+
+    @staticmethod
+    def least_buffer_size(options: Options) -> int:
+        return options.batch_size
+
+    @staticmethod
+    def unavoidable_read_ahead(spec: Dataset, options: Options) -> int:
+        return spec.piece_size * (options.num_workers + 1)
+
+    def chunk_count(self) -> int:
+        return len(self._spec.pieces())
+
+    def read_chunk(self, index: int) -> list[Any]:
+        return [self._read(sample) for sample in self._spec.pieces()[index]]

@@ -1,0 +1,42 @@
+"""A dataset with `__iter__` alone, which splits its samples among the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..core.options import Options
+from .base import Probe
+from .spec import Dataset
+
+
+class IterableProbe(Probe):
+    kind, description = "iterable", "iterable datasets"
+    has_an_order = True
+
+    @staticmethod
+    def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
+        return [spec.share_of(n, options.num_workers) for n in range(max(1, options.num_workers))]
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Rewinding(self._one_pass) if self._spec.rewinds else self._one_pass()
+
+    def _one_pass(self) -> Iterator[Any]:
+        for sample in self._spec.share_of(*self._reader.worker_info()):
+            yield self._read(sample)
+
+
+class _Rewinding:
+    def __init__(self, one_pass: Callable[[], Iterator[Any]]) -> None:
+        self._one_pass = one_pass
+        self._samples = one_pass()
+
+    def __iter__(self) -> _Rewinding:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            return next(self._samples)
+        except StopIteration:
+            self._samples = self._one_pass()
+            raise

@@ -1,0 +1,29 @@
+"""A dataset of files that match a glob, each of which one worker reads."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .base import Probe, Reader
+from .spec import Dataset
+
+
+class ShardProbe(Probe):
+    kind, description = "shards", "sharded reader"
+    needs_workers = True
+
+    def __init__(self, spec: Dataset, reader: Reader) -> None:
+        super().__init__(spec, reader)
+        self.pattern = os.path.join(glob.escape(reader.folder), "shard-*.txt")
+        for number, piece in enumerate(spec.pieces() or [range(0)]):
+            with open(os.path.join(reader.folder, f"shard-{number:06}.txt"), "w") as file:
+                file.writelines(f"{sample}\n" for sample in piece)
+
+    def read_shard(self, path: str) -> Iterator[Any]:
+        with open(path) as file:
+            lines = file.readlines()
+        for line in lines:
+            yield self._read(int(line))

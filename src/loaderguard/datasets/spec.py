@@ -1,0 +1,77 @@
+"""What a scenario says about its probe dataset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..core.fields import between, one_of
+
+FAILURE_MESSAGE = "the probe dataset fails on sample"
+LONG, STRIDE = 20_000, 100
+"""A dataset that is longer than LONG reports only one read in each STRIDE."""
+
+
+def _samples() -> Any:
+    return between(0, 999_999, default=(), names_samples=True)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What the probe dataset is like. Its samples are numbered from 0."""
+
+    length: int = between(0, 1_000_000, default=40)
+    kind: str = "map"
+    """One of `dataset_kinds()`."""
+    structure: str = one_of("default", "dict", "nested", "tuple", "array")
+    """`default` is the first of dict, tuple and array that the target can batch."""
+    array_bytes: int = between(8, 1 << 26, default=8)
+    text_bytes: int = between(0, 1 << 26, default=0)
+    piece_size: int = between(1, 1_000_000, default=4)
+    """Samples in each chunk or shard."""
+    shares: tuple[int, ...] = between(0, 1_000_000, default=())
+    """How many samples of an iterable dataset workers 1, 2 ... get. Worker 0 gets the rest."""
+    slow: tuple[int, ...] = _samples()
+    slow_seconds: float = between(0, 5, default=0.02)
+    failing: tuple[int, ...] = _samples()
+    error: str = one_of("plain", "two-arguments", "unpicklable", "StopIteration")
+    """The kind of exception that a failing sample raises."""
+    exiting: tuple[int, ...] = _samples()
+    """The first worker process to read one of these ends, with status 0."""
+    unpicklable: tuple[int, ...] = _samples()
+    """Samples whose text leaf refuses to be pickled."""
+    sent_late: tuple[int, ...] = _samples()
+    """Samples that a worker's background thread is still pickling as that worker's exit ends."""
+    needs_mode: bool = False
+    """Each read runs a transform that fails once the execution mode has been left."""
+    draws: bool = False
+    """Each read draws from the global random generators, which the program has seeded."""
+    epoch_aware: bool = False
+    """The dataset has `set_epoch`, and each read says which epoch its copy is in."""
+    rewinds: bool = False
+    """An iterable's iterator starts over when it is asked again after its end."""
+
+    @property
+    def unsendable(self) -> tuple[int, ...]:
+        """Samples that cannot leave a worker process as they are. Any error will do for them."""
+        return self.unpicklable + (self.failing if self.error == "unpicklable" else ())
+
+    @property
+    def special_samples(self) -> dict[str, tuple[int, ...]]:
+        """The samples that each field singles out."""
+        names = [each.name for each in fields(self) if each.metadata.get("names_samples")]
+        return {name: getattr(self, name) for name in names}
+
+    def share_of(self, worker: int, num_workers: int) -> range:
+        """The samples that one worker's pass over an iterable dataset yields."""
+        if not self.shares:
+            return range(worker, self.length, max(1, num_workers))
+        others = [*self.shares, *[0] * num_workers][: max(0, num_workers - 1)]
+        rest = range(self.length)
+        if worker == 0:
+            return rest[sum(others) :]
+        return rest[sum(others[: worker - 1]) : sum(others[:worker])]
+
+    def pieces(self) -> list[range]:
+        samples = range(self.length)
+        return [samples[i : i + self.piece_size] for i in samples[:: self.piece_size]]

@@ -1,0 +1,183 @@
+"""A run's report as plain data, from which every other form is rendered."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from ..core.timeline import Mark
+from ..findings import Finding, Result, Verdict
+from ..judge.status import Status, status_of
+from .reading import Invalid, errors_in, read_json, require_format
+from .scenario_file import StoredScenario
+from .schema import validated
+
+FORMAT = 1
+LARGEST_MIB = 256
+_WORST_FIRST = (
+    Verdict.FAIL,
+    Verdict.INCONCLUSIVE,
+    Verdict.KNOWN,
+    Verdict.PASS,
+    Verdict.UNSUPPORTED,
+)
+
+
+def tally(results: Iterable[Result]) -> str:
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+
+
+@dataclass(frozen=True)
+class Row:
+    """One regression's results."""
+
+    name: str
+    results: Sequence[Result]
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((each.verdict for each in self.results), key=_WORST_FIRST.index)
+
+    @property
+    def detail(self) -> str:
+        kinds = sorted({finding.kind for each in self.results for finding in each.findings})
+        return tally(self.results) + (f": {', '.join(kinds)}" if kinds else "")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A result, with what only the run that made it can know."""
+
+    result: Result
+    again: str | None = None
+    """The command that plays it again."""
+    script_text: str | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """More keys for the JSON."""
+
+    def to_json(self) -> dict[str, Any]:
+        ways = {"again": self.again, "script_text": self.script_text}
+        return {**self.extra, **self.result.to_json(), **{k: v for k, v in ways.items() if v}}
+
+
+@dataclass(frozen=True)
+class Report:
+    target: str
+    like: str | None
+    versions: Mapping[str, str]
+    caveat: str | None
+    entries: Sequence[Entry]
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """More top-level keys for the JSON."""
+
+    @property
+    def results(self) -> list[Result]:
+        return [each.result for each in self.entries]
+
+    @property
+    def headline(self) -> str:
+        if "scenarios" in self.extra:
+            return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
+        return tally(self.results) or "nothing ran"
+
+    @property
+    def status(self) -> Status:
+        return status_of(each.verdict for each in self.results)
+
+    @property
+    def remarks(self) -> list[str]:
+        stale = [f"In the baseline: {each}" for each in self.extra.get("stale_baseline", ())]
+        return [*filter(None, [self.caveat]), *stale]
+
+    @property
+    def rows(self) -> list[Row]:
+        groups: dict[str, list[Result]] = {}
+        for result in self.results:
+            groups.setdefault(result.regression, []).append(result)
+        return [Row(name, results) for name, results in groups.items()]
+
+    def with_verdict(self, *verdicts: Verdict) -> list[Entry]:
+        return [each for one in verdicts for each in self.entries if each.result.verdict is one]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "target": self.target,
+            "like": self.like,
+            "versions": dict(self.versions),
+            "caveat": self.caveat,
+            **self.extra,
+            "results": [each.to_json() for each in self.entries],
+        }
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with errors_in(path):
+            data = read_report(path)
+            stored = validated(data, _StoredReport)
+        entries = [
+            each.entry(_others(raw, "id", *each.__struct_fields__))
+            for each, raw in zip(stored.results, data["results"], strict=True)
+        ]
+        extra = _others(data, "format", "target", "like", "versions", "caveat", "results")
+        return cls(stored.target, stored.like, stored.versions, stored.caveat, entries, extra)
+
+
+def read_report(path: Path) -> dict[str, Any]:
+    """The JSON of a report in a format that we know. Its results are not validated yet."""
+    data = read_json(path, LARGEST_MIB)
+    if not isinstance(data, dict):
+        raise Invalid("", "not a report")
+    require_format(data, FORMAT)
+    if "results" not in data:
+        raise Invalid("results", "missing; is this a report that --json wrote?")
+    return data
+
+
+def _others(data: Mapping[str, Any], *known: str) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key not in known}
+
+
+class _StoredResult(msgspec.Struct):
+    regression: str
+    verdict: Verdict
+    scenario: StoredScenario
+    seconds: float = 0.0
+    findings: list[Finding] = []
+    reason: str | None = None
+    timeline: list[Mark] = []
+    again: str | None = None
+    script_text: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.verdict is Verdict.FAIL and not self.findings:
+            raise ValueError("it failed, but has no finding")
+        if not all(math.isfinite(each.start + each.end) for each in self.timeline):
+            raise ValueError("its timeline has a time that is not a finite number")
+
+    def entry(self, extra: Mapping[str, Any]) -> Entry:
+        result = Result(
+            self.regression,
+            self.scenario.scenario(),
+            self.verdict,
+            self.seconds,
+            self.findings,
+            self.reason,
+            self.timeline,
+        )
+        return Entry(result, self.again, self.script_text, extra)
+
+
+class _StoredReport(msgspec.Struct):
+    target: str
+    results: list[_StoredResult]
+    like: str | None = None
+    versions: dict[str, str] = {}
+    caveat: str | None = None
+    stale_baseline: list[str] = []
+    scenarios: int = 0

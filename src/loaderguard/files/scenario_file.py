@@ -1,0 +1,113 @@
+"""Scenario files: one scenario and the target that it was found on, as JSON."""
+
+import functools
+import operator
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..scenario import Dataset, Options, Scenario
+from ..steps import STEP_TYPES
+from ..targets import Target, resolve
+from .reading import Invalid, errors_in, read_json, require_format
+from .schema import Line, struct_for, validated
+
+FORMAT = 1
+_LARGEST_MIB = 1
+
+if TYPE_CHECKING:
+    _Options = Options
+    _Dataset = Dataset
+    _Step = Any
+else:
+    _Options, _Dataset = struct_for(Options), struct_for(Dataset)
+    _Step = functools.reduce(
+        operator.or_,
+        (struct_for(each, tag_field="step", tag=name) for name, each in STEP_TYPES.items()),
+    )
+
+
+class StoredScenario(msgspec.Struct, kw_only=True):
+    """A scenario as a scenario file and a report hold it."""
+
+    name: Line = ""
+    options: _Options = msgspec.field(default_factory=_Options)
+    dataset: _Dataset = msgspec.field(default_factory=_Dataset)
+    leak_check: bool = False
+    steps: list[_Step]
+
+    def scenario(self) -> Scenario:
+        return Scenario.from_json(msgspec.to_builtins(self))
+
+
+class _ScenarioFile(StoredScenario, kw_only=True, forbid_unknown_fields=True):
+    format: int
+    loaderguard: Line = "scenario"
+    target: Line
+    like: Line | None = None
+    python: Line | None = None
+    found_in: Line = "."
+    """The working folder of the campaign, from the folder of the file."""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    stored: _ScenarioFile
+    scenario: Scenario
+
+    def target(
+        self,
+        name: str | None = None,
+        like: str | None = None,
+        python: str | None = None,
+        memory_cap: int | None = None,
+    ) -> Target:
+        """The file's own, unless the caller names another."""
+        if name is None:
+            name, like = self.stored.target, like or self.stored.like
+            own = Target(name)
+            elsewhere = self.path.parent / self.stored.found_in / own.location[0]
+            if own.is_file and not os.path.isfile(own.location[0]) and os.path.isfile(elsewhere):
+                name = f"{os.path.realpath(elsewhere)}:{own.location[1]}"
+        return resolve(name, like, python or self.stored.python, memory_cap)
+
+
+def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict[str, Any]:
+    return {
+        "loaderguard": "scenario",
+        "format": FORMAT,
+        "target": target.name,
+        "like": target.like,
+        "python": None if target.python == sys.executable else target.python,
+        "found_in": os.path.relpath(os.getcwd(), folder.resolve()),
+        "note": note,
+        **scenario.to_json(),
+    }
+
+
+def looks_like_one(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(400).replace(b"\0", b"")
+    except OSError:
+        return False
+    return b'"loaderguard":"scenario"' in b"".join(start.split())
+
+
+def load(path: Path) -> Saved:
+    with errors_in(path):
+        data = read_json(path, _LARGEST_MIB)
+        if not isinstance(data, dict) or "results" in data:
+            raise Invalid("", "not a scenario file")
+        require_format(data, FORMAT)
+        stored = validated(data, _ScenarioFile)
+        scenario = replace(stored.scenario(), name=path.stem)
+        if problem := scenario.contradiction():
+            raise Invalid("", problem)
+        return Saved(path, stored, scenario)

@@ -1,0 +1,59 @@
+"""Options from `[tool.loaderguard]` in the nearest pyproject.toml."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from ..targets import Target
+from .reading import errors_in, parse_toml, read_text
+from .schema import Count, Line, validated
+
+_Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9, description="a number above 0")]
+_PATHS = ("baseline", "json", "junit", "markdown", "html")
+
+
+class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
+    target: Line | None = None
+    like: Line | None = None
+    python: Line | None = None
+    k: Annotated[str, msgspec.Meta(pattern=r"\A[^\x00]*\Z", description="text")] | None = None
+    baseline: Line | None = None
+    json: Line | None = None
+    junit: Line | None = None
+    markdown: Line | None = None
+    html: Line | None = None
+    jobs: Count | None = None
+    memory_cap: Count | None = None
+    seconds: _Seconds | None = None
+    fresh: bool | None = None
+
+
+def nearest_settings() -> dict[str, Any]:
+    """What the table sets, by the name of the command line's argument."""
+    here = Path.cwd()
+    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    file = next((each for each in files if each.is_file()), None)
+    # A file that does not mention us may be broken in any way without concerning us.
+    if file is None or not os.access(file, os.R_OK) or not _mentions_us(file):
+        return {}
+    with errors_in(file):
+        tools = parse_toml(read_text(file, largest_mib=16)).get("tool")
+        table = tools.get("loaderguard", {}) if isinstance(tools, dict) else {}
+        settings = msgspec.structs.asdict(validated(table, _Settings, "tool.loaderguard"))
+    return {k: _from_here(k, v, file.parent) for k, v in settings.items() if v is not None}
+
+
+def _mentions_us(file: Path) -> bool:
+    return b"loaderguard" in file.read_bytes().replace(b"\0", b"")
+
+
+def _from_here(key: str, value: Any, folder: Path) -> Any:
+    """Paths in the file are relative to the file."""
+    is_path = key in _PATHS or (key == "python" and os.sep in value)
+    if is_path or (key == "target" and Target(value).is_file):
+        value = os.path.expanduser(value)
+        value = value if os.path.isabs(value) else os.path.relpath(folder / value)
+        value = os.path.abspath(value) if key == "python" else value
+    return Path(value) if key in _PATHS else value

@@ -1,0 +1,43 @@
+"""What a search tells its campaign, which may be on another host."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, assert_never
+
+from ..core.fields import as_json
+from .failures import Failure
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What has been played since the last such message."""
+
+    counts: dict[str, int]
+    covered: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A new failure, or a better form of one that was sent before."""
+
+    failure: Failure
+
+
+Message = Progress | Found
+Send = Callable[[Message], None]
+
+
+def encode(message: Message) -> dict[str, Any]:
+    match message:
+        case Progress():
+            return {"progress": as_json(message)}
+        case Found():
+            return {"found": message.failure.to_json()}
+        case _:
+            assert_never(message)
+
+
+def decode(data: dict[str, Any]) -> Message:
+    if "found" in data:
+        return Found(Failure.from_json(data["found"]))
+    return Progress(**data["progress"])

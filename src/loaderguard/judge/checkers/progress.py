@@ -1,0 +1,96 @@
+"""Did the loader move when it should, and rest when it should?"""
+
+from collections.abc import Iterator
+
+from ... import steps
+from ...core.stacks import place_of
+from ...datasets.spec import LONG, STRIDE
+from ...findings import Finding, Rule
+from ...subject import events
+from ...subject.folder import sample_gate
+from .. import history as seen
+from ..history import History
+
+
+def check_observations(history: History) -> Iterator[Finding]:
+    for observation in history.all(seen.Observation):
+        if (meaning := _meaning(observation, history)) is None:
+            continue
+        rule, message = meaning
+        if place := place_of(observation.stacks):
+            message += f", at {place.seen_from(history.working_folder)}"
+        if rule is Rule.DEADLINE and history.caveat:
+            message += f" ({history.caveat})"
+        yield rule.broken(max(0, observation.step), message, stacks=observation.stacks)
+
+
+def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str] | None:
+    consumer_paused = isinstance(history.program[observation.step], steps.SupervisorStep)
+    seconds = observation.seconds
+    match observation:
+        case seen.Deadlocked():
+            return Rule.DEADLOCK, "deadlock: every thread is waiting with no timeout"
+        case seen.PassedDeadline():
+            return Rule.DEADLINE, f"no progress for {seconds:.0f} s"
+        case seen.Slept() if not _may_sleep(history, observation.step):
+            allowed = history.capabilities.contract.stall_after
+            return Rule.STALL, f"slept for {seconds:.1f} s where {allowed:g} s are allowed"
+        case seen.Spun(cores=cores):
+            during = "the consumer paused" if consumer_paused else "waiting for a slow sample"
+            return Rule.SPIN, f"used {cores:.2f} of a core for {seconds:.1f} s while {during}"
+        case seen.KeptReading(reads=reads):
+            rule = Rule.READ_AHEAD if consumer_paused else Rule.ENDLESS_READING
+            return rule, f"still reading after {reads} samples in one step"
+        case seen.PassedOutputLimit(mib=mib):
+            return Rule.FLOOD, f"flooded its output with over {mib} MiB"
+        case seen.PassedMemoryLimit(mib=mib):
+            return Rule.MEMORY_LIMIT, f"a process grew past the memory cap of {mib} MiB"
+        case seen.Outlived(processes=processes):
+            files = len(history.left_in_shared_memory)
+            also = f", and {files} shared-memory file(s)" if files else ""
+            return Rule.ORPHAN, f"{processes} process(es) outlived the program{also}"
+    return None
+
+
+def _may_sleep(history: History, step: int) -> bool:
+    """A stall that became a hang is reported as the hang.
+
+    A loader may also notice a dead or stuck worker only after a bounded wait. From then on, the
+    deadline alone applies.
+    """
+    holds = [each for each in history.scenario.steps if isinstance(each, steps.Hold)]
+    stuck = [sample_gate(hold.sample, hold.at) for hold in holds if hold.stuck]
+    consumer = history.events[0].pid
+    return any(
+        (isinstance(event, seen.Deadlocked | seen.PassedDeadline) and event.step == step)
+        or isinstance(event, events.WorkerDied | seen.Signalled)
+        or (isinstance(event, events.Held) and event.gate in stuck and event.pid != consumer)
+        for event in history.events
+        if event.step <= step
+    )
+
+
+def check_read_ahead(history: History) -> Iterator[Finding]:
+    scenario, options = history.scenario, history.scenario.options
+    allowed = history.capabilities.contract.read_ahead * options.batch_size
+    allowed += options.buffer_size or 0
+    allowed += scenario.probe.unavoidable_read_ahead(scenario.dataset, options)
+    if scenario.dataset.length > LONG:
+        allowed += STRIDE * (options.num_workers + 1)
+    ahead, epochs = 0, 0
+    for event in history.events:
+        match event:
+            case events.StepBegan():
+                epochs += history.program[event.step].starts_epoch
+            case events.Read():
+                ahead += event.stands_for
+            case events.Batch():
+                ahead -= len(event.arrays or event.texts)
+            case seen.Idle() if ahead > allowed * max(1, epochs):
+                yield Rule.READ_AHEAD.broken(
+                    event.step,
+                    "the loader reads on regardless of the consumer",
+                    f"at most {allowed} samples ahead",
+                    f"{ahead} samples ahead",
+                )
+                return

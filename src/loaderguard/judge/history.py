@@ -1,0 +1,177 @@
+"""The history: all that one play of a scenario showed. Checkers read nothing else."""
+
+import enum
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from ..core.fields import as_json
+from ..core.stacks import Frame, Stack
+from ..scenario import Scenario
+from ..steps import Step
+from ..subject.events import EVENT_TYPES, LOADING, Event, Raised
+from .capabilities import Capabilities
+
+E = TypeVar("E", bound=Event)
+
+
+class Idle(Event):
+    """The loader has read as far ahead as it will."""
+
+
+@dataclass(frozen=True)
+class Released(Event):
+    gate: str
+
+
+@dataclass(frozen=True)
+class Signalled(Event):
+    to_group: bool
+
+
+class NoWorkerToKill(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class GaveUp(Event):
+    """The supervisor could not follow the play to its end."""
+
+    reason: str
+
+
+class Resource(enum.StrEnum):
+    THREADS = "threads"
+    PROCESSES = "child processes"
+    DESCRIPTORS = "descriptors"
+    MEMORY = "MiB of memory"
+    SHARED_FILES = "shared-memory files"
+
+
+@dataclass(frozen=True)
+class Counted(Event):
+    counts: dict[Resource, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation(Event):
+    """Something unusual that the supervisor saw from outside, with every thread's stack."""
+
+    seconds: float = 0.0
+    """For how long it had been going on."""
+    stacks: list[Stack] = field(default_factory=list)
+
+
+class Deadlocked(Observation):
+    """Every thread is in a wait with no timeout, and nothing outside can end one."""
+
+
+class PassedDeadline(Observation):
+    pass
+
+
+class Slept(Observation):
+    """There was no read and no batch for longer than the contract allows."""
+
+
+@dataclass(frozen=True)
+class Spun(Observation):
+    cores: float
+
+
+@dataclass(frozen=True)
+class KeptReading(Observation):
+    """One step has seen far more reads than the dataset has samples."""
+
+    reads: int
+
+
+@dataclass(frozen=True)
+class PassedOutputLimit(Observation):
+    LIMIT_MIB = 16
+    mib: int
+
+
+@dataclass(frozen=True)
+class PassedMemoryLimit(Observation):
+    mib: int
+
+
+@dataclass(frozen=True)
+class Outlived(Observation):
+    """Processes were still there after the program had ended and `linger` had passed."""
+
+    processes: int
+
+
+class StillGrowing(Observation):
+    """The stacks at a last census that is higher than the one before."""
+
+
+@dataclass
+class History:
+    scenario: Scenario
+    capabilities: Capabilities = field(default_factory=Capabilities)
+    events: list[Event] = field(default_factory=list)
+    status: int | None = None
+    """The subject's exit status. It is None if the supervisor ended the subject."""
+    output: dict[int, str] = field(default_factory=dict)
+    """The end of what all processes printed, by step."""
+    frames: dict[str, Frame] = field(default_factory=dict)
+    """The frames that errors and printed tracebacks name, by `frame_key`."""
+    left_in_shared_memory: list[str] = field(default_factory=list)
+    shared_memory_bytes: int = 0
+    """The size of the machine's /dev/shm."""
+    working_folder: str = ""
+    caveat: str | None = None
+    """What the kernel did not show."""
+
+    @functools.cached_property
+    def program(self) -> list[Step]:
+        return self.scenario.program
+
+    def all(self, kind: type[E]) -> Iterator[E]:
+        return (event for event in self.events if isinstance(event, kind))
+
+    def first(self, kind: type[E]) -> E | None:
+        return next(self.all(kind), None)
+
+    def has(self, *kinds: type[Event]) -> bool:
+        return any(isinstance(event, kinds) for event in self.events)
+
+    @property
+    def last_step(self) -> int:
+        return self.events[-1].step if self.events else LOADING
+
+    def printed(self, since_step: int = LOADING) -> str:
+        return "".join(text for step, text in self.output.items() if step >= since_step)
+
+    def frame(self, file: str, line: int, function: str) -> Frame:
+        return self.frames.get(frame_key(file, line, function)) or Frame(file, line, function)
+
+    def stack_of(self, error: Raised) -> Stack:
+        return Stack("raised in the consumer", [self.frame(*frame) for frame in error.frames])
+
+    def to_json(self) -> dict[str, Any]:
+        events = [{"event": type(each).__name__, **as_json(each)} for each in self.events]
+        return {**as_json(self), "scenario": self.scenario.to_json(), "events": events}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        # Steps and events are subclasses, which msgspec cannot tell apart by itself.
+        bare = {**data, "scenario": {"name": "", "steps": []}, "events": []}
+        history = msgspec.convert(bare, cls, str_keys=True)
+        history.scenario = Scenario.from_json(data["scenario"])
+        history.events = [event_from_json(each) for each in data["events"]]
+        return history
+
+
+def event_from_json(data: dict[str, Any]) -> Event:
+    return msgspec.convert(data, EVENT_TYPES[data["event"]])
+
+
+def frame_key(file: str, line: int, function: str) -> str:
+    return f"{file}:{line}:{function}"

@@ -1,0 +1,28 @@
+"""The state of every thread of a process tree at one moment."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    pid: int
+    state: str
+    """The letter that `ps` shows: R is ready to run, S asleep, and D waiting for a disk."""
+    cpu: float
+    starved: float
+    """Seconds spent ready to run, but waiting for a core."""
+    runs: int
+    """How often it has been given a core. It is 0 where the kernel does not say."""
+    untimed_call: str | None
+    """The system call that it is in, if no timeout will end that."""
+    in_long_poll: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: float
+    threads: dict[int, Thread]
+    """The living threads, by their id."""
+    resident: dict[int, int]
+    """Bytes, for each living process."""
+    zombies: int

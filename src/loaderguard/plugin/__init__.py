@@ -1,0 +1,85 @@
+"""The pytest plugin. It loads in every pytest run, so it imports the harness only on demand."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .verdicts import Verdicts
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("loaderguard")
+    group.addoption("--loader", metavar="TARGET", help="the loader to check (default: reference)")
+    group.addoption(
+        "--loader-like", metavar="NAME", help="use the arguments and contract of this named target"
+    )
+    group.addoption("--loader-python", metavar="EXE", help="the interpreter that runs the loader")
+    group.addoption(
+        "--loader-fresh", action="store_true", help="a new interpreter for each scenario"
+    )
+    group.addoption(
+        "--loader-memory-cap", metavar="MIB", type=int, help="for any one process of the loader"
+    )
+    group.addoption(
+        "--loader-baseline", metavar="FILE", type=Path, help="known findings, which become xfails"
+    )
+    group.addoption("--fuzz-seconds", metavar="S", type=float, help="run a campaign of this length")
+    group.addoption(
+        "--fuzz-seed", metavar="N", type=int, default=0, help="for the state machines (default: 0)"
+    )
+    group.addoption(
+        "--fuzz-out", metavar="DIR", type=Path, help="write scenario files and scripts here"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name in ("--loader-memory-cap", "--fuzz-seconds"):
+        if (value := config.getoption(name)) is not None and not value > 0:
+            raise pytest.UsageError(f"{name} must be more than 0, not {value}")
+    config.pluginmanager.register(Verdicts())
+    config.addinivalue_line("markers", "loaderguard: plays a scenario against --loader")
+    config.addinivalue_line("markers", "loaderguard_campaign: runs only with --fuzz-seconds")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Try a named target before xdist starts its workers, and before any test."""
+    if session.config.getoption("loader") is not None:
+        from .target_run import TargetRun
+
+        TargetRun.of(session.config)
+    is_campaign = session.config.getoption("fuzz_seconds") or session.config.getoption("fuzz_out")
+    if is_campaign and not hasattr(session.config, "workerinput"):
+        from .campaign_run import CampaignRun
+
+        CampaignRun.of(session.config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """A campaign runs only when it is given time, and then alone, so that each worker gets one."""
+    searches = [item for item in items if item.get_closest_marker("loaderguard_campaign")]
+    if searches:
+        wanted = bool(config.getoption("fuzz_seconds"))
+        items[:] = [item for item in items if (item in searches) == wanted]
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """The user must have named the file or its folder, because playing it imports its target."""
+    if file_path.suffix != ".json" or not any(
+        map(parent.session.isinitpath, (file_path, file_path.parent))
+    ):
+        return None
+    from ..files.scenario_file import looks_like_one
+    from .items import SavedScenario
+
+    return SavedScenario.from_parent(parent, path=file_path) if looks_like_one(file_path) else None
+
+
+def pytest_pycollect_makeitem(collector: pytest.Module, name: str, obj: object) -> Any:
+    if type(obj).__module__ != "loaderguard.regression":
+        return None
+    from .items import collect_scenarios
+
+    return collect_scenarios(collector, obj)

@@ -1,0 +1,128 @@
+"""A campaign under pytest. Each item is a search, with its own channel to the controller."""
+
+import math
+import tempfile
+import textwrap
+import threading
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import pytest
+
+from ..findings import Verdict
+from ..fuzzing.campaign import Campaign
+from ..fuzzing.messages import Message, Send, decode, encode
+from ..fuzzing.search import Search, search_seed
+from ..fuzzing.shared_failures import SharedFailures
+from ..judge.capabilities import Capabilities
+from ..run.reproductions import require_folder
+from ..scenario import Scenario
+from .target_run import TargetRun, usage_errors_end_the_run
+from .verdicts import VERDICT, verdict_in
+
+_NAME = "loaderguard-campaign"
+_CHANNEL, _SHARED_FOLDER = f"{_NAME}-channel", f"{_NAME}-folder"
+
+
+class CampaignRun:
+    """A plugin in the controlling process. `loaderguard fuzz` brings its own."""
+
+    __name__ = _NAME
+
+    def __init__(self, campaign: Campaign, on_message: Callable[[], None] = lambda: None) -> None:
+        self.campaign = campaign
+        self._on_message = on_message
+        self._shared_folder: tempfile.TemporaryDirectory[str] | None = None
+        self._lock = threading.Lock()
+        """execnet receives from each worker on a thread of its own."""
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Self:
+        run: Self | None = config.pluginmanager.get_plugin(_NAME)
+        if run is None:
+            if (folder := config.getoption("fuzz_out")) is not None:
+                with usage_errors_end_the_run():
+                    require_folder(folder)
+            target = TargetRun.of(config)
+            run = cls(
+                Campaign(target.guard, config.getoption("fuzz_seed"), folder, target.baseline)
+            )
+            config.pluginmanager.register(run, _NAME)
+        return run
+
+    def receive(self, message: Message) -> None:
+        with self._lock:
+            self.campaign.receive(message)
+            self._on_message()
+
+    def _receive_from_worker(self, data: dict[str, Any]) -> None:
+        try:
+            self.receive(decode(data))
+        except Exception:  # execnet would drop the error, and the worker's later messages too.
+            self._abort(traceback.format_exc())
+
+    def _abort(self, cause: str) -> None:
+        with self._lock:
+            self.campaign.search_aborted(cause)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        folder = self._shared_folder or tempfile.TemporaryDirectory(prefix="loaderguard-")
+        channel = node.gateway.newchannel()
+        channel.setcallback(self._receive_from_worker)
+        node.workerinput.update({_CHANNEL: channel, _SHARED_FOLDER: folder.name})
+        self._shared_folder = folder
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A search that fails with no verdict has met our own bug, or its node was lost.
+        if report.failed and "test_campaign" in report.nodeid and not verdict_in(report):
+            self._abort(report.longreprtext)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.campaign.counts:
+            terminalreporter.section("loaderguard campaign")
+            for identity, failure in self.campaign.failures.items():
+                terminalreporter.line(
+                    f"{identity.name}\n{textwrap.indent(self.campaign.describe(failure), '  ')}\n"
+                )
+            terminalreporter.line(self.campaign.summary())
+
+    def pytest_unconfigure(self) -> None:
+        if self._shared_folder is not None:
+            self._shared_folder.cleanup()
+
+
+def search_in(
+    request: pytest.FixtureRequest,
+    number: int,
+    scenarios: Callable[[Capabilities, int], Iterable[Scenario]],
+) -> None:
+    """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
+    config, run = request.config, TargetRun.of(request.config)
+    seed = search_seed(config.getoption("fuzz_seed"), number)
+    own, to_campaign = Campaign(run.guard, seed, None, run.baseline), _sender(config)
+
+    def send(message: Message) -> None:
+        own.receive(message)
+        to_campaign(message)
+
+    shared = SharedFailures(getattr(config, "workerinput", {}).get(_SHARED_FOLDER))
+    search = Search(run.guard, seed, config.getoption("fuzz_seconds") or math.inf, send, shared)
+    search.run(scenarios(run.guard.capabilities, seed))
+    request.node.stash[VERDICT] = own.verdict
+    if own.verdict is Verdict.FAIL:
+        described = map(own.describe, own.failures.values())
+        pytest.fail("\n\n".join(["The search found:", *described]), pytrace=False)
+    if own.verdict is Verdict.INCONCLUSIVE:
+        pytest.skip(f"inconclusive: {own.summary()}")
+    if own.verdict is Verdict.UNSUPPORTED:
+        pytest.skip("unsupported: the target can express none of these scenarios")
+
+
+def _sender(config: pytest.Config) -> Send:
+    if (channel := getattr(config, "workerinput", {}).get(_CHANNEL)) is not None:
+        return lambda message: channel.send(encode(message))
+    run: CampaignRun | None = config.pluginmanager.get_plugin(_NAME)
+    return run.receive if run else lambda message: None

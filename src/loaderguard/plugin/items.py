@@ -1,0 +1,100 @@
+"""Scenarios as pytest items."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..core.errors import TargetError, UsageError
+from ..files import scenario_file
+from ..findings import Result, Verdict
+from ..regression import Regression
+from ..render.text import escape, explain
+from ..run.guard import Guard
+from ..scenario import Scenario
+from .target_run import RESULT, TargetRun, baseline_for, usage_errors_end_the_run
+from .verdicts import VERDICT
+
+_BACKSTOP_SECONDS = 600
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
+        super().__init__(**node)
+        self.regression = regression
+        self.scenario = scenario
+        self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
+        self.add_marker("loaderguard")
+        if self.config.pluginmanager.hasplugin("timeout"):
+            self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
+
+    def judge(self) -> Result:
+        run = TargetRun.of(self.config)
+        return run.baseline.applied_to(run.guard.judge(self.scenario, self.regression))
+
+    def runtest(self) -> None:
+        result = self.stash[RESULT] = self.judge()
+        self.stash[VERDICT] = result.verdict
+        if result.verdict is Verdict.FAIL:
+            pytest.fail(explain(result), pytrace=False)
+        if result.verdict is Verdict.KNOWN:
+            pytest.xfail(escape(f"known: {result.reason}"))
+        if result.verdict is not Verdict.PASS:
+            raise pytest.skip.Exception(
+                escape(f"{result.verdict}: {result.reason}"), _use_item_location=True
+            )
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.fail.Exception | TargetError):
+            return escape(str(excinfo.value))
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.regression}/{self.scenario.name}"
+
+
+class SavedScenarioItem(ScenarioItem):
+    """Plays against --loader if that is given, or else against the file's own target."""
+
+    saved: scenario_file.Saved
+
+    def judge(self) -> Result:
+        option = self.config.getoption
+        if option("loader") is not None:
+            return super().judge()
+        overrides = map(option, ("loader_like", "loader_python", "loader_memory_cap"))
+        target = self.saved.target(None, *overrides)
+        with usage_errors_end_the_run():
+            baseline = baseline_for(self.config)
+        print(escape(f"importing {target.name} in {target.python}"))
+        with Guard(target, fresh=option("loader_fresh")) as guard:
+            return baseline.applied_to(guard.judge(self.scenario, self.regression))
+
+
+class SavedScenario(pytest.File):
+    def collect(self) -> list[ScenarioItem]:
+        try:
+            saved = scenario_file.load(self.path)
+        except UsageError as error:
+            raise self.CollectError(escape(str(error))) from None
+        item = SavedScenarioItem.from_parent(
+            self, name=self.path.stem, regression=self.path.parent.name, scenario=saved.scenario
+        )
+        item.saved = saved
+        return [item]
+
+
+def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioItem] | None:
+    if not isinstance(declared, Regression):
+        return None
+    family = declared.family
+    # The markers are everyday words, so they are registered only in runs that have regressions.
+    module.config.addinivalue_line("markers", f"{family}: {family.summary}")
+    module.add_marker(family.value)
+    module.extra_keyword_matches.add(family.replace("_", "-"))
+    return [
+        ScenarioItem.from_parent(
+            module, name=scenario.name, regression=declared.name, scenario=scenario
+        )
+        for scenario in declared.scenarios
+    ]

@@ -1,0 +1,98 @@
+"""The target that one pytest run plays its scenarios against."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+import pytest
+
+from ..core.errors import UsageError
+from ..files.baseline import Baseline
+from ..findings import Result
+from ..judge.capabilities import Capabilities
+from ..judge.status import Status
+from ..render.text import escape
+from ..run.guard import Guard
+from ..targets import resolve
+
+RESULT = pytest.StashKey[Result]()
+_NAME = "loaderguard-target"
+_PROPERTY = "loaderguard_result"
+
+
+def result_in(report: pytest.TestReport) -> Result | None:
+    data = getattr(report, _PROPERTY, None)
+    return None if data is None else Result.from_json(data)
+
+
+class TargetRun:
+    """A plugin. `loaderguard check` brings its own, with the preflight done."""
+
+    __name__ = _NAME
+
+    def __init__(self, guard: Guard, baseline: Baseline | None = None) -> None:
+        self.baseline = baseline or Baseline()
+        self.guard = guard
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Self:
+        run: Self | None = config.pluginmanager.get_plugin(_NAME)
+        if run is None:
+            with usage_errors_end_the_run():
+                baseline = baseline_for(config)
+                run = cls(_guard_for(config), baseline)
+            config.pluginmanager.register(run, _NAME)
+            if hasattr(config, "workerinput"):
+                threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+        return run
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Spare each xdist worker the preflight."""
+        node.workerinput[_NAME] = self.guard.capabilities.to_json()
+        self.guard.close()  # The controller plays nothing, so its template can go.
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+        report = yield
+        if RESULT in item.stash and call.when == "call":
+            setattr(report, _PROPERTY, item.stash[RESULT].to_json())  # xdist carries attributes.
+        return report
+
+    def pytest_unconfigure(self) -> None:
+        self.guard.close()
+
+
+def _end_with(controller: int) -> None:
+    """End this xdist worker when its controller is gone. Its launcher then cleans up."""
+    while os.getppid() == controller:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+@contextlib.contextmanager
+def usage_errors_end_the_run() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        pytest.exit(f"loaderguard: {escape(str(error))}", Status.BAD_USAGE)
+
+
+def baseline_for(config: pytest.Config) -> Baseline:
+    path = config.getoption("loader_baseline")
+    return Baseline() if path is None else Baseline.load(path)
+
+
+def _guard_for(config: pytest.Config) -> Guard:
+    option = config.getoption
+    known = getattr(config, "workerinput", {}).get(_NAME)
+    target = resolve(
+        option("loader") or "reference",
+        option("loader_like"),
+        option("loader_python"),
+        option("loader_memory_cap"),
+    )
+    return Guard(target, known and Capabilities.from_json(known), fresh=option("loader_fresh"))

@@ -1,0 +1,108 @@
+"""A failure as plain text for a maintainer: the steps, what went wrong, and where."""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..core.fields import non_defaults
+from ..core.stacks import Owner, Stack
+from ..findings import Finding, Result
+from ..scenario import Scenario
+
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_STEPS_SHOWN = 14
+
+
+def escape(text: str) -> str:
+    """A target's text must not be able to drive the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _as_keywords(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def settings_of(scenario: Scenario) -> list[str]:
+    dataset = {
+        "kind": scenario.dataset.kind,
+        "length": scenario.dataset.length,
+        **non_defaults(scenario.dataset),
+    }
+    options = scenario.options.arguments()
+    lines = [f"loader:  {_as_keywords(options)}", f"dataset: {_as_keywords(dataset)}"]
+    if scenario.leak_check:
+        lines.append("steps:   over and over, each time on a new loader")
+    return lines
+
+
+def explain(result: Result) -> str:
+    lines = [*settings_of(result.scenario), *_steps(result.scenario, result.findings)]
+    for finding in result.findings:
+        lines += ["", *_finding(finding)]
+    return escape("\n".join(lines))
+
+
+def _steps(scenario: Scenario, findings: Sequence[Finding]) -> Iterator[str]:
+    program = scenario.program
+    failed = {finding.step for finding in findings}
+    skipping = False
+    for number, step in enumerate(program):
+        if (
+            len(program) <= _STEPS_SHOWN + 2
+            or number < _STEPS_SHOWN // 2
+            or any(0 <= each - number < 4 for each in failed)
+        ):
+            kinds = ", ".join(finding.kind for finding in findings if finding.step == number)
+            yield f"{'>' if kinds else ' '} {number:2}. {step}" + (
+                f"   <-- {kinds}" if kinds else ""
+            )
+            skipping = False
+        elif not skipping:
+            yield "      ..."
+            skipping = True
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"{finding.kind} at step {finding.step}: {finding.message}"
+    for label, text in (("expected", finding.expected), ("received", finding.received)):
+        if text is not None:
+            yield f"  {label}: {textwrap.indent(text, ' ' * 12).lstrip()}"
+    if finding.output:
+        yield textwrap.indent(finding.output, "  | ", lambda line: True)
+        return
+    for stack in merge_alike(finding.stacks):
+        yield from _stack(stack)
+
+
+def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
+    groups: dict[object, list[Stack]] = {}
+    for stack in stacks:
+        groups.setdefault(tuple(stack.frames) or stack.thread, []).append(stack)
+    return [
+        replace(group[0], thread="; ".join(each.thread for each in group))
+        for group in groups.values()
+    ]
+
+
+def _stack(stack: Stack) -> Iterator[str]:
+    """The loader's own frames, innermost first; then, in one line, what the innermost called."""
+    yield f"  {stack.thread}"
+    for frame in stack.frames:
+        if frame.owner is Owner.LOADER:
+            yield f"    {frame}"
+            if frame.source:
+                yield f"        {frame.source}"
+    inner = stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
+    if any(frame.function == "wait_at" and frame.owner is Owner.HARNESS for frame in inner):
+        yield "    (waiting at one of the scenario's gates)"
+    elif inner := [frame for frame in inner if not frame.function.startswith("_bootstrap")]:
+        calls = (
+            f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
+            for frame in reversed(inner)
+        )
+        yield f"    (inside {' > '.join(calls)})"

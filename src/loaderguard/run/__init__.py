@@ -1,0 +1,1 @@
+"""The one path from a scenario to its history, and on to its result."""

@@ -1,0 +1,121 @@
+"""The supervisor's handle on a launcher process."""
+
+import contextlib
+import json
+import select
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import TargetError
+from ..scenario import Scenario
+from ..subject.folder import PlayFolder
+from ..targets import Target
+from .package_links import expose
+
+_ANSWER_SECONDS = 120.0
+_CLOSE_SECONDS = 10.0
+
+
+class LauncherHandle:
+    def __init__(self, target: Target, preload: Sequence[str]) -> None:
+        self.alive = True
+        self._python = target.python
+        self._answers: dict[str, Any] = {}
+        self._partial = b""
+        self._control, far_end = socket.socketpair()
+        self.folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))
+        self._process: subprocess.Popen[bytes] | None = None
+        try:
+            with far_end:
+                self._start(target, preload, far_end.fileno())
+            self._expect("ready")
+        except BaseException:
+            if self._process is not None:
+                self._process.kill()  # It has no subject yet, and may be deep in an import.
+            self.close()
+            raise
+
+    def _start(self, target: Target, preload: Sequence[str], control: int) -> None:
+        setup = {
+            "control": control,
+            "folder": str(self.folder),
+            "target": asdict(target),
+            "preload": list(preload),
+        }
+        script = expose(self.folder) / "subject" / "main.py"
+        with open(self.folder / "log", "wb") as log:
+            try:
+                self._process = subprocess.Popen(
+                    [target.python, script, json.dumps(setup)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[control],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise TargetError(f"cannot run {target.python}: {error.strerror}") from None
+        self.pid = self._process.pid
+
+    def launch(self, folder: PlayFolder, scenario: Scenario, record_lines: bool) -> None:
+        self._answers.clear()
+        job = {"folder": folder.path, "scenario": scenario.to_json(), "record_lines": record_lines}
+        self._ask(job)
+        self.subject: int = self._expect("pid")
+
+    @property
+    def status(self) -> int | None:
+        return self._answers.get("status")
+
+    def sweep(self) -> list[str]:
+        """Remove what the scenario left. Returns the shared-memory files among it."""
+        if not self.alive:
+            return []
+        self._ask({})
+        return list(self._expect("swept"))
+
+    def listen(self, seconds: float) -> None:
+        """Sleep, but wake when the launcher says something, such as the subject's exit."""
+        watch = select.poll()
+        watch.register(self._control, select.POLLIN)
+        if not watch.poll(int(seconds * 1000)):
+            return
+        try:
+            data = self._control.recv(1 << 16)
+        except ConnectionError:
+            data = b""
+        self.alive = bool(data)
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in lines:
+            self._answers.update(json.loads(line))
+
+    def _ask(self, request: dict[str, Any]) -> None:
+        with contextlib.suppress(ConnectionError):  # `_expect` reports that.
+            self._control.sendall(json.dumps(request).encode() + b"\n")
+
+    def _expect(self, key: str) -> Any:
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while key not in self._answers:
+            if not self.alive or time.monotonic() > deadline:
+                said = (self.folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
+                raise TargetError(": ".join([f"{self._python} could not start a subject", *said]))
+            self.listen(1.0)
+        return self._answers[key]
+
+    def close(self) -> None:
+        """Hanging up makes the launcher remove its descendants and its folder."""
+        self._control.close()
+        if self._process is not None:
+            try:
+                self._process.wait(_CLOSE_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,209 @@
+"""Follows one subject, and writes what it reports and what is seen of it into the history."""
+
+import json
+import os
+import time
+from dataclasses import replace
+
+from ..judge import history as seen
+from ..judge.checkers.ending import printed_frames
+from ..judge.history import History, event_from_json, frame_key
+from ..observe.frames import FrameResolver
+from ..observe.idle import IdlePeriod
+from ..observe.stacks import StackReader
+from ..observe.tree import ProcessTree
+from ..subject import events
+from ..subject.folder import PlayFolder
+from .launcher import LauncherHandle
+from .package_links import HARNESS_CODE, real_path
+
+_WALL_SECONDS = 180.0
+_BRIEF_SECONDS = 0.04
+"""Most steps and exits take less, so no snapshot is taken before. Each costs a millisecond."""
+_OUTPUT_KEPT = 1 << 20
+_OUTPUT_CAP_MIB = seen.PassedOutputLimit.LIMIT_MIB
+_MEASURE_EVERY_SECONDS = 0.05
+_SUSPENDED_SECONDS = 1.0
+"""A tick this long means that the supervisor was not running, and maybe the whole machine."""
+
+
+class PlayOver(Exception):  # noqa: N818 - not an error
+    """There is nothing more to learn from this subject."""
+
+
+class Recorder:
+    def __init__(
+        self, launcher: LauncherHandle, folder: PlayFolder, history: History, memory_cap: int
+    ) -> None:
+        self.launcher = launcher
+        self.history = history
+        self.tree = ProcessTree(launcher.pid)
+        self.step = events.LOADING
+        self.consumer_waits = False
+        """Whether the consumer is waiting for the supervisor."""
+        self.in_last_hook = False
+        self.held: dict[str, events.Held] = {}
+        """For each closed gate, the latest thread to stop at it."""
+        self.readers: dict[int, None] = {}
+        """The processes that have read a sample, the latest last."""
+        self.reads_in_step = 0
+        self.idle: IdlePeriod | None = None
+        """It is None while the subject is making progress."""
+        self._folder = folder
+        self._memory_cap = memory_cap
+        self._stacks = StackReader(folder.stacks, FrameResolver("<none>", HARNESS_CODE, real_path))
+        self._log = open(folder.events, "rb")  # noqa: SIM115 - closed by close()
+        self._partial = b""
+        self._started = self._progress_time = self._measured = time.monotonic()
+        self._slow_read_until = 0.0
+
+    def close(self) -> None:
+        self._log.close()
+
+    def tick(self) -> IdlePeriod | None:
+        """Wait a moment, then look. The longer the subject has been idle, the longer the wait."""
+        began = time.monotonic()
+        quiet_for = began - self._progress_time
+        self.launcher.listen(min(0.05, max(0.002, quiet_for / 3)))
+        self._give_up_if_hopeless()
+        self._end_if_past_a_limit()
+        if self._read_events() or time.monotonic() < self._slow_read_until:
+            self.note_progress()
+            return None
+        is_awaited = self.consumer_waits or self.held or self.launcher.status is not None
+        if not is_awaited and quiet_for < _BRIEF_SECONDS:
+            return None
+        now = self.tree.snapshot()
+        if (
+            self._read_events()  # An event from just before the snapshot is still progress.
+            or self.tree.has_a_process_starting(now, {self.launcher.subject, *self.readers})
+            or now.time - began > _SUSPENDED_SECONDS
+        ):
+            self.note_progress()
+            return None
+        if self.idle is None:
+            self.idle = IdlePeriod(now)
+        else:
+            self.idle.extend(now)
+        return self.idle
+
+    def note_progress(self) -> None:
+        self.idle = None
+        self._progress_time = time.monotonic()
+
+    def record(self, act: events.Event) -> None:
+        """Put an act of the supervisor into the history."""
+        self._read_events()
+        self._append(act)
+        self.note_progress()
+
+    def observe(self, observation: seen.Observation, busiest: int | None = None) -> None:
+        """Put an observation into the history, with the stacks of this moment."""
+        now = self.idle.latest if self.idle else self.tree.snapshot()
+        self._append(replace(observation, stacks=self._stacks.read(now, busiest)))
+
+    def observe_sleep(self, seconds: float) -> None:
+        """A step has at most one such observation, which has its longest sleep."""
+        listed = self.history.events
+        for position in reversed(range(len(listed))):
+            if (old := listed[position]).step != self.step:
+                break
+            if isinstance(old, seen.Slept):
+                longer = replace(old, seconds=max(old.seconds, seconds))
+                listed[position] = longer.at(step=old.step, time=time.monotonic())
+                return
+        self.observe(seen.Slept(seconds=seconds))
+
+    def finish(self) -> None:
+        """Record what is left in the folder, so that the history needs no file to be judged."""
+        self._read_events()
+        history = self.history
+        if self._has_flooded() and not history.has(seen.Observation):
+            self._append(seen.PassedOutputLimit(_OUTPUT_CAP_MIB))
+        history.output = self._output_by_step()
+        errors = [*history.all(events.Raised), *(e.error for e in history.all(events.LoadFailed))]
+        named = {*printed_frames(history.printed()), *(f for each in errors for f in each.frames)}
+        history.frames = {frame_key(*each): self._stacks.resolver.frame(*each) for each in named}
+
+    def _append(self, event: events.Event) -> None:
+        self.history.events.append(event.at(step=self.step, time=time.monotonic()))
+
+    def _output_by_step(self) -> dict[int, str]:
+        with open(self._folder.output, "rb") as file:
+            skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
+            output = file.read(_OUTPUT_KEPT)
+        starts = {events.LOADING: 0}
+        for began in self.history.all(events.StepBegan):
+            starts[began.number] = max(0, began.output_offset - skipped)
+        ends = [*list(starts.values())[1:], len(output)]
+        return {
+            step: output[start:end].decode(errors="replace")
+            for (step, start), end in zip(starts.items(), ends, strict=True)
+            if start < end
+        }
+
+    def _give_up_if_hopeless(self) -> None:
+        if not self.launcher.alive:
+            reason = "the launcher was killed"
+        elif time.monotonic() - self._started > _WALL_SECONDS:
+            reason = f"no verdict in {_WALL_SECONDS:g} s: the machine or the loader is too slow"
+        else:
+            return
+        self._append(seen.GaveUp(reason))
+        raise PlayOver
+
+    def _end_if_past_a_limit(self) -> None:
+        """A subject that makes progress could still fill the disk or the memory."""
+        if time.monotonic() - self._measured < _MEASURE_EVERY_SECONDS:
+            return
+        self._measured = time.monotonic()
+        observation: seen.Observation
+        if self._has_flooded():
+            observation = seen.PassedOutputLimit(_OUTPUT_CAP_MIB)
+        elif self.tree.largest_mib() >= self._memory_cap:
+            observation = seen.PassedMemoryLimit(self._memory_cap)
+        else:
+            return
+        self._read_events()
+        self.idle = None
+        self.observe(observation)
+        raise PlayOver
+
+    def _has_flooded(self) -> bool:
+        return os.path.getsize(self._folder.output) >> 20 >= _OUTPUT_CAP_MIB
+
+    def _read_events(self) -> bool:
+        *lines, self._partial = (self._partial + self._log.read()).split(b"\n")
+        for line in filter(None, lines):
+            try:
+                data = json.loads(line)
+            except ValueError:  # Its writer was killed half way.
+                continue
+            event = event_from_json({**data, "step": self.step})
+            if isinstance(event, events.StepBegan):
+                self.step, self.consumer_waits, self.reads_in_step = event.number, False, 0
+                event = event.at(step=event.number)
+            self.history.events.append(event)
+            self._follow(event)
+        return bool(lines)
+
+    def _follow(self, event: events.Event) -> None:
+        match event:
+            case events.Started():
+                resolver = replace(self._stacks.resolver, stdlib=event.stdlib)
+                self._stacks = StackReader(
+                    self._stacks.file, resolver, event.pid, event.main_thread
+                )
+            case events.Read():
+                self.reads_in_step += 1
+                self.readers.pop(event.pid, None)
+                self.readers[event.pid] = None
+                dataset = self.history.scenario.dataset
+                if event.sample in dataset.slow:
+                    self._slow_read_until = time.monotonic() + dataset.slow_seconds
+            case events.Held() if os.path.exists(self._folder.gate(event.gate)):
+                self.held[event.gate] = event
+            case events.Waiting():
+                self.consumer_waits = True
+            case events.LastHook():
+                self.in_last_hook = True

@@ -1,0 +1,80 @@
+"""Plays scenarios against one target, one at a time."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..judge.capabilities import Capabilities
+from ..judge.history import History
+from ..observe.linux import machine, procfs
+from ..scenario import Scenario
+from ..subject.folder import PlayFolder
+from ..targets import Target
+from .gates import Gates
+from .launcher import LauncherHandle
+from .recorder import PlayOver, Recorder
+from .supervisor import Mode, Supervisor
+
+
+class Runner:
+    def __init__(self, target: Target, *, fresh: bool = False) -> None:
+        self._target = target
+        self._preload: list[str] = []
+        self._fresh = fresh
+        self._launcher: LauncherHandle | None = None
+
+    @property
+    def scratch(self) -> Path | None:
+        """While a launcher is running, a folder that is removed even if this process is killed."""
+        return None if self._launcher is None else self._launcher.folder
+
+    def preload(self, frameworks: Iterable[str]) -> None:
+        """From now on, fork subjects from a template that has imported these."""
+        modules = [] if self._fresh else self._target.preloadable(frameworks)
+        if modules != self._preload:
+            self._preload = modules
+            self.close()
+
+    def play(self, scenario: Scenario, capabilities: Capabilities, mode: Mode) -> History:
+        history = History(
+            scenario,
+            capabilities,
+            shared_memory_bytes=machine.shared_memory_bytes(),
+            working_folder=os.getcwd(),
+        )
+        reusable = False
+        try:
+            if self._launcher is None:
+                self._launcher = LauncherHandle(self._target, self._preload)
+            self._record(self._launcher, history, mode)
+            reusable = not self._fresh and self._launcher.alive
+        finally:
+            if not reusable:
+                self.close()
+        return history
+
+    def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
+        folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
+        for file in (folder.events, folder.output, folder.stacks):
+            Path(file).touch()
+        history.caveat = procfs.caveat(launcher.pid)
+        with contextlib.ExitStack() as cleanup:
+            gates = Gates(folder)
+            cleanup.callback(gates.open_all)
+            recorder = Recorder(launcher, folder, history, self._target.memory_cap)
+            cleanup.callback(recorder.close)
+            supervisor = Supervisor(recorder, gates, mode)
+            launcher.launch(folder, history.scenario, record_lines=mode is Mode.RECORD_LINES)
+            with contextlib.suppress(PlayOver):
+                supervisor.supervise()
+            recorder.finish()
+            history.left_in_shared_memory = launcher.sweep()
+        shutil.rmtree(folder.path, ignore_errors=True)
+
+    def close(self) -> None:
+        launcher, self._launcher = self._launcher, None
+        if launcher is not None:
+            launcher.close()

@@ -1,0 +1,276 @@
+"""Does the supervisor's steps, bounds every hold, and ends a play that is stuck."""
+
+import contextlib
+import enum
+import math
+import os
+import signal
+from collections.abc import Callable
+
+from .. import steps
+from ..judge import history as seen
+from ..judge.checkers.leaks import growing
+from ..judge.history import Resource
+from ..observe.idle import SPIN_SECONDS, IdlePeriod
+from ..observe.linux import procfs
+from ..steps.supervised import Actions
+from ..subject.events import LOADING, WorkerDied
+from ..subject.folder import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
+from .gates import Gates
+from .recorder import PlayOver, Recorder
+
+_BUSY_SECONDS = 0.5
+"""A subject that has not become idle in this time is taken never to."""
+_IMPORT_SECONDS = 120.0
+_SIGNAL_SECONDS = 1.0
+
+
+class Mode(enum.Enum):
+    """How a scenario is played."""
+
+    FULL = enum.auto()
+    STOP_BEFORE_EXIT = enum.auto()
+    RECORD_LINES = enum.auto()
+    """Also record each line of the loader's own code that runs."""
+    STOP_AT_FIRST_STALL = enum.auto()
+    """This is for shrinking, whose result is then played in full."""
+
+
+class Supervisor(Actions):
+    def __init__(self, recorder: Recorder, gates: Gates, mode: Mode) -> None:
+        self._mode = mode
+        self._recorder = recorder
+        self._launcher = recorder.launcher
+        self._gates = gates
+        self._history = recorder.history
+        self._program = recorder.history.program
+        self._contract = recorder.history.capabilities.contract
+        self._deadline = self._contract.deadline(self._history.scenario.options.num_workers)
+        self._holds: dict[str, steps.Hold | steps.Delay] = {}
+        for number, step in enumerate(self._program):
+            if isinstance(step, steps.SupervisorStep | steps.Exit):
+                gates.close_gate(step_gate(number))
+            if isinstance(step, steps.Hold | steps.Delay):
+                gates.close_gate(LAST_HOOK_GATE)
+
+    def supervise(self) -> None:
+        recorder, plays_exit = self._recorder, self._mode is not Mode.STOP_BEFORE_EXIT
+        while self._launcher.status is None:
+            idle = self._tick()
+            if not plays_exit and recorder.step == len(self._program) - 1:
+                return
+            if recorder.consumer_waits:
+                self._do_step(recorder.step)
+            elif recorder.in_last_hook:
+                self._finish_held_reads()
+            elif idle is not None and (gates := self._gates_we_may_open()):
+                self._bound_holds(idle, gates)
+            elif idle is not None:
+                self._end_if_stuck(idle)
+        self._history.status = self._launcher.status
+        if plays_exit:
+            self._look_for_orphans()
+
+    def wait_until_idle(self) -> None:
+        self._settle()
+        self._recorder.record(seen.Idle())
+
+    def measure_cpu(self, seconds: float) -> None:
+        self._end_if_spinning(
+            self._wait_for(
+                lambda idle: idle.frozen or idle.spin or (idle.is_idle and idle.seconds >= seconds)
+            )
+        )
+        self._recorder.record(seen.Idle())
+
+    def hold(self, step: steps.Hold | steps.Delay) -> None:
+        if isinstance(step, steps.Hold):
+            gate = sample_gate(step.sample, step.at)
+        else:
+            gate = line_gate(self._recorder.step)
+        self._holds[gate] = step
+        self._gates.close_gate(gate)
+
+    def release_all(self) -> None:
+        for gate in list(self._holds):
+            self._release(gate)
+
+    def kill_worker(self) -> None:
+        recorder = self._recorder
+        living = self._settle().latest.resident
+        candidates = [*(each.pid for each in recorder.held.values()), *reversed(recorder.readers)]
+        victim = next((p for p in candidates if p in living and p != self._launcher.subject), None)
+        if victim is None:
+            recorder.record(seen.NoWorkerToKill())
+            raise PlayOver
+        recorder.record(WorkerDied(victim))
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(victim, signal.SIGKILL)
+        recorder.held = {gate: each for gate, each in recorder.held.items() if each.pid != victim}
+        self._wait_for(lambda idle: victim not in idle.latest.resident)
+        self._settle()
+
+    def send_signal(self, number: int, *, to_group: bool) -> None:
+        self._settle()
+        self._recorder.record(seen.Signalled(to_group))
+        with contextlib.suppress(ProcessLookupError):
+            (os.killpg if to_group else os.kill)(self._launcher.subject, number)
+        self._settle()
+
+    def count_resources(self) -> None:
+        """At the final count, wait up to `linger` seconds for growing resources to be released."""
+        recorder, history = self._recorder, self._history
+        is_final = steps.Census() not in self._program[recorder.step + 1 :]
+        idle = self._settle()
+        if is_final:
+            idle = self._wait_for(
+                lambda idle: not growing(history, self._count(idle)) or self._has_lingered(idle)
+            )
+        counts = self._count(idle)
+        if is_final and growing(history, counts):
+            recorder.observe(seen.StillGrowing())
+        recorder.record(seen.Counted(counts))
+
+    def _count(self, idle: IdlePeriod) -> dict[Resource, int]:
+        recorder = self._recorder
+        found = recorder.tree.resources(idle.latest, self._launcher.subject, set(recorder.readers))
+        return {
+            Resource.THREADS: found.threads,
+            Resource.PROCESSES: found.child_processes,
+            Resource.DESCRIPTORS: found.descriptors,
+            Resource.MEMORY: found.memory_mib,
+            Resource.SHARED_FILES: found.shared_files,
+        }
+
+    def _do_step(self, number: int) -> None:
+        step = self._program[number]
+        if isinstance(step, steps.SupervisorStep):
+            step.supervise(self)
+        else:
+            self._let_the_signal_act()
+        self._recorder.consumer_waits = False
+        self._gates.open_gate(step_gate(number))
+        self._recorder.note_progress()
+
+    def _tick(self) -> IdlePeriod | None:
+        idle, scenario = self._recorder.tick(), self._history.scenario
+        most_reads = 10_000 + scenario.dataset.length * (scenario.options.num_workers + 4)
+        if self._recorder.reads_in_step > most_reads:
+            self._recorder.observe(seen.KeptReading(self._recorder.reads_in_step))
+            raise PlayOver
+        return idle
+
+    def _wait_for(self, condition: Callable[[IdlePeriod], object]) -> IdlePeriod:
+        while (idle := self._tick()) is None or not condition(idle):
+            if self._launcher.status is not None:
+                self._history.status = self._launcher.status
+                raise PlayOver
+        return idle
+
+    def _settle(self) -> IdlePeriod:
+        return self._wait_for(lambda idle: idle.is_idle or idle.seconds >= _BUSY_SECONDS)
+
+    def _end_if_stuck(self, idle: IdlePeriod) -> None:
+        recorder = self._recorder
+        if not idle.latest.threads:
+            return
+        if self._is_deadlock(idle):
+            recorder.observe(seen.Deadlocked(seconds=idle.seconds))
+            raise PlayOver
+        if self._is_past_deadline(idle):
+            self._history.caveat = procfs.caveat(self._launcher.subject)
+            recorder.observe(seen.PassedDeadline(seconds=idle.seconds))
+            raise PlayOver
+        # Importing and building may be slow for good reasons.
+        may_be_slow = recorder.step == LOADING or self._program[recorder.step] == steps.Build()
+        if idle.asleep_seconds >= self._contract.stall_after and not may_be_slow:
+            recorder.observe_sleep(idle.seconds)
+            if self._mode is Mode.STOP_AT_FIRST_STALL:
+                raise PlayOver
+
+    def _is_past_deadline(self, idle: IdlePeriod) -> bool:
+        if self._recorder.step == LOADING:
+            return idle.asleep_seconds >= self._deadline or idle.seconds >= _IMPORT_SECONDS
+        return idle.seconds >= self._deadline
+
+    def _is_deadlock(self, idle: IdlePeriod) -> bool:
+        recorder, living = self._recorder, idle.latest.resident
+        at_gates = sum(each.pid in living for each in recorder.held.values())
+        at_gates += recorder.consumer_waits and self._launcher.subject in living
+        return recorder.tree.is_deadlocked(idle, at_gates)
+
+    def _gates_we_may_open(self) -> list[str]:
+        """During a shutdown, a stuck worker's gate stays shut."""
+        recorder = self._recorder
+        return [
+            gate
+            for gate, held in recorder.held.items()
+            if not getattr(self._holds[gate], "stuck", False)
+            or held.pid == self._launcher.subject
+            or not self._program[recorder.step].shuts_down
+        ]
+
+    def _bound_holds(self, idle: IdlePeriod, gates: list[str]) -> None:
+        """The consumer may be waiting for a held read, so release the earliest in due time."""
+        # A delayed thread goes last, so that all else that can happen does so inside its window.
+        gate = min(gates, key=lambda name: getattr(self._holds[name], "sample", math.inf))
+        patience = self._holds[gate].seconds
+        if self._waits_for_current_read(gate):
+            self._end_if_spinning(idle)
+            patience_if_busy = patience + 2 * SPIN_SECONDS
+        else:
+            patience_if_busy = patience + _BUSY_SECONDS
+        if idle.frozen or idle.seconds >= (patience if idle.is_idle else patience_if_busy):
+            self._release(gate)
+
+    def _waits_for_current_read(self, gate: str) -> bool:
+        """False while an old epoch is being wound up, where a short busy wait does no harm."""
+        if isinstance(self._holds[gate], steps.Delay):
+            return False
+        now = self._recorder.step
+        since_held = self._program[self._recorder.held[gate].step + 1 : now + 1]
+        return isinstance(self._program[now], steps.Next | steps.Finish) and not any(
+            isinstance(step, steps.Iter | steps.Reset) for step in since_held
+        )
+
+    def _end_if_spinning(self, idle: IdlePeriod) -> None:
+        if spin := idle.spin:
+            busiest = max(spin.cpu, key=spin.cpu.__getitem__)
+            self._recorder.observe(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
+            raise PlayOver
+
+    def _release(self, gate: str) -> None:
+        self._recorder.record(seen.Released(gate))
+        self._gates.open_gate(gate)
+        self._recorder.held.pop(gate, None)
+        del self._holds[gate]
+
+    def _finish_held_reads(self) -> None:
+        self._recorder.in_last_hook = False
+        if self._holds:
+            self.release_all()
+            self._settle()
+        self._gates.open_gate(LAST_HOOK_GATE)
+        self._recorder.note_progress()
+
+    def _let_the_signal_act(self) -> None:
+        """The consumer has signalled itself, and a handler may end it from another thread."""
+        while self._launcher.status is None and not self._recorder.in_last_hook:
+            if (idle := self._tick()) is None:
+                continue
+            if gates := self._gates_we_may_open():
+                self._bound_holds(idle, gates)
+            elif idle.seconds >= _SIGNAL_SECONDS:
+                return
+
+    def _has_lingered(self, idle: IdlePeriod) -> bool:
+        return self._is_deadlock(idle) or idle.seconds >= self._contract.linger
+
+    def _look_for_orphans(self) -> None:
+        self.release_all()
+        while self._recorder.tree.snapshot().threads:
+            idle = self._tick()
+            if idle is not None and idle.latest.threads and self._has_lingered(idle):
+                processes = len(idle.latest.resident)
+                self._recorder.observe(seen.Outlived(processes, seconds=idle.seconds))
+                return

@@ -1,6 +1,0 @@
-"""A failure as a script that needs only the target, fit for an upstream bug report."""
-
-from .render import render_script
-from .trial import script_fails
-
-__all__ = ["render_script", "script_fails"]

@@ -1,0 +1,148 @@
+"""What every step has, and what it is given to work with."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+STEP_TYPES: dict[str, type[Step]] = {}
+
+
+@dataclass(frozen=True)
+class State:
+    """What the program holds. It follows from the steps alone, never from a loader."""
+
+    has_loader: bool = True
+    closed: bool = False
+    iterators: frozenset[int] = frozenset()
+    holding: bool = False
+    saved: bool = False
+    abandoned: bool = False
+    """Whether the latest epoch's iterator is gone. Loaders differ on what their state then is."""
+    ended: bool = False
+
+    def objection(self, step: Step) -> str | None:
+        return "the program has exited" if self.ended else step.objection(self)
+
+    def after(self, step: Step) -> State:
+        return step.effect(self)
+
+
+class Consumer(ABC):
+    """The training program, as a step sees it inside the subject."""
+
+    loader: Any
+    """None once it is dropped, or if building it raised."""
+    iterators: dict[int, Any]
+    saved_state: bytes
+
+    @abstractmethod
+    def attempt(self, action: Callable[[Consumer], None]) -> None:
+        """Run the action. What it raises is recorded, and the scenario goes on."""
+
+    @abstractmethod
+    def build(self) -> None:
+        """Replace `loader` with a new one."""
+
+    @abstractmethod
+    def start_epoch(self, iterator: int) -> None: ...
+
+    @abstractmethod
+    def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
+        """Record so many batches, or with None the rest of the epoch."""
+
+    @abstractmethod
+    def read_a_new_loader(self) -> None:
+        """Record an epoch of a loader that is built for the purpose and not kept."""
+
+    @abstractmethod
+    def set_epoch_on_dataset(self, epoch: int) -> None:
+        """Tell the dataset itself, if each epoch's new workers must then see the number."""
+
+    @abstractmethod
+    def prepare_for_census(self) -> None: ...
+
+    @abstractmethod
+    def wait_for_supervisor(self) -> None:
+        """Block until the supervisor has done its part of the current step."""
+
+    @abstractmethod
+    def wait_to_be_killed(self) -> None:
+        """Block until a signal has had time to act, and record it if the program is still alive."""
+
+
+@dataclass(frozen=True)
+class ScriptContext:
+    """What one step needs to know to write its lines of a stand-alone script."""
+
+    build: str
+    """The call that builds the current loader."""
+    first_build: str
+    rebuilt_each_epoch: bool
+    closable: Sequence[str]
+    """The variables that have `close()`."""
+    has_set_epoch: str | None
+    """The variable that is told the epoch's number."""
+    resumes: bool
+    compares_epochs: bool
+    counts_resources: bool
+    fill_seconds: float
+    hold_seconds: float
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    name: ClassVar[str]
+    """Its name in a scenario file."""
+    text: ClassVar[str]
+    """Its line in a report, formatted with its fields."""
+    calls: ClassVar[tuple[str, ...]] = ()
+    """The loader's methods that it calls. The preflight looks for them."""
+    calls_are_optional: ClassVar[bool] = False
+    """Whether it can be played on a loader that lacks those methods."""
+    starts_epoch: ClassVar[bool] = False
+    shuts_down: ClassVar[bool] = False
+    """Whether a loader may stop its workers in this step."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            STEP_TYPES[cls.name] = cls
+
+    def objection(self, state: State) -> str | None:
+        """Why the step is impossible in this state."""
+        return None
+
+    def effect(self, state: State) -> State:
+        return state
+
+    @abstractmethod
+    def play(self, consumer: Consumer) -> None: ...
+
+    @abstractmethod
+    def script(self, context: ScriptContext) -> list[str]: ...
+
+    def __str__(self) -> str:
+        return self.text.format(**asdict(self))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"step": self.name, **asdict(self)}
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Step:
+        return STEP_TYPES[data["step"]](**{k: v for k, v in data.items() if k != "step"})
+
+
+class ConsumerStep(Step):
+    """The consumer does this by itself. An error is recorded, and does not end the program."""
+
+    def play(self, consumer: Consumer) -> None:
+        consumer.attempt(self.perform)
+
+    @abstractmethod
+    def perform(self, consumer: Consumer) -> None: ...
+
+
+def has_method(thing: Any, name: str) -> bool:
+    return callable(getattr(thing, name, None))

@@ -1,0 +1,148 @@
+"""Steps on one of the two iterators. If an error kept it from being made, they do nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..core.fields import between
+from .base import Consumer, ConsumerStep, ScriptContext, State
+
+_CLOSED = "the loader is closed"
+
+
+def variable_of(iterator: int) -> str:
+    """What a script calls it."""
+    return "second" if iterator else "iterator"
+
+
+class IteratorStep(ConsumerStep):
+    iterator: int
+
+    def objection(self, state: State) -> str | None:
+        return None if self.iterator in state.iterators else "there is no such iterator"
+
+    def __str__(self) -> str:
+        return self._described() + (" (second iterator)" if self.iterator else "")
+
+    def _described(self) -> str:
+        return super().__str__()
+
+    @property
+    def _variables(self) -> str:
+        """A script's names for the iterator and for the samples that it has given."""
+        return f"{variable_of(self.iterator)}, {'seen_by_second' if self.iterator else 'seen'}"
+
+
+@dataclass(frozen=True)
+class _Start(IteratorStep):
+    starts_epoch = True
+    iterator: int = between(0, 1, default=0)
+
+    def objection(self, state: State) -> str | None:
+        if not state.has_loader:
+            return "the loader has been dropped"
+        return _CLOSED if state.closed else self._objection_to_iterator(state)
+
+    def _objection_to_iterator(self, state: State) -> str | None:
+        return super().objection(state)
+
+    def effect(self, state: State) -> State:
+        iterators = state.iterators | {self.iterator}
+        return replace(state, iterators=iterators, abandoned=iterators != {0})
+
+    def perform(self, consumer: Consumer) -> None:
+        if consumer.loader is not None:
+            consumer.start_epoch(self.iterator)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        loader = context.build if context.rebuilt_each_epoch else "loader"
+        if context.resumes:
+            return [f"{self._variables}, resumed = iter({loader}), resumed, []"]
+        is_compared = context.compares_epochs and not self.iterator
+        start = f"{self._variables} = iter({loader}), []"
+        return [start, "epochs.append(seen)"] if is_compared else [start]
+
+
+class Iter(_Start):
+    name, text = "iter", "start an epoch"
+
+    def _objection_to_iterator(self, state: State) -> str | None:
+        exists = self.iterator in state.iterators
+        return "that iterator exists; reset or break first" if exists else None
+
+
+class Reset(_Start):
+    """`it = iter(loader)` again. The old iterator lives until the new one exists."""
+
+    name, text = "reset", "start a new epoch over the old iterator"
+
+
+class _Take(IteratorStep):
+    keep: bool
+    """The consumer holds on to the batches, and looks at them again after each later step."""
+
+    def objection(self, state: State) -> str | None:
+        return _CLOSED if state.closed else super().objection(state)
+
+    def _take(self, consumer: Consumer, batches: int | None) -> None:
+        if self.iterator in consumer.iterators:
+            consumer.take(consumer.iterators[self.iterator], batches, self.keep)
+
+    def _described(self) -> str:
+        text = super()._described().replace("take 1 batches", "take a batch")
+        return text + (", keeping what it gives" if self.keep else "")
+
+    def _call(self, *more: str) -> str:
+        return f"take({', '.join([self._variables, *more, *['keep=True'] * self.keep])})"
+
+
+@dataclass(frozen=True)
+class Next(_Take):
+    name, text = "next", "take {batches} batches"
+    batches: int = between(1, 100_000, default=1)
+    iterator: int = between(0, 1, default=0)
+    keep: bool = False
+
+    def perform(self, consumer: Consumer) -> None:
+        self._take(consumer, self.batches)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [self._call(f"batches={self.batches}")]
+
+
+@dataclass(frozen=True)
+class Finish(_Take):
+    name, text = "finish", "finish the epoch"
+    iterator: int = between(0, 1, default=0)
+    keep: bool = False
+
+    def perform(self, consumer: Consumer) -> None:
+        self._take(consumer, None)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [f"{self._call()}  # to the end"]
+
+
+@dataclass(frozen=True)
+class Break(IteratorStep):
+    name, text = "break", "break, dropping the iterator"
+    shuts_down = True
+    iterator: int = between(0, 1, default=0)
+    cycle: bool = False
+    """The iterator is left in a reference cycle, as a kept exception leaves it."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (" into a reference cycle" if self.cycle else "")
+
+    def effect(self, state: State) -> State:
+        return replace(state, iterators=state.iterators - {self.iterator}, abandoned=True)
+
+    def perform(self, consumer: Consumer) -> None:
+        holder = [consumer.iterators.pop(self.iterator, None)]
+        if self.cycle:
+            holder.append(holder)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        name = variable_of(self.iterator)
+        cycle = [f"cycle = [{name}]", "cycle.append(cycle)", "del cycle"] if self.cycle else []
+        return [*cycle, f"{name} = None  # break"]

@@ -1,0 +1,189 @@
+"""Steps that the supervisor does from outside, while the consumer waits."""
+
+from __future__ import annotations
+
+import signal
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from ..core.fields import between, one_of
+from .base import Consumer, ScriptContext, State, Step
+
+
+class Actions(ABC):
+    """What a step can ask of the supervisor."""
+
+    @abstractmethod
+    def wait_until_idle(self) -> None: ...
+
+    @abstractmethod
+    def measure_cpu(self, seconds: float) -> None:
+        """Wait until the subject has been idle for so long, or is seen to spin."""
+
+    @abstractmethod
+    def hold(self, step: Hold | Delay) -> None:
+        """Close the step's gate."""
+
+    @abstractmethod
+    def release_all(self) -> None: ...
+
+    @abstractmethod
+    def kill_worker(self) -> None: ...
+
+    @abstractmethod
+    def send_signal(self, number: int, *, to_group: bool) -> None: ...
+
+    @abstractmethod
+    def count_resources(self) -> None: ...
+
+
+class SupervisorStep(Step):
+    def play(self, consumer: Consumer) -> None:
+        consumer.wait_for_supervisor()
+
+    @abstractmethod
+    def supervise(self, supervisor: Actions) -> None: ...
+
+
+def _sleep(context: ScriptContext) -> list[str]:
+    return [f"time.sleep({context.fill_seconds:g})  # let prefetch fill"]
+
+
+class Fill(SupervisorStep):
+    name, text = "fill", "wait until prefetch is full"
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.wait_until_idle()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return _sleep(context)
+
+
+@dataclass(frozen=True)
+class Pause(SupervisorStep):
+    name, text = "pause", "pause, and measure CPU use"
+    seconds: float = between(0, 60, default=0.5)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.measure_cpu(self.seconds)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return _sleep(context)
+
+
+@dataclass(frozen=True)
+class Hold(SupervisorStep):
+    """Close a gate inside the read of one sample.
+
+    A sound loader may wait for that read. So the supervisor opens the gate once the consumer has
+    waited `seconds`, or at once if that wait has no timeout.
+    """
+
+    name, text = "hold", "hold the read of sample {sample} at its {at}"
+    sample: int = between(0, 999_999, default=0)
+    at: str = one_of("start", "end")
+    seconds: float = between(0, 60, default=0.25)
+    stuck: bool = False
+    """During a shutdown the gate stays shut for a worker process, so the loader has to kill it."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (", through any shutdown" if self.stuck else "")
+
+    def effect(self, state: State) -> State:
+        return replace(state, holding=True)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.hold(self)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        stuck = ", stuck=True" if self.stuck else ""
+        return [f"hold('{self.at} of {self.sample}', seconds={context.hold_seconds}{stuck})"]
+
+
+@dataclass(frozen=True)
+class Delay(SupervisorStep):
+    """Preempt one thread, in any process, just before a line of the loader's own code.
+
+    From this step on, the thread that makes the line's `hit`-th run stops there. It is released
+    as a held read is, so the window of a race stays open while the rest of the program can move.
+    """
+
+    name, text = "delay", "delay the thread that reaches {file}:{line} in {function} (hit {hit})"
+    file: str = ""
+    """The path from the root of the import path."""
+    function: str = ""
+    line: int = between(1, 1_000_000, default=1)
+    hit: int = between(1, 100_000, default=1)
+    seconds: float = between(0, 60, default=0.1)
+
+    def effect(self, state: State) -> State:
+        return replace(state, holding=True)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.hold(self)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [f"hold('line {self.line}', seconds={context.hold_seconds})"]
+
+
+class Release(SupervisorStep):
+    name, text = "release", "release whatever is held or delayed"
+
+    def effect(self, state: State) -> State:
+        return replace(state, holding=False)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.release_all()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return ["release()"]
+
+
+class KillWorker(SupervisorStep):
+    """SIGKILL a worker process: one with a held read, or else the last that read a sample."""
+
+    name, text = "kill-worker", "kill a worker process"
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.kill_worker()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [f"kill_a_worker(settle={context.fill_seconds:g})"]
+
+
+@dataclass(frozen=True)
+class Signal(SupervisorStep):
+    """The consumer handles the signal and carries on."""
+
+    name, text = "signal", "send {signal} to the {to}, and handle it"
+    signal: str = one_of("SIGINT", "SIGTERM")
+    to: str = one_of("consumer", "group")
+
+    def play(self, consumer: Consumer) -> None:
+        number = signal.Signals[self.signal]
+        previous = signal.signal(number, lambda *_: None)
+        super().play(consumer)
+        signal.signal(number, signal.SIG_DFL if previous is None else previous)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.send_signal(signal.Signals[self.signal], to_group=self.to == "group")
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [f"handle(signal.{self.signal}, os.{'killpg' if self.to == 'group' else 'kill'})"]
+
+
+class Census(SupervisorStep):
+    """Growth from each census to the next, over three or more, is a leak."""
+
+    name, text = "census", "count threads, processes, descriptors and memory"
+    LEAST = 3
+
+    def play(self, consumer: Consumer) -> None:
+        consumer.prepare_for_census()
+        super().play(consumer)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.count_resources()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return ["counts.append(census())"] if context.counts_resources else []

@@ -1,0 +1,178 @@
+"""The events that a subject's processes report. `judge/history.py` adds the supervisor's."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+LOADING = -1
+"""The step number while the target is being imported."""
+EVENT_TYPES: dict[str, type[Event]] = {}
+
+E = TypeVar("E", bound="Event")
+
+
+@dataclass(frozen=True)
+class Event:
+    """The supervisor fills in the step, and the reporting process the time and the pid."""
+
+    step: int = field(default=LOADING, init=False)
+    time: float = field(default=0.0, init=False)
+    pid: int = field(default=0, init=False)
+
+    def __init_subclass__(cls) -> None:
+        EVENT_TYPES[cls.__name__] = cls
+
+    def at(self: E, **stamps: float) -> E:
+        """A copy with the given `step`, `time` or `pid`."""
+        stamped = copy.copy(self)
+        vars(stamped).update(stamps)
+        return stamped
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    main_thread: int
+    stdlib: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Loaded(Event):
+    supported: dict[str, list[str]]
+    own_adapter: bool
+    contract: dict[str, Any]
+    frameworks: dict[str, str]
+    not_installed: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Raised(Event):
+    """An exception reached the consumer. It is text, as the object would keep frames alive."""
+
+    type: str
+    message: str
+    full_text: str = ""
+    frames: list[tuple[str, int, str]] = field(default_factory=list)
+    """The file, line and function of each, innermost first."""
+
+
+@dataclass(frozen=True)
+class LoadFailed(Event):
+    error: Raised
+    advice: str | None
+
+
+@dataclass(frozen=True)
+class StepBegan(Event):
+    number: int
+    output_offset: int = 0
+
+
+@dataclass(frozen=True)
+class Built(Event):
+    methods: list[str]
+    """Those that the loader has, of all that steps call."""
+    rebuilt_each_epoch: bool
+    required: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Iterating(Event):
+    closable: bool
+
+
+@dataclass(frozen=True)
+class Batch(Event):
+    """The ids that a batch's arrays and its texts carry, in order. None marks a damaged leaf."""
+
+    arrays: list[int | None]
+    texts: list[int | None]
+    shown: str | None = None
+    """The start of its repr, if it carries no id."""
+
+    @property
+    def samples(self) -> list[int]:
+        return [each for each in self.arrays or self.texts if each is not None]
+
+
+class EndOfEpoch(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Overwritten(Event):
+    """A batch that the consumer kept has changed."""
+
+    before: Batch
+    now: Batch
+
+
+class Decoding(Event):
+    """The consumer is still searching a large batch, which is not the loader's time."""
+
+
+@dataclass(frozen=True)
+class Read(Event):
+    sample: int
+    thread: int = 0
+    epoch: int = 0
+    """The number that the copy of the dataset which was read had last been given."""
+    draws: dict[str, float] = field(default_factory=dict)
+    """A number from each global random generator."""
+    stands_for: int = 1
+    """A long dataset reports one read for many."""
+
+
+@dataclass(frozen=True)
+class Held(Event):
+    """A thread has reached a closed gate."""
+
+    gate: str
+    thread: int = 0
+
+
+@dataclass(frozen=True)
+class TransformFailed(Event):
+    sample: int
+    message: str
+
+
+class EpochSet(Event):
+    """Some copy of the dataset had `set_epoch` called."""
+
+
+@dataclass(frozen=True)
+class WorkerDied(Event):
+    """The scenario ended a worker process, by a signal or from inside a read."""
+
+    victim: int
+
+
+@dataclass(frozen=True)
+class LineRan(Event):
+    thread: int
+    file: str
+    function: str
+    line: int
+
+
+class Waiting(Event):
+    """The consumer is waiting for the supervisor."""
+
+
+class ModeLeft(Event):
+    """The exit hook that leaves the execution mode has run."""
+
+
+class LastHook(Event):
+    """Every other exit hook has run."""
+
+
+class Survived(Event):
+    """The program is still alive after the signal that should have ended it."""
+
+
+class DescriptorsClosed(Event):
+    """Something has closed the program's own descriptors."""

@@ -1,0 +1,81 @@
+"""A play's folder, through which any process of the subject talks to the supervisor."""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import json
+import os
+import threading
+import time
+
+from .events import Event, Held
+from .linux import STACK_SIGNAL
+
+FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
+LAST_HOOK_GATE = "last-hook"
+
+
+def step_gate(number: int) -> str:
+    return f"step-{number}"
+
+
+def sample_gate(sample: int, at: str) -> str:
+    return f"sample-{sample}-{at}"
+
+
+def line_gate(step: int) -> str:
+    return f"line-{step}"
+
+
+_stack_descriptors: list[int] = []
+
+
+class PlayFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.events = os.path.join(path, "events")
+        self.output = os.path.join(path, "output")
+        self.stacks = os.path.join(path, "stacks")
+        self.tracing = os.path.join(path, "tracing")
+
+    def gate(self, name: str) -> str:
+        return os.path.join(self.path, "gate-" + name)
+
+    def emit(self, event: Event) -> None:
+        """Append one line. That never blocks, and only a SIGKILL can cut it short."""
+        stamps = {"event": type(event).__name__, "pid": os.getpid(), "time": time.monotonic()}
+        line = json.dumps({**stamps, **vars(event)}, default=vars)
+        descriptor = os.open(self.events, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(descriptor, f"\n{line}\n".encode())
+        finally:
+            os.close(descriptor)
+
+    def wait_at(self, gate: str, *, report: bool = False) -> None:
+        """A closed gate is a file that the supervisor has locked, so its death opens them all."""
+        try:
+            descriptor = os.open(self.gate(gate), os.O_RDONLY)
+        except FileNotFoundError:
+            return
+        try:
+            if report:
+                self.emit(Held(gate, threading.get_ident()))
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        finally:
+            os.close(descriptor)
+
+    def offer_stacks(self) -> None:
+        """faulthandler needs no GIL, and works inside exit hooks. Forked workers inherit it."""
+        descriptor = os.open(self.stacks, os.O_WRONLY | os.O_APPEND)
+        faulthandler.register(STACK_SIGNAL, descriptor, all_threads=True)
+        faulthandler.enable(2)
+        _stack_descriptors[:] = [descriptor]
+
+    def has_its_descriptors(self) -> bool:
+        """False if something has closed the standard streams, or the descriptor for stacks."""
+        try:
+            files = [os.fstat(each) for each in (1, 2, *_stack_descriptors)]
+        except OSError:
+            return False
+        return os.path.samestat(files[-1], os.stat(self.stacks))

@@ -1,0 +1,100 @@
+"""All that the subject and its launcher ask of Linux. `observe/linux` builds on it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import re
+import signal
+from typing import Iterator
+
+SHARED_MEMORY = "/dev/shm"
+STACK_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 5
+OWN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")
+LONGEST_SOCKET_PATH = 107
+
+_PR_SET_CHILD_SUBREAPER = 36
+_KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+
+
+def become_subreaper() -> None:
+    """From now on, this process adopts every descendant whose parent ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def return_free_memory() -> None:
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
+
+
+@contextlib.contextmanager
+def sigio_on_input(descriptor: int) -> Iterator[None]:
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
+    try:
+        yield
+    finally:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)
+
+
+def read(path: str) -> str:
+    """The text of a file in /proc. It is empty if the process has ended meanwhile."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)  # `open` makes three times the system calls.
+        try:
+            return os.fsdecode(b"".join(iter(lambda: os.read(descriptor, 1 << 15), b"")))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return ""
+
+
+def listed(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def children(pid: int) -> list[int]:
+    if _KERNEL_LISTS_CHILDREN:
+        lists = (read(f"/proc/{pid}/task/{tid}/children") for tid in listed(f"/proc/{pid}/task"))
+        return [int(child) for child in " ".join(lists).split()]
+    stats = {name: read(f"/proc/{name}/stat") for name in listed("/proc") if name.isdigit()}
+    return [
+        int(name)
+        for name, stat in stats.items()
+        if stat.rpartition(")")[2].split()[1:2] == [str(pid)]
+    ]
+
+
+def descendants(pid: int) -> list[int]:
+    found = children(pid)
+    for each in found:
+        found.extend(child for child in children(each) if child not in found)
+    return found
+
+
+def command_line(pid: int) -> str:
+    return read(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
+
+
+def open_files(pid: int) -> list[str]:
+    files = []
+    for descriptor in listed(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            files.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return files
+
+
+def shared_memory() -> set[str]:
+    return set(listed(SHARED_MEMORY))
+
+
+def shared_memory_in_use(pid: int) -> set[str]:
+    """The names of the files that the process has open or mapped."""
+    paths = [*open_files(pid), *re.findall(r"/dev/shm/\S+", read(f"/proc/{pid}/maps"))]
+    return {os.path.basename(path) for path in paths if os.path.dirname(path) == SHARED_MEMORY}

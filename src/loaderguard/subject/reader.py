@@ -1,0 +1,110 @@
+"""Reads single samples for a probe dataset: it reports each read, and stops at closed gates."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import threading
+import time
+from typing import Any
+
+from ..adapter import Adapter
+from ..datasets.base import Reader
+from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
+from . import events, samples
+from .folder import PlayFolder, sample_gate
+from .late_sending import LateText
+
+
+class ProbeError(Exception):
+    pass
+
+
+class ProbeArgumentsError(Exception):
+    """It cannot be rebuilt from its message, which is how pickle would do it."""
+
+    def __init__(self, what: str, sample: int) -> None:
+        super().__init__(f"{what} {sample}")
+
+
+def _failure(kind: str, sample: int) -> Exception:
+    if kind == "two-arguments":
+        return ProbeArgumentsError(FAILURE_MESSAGE, sample)
+    error = (StopIteration if kind == "StopIteration" else ProbeError)(
+        f"{FAILURE_MESSAGE} {sample}"
+    )
+    if kind == "unpicklable":
+        vars(error)["lock"] = threading.Lock()
+    return error
+
+
+class SampleReader(Reader):
+    def __init__(self, spec: Dataset, folder: PlayFolder, adapter: Adapter) -> None:
+        self.folder = folder.path
+        self._spec = spec
+        self._folder = folder
+        self._adapter = adapter
+        self._has_numpy = samples.optional_numpy() is not None
+        self._consumer = os.getpid()
+        if spec.draws and self._has_numpy:
+            # A training script does this too. Unseeded, numpy would make its state after the fork.
+            samples.optional_numpy().random.seed(1234)
+
+    def worker_info(self) -> tuple[int, int]:
+        return self._adapter.worker_info()
+
+    def report_set_epoch(self) -> None:
+        self._folder.emit(events.EpochSet())
+
+    def read(self, sample: int, epoch: int) -> Any:
+        spec, folder = self._spec, self._folder
+        self._report(sample, epoch)
+        folder.wait_at(sample_gate(sample, "start"), report=True)
+        if sample in spec.exiting and os.getpid() != self._consumer:
+            self._exit_if_first()
+        if sample in spec.slow:
+            time.sleep(spec.slow_seconds)
+        if sample in spec.failing:
+            raise _failure(spec.error, sample)
+        values = samples.array_leaf(
+            spec, sample, samples.optional_numpy() if self._has_numpy else None
+        )
+        if spec.needs_mode:
+            values = self._transform(values, sample)
+        folder.wait_at(sample_gate(sample, "end"), report=True)
+        text = samples.text_leaf(spec, sample)
+        if sample in spec.sent_late and os.getpid() != self._consumer:
+            text = LateText(text)
+        return samples.assemble(spec, values, text)
+
+    def _report(self, sample: int, epoch: int) -> None:
+        spec = self._spec
+        is_special = sample in (*spec.failing, *spec.unpicklable, *spec.slow)
+        each_counts = spec.length <= LONG or spec.draws or spec.epoch_aware or is_special
+        if each_counts or not sample % STRIDE:
+            draws = self._draws() if spec.draws else {}
+            stands_for = 1 if each_counts else STRIDE
+            self._folder.emit(events.Read(sample, threading.get_ident(), epoch, draws, stands_for))
+
+    def _draws(self) -> dict[str, float]:
+        draws = {
+            "random": random.random(),
+            "numpy": samples.optional_numpy().random.random() if self._has_numpy else None,
+            "the framework": self._adapter.draw(),
+        }
+        return {name: float(number) for name, number in draws.items() if number is not None}
+
+    def _exit_if_first(self) -> None:
+        """Only one worker exits, so that a loader that replaces its worker can go on."""
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.join(self.folder, "exited"))
+            self._folder.emit(events.WorkerDied(os.getpid()))
+            os._exit(0)
+
+    def _transform(self, values: Any, sample: int) -> Any:
+        try:
+            return self._adapter.transform(values)
+        except Exception as error:
+            self._folder.emit(events.TransformFailed(sample, str(error)[:500]))
+            raise

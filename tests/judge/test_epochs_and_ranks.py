@@ -1,0 +1,69 @@
+import pytest
+
+from loaderguard.findings import Rule
+from loaderguard.judge.checkers.randomness import check_draws, check_epoch_number, check_reshuffle
+from loaderguard.judge.checkers.ranks import check_ranks
+from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Next, SetEpoch
+from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, Read
+
+DRAWS = {"dataset": {"draws": True}}
+SHUFFLED = {"dataset": {"length": 20}, "options": {"shuffle": True}}
+
+
+def epoch(*batches, reads=()):
+    delivered = (Batch(list(each), []) for each in batches)
+    return [Iter(), Finish(), *reads, *delivered, EndOfEpoch(), Break()]
+
+
+def draws(*numbers):
+    return [Read(sample, draws={"numpy": number}) for sample, number in enumerate(numbers)]
+
+
+def test_random_numbers_differ_within_an_epoch_and_from_the_last(found, history):
+    assert (
+        found(check_draws, *epoch(reads=draws(0.1, 0.2)), *epoch(reads=draws(0.3)), **DRAWS) == []
+    )
+    (within,) = check_draws(history(*epoch(reads=draws(0.1, 0.1)), **DRAWS))
+    (across,) = check_draws(history(*epoch(reads=draws(0.1)) * 2, **DRAWS))
+    assert within.message == "the random numbers of numpy repeat within an epoch"
+    assert across.message == "the random numbers of numpy repeat from one epoch to the next"
+
+
+def test_abandoned_epoch_may_be_drawn_again(found):
+    abandoned = [Iter(), Next(), *draws(0.1), Break()]
+    assert found(check_draws, *abandoned, *epoch(reads=draws(0.1)), **DRAWS) == []
+
+
+def test_shuffled_epoch_has_a_new_order(found):
+    one, other = epoch([*range(10, 20), *range(10)]), epoch(range(19, -1, -1))
+    assert found(check_reshuffle, *one, *other, **SHUFFLED) == []
+    assert found(check_reshuffle, *one, *one, **SHUFFLED) == [(Rule.RESHUFFLE, 5)]
+
+
+def test_loader_with_set_epoch_may_keep_its_order_until_it_is_told(found):
+    one, can = epoch(range(19, -1, -1)), {"methods": ["set_epoch"]}
+    assert found(check_reshuffle, *one, *one, can=can, **SHUFFLED) == []
+    assert found(check_reshuffle, *one, SetEpoch(1), *one, can=can, **SHUFFLED) == [
+        (Rule.RESHUFFLE, 6)
+    ]
+
+
+@pytest.mark.parametrize(("seen", "findings"), [(3, []), (0, [(Rule.EPOCH_NUMBER, 3)])])
+def test_each_sample_is_read_from_a_copy_that_has_the_epochs_number(seen, findings, found):
+    items = [SetEpoch(3), EpochSet(), *epoch([0], reads=[Read(0, epoch=seen)])]
+    assert found(check_epoch_number, *items) == findings
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_sound"),
+    [
+        ([[0, 2], [4]], [[1, 3], [5]], True),
+        ([[0, 2], [4, 0]], [[1, 3], [5, 1]], True),
+        ([[0, 2], [4, 5]], [[1, 3]], False),
+        ([[0, 1], [2]], [[0, 1], [2]], False),
+    ],
+)
+def test_ranks_share_the_dataset_in_equally_many_batches(first, second, is_sound, found):
+    items = [*epoch(*first), DropLoader(), Build(), *epoch(*second)]
+    findings = found(check_ranks, *items, options={"world_size": 2})
+    assert findings == ([] if is_sound else [(Rule.RANKS, 7)])
