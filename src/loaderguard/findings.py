@@ -155,6 +155,8 @@ class Result:
     """Why it is unsupported, inconclusive or known. Otherwise, what could not be checked."""
     timeline: list[Mark] = field(default_factory=list)
     """It is empty unless there is a finding."""
+    skipped: float = 0.0
+    """The seconds of sleep that were skipped, which `seconds` leaves out."""
 
     @property
     def id(self) -> str:
@@ -170,6 +172,7 @@ class Result:
             "findings": [finding.to_json() for finding in self.findings],
             "scenario": self.scenario.to_json(),
             "timeline": as_json(self.timeline),
+            "skipped": self.skipped,
         }
 
     @staticmethod
@@ -183,4 +186,5 @@ class Result:
             [Finding.from_json(finding) for finding in data["findings"]],
             data["reason"],
             [Mark(**{**mark, "what": MarkType(mark["what"])}) for mark in data["timeline"]],
+            data.get("skipped", 0.0),
         )

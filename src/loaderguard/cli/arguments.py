@@ -114,6 +114,14 @@ def add_fresh_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_wall_clock_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--wall-clock",
+        action=argparse.BooleanOptionalAction,
+        help="wait out the loader's timeouts instead of skipping them",
+    )
+
+
 def jobs_from(arguments: argparse.Namespace) -> int:
     """Much of a scenario is waiting, so cores are shared."""
     return int(arguments.jobs or min(8, 2 * usable_cores()))

@@ -14,6 +14,7 @@ from ..judge.status import Status
 from ..plugin.target_run import TargetRun, result_in
 from ..regression import PACKAGE, scenarios_by_id
 from ..render.text import escape
+from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..run.reporting import command_for, entry_for, report_of
 from ..run.reproductions import require_folder, unused_file, write_reproduction
@@ -22,6 +23,7 @@ from .arguments import (
     add_fresh_argument,
     add_jobs_argument,
     add_target_arguments,
+    add_wall_clock_argument,
     apply_settings,
     baseline_from,
     jobs_from,
@@ -53,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_jobs_argument(parser, "scenarios")
     add_fresh_argument(parser)
+    add_wall_clock_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> Status:
@@ -63,11 +66,18 @@ def run(arguments: argparse.Namespace) -> Status:
     if arguments.out:
         require_folder(arguments.out)
     out, started = console(), time.monotonic()
-    with Progress(out) as progress, Guard(target, fresh=bool(arguments.fresh)) as guard:
+    with (
+        Progress(out) as progress,
+        Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock)) as guard,
+        Confirmations(guard) as confirmations,
+    ):
         out.print(f"Checking {heading(target, guard.capabilities)}")
-        live = _LiveOutput(out, progress, guard, baseline)
+        live = _LiveOutput(out, progress, guard, baseline, confirmations)
         selection = [f"-k={arguments.k or ''}"]
-        run_pytest(PACKAGE, selection, TargetRun(guard), [live], jobs_from(arguments))
+        run_pytest(
+            PACKAGE, selection, TargetRun(guard, confirms=False), [live], jobs_from(arguments)
+        )
+        live.settle()
     if not live.total:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
     order = list(scenarios_by_id())
@@ -103,7 +113,15 @@ def run(arguments: argparse.Namespace) -> Status:
 class _LiveOutput:
     """A pytest plugin that shows each failure as soon as it is known."""
 
-    def __init__(self, out: Console, progress: Progress, guard: Guard, baseline: Baseline) -> None:
+    def __init__(
+        self,
+        out: Console,
+        progress: Progress,
+        guard: Guard,
+        baseline: Baseline,
+        confirmations: Confirmations,
+    ) -> None:
+        self._confirmations = confirmations
         self._baseline = baseline
         self.results: list[Result] = []
         self.total = 0
@@ -132,9 +150,24 @@ class _LiveOutput:
         self.results.append(result)
         if result.verdict is Verdict.FAIL:
             print_failure(self._out, result, command_for(result, self._guard))
+            self._confirmations.begin(result)
         failed = sum(each.verdict is Verdict.FAIL for each in self.results)
         self._progress.update(
             len(self.results),
             self.total,
             f"{len(self.results)} of {self.total} scenarios, {failed} failed",
         )
+
+    def settle(self) -> None:
+        """Wait for the confirmations, and take back each failure that does not stand."""
+        if pending := self._confirmations.pending:
+            self._out.print(f"\nConfirming {pending} bug(s) on the wall clock")
+        for position, result in enumerate(self._confirmations.settle(self.results)):
+            if result is self.results[position]:
+                continue
+            result = self.results[position] = self._baseline.applied_to(result)
+            self._out.print(
+                escape(f"\nNOT CONFIRMED {result.id}: played again, it is {result.verdict}")
+            )
+            if result.verdict is Verdict.FAIL:
+                print_failure(self._out, result, command_for(result, self._guard))

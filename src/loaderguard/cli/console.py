@@ -31,7 +31,7 @@ def heading(target: Target, capabilities: Capabilities) -> str:
         *(f"{name} from {folder}" for name, folder in capabilities.not_installed.items()),
     ]
     like = f" like {target.like}" if target.like else ""
-    caveat = f"; {capabilities.caveat}" if capabilities.caveat else ""
+    caveat = f"; {capabilities.caveats}" if capabilities.caveats else ""
     return escape(f"{target.name}{like} ({', '.join(versions)}{caveat})")
 
 

@@ -98,6 +98,7 @@ def run_pytest(
         *([f"--loader-like={target.like}"] if target.like else []),
         f"--loader-memory-cap={target.memory_cap}",
         *(["--loader-fresh"] if run.guard.fresh else []),
+        *(["--loader-wall-clock"] if run.guard.wall_clock else []),
         *spread,
     ]
     interruption, errors, unread = _Interruption(), _Errors(), io.StringIO()

@@ -21,6 +21,7 @@ from .arguments import (
     add_fresh_argument,
     add_jobs_argument,
     add_target_arguments,
+    add_wall_clock_argument,
     apply_settings,
     baseline_from,
     jobs_from,
@@ -55,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_baseline_arguments(parser)
     add_jobs_argument(parser, "searches")
     add_fresh_argument(parser)
+    add_wall_clock_argument(parser)
     parser.add_argument(
         "--tx",
         metavar="SPEC",
@@ -76,7 +78,7 @@ def run(arguments: argparse.Namespace) -> Status:
     reports = ReportFiles(arguments, {"the file of --baseline": arguments.baseline})
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = console()
-    with Guard(target, fresh=bool(arguments.fresh)) as guard:
+    with Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock)) as guard:
         title = heading(target, guard.capabilities)
         out.print(f"Fuzzing {title} for {arguments.seconds:g} s, with seed {seed}")
         campaign = Campaign(guard, seed, arguments.out, baseline)

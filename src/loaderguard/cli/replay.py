@@ -5,12 +5,14 @@ import textwrap
 from pathlib import Path
 
 from ..files import scenario_file
+from ..files.settings import nearest_settings
 from ..findings import Result, Verdict
 from ..judge.status import Status
 from ..render.text import escape, explain
+from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..run.reporting import entry_for, report_of
-from .arguments import add_target_options, positive
+from .arguments import add_target_options, add_wall_clock_argument, positive
 from .console import Progress, console
 from .report_files import ReportFiles, add_report_arguments
 
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--target", metavar="TARGET", help="instead of the one that the file names")
     add_target_options(parser)
+    add_wall_clock_argument(parser)
     add_report_arguments(parser)
 
 
@@ -36,10 +39,21 @@ def run(arguments: argparse.Namespace) -> Status:
     out = console()
     out.print(escape(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
     results: list[Result] = []
-    with Progress(out) as progress, Guard(target, fresh=True) as guard:
+    wall_clock = arguments.wall_clock
+    if wall_clock is None:
+        wall_clock = nearest_settings().get("wall_clock", False)
+    with (
+        Progress(out) as progress,
+        Guard(target, fresh=True, wall_clock=wall_clock) as guard,
+        Confirmations(guard) as confirmations,
+    ):
+        if guard.capabilities.caveats:
+            out.print(escape(guard.capabilities.caveats))
         while len(results) < arguments.times:
             results.append(guard.judge(saved.scenario, "replay"))
+            confirmations.begin(results[-1])
             progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
+        results = confirmations.settle(results)
     failed = [result for result in results if result.verdict is Verdict.FAIL]
     if failed:
         out.print(textwrap.indent(explain(failed[0]), "  "))

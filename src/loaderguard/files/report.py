@@ -151,6 +151,7 @@ class _StoredResult(msgspec.Struct):
     findings: list[Finding] = []
     reason: str | None = None
     timeline: list[Mark] = []
+    skipped: float = 0.0
     again: str | None = None
     script_text: str | None = None
 
@@ -169,6 +170,7 @@ class _StoredResult(msgspec.Struct):
             self.findings,
             self.reason,
             self.timeline,
+            self.skipped,
         )
         return Entry(result, self.again, self.script_text, extra)
 

@@ -28,6 +28,7 @@ class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     memory_cap: Count | None = None
     seconds: _Seconds | None = None
     fresh: bool | None = None
+    wall_clock: bool | None = None
 
 
 def nearest_settings() -> dict[str, Any]:

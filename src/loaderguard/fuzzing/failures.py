@@ -31,12 +31,16 @@ class Failure:
 
     @property
     def judged(self) -> Result:
-        """A slow or busy moment that never comes back proves nothing."""
-        if self.tries and not self.reproduced and self.identity.kind in (Kind.STALL, Kind.SPIN):
-            return replace(
-                self.result, verdict=Verdict.INCONCLUSIVE, reason="seen once, and never again"
-            )
-        return self.result
+        """A slow or busy moment that never comes back proves nothing. Nor does a skipped wait."""
+        if not self.tries or self.reproduced:
+            return self.result
+        if self.identity.kind in (Kind.STALL, Kind.SPIN):
+            reason = "seen once, and never again"
+        elif self.result.skipped:
+            reason = "seen while timed waits were skipped, and never on the wall clock"
+        else:
+            return self.result
+        return replace(self.result, verdict=Verdict.INCONCLUSIVE, reason=reason)
 
     @property
     def quality(self) -> tuple[object, ...]:

@@ -163,7 +163,9 @@ class Search:
         """Play it five times, or fewer if each play is slow and the failure has shown."""
         failure, reproduced, tries = first, 0, 0
         stop = time.monotonic() + _CONFIRM_SECONDS
-        with Guard(self._guard.target, self._guard.capabilities, fresh=True) as fresh:
+        with Guard(
+            self._guard.target, self._guard.capabilities, fresh=True, wall_clock=True
+        ) as fresh:
             while tries < 5 and (time.monotonic() < stop or (not reproduced and tries < 3)):
                 result = fresh.judge(scenario, REGRESSION)
                 tries += 1

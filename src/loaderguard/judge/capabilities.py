@@ -32,11 +32,18 @@ class Capabilities:
     refuses_workers: str | None = None
     caveat: str | None = None
     """What the kernel does not show here, and what is done instead."""
+    why_no_clock: str | None = None
+    """Why timed waits cannot be skipped here."""
     python: str = ""
     frameworks: dict[str, str] = field(default_factory=dict)
     """Versions, for reports and to know what to preload. No verdict depends on them."""
     not_installed: dict[str, str] = field(default_factory=dict)
     """The folder of each framework that comes from outside site-packages, as a fork may."""
+
+    @property
+    def caveats(self) -> str | None:
+        no_clock = self.why_no_clock and f"timed waits are not skipped, as {self.why_no_clock}"
+        return "; ".join(filter(None, [self.caveat, no_clock])) or None
 
     def options_for(self, scenario: Scenario) -> list[str]:
         return self.supported.get(scenario.dataset.kind, [])

@@ -128,6 +128,8 @@ class History:
     working_folder: str = ""
     caveat: str | None = None
     """What the kernel did not show."""
+    skipped: float = 0.0
+    """The seconds of sleep that were skipped. The times of events include them."""
 
     @functools.cached_property
     def program(self) -> list[Step]:

@@ -66,7 +66,7 @@ class IdlePeriod:
         now = _with_ongoing_starvation(self.latest, now)
         # Lost time is added up for each interval, because threads can be starved in turn.
         step, elapsed = Usage.between(self.latest, now), now.time - self.latest.time
-        lost = step.starved
+        lost = max(step.starved, min(elapsed, now.late - self.latest.late))
         if any(thread.state == "D" for thread in now.threads.values()):
             lost = max(lost, elapsed)
         elif ready := [tid for tid, t in now.threads.items() if t.state == "R" and not t.runs]:

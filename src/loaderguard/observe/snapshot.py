@@ -26,3 +26,5 @@ class Snapshot:
     resident: dict[int, int]
     """Bytes, for each living process."""
     zombies: int
+    late: float = 0.0
+    """The seconds, so far, by which waits overran because the observer was late to end them."""

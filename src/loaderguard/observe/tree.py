@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from ..subject import linux, sweep
+from .clock import Clock
 from .idle import IdlePeriod
 from .linux import procfs
 from .snapshot import Snapshot
@@ -23,18 +24,18 @@ class Resources:
 
 
 class ProcessTree:
-    def __init__(self, root: int) -> None:
-        """The root itself is not watched. It must be a subreaper, or orphans would escape."""
-        self._root = root
+    def __init__(self, clock: Clock) -> None:
+        """The clock's root is not watched. It must be a subreaper, or orphans would escape."""
+        self.clock = clock
         self._old_shared_memory = linux.shared_memory()
         self._first_seen: dict[int, float] = {}
         self._peak: dict[int, int] = {}
 
     def snapshot(self) -> Snapshot:
-        return procfs.snapshot(self._root)
+        return self.clock.snapshot()
 
     def largest_mib(self) -> int:
-        return procfs.largest_resident(self._root) >> 20
+        return procfs.largest_resident(self.clock.root) >> 20
 
     def has_a_process_starting(self, now: Snapshot, ready: Container[int]) -> bool:
         """A spawned process imports for seconds before it does anything. Its memory shows that."""

@@ -19,6 +19,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--loader-fresh", action="store_true", help="a new interpreter for each scenario"
     )
     group.addoption(
+        "--loader-wall-clock", action="store_true", help="wait out the loader's timeouts"
+    )
+    group.addoption(
         "--loader-memory-cap", metavar="MIB", type=int, help="for any one process of the loader"
     )
     group.addoption(

@@ -1,5 +1,6 @@
 """Scenarios as pytest items."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,7 @@ class ScenarioItem(pytest.Item):
             self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
 
     def judge(self) -> Result:
-        run = TargetRun.of(self.config)
-        return run.baseline.applied_to(run.guard.judge(self.scenario, self.regression))
+        return TargetRun.of(self.config).judge(self.scenario, self.regression)
 
     def runtest(self) -> None:
         result = self.stash[RESULT] = self.judge()
@@ -67,8 +67,9 @@ class SavedScenarioItem(ScenarioItem):
         with usage_errors_end_the_run():
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
-        with Guard(target, fresh=option("loader_fresh")) as guard:
-            return baseline.applied_to(guard.judge(self.scenario, self.regression))
+        guard = Guard(target, fresh=option("loader_fresh"), wall_clock=option("loader_wall_clock"))
+        with contextlib.closing(TargetRun(guard, baseline)) as run:
+            return run.judge(self.scenario, self.regression)
 
 
 class SavedScenario(pytest.File):

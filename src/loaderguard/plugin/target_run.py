@@ -15,11 +15,14 @@ from ..findings import Result
 from ..judge.capabilities import Capabilities
 from ..judge.status import Status
 from ..render.text import escape
+from ..run.confirmation import Confirmations
 from ..run.guard import Guard
+from ..scenario import Scenario
 from ..targets import resolve
 
 RESULT = pytest.StashKey[Result]()
 _NAME = "loaderguard-target"
+_CONFIRMS = "loaderguard-confirms"
 _PROPERTY = "loaderguard_result"
 
 
@@ -33,9 +36,13 @@ class TargetRun:
 
     __name__ = _NAME
 
-    def __init__(self, guard: Guard, baseline: Baseline | None = None) -> None:
+    def __init__(
+        self, guard: Guard, baseline: Baseline | None = None, *, confirms: bool = True
+    ) -> None:
+        """Without `confirms`, whoever takes the results confirms the failures among them."""
         self.baseline = baseline or Baseline()
         self.guard = guard
+        self._confirmations = Confirmations(guard) if confirms else None
 
     @classmethod
     def of(cls, config: pytest.Config) -> Self:
@@ -43,16 +50,28 @@ class TargetRun:
         if run is None:
             with usage_errors_end_the_run():
                 baseline = baseline_for(config)
-                run = cls(_guard_for(config), baseline)
+                confirms = getattr(config, "workerinput", {}).get(_CONFIRMS, True)
+                run = cls(_guard_for(config), baseline, confirms=confirms)
             config.pluginmanager.register(run, _NAME)
             if hasattr(config, "workerinput"):
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
         return run
 
+    def judge(self, scenario: Scenario, regression: str) -> Result:
+        result = self.baseline.applied_to(self.guard.judge(scenario, regression))
+        if self._confirmations is None:
+            return result
+        return self.baseline.applied_to(self._confirmations.settle([result])[0])
+
+    def pytest_report_header(self) -> list[str]:
+        caveats = self.guard.capabilities.caveats
+        return [escape(f"loaderguard: {caveats}")] if caveats else []
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         """Spare each xdist worker the preflight."""
         node.workerinput[_NAME] = self.guard.capabilities.to_json()
+        node.workerinput[_CONFIRMS] = self._confirmations is not None
         self.guard.close()  # The controller plays nothing, so its template can go.
 
     @pytest.hookimpl(wrapper=True)
@@ -63,6 +82,11 @@ class TargetRun:
         return report
 
     def pytest_unconfigure(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._confirmations is not None:
+            self._confirmations.close()
         self.guard.close()
 
 
@@ -95,4 +119,9 @@ def _guard_for(config: pytest.Config) -> Guard:
         option("loader_python"),
         option("loader_memory_cap"),
     )
-    return Guard(target, known and Capabilities.from_json(known), fresh=option("loader_fresh"))
+    return Guard(
+        target,
+        known and Capabilities.from_json(known),
+        fresh=option("loader_fresh"),
+        wall_clock=option("loader_wall_clock"),
+    )

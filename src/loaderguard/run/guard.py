@@ -1,5 +1,6 @@
 """Plays and judges scenarios on one target, for regressions and state machines alike."""
 
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -23,12 +24,20 @@ _SMALLEST_SHM = 64 << 20
 
 class Guard:
     def __init__(
-        self, target: Target, capabilities: Capabilities | None = None, *, fresh: bool = False
+        self,
+        target: Target,
+        capabilities: Capabilities | None = None,
+        *,
+        fresh: bool = False,
+        wall_clock: bool = False,
+        cancelled: threading.Event | None = None,
     ) -> None:
         """Without `capabilities` the preflight finds them, or raises a TargetError."""
         self.target = target
         self.fresh = fresh
-        self._runner = Runner(target, fresh=fresh)
+        self.wall_clock = wall_clock
+        wall_clock |= bool(capabilities and capabilities.why_no_clock)
+        self._runner = Runner(target, fresh=fresh, wall_clock=wall_clock, cancelled=cancelled)
         try:
             self.capabilities = capabilities or preflight(target, self._runner)
         except BaseException:
@@ -39,6 +48,12 @@ class Guard:
     @property
     def scratch(self) -> Path | None:
         return self._runner.scratch
+
+    def without_shortcuts(self, cancelled: threading.Event) -> "Guard":
+        """Another guard for the same target, to confirm what this one finds."""
+        return Guard(
+            self.target, self.capabilities, fresh=self.fresh, wall_clock=True, cancelled=cancelled
+        )
 
     def judge(self, scenario: Scenario, regression: str, mode: Mode = Mode.FULL) -> Result:
         return self.play(scenario, regression, mode)[0]
@@ -63,6 +78,7 @@ class Guard:
             judged.findings,
             judged.reason,
             timeline_of(history) if judged.findings else [],
+            round(history.skipped, 3),
         )
         return result, history
 

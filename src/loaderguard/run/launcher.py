@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import os
 import select
 import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -14,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import TargetError
+from ..observe.linux.clock_library import NoClockError
+from ..observe.linux.shared_clock import SharedClock
 from ..scenario import Scenario
 from ..subject.folder import PlayFolder
 from ..targets import Target
@@ -23,9 +27,17 @@ _ANSWER_SECONDS = 120.0
 _CLOSE_SECONDS = 10.0
 
 
+class Cancelled(BaseException):
+    """Another thread has called the play off."""
+
+
 class LauncherHandle:
-    def __init__(self, target: Target, preload: Sequence[str]) -> None:
+    def __init__(
+        self, target: Target, preload: Sequence[str], wall_clock: bool, cancelled: threading.Event
+    ) -> None:
+        """Unless `wall_clock`, a NoClockError says why it cannot start with the shared clock."""
         self.alive = True
+        self._cancelled = cancelled
         self._python = target.python
         self._answers: dict[str, Any] = {}
         self._partial = b""
@@ -34,8 +46,9 @@ class LauncherHandle:
         self._process: subprocess.Popen[bytes] | None = None
         try:
             with far_end:
+                self.clock = None if wall_clock else SharedClock(self.folder)
                 self._start(target, preload, far_end.fileno())
-            self._expect("ready")
+            self._wait_until_ready()
         except BaseException:
             if self._process is not None:
                 self._process.kill()  # It has no subject yet, and may be deep in an import.
@@ -58,11 +71,23 @@ class LauncherHandle:
                     stdout=log,
                     stderr=log,
                     pass_fds=[control],
+                    env=self.clock and {**os.environ, **self.clock.environment()},
                     start_new_session=True,
                 )
             except OSError as error:
                 raise TargetError(f"cannot run {target.python}: {error.strerror}") from None
         self.pid = self._process.pid
+
+    def _wait_until_ready(self) -> None:
+        no_clock = NoClockError(f"{self._python} cannot preload the clock")
+        try:
+            self._expect("ready")
+        except TargetError:
+            if self.clock and not self.alive:  # The library may be what it died of.
+                raise no_clock from None
+            raise
+        if self.clock and not self._answers["has_clock"]:
+            raise no_clock
 
     def launch(self, folder: PlayFolder, scenario: Scenario, record_lines: bool) -> None:
         self._answers.clear()
@@ -83,6 +108,8 @@ class LauncherHandle:
 
     def listen(self, seconds: float) -> None:
         """Sleep, but wake when the launcher says something, such as the subject's exit."""
+        if self._cancelled.is_set():
+            raise Cancelled
         watch = select.poll()
         watch.register(self._control, select.POLLIN)
         if not watch.poll(int(seconds * 1000)):
@@ -106,7 +133,7 @@ class LauncherHandle:
             if not self.alive or time.monotonic() > deadline:
                 said = (self.folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
                 raise TargetError(": ".join([f"{self._python} could not start a subject", *said]))
-            self.listen(1.0)
+            self.listen(0.1)
         return self._answers[key]
 
     def close(self) -> None:

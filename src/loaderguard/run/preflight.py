@@ -51,6 +51,7 @@ def _load(target: Target, runner: Runner) -> Capabilities:
         not_installed=loaded.not_installed,
         own_adapter=loaded.own_adapter,
         caveat=history.caveat,
+        why_no_clock=runner.why_no_clock,
     )
 
 

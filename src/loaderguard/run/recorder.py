@@ -8,8 +8,10 @@ from dataclasses import replace
 from ..judge import history as seen
 from ..judge.checkers.ending import printed_frames
 from ..judge.history import History, event_from_json, frame_key
+from ..observe.clock import Clock
 from ..observe.frames import FrameResolver
 from ..observe.idle import IdlePeriod
+from ..observe.snapshot import Snapshot
 from ..observe.stacks import StackReader
 from ..observe.tree import ProcessTree
 from ..subject import events
@@ -33,11 +35,16 @@ class PlayOver(Exception):  # noqa: N818 - not an error
 
 class Recorder:
     def __init__(
-        self, launcher: LauncherHandle, folder: PlayFolder, history: History, memory_cap: int
+        self,
+        launcher: LauncherHandle,
+        clock: Clock,
+        folder: PlayFolder,
+        history: History,
+        memory_cap: int,
     ) -> None:
         self.launcher = launcher
         self.history = history
-        self.tree = ProcessTree(launcher.pid)
+        self.tree = ProcessTree(clock)
         self.step = events.LOADING
         self.consumer_waits = False
         """Whether the consumer is waiting for the supervisor."""
@@ -49,12 +56,15 @@ class Recorder:
         self.reads_in_step = 0
         self.idle: IdlePeriod | None = None
         """It is None while the subject is making progress."""
+        self._clock = clock
+        """Events are stamped with its time, in the subject and here."""
         self._folder = folder
         self._memory_cap = memory_cap
         self._stacks = StackReader(folder.stacks, FrameResolver("<none>", HARNESS_CODE, real_path))
         self._log = open(folder.events, "rb")  # noqa: SIM115 - closed by close()
         self._partial = b""
-        self._started = self._progress_time = self._measured = time.monotonic()
+        self._started = self._measured = time.monotonic()
+        self._progress_time = clock.now()
         self._slow_read_until = 0.0
 
     def close(self) -> None:
@@ -62,12 +72,16 @@ class Recorder:
 
     def tick(self) -> IdlePeriod | None:
         """Wait a moment, then look. The longer the subject has been idle, the longer the wait."""
-        began = time.monotonic()
-        quiet_for = began - self._progress_time
-        self.launcher.listen(min(0.05, max(0.002, quiet_for / 3)))
+        quiet_for = self._clock.now() - self._progress_time
+        pause = min(0.05, max(0.002, quiet_for / 3))
+        if self._skip(pause):
+            return self.idle
+        began = self._clock.now()
+        self.launcher.listen(self._clock.pause(pause))
+        self._clock.catch_up()
         self._give_up_if_hopeless()
         self._end_if_past_a_limit()
-        if self._read_events() or time.monotonic() < self._slow_read_until:
+        if self._read_events() or self._clock.now() < self._slow_read_until:
             self.note_progress()
             return None
         is_awaited = self.consumer_waits or self.held or self.launcher.status is not None
@@ -87,9 +101,26 @@ class Recorder:
             self.idle.extend(now)
         return self.idle
 
+    def _skip(self, seconds: float) -> bool:
+        """Let the time pass at once, if the subject would sleep through it."""
+        if self.idle is None or self.step == events.LOADING:
+            return False
+        latest = self.idle.latest
+        if self.launcher.subject not in latest.resident and self.launcher.status is None:
+            return False  # The launcher is about to report the exit.
+        if now := self._clock.skip(seconds, latest, self.threads_at_gates(latest)):
+            self.idle.extend(now)
+        return now is not None
+
+    def threads_at_gates(self, now: Snapshot) -> int:
+        waiting = [each.pid for each in self.held.values()]
+        waiting += [self.launcher.subject] * self.consumer_waits
+        return sum(pid in now.resident for pid in waiting)
+
     def note_progress(self) -> None:
         self.idle = None
-        self._progress_time = time.monotonic()
+        self._progress_time = self._clock.now()
+        self._clock.disturb()
 
     def record(self, act: events.Event) -> None:
         """Put an act of the supervisor into the history."""
@@ -101,6 +132,7 @@ class Recorder:
         """Put an observation into the history, with the stacks of this moment."""
         now = self.idle.latest if self.idle else self.tree.snapshot()
         self._append(replace(observation, stacks=self._stacks.read(now, busiest)))
+        self._clock.disturb()
 
     def observe_sleep(self, seconds: float) -> None:
         """A step has at most one such observation, which has its longest sleep."""
@@ -110,7 +142,7 @@ class Recorder:
                 break
             if isinstance(old, seen.Slept):
                 longer = replace(old, seconds=max(old.seconds, seconds))
-                listed[position] = longer.at(step=old.step, time=time.monotonic())
+                listed[position] = longer.at(step=old.step, time=self._clock.now())
                 return
         self.observe(seen.Slept(seconds=seconds))
 
@@ -120,13 +152,14 @@ class Recorder:
         history = self.history
         if self._has_flooded() and not history.has(seen.Observation):
             self._append(seen.PassedOutputLimit(_OUTPUT_CAP_MIB))
+        history.skipped = self._clock.skipped
         history.output = self._output_by_step()
         errors = [*history.all(events.Raised), *(e.error for e in history.all(events.LoadFailed))]
         named = {*printed_frames(history.printed()), *(f for each in errors for f in each.frames)}
         history.frames = {frame_key(*each): self._stacks.resolver.frame(*each) for each in named}
 
     def _append(self, event: events.Event) -> None:
-        self.history.events.append(event.at(step=self.step, time=time.monotonic()))
+        self.history.events.append(event.at(step=self.step, time=self._clock.now()))
 
     def _output_by_step(self) -> dict[int, str]:
         with open(self._folder.output, "rb") as file:
@@ -200,7 +233,7 @@ class Recorder:
                 self.readers[event.pid] = None
                 dataset = self.history.scenario.dataset
                 if event.sample in dataset.slow:
-                    self._slow_read_until = time.monotonic() + dataset.slow_seconds
+                    self._slow_read_until = self._clock.now() + dataset.slow_seconds
             case events.Held() if os.path.exists(self._folder.gate(event.gate)):
                 self.held[event.gate] = event
             case events.Waiting():

@@ -20,7 +20,7 @@ def report_of(
     target, capabilities = guard.target, guard.capabilities
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
-    return Report(target.name, target.like, versions, capabilities.caveat, [*entries], extra or {})
+    return Report(target.name, target.like, versions, capabilities.caveats, [*entries], extra or {})
 
 
 def entry_for(result: Result, guard: Guard, extra: Mapping[str, Any] | None = None) -> Entry:
@@ -40,4 +40,5 @@ def command_for(result: Result, guard: Guard) -> str | None:
     words += ["--python", target.python] if target.python != sys.executable else []
     words += ["--memory-cap", str(target.memory_cap)] if target.memory_cap != MEMORY_CAP_MIB else []
     words += ["--fresh"] if guard.fresh else []
+    words += ["--wall-clock"] if guard.wall_clock else []
     return shlex.join([*words, "-k", result.id])

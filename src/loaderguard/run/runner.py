@@ -4,12 +4,15 @@ import contextlib
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..judge.capabilities import Capabilities
 from ..judge.history import History
+from ..observe.clock import Clock, SkippingClock
 from ..observe.linux import machine, procfs
+from ..observe.linux.clock_library import NoClockError
 from ..scenario import Scenario
 from ..subject.folder import PlayFolder
 from ..targets import Target
@@ -20,7 +23,19 @@ from .supervisor import Mode, Supervisor
 
 
 class Runner:
-    def __init__(self, target: Target, *, fresh: bool = False) -> None:
+    def __init__(
+        self,
+        target: Target,
+        *,
+        fresh: bool = False,
+        wall_clock: bool = False,
+        cancelled: threading.Event | None = None,
+    ) -> None:
+        """Once `cancelled` is set, a play raises Cancelled."""
+        self.why_no_clock: str | None = None
+        """Why it has had to fall back to the wall clock."""
+        self._wall_clock = wall_clock
+        self._cancelled = cancelled or threading.Event()
         self._target = target
         self._preload: list[str] = []
         self._fresh = fresh
@@ -48,7 +63,7 @@ class Runner:
         reusable = False
         try:
             if self._launcher is None:
-                self._launcher = LauncherHandle(self._target, self._preload)
+                self._launcher = self._start_launcher()
             self._record(self._launcher, history, mode)
             reusable = not self._fresh and self._launcher.alive
         finally:
@@ -56,15 +71,23 @@ class Runner:
                 self.close()
         return history
 
+    def _start_launcher(self) -> LauncherHandle:
+        try:
+            return LauncherHandle(self._target, self._preload, self._wall_clock, self._cancelled)
+        except NoClockError as error:
+            self._wall_clock, self.why_no_clock = True, str(error)
+            return self._start_launcher()
+
     def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
         folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
         for file in (folder.events, folder.output, folder.stacks):
             Path(file).touch()
         history.caveat = procfs.caveat(launcher.pid)
+        clock = _clock_for(launcher, mode)
         with contextlib.ExitStack() as cleanup:
             gates = Gates(folder)
             cleanup.callback(gates.open_all)
-            recorder = Recorder(launcher, folder, history, self._target.memory_cap)
+            recorder = Recorder(launcher, clock, folder, history, self._target.memory_cap)
             cleanup.callback(recorder.close)
             supervisor = Supervisor(recorder, gates, mode)
             launcher.launch(folder, history.scenario, record_lines=mode is Mode.RECORD_LINES)
@@ -78,3 +101,12 @@ class Runner:
         launcher, self._launcher = self._launcher, None
         if launcher is not None:
             launcher.close()
+
+
+def _clock_for(launcher: LauncherHandle, mode: Mode) -> Clock:
+    if launcher.clock is None:
+        return Clock(launcher.pid)
+    launcher.clock.reset()
+    if mode is Mode.STOP_BEFORE_EXIT:  # That is the preflight, whose complaints nothing confirms.
+        return Clock(launcher.pid)
+    return SkippingClock(launcher.pid, launcher.clock)

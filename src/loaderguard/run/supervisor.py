@@ -194,10 +194,8 @@ class Supervisor(Actions):
         return idle.seconds >= self._deadline
 
     def _is_deadlock(self, idle: IdlePeriod) -> bool:
-        recorder, living = self._recorder, idle.latest.resident
-        at_gates = sum(each.pid in living for each in recorder.held.values())
-        at_gates += recorder.consumer_waits and self._launcher.subject in living
-        return recorder.tree.is_deadlocked(idle, at_gates)
+        recorder = self._recorder
+        return recorder.tree.is_deadlocked(idle, recorder.threads_at_gates(idle.latest))
 
     def _gates_we_may_open(self) -> list[str]:
         """During a shutdown, a stuck worker's gate stays shut."""

@@ -97,7 +97,7 @@ class _Launcher:
 
     def next_job(self) -> dict[str, Any] | None:
         with contextlib.suppress(ConnectionError):
-            self._say(ready=True)
+            self._say(ready=True, has_clock=linux.is_on_the_shared_clock())
             while True:
                 request = self._next_request()
                 if request is None:

@@ -24,6 +24,12 @@ def become_subreaper() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def is_on_the_shared_clock() -> bool:
+    """Whether this process has `observe/linux/clock.c` preloaded, and that has found its file."""
+    is_attached = getattr(ctypes.CDLL(None), "loaderguard_clock_is_attached", None)
+    return bool(is_attached and is_attached())
+
+
 def return_free_memory() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):

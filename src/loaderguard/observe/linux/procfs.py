@@ -4,7 +4,9 @@ import os
 import platform
 import re
 import signal
+import stat
 import time
+from collections.abc import Iterable
 
 from ...subject.linux import descendants, listed, open_files, read
 from ..snapshot import Snapshot, Thread
@@ -13,6 +15,9 @@ from . import sockets
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _LONG_POLL_MS = 1000
+_SELF_CONTAINED = re.compile(
+    r"anon_inode:\[(eventfd|eventpoll|pidfd)\]|/dev/(null|zero|u?random|shm/.*)"
+)
 
 # For each blocking system call, which argument is its timeout and the value that means "none".
 _NEVER = None
@@ -47,14 +52,14 @@ def snapshot(root: int) -> Snapshot:
     for pid in pids:
         for tid in listed(f"/proc/{pid}/task"):
             folder = f"/proc/{pid}/task/{tid}"
-            stat = read(f"{folder}/stat").rpartition(")")[2].split()
-            if not stat or stat[0] in "ZX":
+            fields = read(f"{folder}/stat").rpartition(")")[2].split()
+            if not fields or fields[0] in "ZX":
                 continue
-            resident[pid] = int(stat[21]) * _PAGE
+            resident[pid] = int(fields[21]) * _PAGE
             cpu, starved, runs = map(int, read(f"{folder}/schedstat").split() or (0, 0, 0))
-            seconds = cpu / 1e9 if runs else (int(stat[11]) + int(stat[12])) * _TICK
-            wait = _wait_in(read(f"{folder}/syscall") if runs and stat[0] == "S" else "")
-            threads[int(tid)] = Thread(pid, stat[0], seconds, starved / 1e9, runs, *wait)
+            seconds = cpu / 1e9 if runs else (int(fields[11]) + int(fields[12])) * _TICK
+            wait = _wait_in(read(f"{folder}/syscall") if runs and fields[0] == "S" else "")
+            threads[int(tid)] = Thread(pid, fields[0], seconds, starved / 1e9, runs, *wait)
     return Snapshot(time.monotonic(), threads, resident, len(pids) - len(resident))
 
 
@@ -106,5 +111,31 @@ def may_be_woken_from_outside(now: Snapshot, at_known_locks: int) -> bool:
     files = [file for pid in now.resident for file in open_files(pid)]
     if "anon_inode:[timerfd]" in files or any(catches(pid, signal.SIGALRM) for pid in now.resident):
         return True
-    inodes = {int(file[8:-1]) for file in files if file.startswith("socket:[")}
-    return sockets.lead_outside(inodes, min(now.resident, default=0))
+    return sockets.lead_outside(_sockets_among(files), min(now.resident, default=0))
+
+
+def has_a_way_in(now: Snapshot, at_known_locks: int) -> bool:
+    """Whether anything that the tree has open could bring it news from outside.
+
+    This errs the other way than `may_be_woken_from_outside`, for callers to whom a wrong yes
+    costs only time. It counts every device and FIFO, and a connection that is not yet accepted.
+    """
+    files = {file for pid in now.resident for file in open_files(pid)}
+    return (
+        any(map(_is_special, files))
+        or any(map(sockets.awaits_accept, _sockets_among(files)))
+        or may_be_woken_from_outside(now, at_known_locks)
+    )
+
+
+def _sockets_among(files: Iterable[str]) -> set[int]:
+    return {int(file[8:-1]) for file in files if file.startswith("socket:[")}
+
+
+def _is_special(file: str) -> bool:
+    if file.startswith(("anon_inode:", "/dev/")) and not _SELF_CONTAINED.fullmatch(file):
+        return True
+    try:
+        return file.startswith("/") and stat.S_ISFIFO(os.stat(file).st_mode)
+    except OSError:
+        return False

@@ -1,0 +1,105 @@
+"""Plays one scenario of each new bug again, with none of the shortcuts that could have caused it.
+
+A skipped wait is wrong if the loader was waiting for something that /proc does not show, such as
+a file that another program is about to write.
+"""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from ..core.errors import TargetError
+from ..findings import Kind, Result, Verdict
+from ..judge.identity import Identity
+from .guard import Guard
+
+_MOST_AT_ONCE = 4
+"""Each needs a template of its own, and so an import."""
+_TRIES = 3
+_RETRY_SECONDS = 20.0
+"""A true failure may be intermittent, so it is tried again unless that takes longer than this."""
+
+_Bug = frozenset[tuple[Kind, str | None]]
+
+
+class Confirmations:
+    """The plays run in threads, beside whatever else the caller does. They mostly sleep."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "confirmation")
+        self._cancelled = threading.Event()
+        self._own = threading.local()
+        self._guards: list[Guard] = []
+        self._first: dict[_Bug, tuple[Result, Future[Result]]] = {}
+
+    @property
+    def pending(self) -> int:
+        return sum(not future.done() for _, future in self._first.values())
+
+    def begin(self, result: Result) -> None:
+        """Start to confirm the result, if it is the first of its bug that needs it."""
+        if self._is_in_doubt(result) and _bug(result) not in self._first:
+            self._first[_bug(result)] = result, self._pool.submit(self._confirm, result)
+
+    def settle(self, results: Sequence[Result]) -> list[Result]:
+        """Each result itself if it stands, or else the result of a play without shortcuts.
+
+        Where the first scenario of a bug does not stand, all of its scenarios are played again.
+        """
+        for result in results:
+            self.begin(result)
+        futures = [self._outcome(each) if self._is_in_doubt(each) else None for each in results]
+        return [f.result() if f else each for f, each in zip(futures, results, strict=True)]
+
+    def _is_in_doubt(self, result: Result) -> bool:
+        return result.verdict is Verdict.FAIL and bool(result.skipped)
+
+    def _outcome(self, result: Result) -> Future[Result] | None:
+        first, future = self._first[_bug(result)]
+        if first is result:
+            return future
+        return None if future.result() is first else self._pool.submit(self._confirm, result)
+
+    def _confirm(self, result: Result) -> Result:
+        if not hasattr(self._own, "guard"):
+            self._own.guard = self._guard.without_shortcuts(self._cancelled)
+            self._guards.append(self._own.guard)
+        guard: Guard = self._own.guard
+        stop = time.monotonic() + _RETRY_SECONDS
+        for _ in range(_TRIES):
+            try:
+                again = guard.judge(result.scenario, result.regression)
+            except TargetError as error:
+                reason = f"its failure could not be confirmed: {error}"
+                return Result(
+                    result.regression, result.scenario, Verdict.INCONCLUSIVE, reason=reason
+                )
+            if _kinds(again) == _kinds(result):
+                return result
+            if time.monotonic() > stop:
+                break
+        return again
+
+    def close(self) -> None:
+        self._cancelled.set()
+        self._pool.shutdown(cancel_futures=True)
+        for guard in self._guards:
+            guard.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _bug(result: Result) -> _Bug:
+    """The step is left out, because one bug shows at many."""
+    return frozenset((each.kind, Identity.of(each, result).place) for each in result.findings)
+
+
+def _kinds(result: Result) -> set[Kind]:
+    return {each.kind for each in result.findings}
