@@ -12,8 +12,9 @@ from ..findings import Result, Verdict
 from ..regression import Regression
 from ..render.text import escape, explain
 from ..run.guard import Guard
+from ..run.order import expected_cost
 from ..scenario import Scenario
-from .target_run import RESULT, TargetRun, baseline_for, usage_errors_end_the_run
+from .target_run import COST, RESULT, TargetRun, baseline_for, usage_errors_end_the_run
 from .verdicts import VERDICT
 
 _BACKSTOP_SECONDS = 600
@@ -24,6 +25,7 @@ class ScenarioItem(pytest.Item):
         super().__init__(**node)
         self.regression = regression
         self.scenario = scenario
+        self.stash[COST] = expected_cost(scenario)
         self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
         self.add_marker("loaderguard")
         if self.config.pluginmanager.hasplugin("timeout"):

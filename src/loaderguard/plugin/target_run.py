@@ -21,6 +21,7 @@ from ..scenario import Scenario
 from ..targets import resolve
 
 RESULT = pytest.StashKey[Result]()
+COST = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _PROPERTY = "loaderguard_result"
@@ -66,6 +67,15 @@ class TargetRun:
     def pytest_report_header(self) -> list[str]:
         caveats = self.guard.capabilities.caveats
         return [escape(f"loaderguard: {caveats}")] if caveats else []
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        """Under xdist the longest scenarios go first. Other tests keep their places."""
+        if hasattr(config, "workerinput"):
+            ours = [item for item in items if COST in item.stash]
+            longest = iter(sorted(ours, key=lambda item: -item.stash[COST]))
+            items[:] = [next(longest) if COST in item.stash else item for item in items]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -89,10 +89,9 @@ class LauncherHandle:
         if self.clock and not self._answers["has_clock"]:
             raise no_clock
 
-    def launch(self, folder: PlayFolder, scenario: Scenario, record_lines: bool) -> None:
+    def launch(self, folder: PlayFolder, scenario: Scenario, **switches: bool) -> None:
         self._answers.clear()
-        job = {"folder": folder.path, "scenario": scenario.to_json(), "record_lines": record_lines}
-        self._ask(job)
+        self._ask({"folder": folder.path, "scenario": scenario.to_json(), **switches})
         self.subject: int = self._expect("pid")
 
     @property

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import steps
 from ..judge.capabilities import Capabilities
 from ..judge.history import History
 from ..observe.clock import Clock, SkippingClock
@@ -90,7 +91,12 @@ class Runner:
             recorder = Recorder(launcher, clock, folder, history, self._target.memory_cap)
             cleanup.callback(recorder.close)
             supervisor = Supervisor(recorder, gates, mode)
-            launcher.launch(folder, history.scenario, record_lines=mode is Mode.RECORD_LINES)
+            launcher.launch(
+                folder,
+                history.scenario,
+                record_lines=mode is Mode.RECORD_LINES,
+                whole_exit=self._fresh or _is_about_the_exit(history.scenario),
+            )
             with contextlib.suppress(PlayOver):
                 supervisor.supervise()
             recorder.finish()
@@ -101,6 +107,11 @@ class Runner:
         launcher, self._launcher = self._launcher, None
         if launcher is not None:
             launcher.close()
+
+
+def _is_about_the_exit(scenario: Scenario) -> bool:
+    """A leak check also looks at the shared memory that is left after the exit."""
+    return scenario.has(steps.Exit) or scenario.leak_check
 
 
 def _clock_for(launcher: LauncherHandle, mode: Mode) -> Clock:

@@ -30,6 +30,13 @@ def is_on_the_shared_clock() -> bool:
     return bool(is_attached and is_attached())
 
 
+def skip_native_exit_handlers() -> None:
+    """Handlers run in reverse order, and this one ends the process with its exit status."""
+    libc = ctypes.CDLL(None)
+    libc.fflush(None)
+    libc.on_exit(libc._exit, None)
+
+
 def return_free_memory() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
@@ -65,9 +72,13 @@ def listed(folder: str) -> list[str]:
         return []
 
 
+def threads(pid: int) -> list[str]:
+    return listed(f"/proc/{pid}/task")
+
+
 def children(pid: int) -> list[int]:
     if _KERNEL_LISTS_CHILDREN:
-        lists = (read(f"/proc/{pid}/task/{tid}/children") for tid in listed(f"/proc/{pid}/task"))
+        lists = (read(f"/proc/{pid}/task/{tid}/children") for tid in threads(pid))
         return [int(child) for child in " ".join(lists).split()]
     stats = {name: read(f"/proc/{name}/stat") for name in listed("/proc") if name.isdigit()}
     return [

@@ -11,13 +11,15 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(_here)))
 if sys.version_info < (3, 7):  # noqa: UP036
     sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
 
-from loaderguard.subject import folder, launcher, player, tracing  # noqa: E402
+from loaderguard.subject import folder, launcher, player, teardown, tracing  # noqa: E402
 
 if __name__ == "__main__":
     job = launcher.serve(before_imports=player.register_last_exit_hook)
     # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
     program = player.Player(job)
+    ending = teardown.Teardown(may_be_cut=not job["whole_exit"])
     program.play()
+    ending.has_returned = True
 elif folder.FOLDER_VARIABLE in os.environ:
     _folder = folder.PlayFolder(os.environ[folder.FOLDER_VARIABLE])
     _folder.offer_stacks()

@@ -1,0 +1,45 @@
+"""A teardown that is cut short still runs every finalizer of the play."""
+
+import pytest
+
+from loaderguard.run.guard import Guard
+from loaderguard.run.order import expected_cost
+from loaderguard.scenario import Scenario
+from loaderguard.steps import Exit, Finish, Iter
+
+EPOCH = Scenario("epoch", [Iter(), Finish()])
+EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])
+
+
+def kinds(guard, scenario):
+    return [each.kind for each in guard.judge(scenario, "test").findings]
+
+
+@pytest.mark.parametrize(
+    "loader", ["FailsToFinalize", "InACycle", "InAGlobal", "generator_in_a_global"]
+)
+def test_late_finalizer_is_seen_in_any_scenario(guard_for, loader):
+    with guard_for(f"exits.py:{loader}") as guard:
+        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+
+
+def test_native_destructor_is_seen_in_whole_exits(guard_for):
+    with guard_for("exits.py:aborts_in_a_native_destructor") as guard:
+        assert kinds(guard, EPOCH_AND_EXIT) == ["crash"]
+        # Another program's new shared-memory file makes an exit whole, so one may not be enough.
+        assert any(kinds(guard, EPOCH) == [] for _ in range(50))
+    with Guard(guard.target, guard.capabilities, fresh=True) as fresh:
+        assert kinds(fresh, EPOCH) == ["crash"]
+
+
+@pytest.mark.parametrize(
+    "costly",
+    [
+        "partial_read/abandoned-epochs-leave-nothing[2-workers]",
+        "receiver_outlives_workers/break-with-spawned-workers-sending",
+        "unpicklable_sample/in-mid-epoch",
+    ],
+)
+def test_costly_scenarios_are_played_first(scenarios, costly):
+    cheap = scenarios["remainder_dropped/remainder-of-one[2-workers]"]
+    assert expected_cost(scenarios[costly]) > expected_cost(cheap)
