@@ -71,7 +71,7 @@ class LauncherHandle:
                     stdout=log,
                     stderr=log,
                     pass_fds=[control],
-                    env=self.clock and {**os.environ, **self.clock.environment()},
+                    env={**os.environ, **self.clock.environment()} if self.clock else None,
                     start_new_session=True,
                 )
             except OSError as error:
