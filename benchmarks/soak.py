@@ -23,7 +23,13 @@ from loaderguard.subject import linux
 from loaderguard.targets import resolve
 
 PLAIN = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
-SOUND = ["reference", *(f"{LOADERS}/sound.py:{name}" for name in PLAIN)]
+HONEST = ["FillsACache", "CompilesInAThread", "LogsWhatItHandles", "pads_its_rows"]
+HONEST += ["FillsItsLastBatch", "times_out_on_a_socket", "waits_for_a_timer"]
+SOUND = [
+    "reference",
+    *(f"{LOADERS}/sound.py:{name}" for name in PLAIN),
+    *(f"{LOADERS}/honest.py:{name}" for name in HONEST),
+]
 
 
 def play_sound(target, runs, part, parts):

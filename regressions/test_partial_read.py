@@ -64,7 +64,7 @@ SCENARIOS = [
         SHARD_OPTIONS,
         Dataset(400, "shards", failing=(21,)),
     ),
-    Scenario("shards-worker-killed", WORKER_KILLED, SHARD_OPTIONS, SHARDS),
+    Scenario("shards-worker-killed", [Hold(9), *WORKER_KILLED[1:]], SHARD_OPTIONS, SHARDS),
     Scenario("shards-slow-worker", SLOW_WORKER, SHARD_OPTIONS, SHARDS),
     *(
         scenario

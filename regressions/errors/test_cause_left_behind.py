@@ -33,12 +33,12 @@ SCENARIOS = [
     ),
     *Scenario(
         "used-again-afterwards",
-        [Iter(), Finish(), Next(), Next(), Reset(), Next()],
+        [Iter(), Finish(), Next(), Finish(), Reset(), Next()],
         dataset=Dataset(failing=(9,)),
     ).across(NO_WORKERS, PERSISTENT),
     *Scenario(
         "iterable-used-again-afterwards",
-        [Iter(), Finish(), Next(), Next()],
+        [Iter(), Finish(), Next(), Finish()],
         dataset=Dataset(40, "iterable", failing=(9,)),
     ).across(WORKERS),
 ]

@@ -22,6 +22,13 @@ SCENARIOS = [
         Options(num_workers=2),
         Dataset(400, unpicklable=(9,)),
     ),
+    # A framework's tensor has its own way across, and Paddle's workers die on that way.
+    Scenario(
+        "sample-holds-a-tensor",
+        [Iter(), Finish()],
+        Options(num_workers=2),
+        Dataset(400, tensors=True),
+    ),
 ]
 
 

@@ -26,6 +26,7 @@ SCENARIOS = [
         "collected-from-a-cycle",
         [Iter(), Next(), Fill(), Break(cycle=True), DropLoader(), Collect()],
         dataset=Dataset(400),
+        needs_background=True,
     ).across(NO_WORKERS, WORKERS),
 ]
 

@@ -45,6 +45,10 @@ class Adapter:
         """A number from the framework's own global generator, if its workers reseed that."""
         return None
 
+    def as_tensor(self, array: Any) -> Any:
+        """The array as a tensor of the framework. Unless this is overridden, none is tried."""
+        raise NotImplementedError
+
     def transform(self, array: Any) -> Any:
         """A step of each read that fails once the execution mode has been left."""
         if not self._in_mode:

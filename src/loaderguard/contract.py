@@ -13,7 +13,7 @@ class Contract:
     independent_iterators: bool = False
     """Without persistent workers, two live iterators each give a whole epoch."""
     survives_signals: bool = False
-    """SIGINT or SIGTERM to the process group leaves the workers running, and silent."""
+    """Its workers outlast a Ctrl-C that the program handles, and die quietly with the program."""
     quiet_on_interrupt: bool = False
     """Ctrl-C prints no traceback but the program's own."""
     skips_failures: bool = False
@@ -28,6 +28,8 @@ class Contract:
     """Its longest bounded wait for one worker. The deadline for a hang stays above the sum."""
     linger: float = 7.0
     """Seconds that its threads and processes may take to notice that nobody needs them."""
+    pads_last_batch: bool = False
+    """A short last batch is filled up with repeats of earlier samples."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

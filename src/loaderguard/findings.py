@@ -55,9 +55,12 @@ class Rule(StrEnum):
     OUT_OF_ORDER = "out-of-order", Kind.WRONG_DATA
     SURPLUS = "surplus", Kind.WRONG_DATA
     BATCH_SIZE = "batch-size", Kind.WRONG_DATA
+    SHORT_BATCH = "short-batch", Kind.WRONG_DATA
+    LOST_AFTER_ERROR = "lost-after-error", Kind.WRONG_DATA
     SHORT_EPOCH = "short-epoch", Kind.WRONG_DATA
     OVERWRITTEN = "overwritten", Kind.WRONG_DATA
     DRAWS = "draws", Kind.WRONG_DATA
+    NOT_SHUFFLED = "not-shuffled", Kind.WRONG_DATA
     RESHUFFLE = "reshuffle", Kind.WRONG_DATA
     EPOCH_NUMBER = "epoch-number", Kind.WRONG_DATA
     RANKS = "ranks", Kind.WRONG_DATA
@@ -65,6 +68,8 @@ class Rule(StrEnum):
     LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR
     UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
     OLD_ERROR = "old-error", Kind.WRONG_ERROR
+    NO_RECOVERY = "no-recovery", Kind.WRONG_ERROR
+    DIES_OF_SIGTERM = "dies-of-sigterm", Kind.WRONG_ERROR
     CENSUS = "census", Kind.LEAK
     SHARED_MEMORY = "shared-memory", Kind.LEAK
     MEMORY_LIMIT = "memory-limit", Kind.LEAK
@@ -125,7 +130,7 @@ class Finding:
     rule: Rule | None = None
     """Older reports leave it out for most findings."""
     about: list[str] = field(default_factory=list)
-    """What piled up, or the generator whose numbers repeat."""
+    """Details for scripts and baselines, such as what piled up."""
 
     @property
     def place(self) -> str | None:

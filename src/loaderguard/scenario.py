@@ -16,6 +16,8 @@ from .steps.ordering import first_impossible, letting_go, state_after
 
 __all__ = ["Dataset", "Options", "Scenario"]
 
+_LARGEST_BATCH_GIB = 16
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -25,6 +27,8 @@ class Scenario:
     dataset: Dataset = field(default_factory=Dataset)
     leak_check: bool = False
     """The steps are played again and again, each time on a new loader, and resources counted."""
+    needs_background: bool = False
+    """A pass counts only if a sample was read off the consumer's thread, even with no workers."""
 
     @property
     def program(self) -> list[Step]:
@@ -40,6 +44,14 @@ class Scenario:
     def probe(self) -> type[Probe]:
         """The class of its kind of dataset."""
         return dataset_kinds()[self.dataset.kind]
+
+    @property
+    def bytes_at_once(self) -> int:
+        """The size of the samples that any loader has to hold at the same time."""
+        dataset = self.dataset
+        ahead = self.probe.unavoidable_read_ahead(dataset, self.options)
+        samples = min(dataset.length, max(self.options.batch_size, ahead))
+        return samples * (dataset.array_bytes + dataset.text_bytes)
 
     @property
     def keeps(self) -> bool:
@@ -68,6 +80,7 @@ class Scenario:
             "options": as_json(self.options),
             "dataset": as_json(self.dataset),
             "leak_check": self.leak_check,
+            "needs_background": self.needs_background,
             "steps": [step.to_json() for step in self.steps],
         }
 
@@ -79,7 +92,8 @@ class Scenario:
         }
         steps = [Step.from_json(step) for step in data["steps"]]
         options = Options(**data["options"])
-        return Scenario(data["name"], steps, options, Dataset(**dataset), data["leak_check"])
+        flags = data["leak_check"], data.get("needs_background", False)
+        return Scenario(data["name"], steps, options, Dataset(**dataset), *flags)
 
 
 def _in_steps(scenario: Scenario) -> str | None:
@@ -116,6 +130,11 @@ def _in_options(scenario: Scenario) -> str | None:
         return "options.world_size: needs a map-style dataset, and no save step"
     if options.shuffle and not scenario.dataset.length:
         return "options.shuffle: needs a dataset that is not empty"
+    if scenario.bytes_at_once >> 30 >= _LARGEST_BATCH_GIB:
+        size = f"{scenario.bytes_at_once >> 30} GiB, and must be under {_LARGEST_BATCH_GIB}"
+        return (
+            f"options.batch_size: with the dataset's array_bytes and text_bytes a batch is {size}"
+        )
     least = probe.least_buffer_size(options)
     if options.buffer_size is not None and options.buffer_size < least:
         return f"options.buffer_size: must be at least {least} here"

@@ -123,6 +123,8 @@ def test_a_run_that_checked_nothing_is_no_success(selection, cli, loaders):
         ("{}/unusable.py:not_callable", "not a function or class"),
         ("{}/unusable.py:raises", "OSError: no configuration file (at "),
         ("{}/unusable.py:raises_with_workers", "num_workers=2) raised KeyError"),
+        ("{}/unusable.py:cannot_start_workers", "num_workers=2) raised ValueError"),
+        ("{}/unusable.py:fails_to_start_workers", "did not come up"),
         ("{}/unusable.py:hangs", "hangs (at "),
         ("{}/unusable.py:exits", "exited with status 9"),
         ("{}/unusable.py:no_ids", "no sample id can be found"),

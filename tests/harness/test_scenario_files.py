@@ -73,6 +73,13 @@ def test_file_saved_by_an_editor(encoding, tmp_path):
             r"step 1 \(hold\): unknown key 'smaple'. Did you mean 'sample'",
         ),
         (changed(dataset={"failing": [40]}), "dataset.failing: the dataset has no sample 40"),
+        (
+            changed(
+                options={"batch_size": 100_000}, dataset={"length": 100_000, "array_bytes": 1 << 26}
+            ),
+            "a batch is 6250 GiB",
+        ),
+        (b'{"format": ' + b"9" * 5000 + b"}", "a number is too long"),
         (changed(steps=[{"step": "census"}]), "only over 3 census steps"),
         (changed(steps=["iter"]), "step 1: must be keys and values"),
         (changed(steps=[{"step": "itr"}]), r"step 1 \(itr\): step: .* Did you mean 'iter'"),
@@ -94,6 +101,22 @@ def test_bad_file_is_refused_with_the_place(content, message, tmp_path):
     (tmp_path / "bad.json").write_bytes(content)
     with pytest.raises(UsageError, match=f"bad.json: .*{message}"):
         scenario_file.load(tmp_path / "bad.json")
+
+
+def test_file_is_recognised_whatever_the_order_of_its_keys(tmp_path):
+    whole = json.dumps({**GOOD, "dataset": {"slow": list(range(200))}}, sort_keys=True, indent=2)
+    unmarked = json.dumps({key: GOOD[key] for key in ("format", "target", "steps")})
+    for text in (whole, whole[:-5], unmarked):
+        (tmp_path / "saved.json").write_text(text)
+        assert scenario_file.looks_like_one(tmp_path / "saved.json")
+
+
+def test_memory_cap_is_kept(tmp_path):
+    scenario, target = scenario_file.load(FORMAT_1).scenario, Target("reference", memory_cap=300)
+    data = scenario_file.to_json(scenario, target, tmp_path, "")
+    (tmp_path / "saved.json").write_text(json.dumps(data))
+    saved = scenario_file.load(tmp_path / "saved.json")
+    assert (saved.target().memory_cap, saved.target(memory_cap=500).memory_cap) == (300, 500)
 
 
 def test_replay_of_a_missing_file(cli):

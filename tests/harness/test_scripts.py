@@ -15,6 +15,8 @@ from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
 from loaderguard.targets import resolve
 
+USED_AGAIN = "cause_left_behind/used-again-afterwards[no-workers]"
+NEW_ORDER = "set_epoch_misses_workers/each-epoch-has-a-new-order[no-workers]"
 RESUME = Scenario(
     "resume", [Iter(), Next(2), Save(), Break(), Load(), Iter(), Finish(), Reset(), Finish()]
 )
@@ -69,6 +71,21 @@ RESUME = Scenario(
             "faulty.py:KeepsItsError",
             "ThreadAndQueue",
             "cause_left_behind/used-again-afterwards[no-workers]",
+        ),
+        (
+            "faulty.py:RunsPastTheExit",
+            "ThreadAndQueue",
+            "static_mode_exit/exit-with-iterator-kept[no-workers]",
+        ),
+        *(
+            (f"overlooked.py:{faulty}", sound, scenario)
+            for faulty, sound, scenario in [
+                ("LosesTheRest", "overlooked.py:GoesOn", USED_AGAIN),
+                ("StaysBroken", "overlooked.py:Persistent", "dead_worker/killed-then-a-new-epoch"),
+                ("DiesWithTheJob", "ForkedOnPipes", "preemption/sigterm-to-the-group[2-workers]"),
+                ("never_shuffles", "silent.py:Sampling", NEW_ORDER),
+                ("SplitsShuffledBatches", "silent.py:Sampling", NEW_ORDER),
+            ]
         ),
         ("faulty.py:leaves_a_helper", "generator", "static_mode_exit/finish-then-exit"),
         ("faulty.py:aborts_at_exit", "generator", "static_mode_exit/finish-then-exit"),

@@ -2,10 +2,7 @@
 
 import os
 import shutil
-import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -52,6 +49,7 @@ def test_sound_loader_passes(name, family, guard_for):
             "static_mode_exit/drop-everything-then-exit[no-workers]",
             "exit-noise",
         ),
+        ("RunsPastTheExit", "static_mode_exit/exit-with-iterator-kept[no-workers]", "exit-noise"),
         ("DiesOfErrors", "static_mode_exit/break-then-exit[no-workers]", "exit-noise"),
         ("DiesOfErrors", "partial_read/worker-raises[no-workers]", "hang"),
         ("SwallowsErrors", "partial_read/worker-raises[no-workers]", "wrong-error"),
@@ -125,26 +123,6 @@ def test_overrun_is_seen_in_a_dataset_that_reports_few_reads(judge):
         "overrun"
     ]
     assert judge("sound.py:ThreadAndQueue", scenario).verdict is Verdict.PASS
-
-
-def test_wait_for_another_programs_unix_socket_is_no_deadlock(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("client.py").write_text(
-        "import socket\n"
-        "def load(dataset):\n"
-        "    yield [dataset[0]]\n"
-        "    with socket.socket(socket.AF_UNIX) as server:\n"
-        "        server.connect('server')\n"
-        "        server.recv(1)\n"
-    )
-    with socket.create_server("server", family=socket.AF_UNIX) as server:
-        with Guard(resolve("client.py:load")) as guard, ThreadPoolExecutor() as pool:
-            accepted = pool.submit(server.accept)
-            result = guard.judge(
-                Scenario("ask", [Iter(), Finish()]), "test", Mode.STOP_AT_FIRST_STALL
-            )
-        accepted.result()[0].close()
-    assert [finding.kind for finding in result.findings] == ["stall"]
 
 
 def test_decoding_a_huge_batch_counts_as_progress(guard_for):

@@ -15,7 +15,15 @@ from loaderguard.steps import (
     Save,
     Signal,
 )
-from loaderguard.subject.events import Batch, EndOfEpoch, Overwritten, Raised, Read, WorkerDied
+from loaderguard.subject.events import (
+    Batch,
+    EndOfEpoch,
+    Overwritten,
+    PickleRefused,
+    Raised,
+    Read,
+    WorkerDied,
+)
 
 
 def batch(*samples):
@@ -26,6 +34,7 @@ A, B, C, END = batch(0, 1), batch(2, 3), batch(4, 5), EndOfEpoch()
 FAILS = Raised("ProbeError", "fails", "ProbeError: the probe dataset fails on sample 2")
 OTHER = Raised("KeyError", "KeyError: 7", "KeyError: 7")
 FAILING = {"dataset": {"failing": (2,)}}
+PADDED = {"dataset": {"length": 5}, "contract": {"pads_last_batch": True}}
 UNORDERED = {"contract": {"ordered": False}}
 
 
@@ -44,7 +53,16 @@ UNORDERED = {"contract": {"ordered": False}}
             [A, Read(2), batch(3, 4), batch(5), END],
             {**FAILING, "contract": {"skips_failures": True}},
         ),
-        ([A, Read(2), OTHER], {"dataset": {"unpicklable": (2,)}}),
+        ([A, PickleRefused(2), OTHER], {"dataset": {"unpicklable": (2,)}}),
+        ([A, Read(2), FAILS, END], FAILING),
+        ([A, Read(2), FAILS, OTHER], FAILING),
+        ([A, Read(2), FAILS, C, END], FAILING),
+        ([Read(2), FAILS, A, batch(3), C, END], FAILING),
+        ([C, Read(2), FAILS, A, END], {**FAILING, **UNORDERED}),
+        ([A, Read(2), FAILS, END], {"dataset": {"failing": (2,), "kind": "iterable"}}),
+        ([batch(4), B, A, END], {**UNORDERED, "dataset": {"length": 5}}),
+        ([A, B, batch(4, 4), END], PADDED),
+        ([A, B, batch(4, 0), END], PADDED),
     ],
 )
 def test_sound_epoch(events, settings, found):
@@ -73,6 +91,16 @@ def test_sound_epoch(events, settings, found):
         ([A, Read(2), OTHER], FAILING, Rule.LOST_MESSAGE),
         ([A, Read(2), END], FAILING, Rule.LOST_ERROR),
         ([A, Read(2), C], FAILING, Rule.LOST_ERROR),
+        ([A, Read(2), OTHER], {"dataset": {"unpicklable": (2,)}}, Rule.UNPROVOKED_ERROR),
+        ([A, Read(2), FAILS, batch(4), END], FAILING, Rule.LOST_AFTER_ERROR),
+        ([Read(2), FAILS, C, END], {**FAILING, **UNORDERED}, Rule.LOST_AFTER_ERROR),
+        ([Read(2), FAILS, C, A], FAILING, Rule.OUT_OF_ORDER),
+        ([Read(2), FAILS, A, OTHER], FAILING, Rule.LOST_MESSAGE),
+        ([A, B, batch(4, 9)], UNORDERED, Rule.DAMAGED),
+        ([batch(0), batch(1)], UNORDERED, Rule.SHORT_BATCH),
+        ([A, B, batch(4, 4)], {"dataset": {"length": 5}}, Rule.REPEATED),
+        ([A, batch(2, 2)], PADDED, Rule.OUT_OF_ORDER),
+        ([A, B, batch(4, 4), batch(4, 4)], PADDED, Rule.REPEATED),
     ],
 )
 def test_faulty_epoch(events, settings, rule, found):
@@ -127,7 +155,20 @@ def test_dead_worker_excuses_an_error_but_no_short_epoch(found):
     assert found(check_delivery, *killed, END) == [(Rule.SHORT_EPOCH, 4)]
 
 
-def test_signal_to_the_group_excuses_an_error_unless_the_contract_says_otherwise(found):
+def test_dead_worker_excuses_only_the_epoch_that_reports_it(found):
+    killed = [Iter(), Next(), A, KillWorker(), WorkerDied(2), Finish()]
+    assert found(check_delivery, *killed, OTHER, Reset(), Next(), A) == []
+    assert found(check_delivery, *killed, B, C, END, Reset(), Next(), OTHER) == []
+    assert found(check_delivery, *killed, OTHER, Reset(), Next(), OTHER) == [(Rule.NO_RECOVERY, 6)]
+
+
+def test_loader_must_survive_a_sigterm_that_the_program_handles(found):
+    items = [Iter(), Signal("SIGTERM", "group"), Signalled(to_group=True), Next()]
+    assert found(check_delivery, *items, A) == []
+    assert found(check_delivery, *items, OTHER) == [(Rule.DIES_OF_SIGTERM, 3)]
+
+
+def test_ctrl_c_to_the_group_excuses_an_error_unless_the_contract_says_otherwise(found):
     items = [Iter(), Signal(to="group"), Signalled(to_group=True), Next(), OTHER]
     assert found(check_delivery, *items) == []
     assert found(check_delivery, *items, contract={"survives_signals": True}) == [

@@ -1,7 +1,12 @@
 import pytest
 
 from loaderguard.findings import Rule
-from loaderguard.judge.checkers.randomness import check_draws, check_epoch_number, check_reshuffle
+from loaderguard.judge.checkers.randomness import (
+    check_draws,
+    check_epoch_number,
+    check_reshuffle,
+    check_shuffle,
+)
 from loaderguard.judge.checkers.ranks import check_ranks
 from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Next, SetEpoch
 from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, Read
@@ -38,6 +43,12 @@ def test_shuffled_epoch_has_a_new_order(found):
     one, other = epoch([*range(10, 20), *range(10)]), epoch(range(19, -1, -1))
     assert found(check_reshuffle, *one, *other, **SHUFFLED) == []
     assert found(check_reshuffle, *one, *one, **SHUFFLED) == [(Rule.RESHUFFLE, 5)]
+
+
+def test_shuffled_epoch_is_not_in_index_order(found):
+    assert found(check_shuffle, *epoch(range(19, -1, -1)), **SHUFFLED) == []
+    assert found(check_shuffle, *epoch(range(3)), **SHUFFLED) == []
+    assert found(check_shuffle, *epoch(range(20)), **SHUFFLED) == [(Rule.NOT_SHUFFLED, 2)]
 
 
 def test_loader_with_set_epoch_may_keep_its_order_until_it_is_told(found):

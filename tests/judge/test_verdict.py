@@ -28,6 +28,22 @@ def test_verdict(items, verdict, history):
     assert judge(history(Iter(), *items)).verdict is verdict
 
 
+@pytest.mark.parametrize(
+    ("machine", "said", "verdict", "words"),
+    [
+        (seen.Machine(free_temporary_bytes=0), "", Verdict.INCONCLUSIVE, "TMPDIR"),
+        (seen.Machine(descriptor_limit=64), "Too many open files", Verdict.INCONCLUSIVE, "ulimit"),
+        (seen.Machine(descriptor_limit=4096), "Too many open files", Verdict.FAIL, ""),
+        (seen.Machine(shared_memory_bytes=64 << 20), "Bus error", Verdict.INCONCLUSIVE, "/dev/shm"),
+        (seen.Machine(), "Bus error", Verdict.FAIL, ""),
+    ],
+)
+def test_machine_that_runs_short_is_no_fault_of_the_loader(machine, said, verdict, words, history):
+    judged = judge(history(Iter(), Next(), Raised("OSError", said, said), machine=machine))
+    assert judged.verdict is verdict
+    assert words in (judged.reason or "")
+
+
 def check_nothing_well(history):
     raise KeyError("a typo")
 

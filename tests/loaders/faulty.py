@@ -25,12 +25,17 @@ class BusyWaits(ThreadAndQueue):
         out.put(item)
 
 
-class NeverStopsItsThread(ThreadAndQueue):
+class RunsPastTheExit(ThreadAndQueue):
+    def at_exit(self, thread, out, stop):
+        pass
+
+
+class NeverStopsItsThread(RunsPastTheExit):
     def stop(self, thread, out, stop):
         pass
 
 
-class DiesOfErrors(PollingThread):
+class DiesOfErrors(RunsPastTheExit, PollingThread):
     def fill(self, out, stop):
         for indices in self.batches:
             if not stop.is_set():

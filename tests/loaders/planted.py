@@ -1,5 +1,6 @@
 """Plain loaders with a bug that no regression shows, for the fuzzer to find."""
 
+import atexit
 import threading
 from collections import deque
 
@@ -16,6 +17,7 @@ class ConditionPrefetcher:
         ready, changed, stop = deque(), threading.Condition(), threading.Event()
         thread = threading.Thread(target=self.fill, args=(ready, changed, stop), daemon=True)
         thread.start()
+        atexit.register(self.stop, thread, changed, stop)
         try:
             while True:
                 with changed:
@@ -28,10 +30,13 @@ class ConditionPrefetcher:
                     raise item
                 yield item
         finally:
-            with changed:
-                stop.set()
-                changed.notify_all()
-            thread.join()
+            self.stop(thread, changed, stop)
+
+    def stop(self, thread, changed, stop):
+        with changed:
+            stop.set()
+            changed.notify_all()
+        thread.join()
 
     def items(self):
         try:

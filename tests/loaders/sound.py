@@ -1,5 +1,6 @@
 """Sound loaders of different designs, written as users write them. They run on Python 3.7."""
 
+import atexit
 import multiprocessing
 import os
 import queue
@@ -37,6 +38,7 @@ class ThreadAndQueue(Loader):
         out, stop = queue.Queue(maxsize=2), threading.Event()
         thread = threading.Thread(target=self.fill, args=(out, stop), daemon=True)
         thread.start()
+        atexit.register(self.at_exit, thread, out, stop)
         try:
             for item in iter(out.get, END):
                 if isinstance(item, Exception):
@@ -64,9 +66,12 @@ class ThreadAndQueue(Loader):
             out.get()
         thread.join()
 
+    def at_exit(self, thread, out, stop):
+        ThreadAndQueue.stop(self, thread, out, stop)
+
 
 class PollingThread(ThreadAndQueue):
-    """It never joins: the thread notices the stop by itself."""
+    """It joins only at exit. Until then the thread notices a stop by itself."""
 
     def put(self, out, item, stop):
         while not stop.is_set():
@@ -78,6 +83,7 @@ class PollingThread(ThreadAndQueue):
 
     def stop(self, thread, out, stop):
         stop.set()
+        out.queue.clear()
 
 
 class ThreadPool(Loader):
@@ -122,9 +128,16 @@ class ForkedOnPipes(Loader):
         worker.join()
         pipe.close()
 
+    def leave_the_group(self):
+        """A signal to the whole job is for the program to handle."""
+        os.setpgid(0, 0)
+
     def reseed(self):
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
+
+    def read(self, indices):
+        return read(self.dataset, indices)
 
     def sendable(self, error):
         return RuntimeError(traceback.format_exc())
@@ -133,10 +146,11 @@ class ForkedOnPipes(Loader):
         for end in parents_ends:
             end.close()
         self.reseed()
+        self.leave_the_group()
         try:
             try:
                 for indices in batches:
-                    pipe.send(read(self.dataset, indices))
+                    pipe.send(self.read(indices))
             except Exception as error:
                 pipe.send(self.sendable(error))
         except BrokenPipeError:

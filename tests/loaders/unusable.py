@@ -23,6 +23,16 @@ def raises_with_workers(dataset, batch_size, num_workers):
     return [[dataset[0]]]
 
 
+def cannot_start_workers(dataset, batch_size, num_workers):
+    return [[dataset[0]]] * (int("two") if num_workers else 1)
+
+
+def fails_to_start_workers(dataset, batch_size, num_workers):
+    if num_workers:
+        raise ValueError("the workers did not come up")
+    return [[dataset[0]]]
+
+
 def hangs(dataset):
     threading.Event().wait()
 

@@ -46,6 +46,15 @@ class Probe:
         return [range(spec.length)]
 
     @staticmethod
+    def most_short_batches(options: Options) -> int:
+        return 1
+
+    @staticmethod
+    def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
+        """The samples that can no longer be read once this one has raised."""
+        return [sample]
+
+    @staticmethod
     def least_buffer_size(options: Options) -> int:
         return options.num_workers
 

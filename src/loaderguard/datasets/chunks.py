@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 from ..core.options import Options
 from .base import Probe
@@ -20,6 +20,10 @@ class ChunkProbe(Probe):
     @staticmethod
     def unavoidable_read_ahead(spec: Dataset, options: Options) -> int:
         return spec.piece_size * (options.num_workers + 1)
+
+    @staticmethod
+    def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
+        return spec.pieces()[sample // spec.piece_size]
 
     def chunk_count(self) -> int:
         return len(self._spec.pieces())

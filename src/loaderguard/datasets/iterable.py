@@ -18,6 +18,16 @@ class IterableProbe(Probe):
     def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
         return [spec.share_of(n, options.num_workers) for n in range(max(1, options.num_workers))]
 
+    @staticmethod
+    def most_short_batches(options: Options) -> int:
+        return max(1, options.num_workers)
+
+    @staticmethod
+    def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
+        """The error ends that worker's generator."""
+        shares = IterableProbe.worker_shares(spec, options)
+        return [each for share in shares if sample in share for each in share if each >= sample]
+
     def __iter__(self) -> Iterator[Any]:
         return _Rewinding(self._one_pass) if self._spec.rewinds else self._one_pass()
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Sequence
 
+from ..core.options import Options
 from .base import Probe, Reader
 from .spec import Dataset
 
@@ -14,6 +15,14 @@ from .spec import Dataset
 class ShardProbe(Probe):
     kind, description = "shards", "sharded reader"
     needs_workers = True
+
+    @staticmethod
+    def most_short_batches(options: Options) -> int:
+        return max(1, options.num_workers)
+
+    @staticmethod
+    def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
+        return spec.pieces()[sample // spec.piece_size]
 
     def __init__(self, spec: Dataset, reader: Reader) -> None:
         super().__init__(spec, reader)

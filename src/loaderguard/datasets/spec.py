@@ -50,6 +50,8 @@ class Dataset:
     """The dataset has `set_epoch`, and each read says which epoch its copy is in."""
     rewinds: bool = False
     """An iterable's iterator starts over when it is asked again after its end."""
+    tensors: bool = False
+    """Each sample holds a tensor of the framework in place of the array."""
 
     @property
     def unsendable(self) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Scenario files: one scenario and the target that it was found on, as JSON."""
 
+import contextlib
 import functools
 import operator
 import os
@@ -12,9 +13,9 @@ import msgspec
 
 from ..scenario import Dataset, Options, Scenario
 from ..steps import STEP_TYPES
-from ..targets import Target, resolve
+from ..targets import MEMORY_CAP_MIB, Target, resolve
 from .reading import Invalid, errors_in, read_json, require_format
-from .schema import Line, struct_for, validated
+from .schema import Count, Line, struct_for, validated
 
 FORMAT = 1
 _LARGEST_MIB = 1
@@ -38,6 +39,7 @@ class StoredScenario(msgspec.Struct, kw_only=True):
     options: _Options = msgspec.field(default_factory=_Options)
     dataset: _Dataset = msgspec.field(default_factory=_Dataset)
     leak_check: bool = False
+    needs_background: bool = False
     steps: list[_Step]
 
     def scenario(self) -> Scenario:
@@ -50,6 +52,7 @@ class _ScenarioFile(StoredScenario, kw_only=True, forbid_unknown_fields=True):
     target: Line
     like: Line | None = None
     python: Line | None = None
+    memory_cap: Count | None = None
     found_in: Line = "."
     """The working folder of the campaign, from the folder of the file."""
     note: str = ""
@@ -75,7 +78,9 @@ class Saved:
             elsewhere = self.path.parent / self.stored.found_in / own.location[0]
             if own.is_file and not os.path.isfile(own.location[0]) and os.path.isfile(elsewhere):
                 name = f"{os.path.realpath(elsewhere)}:{own.location[1]}"
-        return resolve(name, like, python or self.stored.python, memory_cap)
+        return resolve(
+            name, like, python or self.stored.python, memory_cap or self.stored.memory_cap
+        )
 
 
 def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict[str, Any]:
@@ -85,6 +90,7 @@ def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict
         "target": target.name,
         "like": target.like,
         "python": None if target.python == sys.executable else target.python,
+        **({} if target.memory_cap == MEMORY_CAP_MIB else {"memory_cap": target.memory_cap}),
         "found_in": os.path.relpath(os.getcwd(), folder.resolve()),
         "note": note,
         **scenario.to_json(),
@@ -92,12 +98,17 @@ def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict
 
 
 def looks_like_one(path: Path) -> bool:
+    """A damaged file counts too if it has the marker, so that it is refused and not passed over."""
     try:
-        with path.open("rb") as file:
-            start = file.read(400).replace(b"\0", b"")
-    except OSError:
+        data = read_json(path, _LARGEST_MIB)
+    except Invalid:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            start = file.read(_LARGEST_MIB << 20).replace(b"\0", b"")
+            return b'"loaderguard":"scenario"' in b"".join(start.split())
         return False
-    return b'"loaderguard":"scenario"' in b"".join(start.split())
+    return isinstance(data, dict) and (
+        data.get("loaderguard") == "scenario" or data.keys() >= {"format", "target", "steps"}
+    )
 
 
 def load(path: Path) -> Saved:

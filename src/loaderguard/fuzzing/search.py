@@ -149,8 +149,9 @@ class Search:
 
     def _shows(self, failure: Failure, scenario: Scenario) -> bool:
         is_stuck = failure.identity.kind in (Kind.HANG, Kind.STALL)
+        is_slow = is_stuck or failure.identity.kind is Kind.SPIN
         result = self._guard.judge(
-            scenario, REGRESSION, Mode.STOP_AT_FIRST_STALL if is_stuck else Mode.FULL
+            scenario, REGRESSION, Mode.STOP_AT_FIRST_STALL if is_slow else Mode.FULL
         )
         return failure.identity.find_in(result, or_stuck=is_stuck) is not None
 

@@ -25,6 +25,9 @@ class Capabilities:
     """Whether the factory returns a generator, which is good for one epoch."""
     required: dict[str, Any] = field(default_factory=dict)
     """Values for the parameters of the factory that have no default."""
+    has_tensors: bool = False
+    has_workers: bool = False
+    """Whether it reads off the consumer's thread when it is given workers."""
     worker_processes: bool = False
     own_adapter: bool = False
     """Whether the target's name is that of an adapter class."""
@@ -65,6 +68,8 @@ class Capabilities:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
         if dataset.structure not in self.structures:
             return f"the target cannot batch {dataset.structure} samples"
+        if dataset.tensors and not self.has_tensors:
+            return "the target has no tensor type of its own"
         needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
         if dataset.structure == "array" and needs_text:
             return "the target cannot batch samples with a text leaf"

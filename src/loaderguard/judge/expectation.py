@@ -1,6 +1,6 @@
 """What a whole epoch should deliver, worked out from the scenario and the contract alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ..scenario import Scenario
@@ -10,12 +10,14 @@ from .capabilities import Capabilities
 @dataclass(frozen=True)
 class Expectation:
     samples: Sequence[int]
-    """When a shuffled epoch drops its last batch, only their number is known."""
+    """When an unordered epoch drops its last batch, only their number is known."""
     ordered: bool
     whole: bool
     """False for one rank's share, whose size is the loader's choice."""
     batch_size: int | None
     """None if the target chooses its own."""
+    short_batches: int
+    """The most batches that may have fewer samples than that."""
 
     def next_batch(self, delivered: int, size_received: int) -> list[int] | None:
         """None if any samples not yet delivered will do."""
@@ -23,20 +25,30 @@ class Expectation:
             return None
         return list(self.samples[delivered : delivered + (self.batch_size or size_received)])
 
+    def batch_mates(self, samples: Collection[int]) -> set[int] | None:
+        """Every sample of the batches that these are in. None if the batches are not known."""
+        if not self.ordered or self.batch_size is None:
+            return None
+        size = self.batch_size
+        starts = {at - at % size for at, each in enumerate(self.samples) if each in samples}
+        return {each for start in starts for each in self.samples[start : start + size]}
+
 
 def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
-    options, dataset = scenario.options, scenario.dataset
-    shares = scenario.probe.worker_shares(dataset, options)
+    options, dataset, probe = scenario.options, scenario.dataset, scenario.probe
+    shares = probe.worker_shares(dataset, options)
+    short_batches = 0 if options.drop_last else probe.most_short_batches(options)
     if capabilities.contract.skips_failures and dataset.failing:
         shares = [[each for each in share if each not in dataset.failing] for share in shares]
+        short_batches += len(dataset.failing)
     if options.drop_last:
         shares = [share[: len(share) - len(share) % options.batch_size] for share in shares]
-    sequential = scenario.probe.has_an_order and len(shares) == 1 and not options.shuffle
+    sequential = probe.has_an_order and len(shares) == 1 and not options.shuffle
+    takes_size = "batch_size" in capabilities.options_for(scenario)
     return Expectation(
         shares[0] if len(shares) == 1 else sorted(sample for share in shares for sample in share),
         ordered=sequential and capabilities.contract.ordered and options.world_size == 1,
         whole=options.world_size == 1,
-        batch_size=options.batch_size
-        if "batch_size" in capabilities.options_for(scenario)
-        else None,
+        batch_size=options.batch_size if takes_size else None,
+        short_batches=short_batches,
     )

@@ -12,7 +12,7 @@ from ..core.fields import as_json
 from ..core.stacks import Frame, Stack
 from ..scenario import Scenario
 from ..steps import Step
-from ..subject.events import EVENT_TYPES, LOADING, Event, Raised
+from ..subject.events import EVENT_TYPES, LOADING, Event, Held, Raised, Read, Started
 from .capabilities import Capabilities
 
 E = TypeVar("E", bound=Event)
@@ -69,8 +69,10 @@ class Deadlocked(Observation):
     """Every thread is in a wait with no timeout, and nothing outside can end one."""
 
 
+@dataclass(frozen=True)
 class PassedDeadline(Observation):
-    pass
+    busy: bool = False
+    """Whether the threads were mostly running, so that their stacks show a place by chance."""
 
 
 class Slept(Observation):
@@ -111,6 +113,16 @@ class StillGrowing(Observation):
     """The stacks at a last census that is higher than the one before."""
 
 
+@dataclass(frozen=True)
+class Machine:
+    """What the play had to work with."""
+
+    shared_memory_bytes: int = 1 << 40
+    free_temporary_bytes: int = 1 << 40
+    """As it was when the play ended."""
+    descriptor_limit: int = 1024
+
+
 @dataclass
 class History:
     scenario: Scenario
@@ -123,8 +135,7 @@ class History:
     frames: dict[str, Frame] = field(default_factory=dict)
     """The frames that errors and printed tracebacks name, by `frame_key`."""
     left_in_shared_memory: list[str] = field(default_factory=list)
-    shared_memory_bytes: int = 0
-    """The size of the machine's /dev/shm."""
+    machine: Machine = field(default_factory=Machine)
     working_folder: str = ""
     caveat: str | None = None
     """What the kernel did not show."""
@@ -148,8 +159,15 @@ class History:
     def last_step(self) -> int:
         return self.events[-1].step if self.events else LOADING
 
-    def printed(self, since_step: int = LOADING) -> str:
-        return "".join(text for step, text in self.output.items() if step >= since_step)
+    def is_in_a_child(self, event: Event) -> bool:
+        return event.pid != self.events[0].pid
+
+    def is_in_background(self, event: Read | Held) -> bool:
+        started = self.first(Started)
+        return started is None or (event.pid, event.thread) != (started.pid, started.main_thread)
+
+    def printed(self) -> str:
+        return "".join(self.output.values())
 
     def frame(self, file: str, line: int, function: str) -> Frame:
         return self.frames.get(frame_key(file, line, function)) or Frame(file, line, function)

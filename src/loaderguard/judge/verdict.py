@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..findings import Finding, Verdict
-from ..steps import Delay
 from ..subject import events
-from ..subject.folder import line_gate
 from .checkers import CHECKERS, Checker
-from .history import GaveUp, History, NoWorkerToKill
-
-_AMPLE_SHM = 1 << 30
-_NO_ROOM = ("No space left on device", "insufficient shared memory", "out of shared memory")
+from .history import GaveUp, History
+from .provocation import not_provoked
+from .shortage import shortage_in
 
 
 @dataclass(frozen=True)
@@ -24,16 +21,15 @@ class Judgement:
 
 def judge(history: History, checkers: Sequence[Checker] = CHECKERS) -> Judgement:
     findings, crashes = _check(history, checkers) if history.has(events.Loaded) else ([], None)
-    if findings and _ran_out_of_room(history):
-        reason = "the disk or /dev/shm is full; give it 1 GiB or more"
-        return Judgement(Verdict.INCONCLUSIVE, reason=reason)
+    doubt = crashes or _doubt(history)
+    missing = None if findings or doubt else not_provoked(history)
+    if (findings or doubt or missing) and (shortage := shortage_in(history)):
+        return Judgement(Verdict.INCONCLUSIVE, reason=shortage)
     if findings:
         return Judgement(Verdict.FAIL, findings, crashes)
-    if doubt := crashes or _doubt(history):
+    if doubt:
         return Judgement(Verdict.INCONCLUSIVE, reason=doubt)
-    if missing := _not_provoked(history):
-        return Judgement(Verdict.UNSUPPORTED, reason=missing)
-    return Judgement(Verdict.PASS, reason=_unreached_delay(history))
+    return Judgement(Verdict.UNSUPPORTED if missing else Verdict.PASS, reason=missing)
 
 
 def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding], str | None]:
@@ -49,36 +45,9 @@ def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding]
     return sorted(findings.values(), key=lambda each: each.step), "; ".join(crashes) or None
 
 
-def _ran_out_of_room(history: History) -> bool:
-    """A container's /dev/shm is 64 MB unless it asks for more, which is no fault of the loader."""
-    said = [history.printed(), *(each.full_text for each in history.all(events.Raised))]
-    if any("Bus error" in text for text in said):  # A page of shared memory could not be backed.
-        return history.shared_memory_bytes < _AMPLE_SHM
-    return any(words in text for text in said for words in _NO_ROOM)
-
-
 def _doubt(history: History) -> str | None:
     if gave_up := history.first(GaveUp):
         return gave_up.reason
     if not history.has(events.Loaded):
         return "the target loaded in the preflight, but not this time"
-    return None
-
-
-def _not_provoked(history: History) -> str | None:
-    dataset = history.scenario.dataset
-    if history.has(NoWorkerToKill):
-        return "no worker process is there to kill"
-    if dataset.exiting and not history.has(events.WorkerDied):
-        return "no worker process is there to end"
-    if dataset.epoch_aware and not history.has(events.EpochSet):
-        return "the loader passes no set_epoch on to its dataset"
-    return None
-
-
-def _unreached_delay(history: History) -> str | None:
-    reached = {event.gate for event in history.all(events.Held)}
-    for number, step in enumerate(history.program):
-        if isinstance(step, Delay) and line_gate(number) not in reached:
-            return f"no thread reached {step.file}:{step.line}; has the code moved?"
     return None

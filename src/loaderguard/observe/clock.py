@@ -12,7 +12,7 @@ import math
 import time
 from dataclasses import replace
 
-from .linux import procfs
+from .linux import outside, procfs
 from .linux.shared_clock import WAKE_SIGNAL, SharedClock
 from .snapshot import Snapshot
 
@@ -125,8 +125,8 @@ class SkippingClock(Clock):
         if (
             min(ends, default=0.0) <= self.now()
             or self._shared.has_kernel_timer
-            or procfs.has_a_way_in(latest, at_known_locks)
-            or _activity(procfs.snapshot(self.root)) != _activity(latest)
+            or outside.has_a_way_in(latest, at_known_locks)
+            or procfs.snapshot(self.root).activity != latest.activity
         ):
             return None
         return min(ends)
@@ -149,7 +149,3 @@ class SkippingClock(Clock):
                 self.disturb()
         self._late += late
         return woke
-
-
-def _activity(snapshot: Snapshot) -> dict[int, tuple[object, ...]]:
-    return {tid: (each.state, each.runs, each.cpu) for tid, each in snapshot.threads.items()}

@@ -6,7 +6,10 @@ from .snapshot import Snapshot
 
 WINDOW = 0.1
 SPIN_SECONDS = 1.25
-"""Busy for this long with nothing to do is a spin. OpenMP pools spin for 0.2 s by design."""
+"""Busy for this long with nothing to do is suspect. OpenMP pools spin for 0.2 s by design."""
+_WARM_UP_CPU = 3.75
+"""A thread may use this much once, as a compiler does. A suspect is watched until it is past it."""
+_LONGEST_WARM_UP = 10.0
 _BUSY_THREAD = 0.10
 _BUSY_TOTAL = 0.25
 
@@ -60,7 +63,7 @@ class IdlePeriod:
         """The time in which the threads could have run."""
         self.asleep_seconds = 0.0
         """The part of that in which they did not."""
-        self._last_window_idle = False
+        self._last_window_idle = self._was_quiet = False
 
     def extend(self, now: Snapshot) -> None:
         now = _with_ongoing_starvation(self.latest, now)
@@ -80,8 +83,10 @@ class IdlePeriod:
         window = Usage.between(self._window_start, now)
         if window.seconds >= WINDOW:
             self._window_start = now
-            self._last_window_idle = not window.busy
-            if not window.busy:
+            # One quiet window does not clear a suspect.
+            self._last_window_idle = not window.busy and (self._was_quiet or not self.suspect)
+            self._was_quiet = not window.busy
+            if self._last_window_idle:
                 self._busy_since = now
 
     @property
@@ -106,6 +111,14 @@ class IdlePeriod:
         return self._last_window_idle and all(thread.state not in "RD" for thread in threads)
 
     @property
-    def spin(self) -> Usage | None:
+    def suspect(self) -> Usage | None:
+        """The work that has been going on with nothing to do. It may yet be a warm-up."""
         usage = Usage.between(self._busy_since, self.latest)
         return usage if usage.seconds >= SPIN_SECONDS and usage.busy else None
+
+    @property
+    def spin(self) -> Usage | None:
+        if (usage := self.suspect) is None:
+            return None
+        is_too_long = max(usage.cpu.values()) >= _WARM_UP_CPU or usage.seconds >= _LONGEST_WARM_UP
+        return usage if is_too_long else None

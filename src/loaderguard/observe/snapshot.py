@@ -16,6 +16,10 @@ class Thread:
     untimed_call: str | None
     """The system call that it is in, if no timeout will end that."""
     in_long_poll: bool = False
+    call: str | None = None
+    """The system call that it is in, with or without a timeout."""
+    descriptor: int | None = None
+    """The one that this call reads or writes."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +32,8 @@ class Snapshot:
     zombies: int
     late: float = 0.0
     """The seconds, so far, by which waits overran because the observer was late to end them."""
+
+    @property
+    def activity(self) -> dict[int, tuple[object, ...]]:
+        """If this is the same in two snapshots, no thread ran in between."""
+        return {tid: (each.state, each.runs, each.cpu) for tid, each in self.threads.items()}

@@ -15,8 +15,18 @@ from .snapshot import Snapshot
 _THREAD = re.compile(r"^(Current thread|Thread) (0x[0-9a-f]+).*:\n((?:  .*\n?)*)", re.MULTILINE)
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
+_MOST_THREADS = 500
 _ANSWER_SECONDS = 2.0
 _STARVED_ANSWER_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class _Dumped:
+    name: str
+    ident: int
+    is_main: bool
+    was_asked: bool
+    body: str
 
 
 @dataclass(frozen=True)
@@ -31,38 +41,73 @@ class StackReader:
         """Stacks in the loader's code come first, led by the busiest thread or the consumer."""
         ranked: list[tuple[bool, Stack]] = []
         for pid in now.resident:
-            is_consumer = pid == self.consumer
             spinner = busiest if busiest and now.threads[busiest].pid == pid else None
-            process = "consumer" if is_consumer else f"worker {pid}"
-            threads = _THREAD.findall(self._ask(pid, spinner or pid))
-            for position, (label, ident, body) in enumerate(reversed(threads)):
-                is_main = int(ident, 16) == self.main_thread if is_consumer else not position
-                name = f"{process}, main thread" if is_main else f"{process}, thread {ident}"
-                spins = bool(spinner) and label == "Current thread"
-                leads = spins if busiest else is_consumer and is_main
+            process = "consumer" if pid == self.consumer else f"worker {pid}"
+            threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
+            for each in threads:
+                name = f"{process}, {'main thread' if each.is_main else f'thread {each.name}'}"
+                spins = bool(spinner) and each.was_asked
+                leads = spins if busiest else pid == self.consumer and each.is_main
                 name += " (busy)" * spins
-                ranked.append((leads, Stack(name, self._frames(body), pid, int(ident, 16))))
+                ranked.append((leads, Stack(name, self._frames(each.body), pid, each.ident)))
             if not threads:
                 name = f"process {pid}, no Python stack: {linux.command_line(pid)[:100]}"
                 ranked.append((False, Stack(name, [])))
         ranked.sort(key=lambda entry: (entry[1].place is None, not entry[0]))
         return [stack for _, stack in ranked]
 
-    def _ask(self, pid: int, thread: int) -> str:
+    def _answers(self, pid: int) -> bool:
+        """The signal would kill a process that has no handler."""
+        catches = procfs.catches(pid, linux.STACK_SIGNAL)
+        # A process opens the file when it sets the handler, and an exec undoes both.
+        is_open = catches is None and os.path.realpath(self.file) in linux.descriptors(pid).values()
+        return catches or is_open
+
+    def _threads_of(self, pid: int, asked: int, now: Snapshot) -> list[_Dumped]:
+        text = self._ask(pid, asked, linux.STACK_SIGNAL)
+        if "\n...\n" in text:
+            return self._one_by_one(pid, asked, now)
+        return [
+            _Dumped(
+                ident,
+                int(ident, 16),
+                int(ident, 16) == self.main_thread if pid == self.consumer else not position,
+                label == "Current thread",
+                body,
+            )
+            for position, (label, ident, body) in enumerate(reversed(_THREAD.findall(text)))
+        ]
+
+    def _one_by_one(self, pid: int, asked: int, now: Snapshot) -> list[_Dumped]:
+        """faulthandler lists only the newest 100 threads, and so leaves out the main one."""
+        tids = [tid for tid, thread in now.threads.items() if thread.pid == pid]
+        dumps = {
+            tid: self._ask(pid, tid, linux.ONE_STACK_SIGNAL)
+            for tid in dict.fromkeys([pid, asked, *tids[:_MOST_THREADS]])
+        }
+        return [
+            _Dumped(
+                str(tid), self.main_thread if tid == pid else tid, tid == pid, tid == asked, body
+            )
+            for tid, body in dumps.items()
+            if body
+        ]
+
+    def _ask(self, pid: int, thread: int, number: int) -> str:
         """Linux gives a signal to the thread that it names, which the dump then calls current."""
-        if not procfs.catches(pid, linux.STACK_SIGNAL):
-            return ""
         os.truncate(self.file, 0)
         with contextlib.suppress(ProcessLookupError):
-            os.kill(thread, linux.STACK_SIGNAL)
+            os.kill(thread, number)
+        # A thread that runs no Python has no stack of its own to give.
+        may_be_silent = number == linux.ONE_STACK_SIGNAL
         asked, patience, text = time.monotonic(), _ANSWER_SECONDS, ""
         while time.monotonic() - asked < patience and procfs.exists(pid):
-            time.sleep(0.004)
-            previous, text = text, linux.read(self.file)
+            time.sleep(0.001 if may_be_silent else 0.004)
             is_running = procfs.is_ready_to_run(pid, thread)
+            previous, text = text, linux.read(self.file)
             patience = _STARVED_ANSWER_SECONDS if is_running else _ANSWER_SECONDS
-            is_whole = text == previous and text.endswith("\n")
-            if is_whole and (not is_running or "Current thread" in text):
+            is_whole = text == previous and (text.endswith("\n") or may_be_silent)
+            if is_whole and (not is_running or re.search("Current thread|^Stack|\n[.]{3}", text)):
                 break
         return text
 

@@ -3,10 +3,11 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ..subject import linux, sweep
+from ..subject import linux
+from ..subject.shared_memory import pid_in, used_by
 from .clock import Clock
 from .idle import IdlePeriod
-from .linux import procfs
+from .linux import outside, procfs
 from .snapshot import Snapshot
 
 _DEADLOCK_SECONDS = 0.25
@@ -50,17 +51,21 @@ class ProcessTree:
 
     def is_deadlocked(self, idle: IdlePeriod, at_known_locks: int) -> bool:
         """`at_known_locks` threads wait for file locks that the caller holds and will keep."""
-        return idle.frozen_seconds >= _DEADLOCK_SECONDS and not procfs.may_be_woken_from_outside(
-            idle.latest, at_known_locks
-        )
+        if idle.frozen_seconds < _DEADLOCK_SECONDS:
+            return False
+        if outside.may_be_woken(idle.latest, at_known_locks):
+            return False
+        # The other program may have answered and hung up since the snapshot.
+        return procfs.snapshot(self.clock.root).activity == idle.latest.activity
 
     def resources(self, now: Snapshot, main: int, earlier: set[int]) -> Resources:
         """Threads and descriptors are `main`'s. Shared memory of `earlier` processes counts too."""
-        new_shared_memory = linux.shared_memory() - self._old_shared_memory
+        new, pids = linux.shared_memory() - self._old_shared_memory, earlier | set(now.resident)
+        in_use = used_by(now.resident) if new else set()
         return Resources(
             threads=sum(thread.pid == main for thread in now.threads.values()),
             child_processes=len(now.resident) + now.zombies - 1,
-            descriptors=len(linux.open_files(main)),
+            descriptors=len(linux.descriptors(main)),
             memory_mib=sum(now.resident.values()) >> 20,
-            shared_files=len(sweep.attribute(new_shared_memory, earlier | set(now.resident))),
+            shared_files=sum(name in in_use or pid_in(name) in pids for name in new),
         )

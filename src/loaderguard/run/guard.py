@@ -1,5 +1,6 @@
 """Plays and judges scenarios on one target, for regressions and state machines alike."""
 
+import errno
 import threading
 import time
 from dataclasses import replace
@@ -9,9 +10,11 @@ from typing import Self
 from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.history import History
+from ..judge.second_look import after_second_look, longer_scenario
+from ..judge.shortage import FULL_TMPDIR, too_few_descriptors
 from ..judge.timeline import timeline_of
-from ..judge.verdict import judge
-from ..observe.linux.machine import shared_memory_bytes
+from ..judge.verdict import Judgement, judge
+from ..observe.linux.machine import descriptor_limit, shared_memory_bytes
 from ..scenario import Scenario
 from ..targets import Target
 from .preflight import preflight
@@ -60,7 +63,7 @@ class Guard:
 
     def play(self, scenario: Scenario, regression: str, mode: Mode) -> tuple[Result, History]:
         capabilities = self.capabilities
-        if reason := capabilities.why_unsupported(scenario) or _too_large(scenario):
+        if reason := capabilities.why_unsupported(scenario) or _too_large(scenario, self.target):
             unplayed = History(scenario, capabilities)
             return Result(regression, scenario, Verdict.UNSUPPORTED, reason=reason), unplayed
         if mode is Mode.STOP_AT_FIRST_STALL:
@@ -68,8 +71,17 @@ class Guard:
             contract = replace(capabilities.contract, stall_after=short, linger=short)
             capabilities = replace(capabilities, contract=contract)
         started = time.monotonic()
-        history = self._runner.play(capabilities.fitted(scenario), capabilities, mode)
-        judged = judge(history)
+        try:
+            history = self._runner.play(capabilities.fitted(scenario), capabilities, mode)
+            judged = judge(history)
+            if mode is Mode.FULL and (longer := longer_scenario(history, judged.findings)):
+                judged = after_second_look(
+                    judged, judge(self._runner.play(longer, capabilities, mode))
+                )
+        except OSError as error:
+            if (reason := _shortage(error)) is None:
+                raise
+            history, judged = History(scenario), Judgement(Verdict.INCONCLUSIVE, reason=reason)
         result = Result(
             regression,
             scenario,
@@ -92,9 +104,17 @@ class Guard:
         self.close()
 
 
-def _too_large(scenario: Scenario) -> str | None:
+def _shortage(error: OSError) -> str | None:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return too_few_descriptors(descriptor_limit())
+    return FULL_TMPDIR if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
+
+
+def _too_large(scenario: Scenario, target: Target) -> str | None:
     options, dataset = scenario.options, scenario.dataset
     in_flight = 3 * options.num_workers * options.batch_size * dataset.array_bytes
     if in_flight > _SMALLEST_SHM and in_flight > shared_memory_bytes():
         return "/dev/shm is too small for its batches"
+    if 2 * scenario.bytes_at_once >> 20 >= target.memory_cap:  # Collating makes a second copy.
+        return "one of its batches would pass the memory cap"
     return None

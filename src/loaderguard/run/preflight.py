@@ -1,25 +1,22 @@
 """Tries a target once, so that one that cannot be used is never blamed for a regression."""
 
-import re
 from dataclasses import replace
 
 from .. import steps
 from ..contract import Contract
 from ..core.errors import TargetError
-from ..core.stacks import Owner, Stack, place_of
+from ..core.stacks import Stack, place_of
 from ..datasets import dataset_kinds
 from ..judge import history as seen
 from ..judge.capabilities import Capabilities
 from ..judge.checkers.ending import describe_status
 from ..judge.history import History
+from ..judge.refusal import refusal_in
 from ..scenario import Dataset, Options, Scenario
 from ..subject import events
 from ..targets import Target
 from .runner import Runner
 from .supervisor import Mode
-
-_REFUSALS = ("ValueError", "AssertionError", "NotImplementedError")
-_WORKER_COUNT = re.compile(r"[a-z]_workers\b|\bworkers\b|\b(an?|one|1) worker\b", re.IGNORECASE)
 
 
 def preflight(target: Target, runner: Runner) -> Capabilities:
@@ -49,6 +46,7 @@ def _load(target: Target, runner: Runner) -> Capabilities:
         python=started.python,
         frameworks=loaded.frameworks,
         not_installed=loaded.not_installed,
+        has_tensors=loaded.has_tensors,
         own_adapter=loaded.own_adapter,
         caveat=history.caveat,
         why_no_clock=runner.why_no_clock,
@@ -75,7 +73,7 @@ class _Trials:
             if not any(each.has(events.Raised, events.Batch) for each in trials.values()):
                 break  # The loader is stuck or silent, so another structure will not help.
         assert first_try is not None
-        tried = sorted(first_try.values(), key=lambda history: _refusal(history) is not None)
+        tried = sorted(first_try.values(), key=lambda history: refusal_in(history) is not None)
         raise TargetError(self._complaint(tried[0]))
 
     def _first_batch(self, structure: str, workers: int) -> History:
@@ -86,12 +84,15 @@ class _Trials:
         return self._runner.play(scenario, self._declared, Mode.STOP_BEFORE_EXIT)
 
     def _from(self, structure: str, trials: dict[int, History]) -> Capabilities:
-        refusals = {count: _refusal(history) for count, history in trials.items()}
+        refusals = {count: refusal_in(history) for count, history in trials.items()}
         for count, history in trials.items():
             if not (history.has(events.Built) or refusals[count] or _misbehaved(history)):
                 raise TargetError(self._complaint(history))
         workers, usable = next(item for item in trials.items() if _is_usable(item[1]))
         nests = structure == "dict" and _is_usable(self._first_batch("nested", workers))
+        reads = [
+            (history, read) for history in trials.values() for read in history.all(events.Read)
+        ]
         built = usable.first(events.Built) or events.Built([], False, {})
         return replace(
             self._declared,
@@ -100,7 +101,10 @@ class _Trials:
             rebuilt_each_epoch=built.rebuilt_each_epoch,
             required=built.required,
             closable_iterators=any(each.closable for each in usable.all(events.Iterating)),
-            worker_processes=any(map(_reads_in_another_process, trials.values())),
+            has_workers=any(
+                h.is_in_background(r) for h, r in reads if h.scenario.options.num_workers
+            ),
+            worker_processes=any(history.is_in_a_child(read) for history, read in reads),
             refuses_no_workers=refusals.get(0),
             refuses_workers=refusals.get(2),
         )
@@ -131,22 +135,6 @@ def _misbehaved(history: History) -> bool:
     return crashed or history.has(
         events.DescriptorsClosed, seen.PassedOutputLimit, seen.PassedMemoryLimit
     )
-
-
-def _reads_in_another_process(history: History) -> bool:
-    return any(read.pid != history.events[0].pid for read in history.all(events.Read))
-
-
-def _refusal(history: History) -> str | None:
-    """Saying no to a number of workers, as `ThreadPoolExecutor(0)` does, is not a fault."""
-    error = history.first(events.Raised)
-    if error is None or error.type not in _REFUSALS:
-        return None
-    if history.has(events.Read) or "Traceback (most" in error.message:
-        return None  # The error came from a worker that had started.
-    frames = history.stack_of(error).frames
-    sources = [frame.source for frame in frames if frame.owner is not Owner.HARNESS]
-    return error.message if _WORKER_COUNT.search(" ".join([error.message, *sources])) else None
 
 
 def _describe_error(history: History, error: events.Raised) -> str:

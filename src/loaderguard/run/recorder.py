@@ -6,8 +6,8 @@ import time
 from dataclasses import replace
 
 from ..judge import history as seen
-from ..judge.checkers.ending import printed_frames
 from ..judge.history import History, event_from_json, frame_key
+from ..judge.tracebacks import printed_frames
 from ..observe.clock import Clock
 from ..observe.frames import FrameResolver
 from ..observe.idle import IdlePeriod

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import steps
 from ..judge.capabilities import Capabilities
-from ..judge.history import History
+from ..judge.history import History, Machine
 from ..observe.clock import Clock, SkippingClock
 from ..observe.linux import machine, procfs
 from ..observe.linux.clock_library import NoClockError
@@ -58,7 +58,6 @@ class Runner:
         history = History(
             scenario,
             capabilities,
-            shared_memory_bytes=machine.shared_memory_bytes(),
             working_folder=os.getcwd(),
         )
         reusable = False
@@ -100,6 +99,10 @@ class Runner:
             with contextlib.suppress(PlayOver):
                 supervisor.supervise()
             recorder.finish()
+            free = shutil.disk_usage(folder.path).free
+            history.machine = Machine(
+                machine.shared_memory_bytes(), free, machine.descriptor_limit()
+            )
             history.left_in_shared_memory = launcher.sweep()
         shutil.rmtree(folder.path, ignore_errors=True)
 

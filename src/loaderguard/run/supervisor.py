@@ -11,8 +11,8 @@ from .. import steps
 from ..judge import history as seen
 from ..judge.checkers.leaks import growing
 from ..judge.history import Resource
-from ..observe.idle import SPIN_SECONDS, IdlePeriod
-from ..observe.linux import procfs
+from ..observe.idle import SPIN_SECONDS, IdlePeriod, Usage
+from ..observe.linux import outside, procfs
 from ..steps.supervised import Actions
 from ..subject.events import LOADING, WorkerDied
 from ..subject.folder import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
@@ -33,7 +33,7 @@ class Mode(enum.Enum):
     RECORD_LINES = enum.auto()
     """Also record each line of the loader's own code that runs."""
     STOP_AT_FIRST_STALL = enum.auto()
-    """This is for shrinking, whose result is then played in full."""
+    """A suspect gets no second look. This is for shrinking, whose result is played in full."""
 
 
 class Supervisor(Actions):
@@ -47,6 +47,7 @@ class Supervisor(Actions):
         self._contract = recorder.history.capabilities.contract
         self._deadline = self._contract.deadline(self._history.scenario.options.num_workers)
         self._holds: dict[str, steps.Hold | steps.Delay] = {}
+        self._excused_sleep: IdlePeriod | None = None
         for number, step in enumerate(self._program):
             if isinstance(step, steps.SupervisorStep | steps.Exit):
                 gates.close_gate(step_gate(number))
@@ -78,7 +79,9 @@ class Supervisor(Actions):
     def measure_cpu(self, seconds: float) -> None:
         self._end_if_spinning(
             self._wait_for(
-                lambda idle: idle.frozen or idle.spin or (idle.is_idle and idle.seconds >= seconds)
+                lambda idle: (
+                    idle.frozen or self._spin(idle) or (idle.is_idle and idle.seconds >= seconds)
+                )
             )
         )
         self._recorder.record(seen.Idle())
@@ -179,14 +182,20 @@ class Supervisor(Actions):
             raise PlayOver
         if self._is_past_deadline(idle):
             self._history.caveat = procfs.caveat(self._launcher.subject)
-            recorder.observe(seen.PassedDeadline(seconds=idle.seconds))
+            is_busy = idle.asleep_seconds < 0.9 * idle.seconds
+            recorder.observe(seen.PassedDeadline(is_busy, seconds=idle.seconds))
             raise PlayOver
         # Importing and building may be slow for good reasons.
         may_be_slow = recorder.step == LOADING or self._program[recorder.step] == steps.Build()
-        if idle.asleep_seconds >= self._contract.stall_after and not may_be_slow:
-            recorder.observe_sleep(idle.seconds)
-            if self._mode is Mode.STOP_AT_FIRST_STALL:
-                raise PlayOver
+        if may_be_slow or idle.asleep_seconds < self._contract.stall_after:
+            return
+        # Another program's slowness is no stall of the loader's. The deadline still applies.
+        if idle is self._excused_sleep or outside.waits_for_another_program(idle.latest):
+            self._excused_sleep = idle
+            return
+        recorder.observe_sleep(idle.seconds)
+        if self._mode is Mode.STOP_AT_FIRST_STALL:
+            raise PlayOver
 
     def _is_past_deadline(self, idle: IdlePeriod) -> bool:
         if self._recorder.step == LOADING:
@@ -215,7 +224,7 @@ class Supervisor(Actions):
         patience = self._holds[gate].seconds
         if self._waits_for_current_read(gate):
             self._end_if_spinning(idle)
-            patience_if_busy = patience + 2 * SPIN_SECONDS
+            patience_if_busy = math.inf if idle.suspect else patience + 2 * SPIN_SECONDS
         else:
             patience_if_busy = patience + _BUSY_SECONDS
         if idle.frozen or idle.seconds >= (patience if idle.is_idle else patience_if_busy):
@@ -231,8 +240,11 @@ class Supervisor(Actions):
             isinstance(step, steps.Iter | steps.Reset) for step in since_held
         )
 
+    def _spin(self, idle: IdlePeriod) -> Usage | None:
+        return idle.suspect if self._mode is Mode.STOP_AT_FIRST_STALL else idle.spin
+
     def _end_if_spinning(self, idle: IdlePeriod) -> None:
-        if spin := idle.spin:
+        if spin := self._spin(idle):
             busiest = max(spin.cpu, key=spin.cpu.__getitem__)
             self._recorder.observe(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
             raise PlayOver

@@ -45,6 +45,7 @@ class Loaded(Event):
     contract: dict[str, Any]
     frameworks: dict[str, str]
     not_installed: dict[str, str]
+    has_tensors: bool = False
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,20 @@ class Held(Event):
 class TransformFailed(Event):
     sample: int
     message: str
+
+
+@dataclass(frozen=True)
+class PickleRefused(Event):
+    """Something tried to pickle a sample that does not allow it."""
+
+    sample: int
+
+
+@dataclass(frozen=True)
+class Logged(Event):
+    """The loader passed an exception that it was handling to `logging`."""
+
+    type: str
 
 
 class EpochSet(Event):

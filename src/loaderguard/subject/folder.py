@@ -10,7 +10,7 @@ import threading
 import time
 
 from .events import Event, Held
-from .linux import STACK_SIGNAL
+from .linux import ONE_STACK_SIGNAL, STACK_SIGNAL
 
 FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
 LAST_HOOK_GATE = "last-hook"
@@ -31,6 +31,14 @@ def line_gate(step: int) -> str:
 _stack_descriptors: list[int] = []
 
 
+def _append(path: str, text: str) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        os.write(descriptor, os.fsencode(text))
+    finally:
+        os.close(descriptor)
+
+
 class PlayFolder:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -38,6 +46,7 @@ class PlayFolder:
         self.output = os.path.join(path, "output")
         self.stacks = os.path.join(path, "stacks")
         self.tracing = os.path.join(path, "tracing")
+        self.shared_memory = os.path.join(path, "shared-memory")
 
     def gate(self, name: str) -> str:
         return os.path.join(self.path, "gate-" + name)
@@ -46,11 +55,11 @@ class PlayFolder:
         """Append one line. That never blocks, and only a SIGKILL can cut it short."""
         stamps = {"event": type(event).__name__, "pid": os.getpid(), "time": time.monotonic()}
         line = json.dumps({**stamps, **vars(event)}, default=vars)
-        descriptor = os.open(self.events, os.O_WRONLY | os.O_APPEND)
-        try:
-            os.write(descriptor, f"\n{line}\n".encode())
-        finally:
-            os.close(descriptor)
+        _append(self.events, f"\n{line}\n")
+
+    def note_shared_memory(self, name: str) -> None:
+        """The launcher removes these files. They are no events, as making one is no progress."""
+        _append(self.shared_memory, name + "\0")
 
     def wait_at(self, gate: str, *, report: bool = False) -> None:
         """A closed gate is a file that the supervisor has locked, so its death opens them all."""
@@ -69,6 +78,7 @@ class PlayFolder:
         """faulthandler needs no GIL, and works inside exit hooks. Forked workers inherit it."""
         descriptor = os.open(self.stacks, os.O_WRONLY | os.O_APPEND)
         faulthandler.register(STACK_SIGNAL, descriptor, all_threads=True)
+        faulthandler.register(ONE_STACK_SIGNAL, descriptor, all_threads=False)
         faulthandler.enable(2)
         _stack_descriptors[:] = [descriptor]
 

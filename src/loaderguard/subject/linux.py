@@ -12,6 +12,7 @@ from typing import Iterator
 
 SHARED_MEMORY = "/dev/shm"
 STACK_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 5
+ONE_STACK_SIGNAL = STACK_SIGNAL - 1
 OWN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")
 LONGEST_SOCKET_PATH = 107
 
@@ -99,11 +100,12 @@ def command_line(pid: int) -> str:
     return read(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
 
 
-def open_files(pid: int) -> list[str]:
-    files = []
+def descriptors(pid: int) -> dict[int, str]:
+    """What each one has open."""
+    files = {}
     for descriptor in listed(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
-            files.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+            files[int(descriptor)] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
     return files
 
 
@@ -113,5 +115,5 @@ def shared_memory() -> set[str]:
 
 def shared_memory_in_use(pid: int) -> set[str]:
     """The names of the files that the process has open or mapped."""
-    paths = [*open_files(pid), *re.findall(r"/dev/shm/\S+", read(f"/proc/{pid}/maps"))]
+    paths = [*descriptors(pid).values(), *re.findall(r"/dev/shm/\S+", read(f"/proc/{pid}/maps"))]
     return {os.path.basename(path) for path in paths if os.path.dirname(path) == SHARED_MEMORY}

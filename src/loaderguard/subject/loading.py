@@ -20,10 +20,17 @@ from ..targets.built_in import BuiltIn, frameworks
 
 
 def extend_path(target_json: dict[str, Any]) -> None:
-    """Extend it as `python file.py` or `python -m module` would. Spawned workers inherit it."""
+    """Add the folder that `python file.py` or `python -m module` would. Workers inherit it.
+
+    It goes after the standard library, so that a `queue.py` there cannot break multiprocessing.
+    """
     target = Target(**target_json)
     if not target.is_built_in:
-        sys.path.insert(1, import_root(target.location[0])[0] if target.is_file else os.getcwd())
+        folder = import_root(target.location[0])[0] if target.is_file else os.getcwd()
+        stdlib = os.path.dirname(os.__file__)
+        own = (at for at, each in enumerate(sys.path) if each.startswith(stdlib))
+        after = max((at for at in own if "-packages" not in sys.path[at]), default=0)
+        sys.path.insert(after + 1, folder)
 
 
 def load_adapter(target: Target) -> Adapter:

@@ -11,7 +11,7 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(_here)))
 if sys.version_info < (3, 7):  # noqa: UP036
     sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
 
-from loaderguard.subject import folder, launcher, player, teardown, tracing  # noqa: E402
+from loaderguard.subject import folder, launcher, notices, player, teardown, tracing  # noqa: E402
 
 if __name__ == "__main__":
     job = launcher.serve(before_imports=player.register_last_exit_hook)
@@ -23,4 +23,5 @@ if __name__ == "__main__":
 elif folder.FOLDER_VARIABLE in os.environ:
     _folder = folder.PlayFolder(os.environ[folder.FOLDER_VARIABLE])
     _folder.offer_stacks()
+    notices.install(_folder)
     tracing.resume(_folder)

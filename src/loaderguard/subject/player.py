@@ -12,13 +12,13 @@ from collections import deque
 from dataclasses import asdict
 from typing import Any, Callable
 
-from ..adapter import BuiltForEachEpoch, build_loader
+from ..adapter import Adapter, BuiltForEachEpoch, build_loader
 from ..core.errors import TargetError
 from ..scenario import Scenario
 from ..steps import STEP_TYPES, Build, Exit
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, linux, loading, samples, tracing
+from . import events, linux, loading, notices, samples, tracing
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
 from .reader import SampleReader
 
@@ -148,6 +148,7 @@ class Player(Consumer):
     def _load(self) -> None:
         stdlib = os.path.dirname(os.__file__)
         self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
+        notices.install(self._folder)
         try:
             self._adapter = loading.load_adapter(self._target)
             self._supported = loading.supported_by(self._adapter)
@@ -161,6 +162,7 @@ class Player(Consumer):
                     contract=asdict(self._adapter.contract),
                     frameworks=loading.framework_versions(),
                     not_installed=loading.not_installed(),
+                    has_tensors=type(self._adapter).as_tensor is not Adapter.as_tensor,
                 )
             )
         except BaseException as error:

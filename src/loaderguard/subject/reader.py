@@ -28,6 +28,24 @@ class ProbeArgumentsError(Exception):
         super().__init__(f"{what} {sample}")
 
 
+class UnpicklableText(str):
+    """It is a str, so that every collate function lets it through."""
+
+    _folder: PlayFolder
+
+    def __new__(cls, text: str, folder: PlayFolder) -> UnpicklableText:
+        self = super().__new__(cls, text)
+        self._folder = folder
+        return self
+
+    def __deepcopy__(self, memo: object) -> UnpicklableText:
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self._folder.emit(events.PickleRefused(samples.id_in(self) or 0))
+        raise TypeError("this probe leaf cannot be pickled")
+
+
 def _failure(kind: str, sample: int) -> Exception:
     if kind == "two-arguments":
         return ProbeArgumentsError(FAILURE_MESSAGE, sample)
@@ -47,6 +65,7 @@ class SampleReader(Reader):
         self._adapter = adapter
         self._has_numpy = samples.optional_numpy() is not None
         self._consumer = os.getpid()
+        self._special = {each for some in spec.special_samples.values() for each in some}
         if spec.draws and self._has_numpy:
             # A training script does this too. Unseeded, numpy would make its state after the fork.
             samples.optional_numpy().random.seed(1234)
@@ -72,15 +91,19 @@ class SampleReader(Reader):
         )
         if spec.needs_mode:
             values = self._transform(values, sample)
+        if spec.tensors:
+            values = self._adapter.as_tensor(values)
         folder.wait_at(sample_gate(sample, "end"), report=True)
         text = samples.text_leaf(spec, sample)
-        if sample in spec.sent_late and os.getpid() != self._consumer:
+        if sample in spec.unpicklable:
+            text = UnpicklableText(text, folder)
+        elif sample in spec.sent_late and os.getpid() != self._consumer:
             text = LateText(text)
         return samples.assemble(spec, values, text)
 
     def _report(self, sample: int, epoch: int) -> None:
         spec = self._spec
-        is_special = sample in (*spec.failing, *spec.unpicklable, *spec.slow)
+        is_special = sample in self._special
         each_counts = spec.length <= LONG or spec.draws or spec.epoch_aware or is_special
         if each_counts or not sample % STRIDE:
             draws = self._draws() if spec.draws else {}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import array
+import functools
 import itertools
 import numbers
+import operator
 import re
 from collections import deque
 from collections.abc import Mapping
@@ -20,13 +22,6 @@ LAST = FIRST + 999_999
 _TEXT = re.compile(r"sample (\d+);")
 _MAX_DEPTH = 12
 _LEAVES_PER_EVENT = 1000
-
-
-class UnpicklableText(str):
-    """It is a str, so that every collate function lets it through."""
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        raise TypeError("this probe leaf cannot be pickled")
 
 
 def optional_numpy() -> Any:
@@ -45,8 +40,17 @@ def array_leaf(spec: Dataset, sample: int, numpy: Any) -> Any:
 
 
 def text_leaf(spec: Dataset, sample: int) -> str:
-    text = f"sample {sample};".ljust(spec.text_bytes, ".")
-    return UnpicklableText(text) if sample in spec.unpicklable else text
+    return f"sample {sample};".ljust(spec.text_bytes, ".")
+
+
+def id_in(text: str) -> int | None:
+    match = _TEXT.match(text)
+    return int(match.group(1)) if match else None
+
+
+def is_in(memory: bytes) -> bool:
+    """Whether raw memory holds an array leaf."""
+    return any(FIRST <= each <= LAST for each in array.array("q", memory[: len(memory) // 8 * 8]))
 
 
 def assemble(spec: Dataset, values: Any, text: str) -> Any:
@@ -62,13 +66,13 @@ def assemble(spec: Dataset, values: Any, text: str) -> Any:
 def decode(batch: Any, spec: Dataset, folder: PlayFolder) -> Batch:
     runs: list[list[float]] = []
     texts: list[int | None] = []
-    for number, leaf in enumerate(_leaves(batch, 0), 1):
+    width = spec.array_bytes // 8
+    for number, leaf in enumerate(_leaves(batch, width, 0), 1):
         if number % _LEAVES_PER_EVENT == 0:
             folder.emit(Decoding())
         if isinstance(leaf, str):
-            match = _TEXT.match(leaf)
-            if match:
-                sample = int(match.group(1))
+            sample = id_in(leaf)
+            if sample is not None:
                 texts.append(sample if leaf == text_leaf(spec, sample) else None)
             continue
         for value, count in leaf:
@@ -78,33 +82,55 @@ def decode(batch: Any, spec: Dataset, folder: PlayFolder) -> Batch:
                 runs.append([value, count])
     arrays: list[int | None] = []
     for value, count in runs:
-        whole, partial = divmod(int(count), spec.array_bytes // 8)
+        whole, partial = divmod(int(count), width)
         arrays += [int(value) - FIRST] * whole + [None] * bool(partial)
     return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200])
 
 
-def _leaves(value: Any, depth: int) -> Iterator[Any]:
+def _leaves(value: Any, width: int, depth: int) -> Iterator[Any]:
     """Each leaf is a string, or for numbers a list of (value, repeats)."""
     if isinstance(value, (str, bytes)):
         yield value if isinstance(value, str) else value.decode("latin-1")
-    elif isinstance(value, (numbers.Real, array.array)):
-        flat: Any = value if isinstance(value, array.array) else [value]
-        yield [(v, sum(1 for _ in run)) for v, run in itertools.groupby(flat) if FIRST <= v <= LAST]
+    elif isinstance(value, numbers.Real) or _is_list_of_numbers(value):
+        flat: Any = [value] if isinstance(value, numbers.Real) else value
+        runs = [(v, sum(1 for _ in run)) for v, run in itertools.groupby(flat)]
+        yield _without_padding(runs, (len(flat),), width)
     elif depth < _MAX_DEPTH and not callable(value):
         if hasattr(value, "__array__") and not isinstance(value, Mapping):
-            value = _flat(value)
+            value = _as_array(value)
             if value.dtype.kind in "iuf":
-                yield _runs(value)
+                yield _without_padding(_runs(value.reshape(-1)), value.shape, width)
                 return
-            value = value.tolist()
+            value = value.reshape(-1).tolist()
         for part in _parts(value):
-            yield from _leaves(part, depth + 1)
+            yield from _leaves(part, width, depth + 1)
 
 
-def _flat(value: Any) -> Any:
+def _is_list_of_numbers(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(isinstance(each, numbers.Real) for each in value)
+    return isinstance(value, array.array)
+
+
+def _without_padding(
+    runs: list[tuple[float, int]], shape: tuple[int, ...], width: int
+) -> list[tuple[float, int]]:
+    """A row that is longer than a sample may be padded with that sample's own value.
+
+    A row is one index of the first axis. A flat array is one row, unless it joins several samples.
+    """
+    runs = [(value, count) for value, count in runs if FIRST <= value <= LAST]
+    is_one_row = len(shape) == 1 and len(runs) == 1
+    row = functools.reduce(operator.mul, shape if is_one_row else shape[1:], 1)
+    if row <= width:
+        return runs
+    return [(value, n if n < width else -(-n // row) * width) for value, n in runs]
+
+
+def _as_array(value: Any) -> Any:
     if hasattr(value, "cpu") and hasattr(value, "detach"):
         value = value.detach().cpu().numpy()
-    return optional_numpy().asarray(value).reshape(-1)
+    return optional_numpy().asarray(value)
 
 
 def _runs(flat: Any) -> list[tuple[float, int]]:
@@ -112,7 +138,7 @@ def _runs(flat: Any) -> list[tuple[float, int]]:
         return []
     starts = [0, *((flat[1:] != flat[:-1]).nonzero()[0] + 1).tolist()]
     runs = zip(flat[starts].tolist(), starts, [*starts[1:], flat.size])
-    return [(value, end - start) for value, start, end in runs if FIRST <= value <= LAST]
+    return [(value, end - start) for value, start, end in runs]
 
 
 def _parts(value: Any) -> list[Any]:

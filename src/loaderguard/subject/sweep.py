@@ -7,14 +7,13 @@ import os
 import re
 import signal
 import time
-from typing import Iterable
 
-from . import linux
+from . import linux, samples
 from .folder import PlayFolder
+from .shared_memory import pid_in, used_by
 
 _TRACKER_SECONDS = 1.0
 _KILL_SECONDS = 5.0
-_PID_IN_NAME = re.compile(r"[A-Za-z_.-]*[_.-](\d+)(?:[_.-]|$)")
 
 
 def reap() -> dict[int, int]:
@@ -29,21 +28,13 @@ def reap() -> dict[int, int]:
     return ended
 
 
-def attribute(names: Iterable[str], pids: set[int]) -> list[str]:
-    """The shared-memory files that these processes have open, have mapped, or are named in."""
-    matches = {name: _PID_IN_NAME.match(name) for name in sorted(names)}
-    if not matches:
-        return []
-    in_use = {name for pid in pids for name in linux.shared_memory_in_use(pid)}
-    return [
-        name
-        for name, match in matches.items()
-        if name in in_use or (match and int(match.group(1)) in pids)
-    ]
-
-
 class Leftovers:
-    """The launcher makes one before each scenario starts."""
+    """The launcher makes one before each scenario starts.
+
+    Linux does not say who made a file, and another program's must never be removed. What Python
+    code makes, the process notes itself. Frameworks make theirs in native code and name them
+    after the process. Such a file is ours if our processes use it, or it holds a probe sample.
+    """
 
     def __init__(self, folder: PlayFolder) -> None:
         self._folder = folder
@@ -52,17 +43,29 @@ class Leftovers:
     def remove(self) -> list[str]:
         """Kill every descendant. Returns the shared-memory files that had to be removed."""
         pids = set(linux.descendants(os.getpid()))
-        ours = attribute(linux.shared_memory() - self._already_there, pids)
+        in_use = used_by(pids) if linux.shared_memory() - self._already_there else set()
         _kill_descendants()
         fresh = linux.shared_memory() - self._already_there
-        if fresh:
-            pids.update(map(int, re.findall(r'"pid": (\d+)', linux.read(self._folder.events))))
+        if not fresh:
+            return []
+        pids.update(map(int, re.findall(r'"pid": (\d+)', linux.read(self._folder.events))))
+        noted = set(linux.read(self._folder.shared_memory).split("\0"))
         removed = []
-        for name in sorted({*ours, *attribute(fresh, pids)}):
+        for name in sorted(fresh):
+            path = os.path.join(linux.SHARED_MEMORY, name)
             with contextlib.suppress(OSError):
-                os.unlink(os.path.join(linux.SHARED_MEMORY, name))
-                removed.append(name)
+                is_named_for_us = pid_in(name) in pids
+                if name in noted or (is_named_for_us and (name in in_use or _has_a_sample(path))):
+                    os.unlink(path)
+                    removed.append(name)
         return removed
+
+
+def _has_a_sample(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return samples.is_in(file.read(4096))
 
 
 def _kill_descendants() -> None:

@@ -27,6 +27,7 @@ class Recipe:
     iterable_base: str = ""
     worker_info: str = "None"
     transform: str | None = None
+    tensor: str = "values"
     draw: str = "None"
     for_rank: str = ""
     """An argument that stands for the options that it names."""

@@ -32,8 +32,10 @@ class PaddleAdapter(PyTorchShaped):
         return (0, 1) if info is None else (info.id, info.num_workers)
 
     def transform(self, array: Any) -> Any:
-        # Back to an array: workers that return tensors segfault now and then, which is another bug.
         return paddle.to_tensor(array).numpy()
+
+    def as_tensor(self, array: Any) -> Any:
+        return paddle.to_tensor(array)
 
     def leave_mode(self) -> None:
         """Paddle's own exit hook does it."""
@@ -58,6 +60,7 @@ TARGET = BuiltIn(
         iterable_base="paddle.io.IterableDataset",
         worker_info="paddle.io.get_worker_info()",
         transform="paddle.to_tensor(values).numpy()",
+        tensor="paddle.to_tensor(values)",
         for_rank="batch_sampler=paddle.io.DistributedBatchSampler("
         "Samples(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
     ),

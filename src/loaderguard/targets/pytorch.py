@@ -40,6 +40,9 @@ class TorchAdapter(PyTorchShaped):
         info = data.get_worker_info()
         return (0, 1) if info is None else (info.id, info.num_workers)
 
+    def as_tensor(self, array: Any) -> Any:
+        return torch.tensor(array)
+
     def draw(self) -> float:
         return float(torch.rand(1, dtype=torch.float64).item())
 
@@ -62,6 +65,7 @@ TARGET = BuiltIn(
         imports="import torch.utils.data",
         iterable_base="torch.utils.data.IterableDataset",
         worker_info="torch.utils.data.get_worker_info()",
+        tensor="torch.tensor(values)",
         draw="torch.rand(1, dtype=torch.float64).item()",
         for_rank="sampler=torch.utils.data.DistributedSampler("
         "Samples(), {world_size}, {rank}, {shuffle})",

@@ -80,6 +80,9 @@ class ReferenceAdapter(PyTorchShaped):
         info = loader.get_worker_info()
         return (0, 1) if info is None else (info.id, info.num_workers)
 
+    def as_tensor(self, array: Any) -> Any:
+        return array  # Arrays are its tensors.
+
     def transform(self, array: Any) -> Any:
         if loader.get_execution_mode() is not loader.ExecutionMode.DYNAMIC:
             raise RuntimeError("the transform needs dynamic mode, and an exit hook has left it")

@@ -10,6 +10,7 @@ from ...subject import events
 from ...subject.folder import sample_gate
 from .. import history as seen
 from ..history import History
+from ..symptoms import BUSY
 
 
 def check_observations(history: History) -> Iterator[Finding]:
@@ -21,7 +22,8 @@ def check_observations(history: History) -> Iterator[Finding]:
             message += f", at {place.seen_from(history.working_folder)}"
         if rule is Rule.DEADLINE and history.caveat:
             message += f" ({history.caveat})"
-        yield rule.broken(max(0, observation.step), message, stacks=observation.stacks)
+        about = [BUSY] if isinstance(observation, seen.PassedDeadline) and observation.busy else []
+        yield rule.broken(max(0, observation.step), message, stacks=observation.stacks, about=about)
 
 
 def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str] | None:
@@ -60,11 +62,10 @@ def _may_sleep(history: History, step: int) -> bool:
     """
     holds = [each for each in history.scenario.steps if isinstance(each, steps.Hold)]
     stuck = [sample_gate(hold.sample, hold.at) for hold in holds if hold.stuck]
-    consumer = history.events[0].pid
     return any(
         (isinstance(event, seen.Deadlocked | seen.PassedDeadline) and event.step == step)
         or isinstance(event, events.WorkerDied | seen.Signalled)
-        or (isinstance(event, events.Held) and event.gate in stuck and event.pid != consumer)
+        or (isinstance(event, events.Held) and event.gate in stuck and history.is_in_a_child(event))
         for event in history.events
         if event.step <= step
     )

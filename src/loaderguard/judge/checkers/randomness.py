@@ -40,6 +40,21 @@ def check_draws(history: History) -> Iterator[Finding]:
                 return
 
 
+def check_shuffle(history: History) -> Iterator[Finding]:
+    if not history.scenario.options.shuffle:
+        return
+    for epoch in epochs_in(history):
+        # Padding may repeat a sample, and chunks may be shuffled only as a whole.
+        samples, scenario = list(dict.fromkeys(epoch.samples)), history.scenario
+        least = LEAST_SHUFFLED * (1 if scenario.probe.is_indexed else scenario.dataset.piece_size)
+        if len(samples) >= least and samples == sorted(samples):
+            message = "shuffle was asked for, but the samples come in their own order"
+            yield Rule.NOT_SHUFFLED.broken(
+                epoch.last_step, message, "a random order", "index order"
+            )
+            return
+
+
 def check_reshuffle(history: History) -> Iterator[Finding]:
     options, capabilities = history.scenario.options, history.capabilities
     if not options.shuffle or options.world_size > 1 or capabilities.rebuilt_each_epoch:

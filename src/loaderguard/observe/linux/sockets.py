@@ -1,5 +1,8 @@
 """Whether a process tree's sockets lead anywhere but to its own processes."""
 
+import ctypes
+import os
+import re
 import socket
 import struct
 
@@ -15,22 +18,48 @@ _UNIX_DIAG_SHUTDOWN = 6
 _ANY = 0xFFFFFFFF
 _REQUEST = struct.Struct("=IHHII BBHIIIII")
 _ANSWER = struct.Struct("=4xH26x 2xHI 2xHB")
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+_PRIVATE_NAME = re.compile(r"/pymp-|^@listener-")
+"""multiprocessing listens on such names, for its own processes alone."""
 
 
-def lead_outside(inodes: set[int], pid: int) -> bool:
-    """`pid` is any one of the processes that hold them."""
+def leading_outside(inodes: set[int], pid: int) -> set[int]:
+    """Those that another program holds the other end of, or could connect to.
+
+    `pid` is any one of the processes that hold them.
+    """
     if not inodes:
-        return False
-    rows = (line.split() for line in read(f"/proc/{pid}/net/unix").splitlines()[1:])
-    if not inodes <= {int(row[6]) for row in rows if len(row) > 6 and row[6].isdigit()}:
+        return set()
+    rows = (line.split(None, 7) for line in read(f"/proc/{pid}/net/unix").splitlines()[1:])
+    names = {int(row[6]): "".join(row[7:]) for row in rows if len(row) > 6 and row[6].isdigit()}
+    return {each for each in inodes if each not in names or _is_open(each, names[each], inodes)}
+
+
+def _is_open(inode: int, name: str, own: set[int]) -> bool:
+    connection = _connection_of(inode)
+    if connection is None:
+        return bool(name) and not _PRIVATE_NAME.search(name)
+    peer, is_shut_down = connection
+    # Until a connection is accepted, its peer has no inode.
+    return peer not in own if peer else not is_shut_down
+
+
+def may_time_out(pid: int, descriptor: int, call: str) -> bool:
+    """A socket's own timeout does not show in the call. Unless it can be read, assume one."""
+    option = socket.SO_SNDTIMEO if call.startswith(("send", "write")) else socket.SO_RCVTIMEO
+    syscall = ctypes.CDLL(None).syscall
+    if (process := syscall(_PIDFD_OPEN, pid, 0)) < 0:
         return True
-    peers = (connection[0] for connection in map(_connection_of, inodes) if connection)
-    return any(peer and peer not in inodes for peer in peers)
-
-
-def awaits_accept(inode: int) -> bool:
-    """Until then its peer has no inode, so there is no telling whose it is."""
-    return _connection_of(inode) == (0, False)
+    copy = syscall(_PIDFD_GETFD, process, descriptor, 0)
+    os.close(process)
+    if copy < 0:
+        return True
+    try:
+        with socket.socket(fileno=copy) as same:
+            return any(same.getsockopt(socket.SOL_SOCKET, option, 16))
+    except OSError:  # The number has just been given to another file.
+        os.close(copy)
+        return True
 
 
 def _connection_of(inode: int) -> tuple[int, bool] | None:

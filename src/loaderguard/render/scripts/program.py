@@ -19,6 +19,9 @@ _DEADLOCK_SECONDS = 4.0
 _CHECKS: dict[Rule | None, str] = {
     Rule.DRAWS: "check_draws()",
     Rule.RESHUFFLE: "require(epochs[-1] != epochs[-2], 'the shuffled order repeats')",
+    Rule.NOT_SHUFFLED: "require(seen != sorted(seen), 'the samples are not shuffled')",
+    Rule.NO_RECOVERY: "require(None not in seen, 'the new epoch failed too')",
+    Rule.LOST_AFTER_ERROR: "require(seen[-1] is None or len(set(seen)) > {}, 'samples are lost')",
     Rule.EPOCH_NUMBER: "check_epoch_number(seen, told)",
     Rule.RANKS: "check_ranks(epochs)",
     Rule.CENSUS: "assert_no_growth(counts)",
@@ -60,7 +63,7 @@ class Program:
         if number != self._finding.step:
             yield from lines
         elif rule in _CHECKS:
-            yield from (*lines, _CHECKS[rule])
+            yield from (*lines, _CHECKS[rule].format(*self._finding.about))
         elif rule is Rule.SURVIVED:
             yield from (*lines, "open(FOLDER + '/survived', 'w').close()")
         elif rule in (Rule.FLOOD, Rule.MEMORY_LIMIT):

@@ -42,7 +42,9 @@ def render_script(result: Result, target: Target, capabilities: Capabilities) ->
     scenario, access = capabilities.fitted(result.scenario), Access(target, capabilities)
     dataset, workers, ending = scenario.dataset, scenario.options.num_workers, scenario.program[-1]
     assert isinstance(ending, steps.Exit)
-    disturbed = scenario.has(steps.KillWorker, steps.Signal)
+    disturbed = (
+        scenario.has(steps.KillWorker, steps.Signal) and finding.rule is not Rule.DIES_OF_SIGTERM
+    )
     splits = access.through_adapter or access.recipe.iterable_base
     source = _template().render(
         about=_about(finding, result, capabilities),

@@ -1,0 +1,187 @@
+"""Holds the batches of one epoch to what it should deliver."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...datasets.spec import FAILURE_MESSAGE
+from ...findings import Finding, Rule
+from ...subject.events import Batch
+from ..expectation import expectation
+from ..history import History
+
+_PROBLEMS = {
+    Rule.NO_SAMPLE: "holds no sample",
+    Rule.DAMAGED: "holds a damaged sample",
+    Rule.MIXED: "mixes the arrays of some samples with the texts of others",
+    Rule.REPEATED: "repeats a sample",
+    Rule.OUT_OF_ORDER: "is not the one that comes next",
+    Rule.SURPLUS: "is one too many",
+    Rule.BATCH_SIZE: "is larger than batch_size",
+    Rule.SHORT_BATCH: "is one short batch too many",
+}
+
+
+@dataclass
+class Epoch:
+    delivered: set[int] = field(default_factory=set)
+    last_sample: int = -1
+    batches: int = 0
+    short_batches: int = 0
+    largest_batch: int = 1
+    finished: bool = False
+    has_failed: bool = False
+    """A sample's error has reached the consumer, which excuses that sample's batch."""
+    has_just_raised: bool = False
+    """No batch has come since an error. The loader may now go on, stop, or raise again."""
+    lost_a_worker: bool = False
+    excused: bool = False
+    """Nothing more is owed, as the loader was closed or could not go on without its worker."""
+
+    def resumed(self) -> "Epoch":
+        """What is left of this epoch. Once its end has been seen, that is a whole new one."""
+        if self.excused or self.has_failed:
+            return Epoch(excused=True)
+        return Epoch() if self.finished else Epoch(set(self.delivered))
+
+
+class BatchChecker:
+    def __init__(self, history: History) -> None:
+        self._scenario = history.scenario
+        self._dataset = history.scenario.dataset
+        self._expected = expectation(history.scenario, history.capabilities)
+        self._pads = history.capabilities.contract.pads_last_batch
+        self._has_arrays = self._has_texts = False
+
+    def batch(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+        """`failed` are the samples that have raised, or refused to be pickled."""
+        total = len(self._expected.samples)
+        if not epoch.batches and len(epoch.delivered) == total > 0:
+            epoch.delivered.clear()  # A state saved at the last batch may resume the next epoch.
+        epoch.batches += 1
+        batch = self._without_padding(batch, epoch)
+        received, wanted = batch.samples, None
+        if not (epoch.excused or epoch.has_failed):
+            wanted = self._expected.next_batch(len(epoch.delivered), len(received))
+        failures_due = set(wanted or ()).intersection(failed, self._dataset.failing)
+        if rule := self._damage(batch):
+            shown = batch.shown or describe_leaves(batch)
+        elif failures_due and received != wanted:
+            return lost_error(batch.step, failures_due, f"samples {_ids(received)}")
+        elif rule := self._flaw(received, wanted, epoch):
+            shown = f"samples {_ids(received)}"
+        else:
+            epoch.delivered.update(received)
+            epoch.last_sample, epoch.has_just_raised = received[-1], False
+            epoch.largest_batch = max(epoch.largest_batch, len(received))
+            return None
+        expected = "samples that this epoch has not yet delivered"
+        if len(epoch.delivered) == total:
+            expected = "the end of the epoch"
+        elif wanted:
+            expected = f"samples {_ids(wanted)}"
+        elif rule in (Rule.BATCH_SIZE, Rule.SHORT_BATCH):
+            expected = f"{self._expected.batch_size} samples"
+        message = f"batch {epoch.batches} of the epoch {_PROBLEMS[rule]}"
+        return rule.broken(batch.step, message, expected, shown)
+
+    def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+        total, count, epoch.finished = len(self._expected.samples), len(epoch.delivered), True
+        if epoch.excused or epoch.has_just_raised or count == total or not self._expected.whole:
+            return None
+        missing = [sample for sample in self._expected.samples if sample not in epoch.delivered]
+        if epoch.has_failed:
+            return self._end_after_an_error(step, epoch, missing, failed)
+        if unreported := set(missing).intersection(failed, self._dataset.failing):
+            return lost_error(step, unreported, "the end of the epoch")
+        message = f"the epoch ended after {count} of {total} samples"
+        return Rule.SHORT_EPOCH.broken(
+            step, message, f"samples {_ids(missing)}", "the end of the epoch"
+        )
+
+    def _end_after_an_error(
+        self, step: int, epoch: Epoch, missing: list[int], failed: Collection[int]
+    ) -> Finding | None:
+        """The loader went on, so it owes all but the batches that failed."""
+        options, total = self._scenario.options, len(self._expected.samples)
+        lost_with = self._scenario.probe.lost_with
+        excused = {each for one in failed for each in lost_with(self._dataset, options, one)}
+        mates = None if options.drop_last else self._expected.batch_mates(failed)
+        if mates is None:
+            size = self._expected.batch_size or epoch.largest_batch
+            most = len(excused) + (size - 1) * (len(failed) + options.drop_last)
+            is_whole = len(epoch.delivered) >= total - most
+        else:
+            excused |= mates
+            most, is_whole = len(excused), excused.issuperset(missing)
+        if is_whole:
+            return None
+        return Rule.LOST_AFTER_ERROR.broken(
+            step,
+            "the loader went on after an error, but lost more than the batch that failed",
+            f"samples {_ids([each for each in missing if each not in excused])}",
+            "the end of the epoch",
+            about=[str(total - most)],
+        )
+
+    def _without_padding(self, batch: Batch, epoch: Epoch) -> Batch:
+        """Padding is a tail of samples that came earlier, in a batch that is then full."""
+        ids = batch.texts or batch.arrays
+        if not self._pads or len(ids) != (self._expected.batch_size or len(ids)):
+            return batch
+        real = len(ids)
+        while real > 1 and (ids[real - 1] in epoch.delivered or ids[real - 1] in ids[: real - 1]):
+            real -= 1
+        return replace(batch, arrays=batch.arrays[:real], texts=batch.texts[:real]).at(
+            step=batch.step
+        )
+
+    def _damage(self, batch: Batch) -> Rule | None:
+        self._has_arrays |= bool(batch.arrays)
+        self._has_texts |= bool(batch.texts)
+        if not batch.arrays and not batch.texts:
+            return Rule.NO_SAMPLE
+        if any(each is None or each >= self._dataset.length for each in batch.arrays + batch.texts):
+            return Rule.DAMAGED
+        if self._has_arrays and self._has_texts and batch.arrays != batch.texts:
+            return Rule.MIXED
+        return None
+
+    def _flaw(self, received: list[int], wanted: list[int] | None, epoch: Epoch) -> Rule | None:
+        expected = self._expected
+        size = expected.batch_size or len(received)
+        if not expected.whole:  # A rank's share may be padded, which `check_ranks` judges.
+            return Rule.BATCH_SIZE if len(received) > size else None
+        if len(set(received)) < len(received) or not epoch.delivered.isdisjoint(received):
+            return Rule.REPEATED
+        if wanted is not None and received != wanted:
+            return Rule.OUT_OF_ORDER
+        if len(received) > size:
+            return Rule.BATCH_SIZE
+        if epoch.excused:
+            return None
+        if epoch.has_failed:
+            is_rising = sorted(received) == received and received[0] > epoch.last_sample
+            return Rule.OUT_OF_ORDER if expected.ordered and not is_rising else None
+        if len(epoch.delivered) + len(received) > len(expected.samples):
+            return Rule.SURPLUS
+        epoch.short_batches += len(received) < size
+        return Rule.SHORT_BATCH if epoch.short_batches > expected.short_batches else None
+
+
+def lost_error(step: int, failed: Collection[int], received: str) -> Finding:
+    message = "the dataset raised an error that never reached the consumer"
+    return Rule.LOST_ERROR.broken(step, message, describe_probe_error(failed), received)
+
+
+def describe_probe_error(failed: Collection[int]) -> str:
+    return f"an error that says '{FAILURE_MESSAGE} {min(failed)}'"
+
+
+def describe_leaves(batch: Batch) -> str:
+    return f"arrays of {_ids(batch.arrays)}, texts of {_ids(batch.texts)}"
+
+
+def _ids(samples: Sequence[int | None]) -> str:
+    shown = ["?" if sample is None else str(sample) for sample in samples[:12]]
+    more = f" and {len(samples) - 12} more" if len(samples) > 12 else ""
+    return f"[{', '.join(shown)}]{more}"

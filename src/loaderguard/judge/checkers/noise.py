@@ -1,0 +1,117 @@
+"""Did the program print a traceback, or run a transform, that it should not have?"""
+
+import re
+from collections.abc import Iterator
+
+from ... import steps
+from ...core.stacks import Owner, Stack
+from ...datasets.spec import FAILURE_MESSAGE
+from ...findings import Finding, Rule
+from ...subject import events
+from ..history import History, Signalled
+from ..tracebacks import Traceback, tracebacks_in
+from .ending import SHOWN, check_exit_status
+
+_OF_A_DEATH = re.compile(
+    r"EOFError|BrokenP|Connection\w*Error|FileNotFoundError|UnpicklingError|end of file|killed"
+    r"|(?:worker|process|child|pid).*(?:died|dead|exit|terminat|unexpected|abort|crash)",
+    re.IGNORECASE,
+)
+"""What a process says when the one at the other end of its pipe is gone."""
+_OF_A_CYCLE = re.compile(r"Bad file descriptor|handle is closed")
+"""In a cycle finalisers run in any order, and multiprocessing's own then close a pipe twice."""
+_AT_WORK = (steps.Build, steps.Iter, steps.Next, steps.Finish, steps.SupervisorStep)
+
+
+def check_output(history: History) -> Iterator[Finding]:
+    """Each traceback needs its own excuse. Those printed on import are not judged."""
+    if history.status is not None and any(check_exit_status(history)):
+        return  # The finding about the crash shows the output.
+    unexcused: dict[str, tuple[int, Traceback]] = {}
+    for step, printed in printed_tracebacks(history):
+        if not (_is_provoked(history, step, printed) or _was_handled(history, step, printed)):
+            unexcused.setdefault(_name_of(history, printed), (step, printed))
+    if not unexcused:
+        return
+    step, first = next(iter(unexcused.values()))
+    frames = [history.frame(*each) for each in reversed(first.frames)]
+    yield Rule.TRACEBACK.broken(
+        step,
+        f"a traceback was printed: {first.error[:200]}",
+        stacks=[Stack("printed", frames)] if frames else [],
+        output="\n".join(each.text for _, each in unexcused.values())[:SHOWN].rstrip(),
+        about=list(unexcused),
+    )
+
+
+def printed_tracebacks(history: History) -> Iterator[tuple[int, Traceback]]:
+    """Each comes with the step in which it began."""
+    output = {step: text for step, text in history.output.items() if step != events.LOADING}
+    steps_left, step, end = iter(output.items()), 0, 0
+    for each in tracebacks_in("".join(output.values())):
+        # Its first line may begin with what an earlier step left unfinished.
+        while each.offset + len(each.lines[0]) > end:
+            step, text = next(steps_left)
+            end += len(text)
+        yield step, each
+
+
+def _name_of(history: History, printed: Traceback) -> str:
+    """Such as `KeyError in loader.py:fill`."""
+    frames = (history.frame(*each) for each in reversed(printed.frames))
+    frame = next((each for each in frames if each.owner is Owner.LOADER), None)
+    name = re.sub(r"[\d#]+", "", printed.error.partition(":")[0])[:60].strip()
+    return f"{name} in {frame.file.rpartition('/')[2]}:{frame.function}" if frame else name
+
+
+def _was_handled(history: History, step: int, printed: Traceback) -> bool:
+    """The loader caught the exception, and logged it or printed it while it was at work.
+
+    One that it prints each time that it stops is noise all the same.
+    """
+    if printed.is_uncaught:
+        return False
+    names = {each.partition(":")[0].rpartition(".")[2] for each in printed.errors}
+    if any(each.type in names for each in history.all(events.Logged)):
+        return True
+    is_its_own = history.frame(*printed.frames[0]).owner is Owner.LOADER
+    return is_its_own and isinstance(history.program[step], _AT_WORK)
+
+
+def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
+    """A loader may say that a sample failed or that a worker died, if one did."""
+    contract, said = history.capabilities.contract, "\n".join(printed.errors)
+    so_far = [each for each in history.events if each.step <= step]
+    played, dataset = history.program[: step + 1], history.scenario.dataset
+    ending = played[-1].how if isinstance(played[-1], steps.Exit) else None
+    if FAILURE_MESSAGE in printed.text or (ending == "SIGTERM" and ending in printed.text):
+        return True
+    if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in played):
+        return True
+    unsendable = any(isinstance(e, events.Read) and e.sample in dataset.unsendable for e in so_far)
+    if unsendable and "pickl" in said.lower():
+        return True
+    signalled = any(isinstance(each, Signalled) and each.to_group for each in so_far)
+    interrupted = (ending == "SIGINT" and not contract.quiet_on_interrupt) or (
+        signalled and not contract.survives_signals
+    )
+    if interrupted and "KeyboardInterrupt" in printed.text:
+        return True
+    may_have_died = (
+        interrupted
+        or unsendable
+        or any(isinstance(each, events.WorkerDied) for each in so_far)
+        or (ending in ("SIGTERM", "SIGKILL") and not contract.survives_signals)
+    )
+    return may_have_died and bool(_OF_A_DEATH.search(said) or not printed.errors)
+
+
+def check_late_transform(history: History) -> Iterator[Finding]:
+    """A real transform prints its own failure, so it is no help that the loader hides it."""
+    hook = history.first(events.ModeLeft)
+    for failed in history.all(events.TransformFailed):
+        if hook is not None and failed.time > hook.time:
+            message = "a transform failed, because the loader ran it after an exit hook"
+            expected = "no read once the exit has begun"
+            yield Rule.LATE_TRANSFORM.broken(failed.step, message, expected, failed.message)
+            return

@@ -1,0 +1,94 @@
+"""Did what a scenario is about really happen? If not, its pass would have checked nothing.
+
+Each step, option and fault of a scenario asks for its own evidence.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+from .. import steps
+from ..subject import events
+from ..subject.folder import line_gate, sample_gate
+from .checkers.epochs import epochs_in
+from .checkers.noise import printed_tracebacks
+from .checkers.randomness import LEAST_SHUFFLED
+from .history import History, NoWorkerToKill
+
+
+def not_provoked(history: History) -> str | None:
+    """The first thing that did not happen."""
+    parts = (_of_steps, _of_workers, _of_holds, _of_samples, _of_shuffle, _of_interrupts)
+    return next((reason for part in parts for reason in part(history)), None)
+
+
+def _of_steps(history: History) -> Iterator[str]:
+    if not history.scenario.steps:
+        yield "the scenario has no steps"
+    if history.has(NoWorkerToKill):
+        yield "no worker process is there to kill"
+    if history.scenario.dataset.epoch_aware and not history.has(events.EpochSet):
+        yield "the loader passes no set_epoch on to its dataset"
+
+
+def _of_workers(history: History) -> Iterator[str]:
+    """Where a play is over before its first read, the preflight has shown who would read."""
+    scenario, capabilities = history.scenario, history.capabilities
+    options = scenario.options
+    reads = list(history.all(events.Read))
+    if scenario.dataset.exiting and not history.has(events.WorkerDied):
+        yield "no worker process is there to end"
+    in_background = any(map(history.is_in_background, reads))
+    if options.num_workers and not (in_background or capabilities.has_workers):
+        yield "no worker ran: the consumer read every sample itself"
+    if scenario.needs_background and not in_background:
+        yield "no sample was read in the background"
+    in_process = capabilities.worker_processes or any(map(history.is_in_a_child, reads))
+    if options.multiprocessing_context != "default" and not in_process:
+        yield f"no worker process was started by {options.multiprocessing_context}"
+
+
+def _of_holds(history: History) -> Iterator[str]:
+    """Holds that stand next to each other are alternatives: a read held at one reaches no other."""
+    held = list(history.all(events.Held))
+    for number, step in enumerate(history.program):
+        if isinstance(step, steps.Delay) and all(e.gate != line_gate(number) for e in held):
+            yield f"no thread reached {step.file}:{step.line}; has the code moved?"
+    for _, group in itertools.groupby(history.program, type):
+        holds = [each for each in group if isinstance(each, steps.Hold)]
+        gates = {sample_gate(each.sample, each.at) for each in holds}
+        reached = [each for each in held if each.gate in gates]
+        if holds and not reached:
+            yield "no read reached the sample that is held"
+        if any(each.stuck for each in holds) and not any(map(history.is_in_a_child, reached)):
+            yield "no worker process was stuck: a thread has to be let go"
+
+
+def _of_samples(history: History) -> Iterator[str]:
+    dataset, reads = history.scenario.dataset, list(history.all(events.Read))
+    for name, samples in dataset.special_samples.items():
+        if samples and not any(read.sample in samples for read in reads):
+            yield f"no sample in dataset.{name} was read"
+    # With no workers the point is that nothing pickles it.
+    must_be_sent = dataset.unpicklable and history.scenario.options.num_workers
+    if must_be_sent and not history.has(events.PickleRefused):
+        yield "the unpicklable leaf never met pickle"
+    if dataset.sent_late and not any(map(history.is_in_a_child, reads)):
+        yield "no worker process is there to send a sample late"
+
+
+def _of_shuffle(history: History) -> Iterator[str]:
+    if not (history.scenario.options.shuffle and history.capabilities.rebuilt_each_epoch):
+        return
+    orders = [each.samples for each in epochs_in(history) if len(each.samples) >= LEAST_SHUFFLED]
+    if any(old == new for old, new in itertools.pairwise(orders)):
+        yield "it is built anew for each epoch, so its one order may come from a fixed seed"
+
+
+def _of_interrupts(history: History) -> Iterator[str]:
+    """What passes only because the contract allows it has not been checked."""
+    last = len(history.program) - 1
+    is_loud = any(step == last for step, _ in printed_tracebacks(history))
+    if history.program[last] == steps.Exit("SIGINT") and is_loud:
+        yield "Ctrl-C printed tracebacks, which a contract without quiet_on_interrupt allows"
+    if steps.Signal("SIGINT", "group") in history.program and history.has(events.Raised):
+        yield "a handled Ctrl-C ended the epoch, which a contract without survives_signals allows"

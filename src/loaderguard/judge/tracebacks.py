@@ -1,0 +1,80 @@
+"""Finds the tracebacks in what a subject printed."""
+
+import re
+from dataclasses import dataclass
+
+_TRACEBACK = "Traceback (most recent call last)"
+_UNCAUGHT = re.compile(
+    r"Exception ignored|Exception in thread|Error in atexit|^Process \S+:$"
+    r"|Fatal Python error|terminate called"
+)
+_IS_NOISE = re.compile(rf"{re.escape(_TRACEBACK)}|Exception i[gn]|Fatal Python|terminate called")
+_LEADS_ON = re.compile(r'During handling of the above|was the direct cause of the|^"""$')
+_ERROR = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit|Empty|Full|Iteration|Pool)(?::.*)?")
+_ANY_ERROR = re.compile(r"[A-Za-z_][\w.<>]*(?::.*)?")
+_FRAME = re.compile(r'File "(.*)", line (\d{1,9}),? in (.*)')
+
+
+def printed_frames(text: str) -> list[tuple[str, int, str]]:
+    return [(file, int(line), function) for file, line, function in _FRAME.findall(text)]
+
+
+@dataclass
+class Traceback:
+    """One report of an exception, with its causes and whatever was printed after it."""
+
+    offset: int
+    lines: list[str]
+    errors: list[str]
+    """The line that names each exception of the chain, the first cause first."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def error(self) -> str:
+        return self.errors[0] if self.errors else self.lines[0]
+
+    @property
+    def frames(self) -> list[tuple[str, int, str]]:
+        """Those of the first cause, outermost first."""
+        return printed_frames(self.text.partition(self.error)[0] if self.errors else self.text)
+
+    @property
+    def is_uncaught(self) -> bool:
+        """Python prints a heading for such an exception, unless it ends the main thread."""
+        has_heading = bool(_UNCAUGHT.search(self.lines[0]))
+        return has_heading or not self.frames or self.frames[0][2] == "<module>"
+
+
+def tracebacks_in(text: str) -> list[Traceback]:
+    """Tracebacks that two processes print at the same time come out as one."""
+    found: list[Traceback] = []
+    offset, previous = 0, ""
+    for line in text.split("\n"):
+        current = found[-1] if found else None
+        if _starts_one(line, previous, current):
+            found.append(Traceback(offset, [line], []))
+        elif current is not None:
+            current.lines.append(line)
+            follows_a_frame = previous.startswith("  ")
+            if (_ANY_ERROR if follows_a_frame else _ERROR).fullmatch(line):
+                current.errors.append(line)
+        offset += len(line) + 1
+        previous = line if line.strip() else previous
+    return [each for each in found if _IS_NOISE.search(each.text)]
+
+
+def _starts_one(line: str, previous: str, current: Traceback | None) -> bool:
+    if _TRACEBACK not in line and not _UNCAUGHT.search(line):
+        return False
+    if current is None:
+        return True
+    if not current.errors:  # It is still being printed, unless it was only a crash's last words.
+        return current.lines[0].startswith(("Fatal Python error", "terminate called"))
+    # Wrappers quote a worker's traceback inside their own message.
+    is_quoted = (_ANY_ERROR.fullmatch(line) and ": " + _TRACEBACK in line) or (
+        line.startswith(_TRACEBACK) and previous == current.errors[-1] and ":" in previous[-2:]
+    )
+    return not (is_quoted or line.startswith("Original ") or _LEADS_ON.search(previous))

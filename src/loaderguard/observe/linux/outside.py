@@ -1,0 +1,113 @@
+"""Whether something outside a process tree, or a timer of the kernel's, could end its waits."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import stat
+
+from ...subject.linux import descriptors, read
+from ..snapshot import Snapshot
+from . import sockets
+from .procfs import POLLS, catches
+
+_SELF_CONTAINED = re.compile(
+    r"anon_inode:\[(eventfd|eventpoll|pidfd)\]|/dev/(null|zero|u?random|shm/.*)"
+)
+_OPENING = ("open", "openat", "connect")
+
+_Descriptor = tuple[int, int]
+"""A process and a number."""
+
+
+def may_be_woken(now: Snapshot, at_known_locks: int) -> bool:
+    """If not, and no wait has a timeout, the tree is deadlocked."""
+    return _may_be_woken(now, _files_of(now), at_known_locks)
+
+
+def has_a_way_in(now: Snapshot, at_known_locks: int) -> bool:
+    """Like `may_be_woken`, but every open device counts too, since a wrong yes costs only time."""
+    files = _files_of(now)
+    return any(map(_is_a_device, files.values())) or _may_be_woken(now, files, at_known_locks)
+
+
+def waits_for_another_program(now: Snapshot) -> bool:
+    """Whether some thread is in such a wait at this moment, with or without a timeout."""
+    outside = _leading_outside(_files_of(now))
+    return any(
+        (each.pid, each.descriptor) in outside
+        or (each.call in POLLS and any(pid == each.pid for pid, _ in outside))
+        or each.call in _OPENING
+        for each in now.threads.values()
+    )
+
+
+def _files_of(now: Snapshot) -> dict[_Descriptor, str]:
+    return {(pid, n): file for pid in now.resident for n, file in descriptors(pid).items()}
+
+
+def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: int) -> bool:
+    awaited = {
+        (each.pid, each.descriptor): each.call
+        for each in now.threads.values()
+        if each.descriptor is not None and (each.pid, each.descriptor) in files
+    }
+    return (
+        sum(each.call == "flock" for each in now.threads.values()) > at_known_locks
+        or "anon_inode:[timerfd]" in files.values()
+        or any(catches(pid, signal.SIGALRM) or read(f"/proc/{pid}/timers") for pid in now.resident)
+        or any(_is_a_device(files[each]) for each in awaited)
+        or bool(_leading_outside(files))
+        or any(
+            files[each].startswith("socket:") and sockets.may_time_out(*each, call or "")
+            for each, call in awaited.items()
+        )
+    )
+
+
+def _leading_outside(files: dict[_Descriptor, str]) -> set[_Descriptor]:
+    inodes = {each: int(file[8:-1]) for each, file in files.items() if file.startswith("socket:[")}
+    leading = sockets.leading_outside(set(inodes.values()), min(inodes, default=(0, 0))[0])
+    found = {each for each, inode in inodes.items() if inode in leading}
+    found.update(each for each, file in files.items() if _takes_any_writer(file))
+    writes = {each: _is_for_writing(each) for each, f in files.items() if f.startswith("pipe:")}
+    ends = {(files[each], is_writer) for each, is_writer in writes.items()}
+    return found | {
+        each
+        for each, is_writer in writes.items()
+        if (files[each], not is_writer) not in ends and _other_end_is_open(each, is_writer)
+    }
+
+
+def _is_a_device(file: str) -> bool:
+    return file.startswith(("anon_inode:", "/dev/")) and not _SELF_CONTAINED.fullmatch(file)
+
+
+def _takes_any_writer(file: str) -> bool:
+    """Any program can open a FIFO by its name, or touch a file that inotify watches."""
+    with contextlib.suppress(OSError):
+        return "inotify" in file or (file.startswith("/") and stat.S_ISFIFO(os.stat(file).st_mode))
+    return False
+
+
+def _is_for_writing(descriptor: _Descriptor) -> bool:
+    """The permissions of a descriptor's link show how it was opened."""
+    with contextlib.suppress(OSError):
+        return bool(os.lstat("/proc/{}/fd/{}".format(*descriptor)).st_mode & stat.S_IWUSR)
+    return False
+
+
+def _other_end_is_open(descriptor: _Descriptor, is_writer: bool) -> bool:
+    """A second opening of the same end can be polled for a hang-up, and takes no data."""
+    mode = (os.O_WRONLY if is_writer else os.O_RDONLY) | os.O_NONBLOCK
+    try:
+        own = os.open("/proc/{}/fd/{}".format(*descriptor), mode)
+    except OSError:
+        return False
+    try:
+        poll = select.poll()
+        poll.register(own, 0)
+        return not poll.poll(0)
+    finally:
+        os.close(own)

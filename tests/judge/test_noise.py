@@ -1,0 +1,91 @@
+import pytest
+
+from loaderguard.findings import Rule
+from loaderguard.judge.checkers.noise import check_late_transform, check_output
+from loaderguard.steps import Break, Collect, Exit, Finish, Iter, KillWorker
+from loaderguard.subject import events
+
+
+def handled(error):
+    frame = '  File "/project/mine.py", line 21, in fill\n    go()'
+    return f"Traceback (most recent call last):\n{frame}\n{error}\n"
+
+
+def uncaught(error):
+    return "Exception in thread Thread-1:\n" + handled(error)
+
+
+UNRELATED = uncaught("KeyError: 7")
+PROBES = "ProbeError: the probe dataset fails on sample 2"
+KILLED = [Iter(), KillWorker(), events.WorkerDied(2)]
+CYCLE = [Iter(), Break(cycle=True), Collect()]
+CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
+PROVOKED = [
+    [Iter(), uncaught(PROBES)],
+    [Iter(), uncaught(PROBES) + CAUSED + handled("RuntimeError: the worker failed")],
+    [Iter(), uncaught("RuntimeError: worker 1 said:") + handled(PROBES)],
+    [Iter(), uncaught("RuntimeError: " + handled(PROBES))],
+    [*KILLED, uncaught("EOFError")],
+    [*KILLED, uncaught("RuntimeError: worker (pid 2) exited unexpectedly")],
+    [*CYCLE, uncaught("OSError: [Errno 9] Bad file descriptor")],
+    [Exit("SIGINT"), uncaught("KeyboardInterrupt")],
+    [Exit("SIGKILL"), uncaught("BrokenPipeError: [Errno 32] Broken pipe")],
+]
+
+
+def test_traceback_is_placed_and_named(history):
+    (finding,) = check_output(history(Iter(), "a warning\n", Break(), UNRELATED))
+    assert (finding.rule, finding.step, finding.place) == (Rule.TRACEBACK, 2, "mine.py:fill")
+    assert finding.message == "a traceback was printed: KeyError: 7"
+
+
+def test_each_distinct_traceback_is_listed_once(history):
+    (finding,) = check_output(history(Iter(), UNRELATED * 2, Break(), uncaught("OSError")))
+    assert finding.about == ["KeyError in mine.py:fill", "OSError in mine.py:fill"]
+
+
+def test_other_output_is_no_finding(found):
+    assert found(check_output, Iter(), "UserWarning: few cores\n") == []
+
+
+@pytest.mark.parametrize("items", PROVOKED)
+def test_provoked_traceback_excuses_itself_and_no_other(items, found, history):
+    *steps, provoked = items
+    assert found(check_output, *items, status=None) == []
+    for text in (provoked + UNRELATED, UNRELATED + provoked):
+        (finding,) = check_output(history(*steps, text, status=None))
+        assert finding.about == ["KeyError in mine.py:fill"]
+
+
+@pytest.mark.parametrize("error", ["EOFError", "OSError: Bad file descriptor", "KeyboardInterrupt"])
+def test_same_traceback_without_its_cause_is_noise(error, found):
+    assert found(check_output, Iter(), uncaught(error)) == [(Rule.TRACEBACK, 1)]
+
+
+def test_interleaved_tracebacks_of_two_workers_share_their_excuse(found):
+    lines = handled("KeyboardInterrupt").splitlines(keepends=True)
+    assert found(check_output, Exit("SIGINT"), "".join(line * 2 for line in lines)) == []
+
+
+def test_ctrl_c_must_be_quiet_where_the_contract_says_so(found):
+    items = [Exit("SIGINT"), uncaught("KeyboardInterrupt")]
+    assert found(check_output, *items, contract={"quiet_on_interrupt": True}) == [
+        (Rule.TRACEBACK, 1)
+    ]
+
+
+def test_handled_exception_is_noise_only_if_printed_on_the_way_out(found):
+    text, logged = handled("OSError: try again"), events.Logged("OSError")
+    assert found(check_output, Iter(), Finish(), text) == []
+    assert found(check_output, Iter(), Break(), logged, text) == []
+    assert found(check_output, Iter(), Break(), text) == [(Rule.TRACEBACK, 2)]
+    assert found(check_output, Iter(), Break(), logged, uncaught("OSError")) == [
+        (Rule.TRACEBACK, 2)
+    ]
+
+
+def test_transform_that_fails_after_the_exit_hook_is_a_finding_with_nothing_printed(found):
+    ending = [Iter(), Exit(), events.ModeLeft()]
+    late = events.TransformFailed(5, "the mode was left")
+    assert found(check_late_transform, *ending) == []
+    assert found(check_late_transform, *ending, late) == [(Rule.LATE_TRANSFORM, 2)]
