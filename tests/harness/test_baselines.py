@@ -102,6 +102,10 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
             r"known 2 \(b\): the key 'reason' is missing",
         ),
         (ENTRY + 'intermittent = "yes"', 'intermittent: must be true or false, not "yes"'),
+        (ENTRY + "a." * 30_000 + "b = 1", "line 7: a key has more than 64 parts"),
+        (ENTRY + "[" + '"a".' * 30_000 + "b]", "line 7: a key has more than 64 parts"),
+        ("format = " + "9" * 5000, "line 1: a number or a key has more than"),
+        ("format = 0x" + "f" * 5000, "line 1: a number or a key has more than"),
         (ENTRY + "step = 1979-05-27", 'step: must be text, and not empty, not "1979-05-27"'),
         (
             ENTRY.replace("[[known]]", "[known]"),
@@ -109,6 +113,7 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
         ),
         (ENTRY.replace("known", "knwon"), "unknown key 'knwon'. Did you mean 'known'"),
     ],
+    ids=itertools.count(),
 )
 def test_bad_baseline_is_refused_with_the_place(text, message, tmp_path):
     (tmp_path / "known.toml").write_text(text)

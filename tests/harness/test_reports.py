@@ -71,10 +71,14 @@ def test_targets_text_stays_text(cli, tmp_path):
         (["--json=newer.json"], "newer format 2"),
         (["--baseline=known.toml", "--junit=known.toml"], "would overwrite the file of --baseline"),
         (["--html=nowhere/page.html"], "no folder"),
+        (["mine.py:load", "--html=mine.py"], "would overwrite the target"),
+        (["mine:load", "--html=mine.py"], "which is not a report"),
+        (["--json=saved.json"], "which is not a report"),
     ],
 )
 def test_bad_destination_is_refused_before_the_run(arguments, message, cli, tmp_path):
-    files = {"newer.json": '{"format": 2}', "known.toml": "format = 1"}
+    files = {"newer.json": '{"format": 2}', "known.toml": "format = 1", "mine.py": "load = list"}
+    files["saved.json"] = '{"loaderguard": "scenario"}'
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     done = cli("check", *arguments)
@@ -132,6 +136,19 @@ def test_damaged_report_is_not_rendered(change, message, cli, tmp_path):
     assert (done.status, (tmp_path / "page.html").exists()) == (2, False)
     assert "saved.json: result 1 (chunk_buffer/" in done.err
     assert message in done.err
+
+
+def test_replay_does_not_overwrite_its_scenario(cli, tmp_path):
+    text = '{"format": 1, "target": "reference", "steps": []}'
+    (tmp_path / "saved.json").write_text(text)
+    assert cli("replay", "saved.json", "--json=saved.json").status == 2
+    assert (tmp_path / "saved.json").read_text() == text
+
+
+def test_clean_campaign_has_a_test_case(cli, loaders, tmp_path):
+    assert cli("fuzz", f"{loaders}/sound.py:generator", "--seconds=1", "--jobs=1", *ALL).status == 0
+    suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
+    assert (suite.get("tests"), [list(each) for each in suite.iter("testcase")]) == ("1", [[]])
 
 
 def test_report_does_not_overwrite_its_input(cli, tmp_path):

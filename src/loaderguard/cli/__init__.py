@@ -1,7 +1,7 @@
 """The `loaderguard` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
-import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ from .. import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.getfilesystemencoding() == "ascii":
+        # A path that is not ASCII would have surrogates, which xdist cannot send to its workers.
+        python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, python, {**os.environ, "PYTHONUTF8": "1"})
     # In a background job SIGINT arrives ignored. A CI system cancels with SIGTERM.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A target's text must be printable in any locale.
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(argv)
     except KeyboardInterrupt:
@@ -29,7 +30,9 @@ def _run(argv: Sequence[str] | None) -> int:
     from ..judge.status import Status
     from ..render.text import escape
     from . import check, compare, fuzz, listing, replay, report
+    from .console import prepare_stdout
 
+    prepare_stdout()
     parser = argparse.ArgumentParser(
         prog="loaderguard",
         description="Finds hangs, spins, stale batches, leaks and exit errors in data loaders.",

@@ -14,6 +14,7 @@ from ..files.settings import nearest_settings
 from ..files.writing import require_writable
 from ..findings import Result
 from ..observe.linux.machine import usable_cores
+from ..render.text import escape
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import built_in_targets
 from .report_files import RENDERERS
@@ -87,15 +88,14 @@ def baseline_from(arguments: argparse.Namespace) -> Baseline:
 
 
 def update_baseline(
-    out: Console,
-    path: Path,
-    baseline: Baseline,
-    results: Sequence[Result],
-    gone: Sequence[Known] = (),
+    out: Console, path: Path, results: Sequence[Result], gone: Sequence[Known] = ()
 ) -> Baseline:
-    added = baseline.update(path, results, gone)
+    """The file is read again, because it may have been edited during the run."""
+    current = Baseline.load(path) if path.exists() else Baseline()
+    added = current.update(path, results, gone)
+    removed = sum(each in gone for each in current.entries)
     advice = ". Give each new one its reason." if added else ""
-    out.print(f"{path}: {added} added, {len(gone)} removed{advice}")
+    out.print(escape(f"{path}: {added} added, {removed} removed{advice}"))
     return Baseline.load(path)
 
 
@@ -130,6 +130,10 @@ def jobs_from(arguments: argparse.Namespace) -> int:
 def target_from(arguments: argparse.Namespace) -> Target:
     name = "reference" if arguments.target is None else arguments.target
     return resolve(name, arguments.like, arguments.python, arguments.memory_cap)
+
+
+def source_of(target: Target) -> dict[str, Path]:
+    return {"the target": Path(target.location[0])} if target.is_file else {}
 
 
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from ..core.errors import UsageError
 from ..files.baseline import Baseline
 from ..findings import Result, Verdict
 from ..judge.status import Status
@@ -27,6 +28,7 @@ from .arguments import (
     apply_settings,
     baseline_from,
     jobs_from,
+    source_of,
     target_from,
     update_baseline,
 )
@@ -62,7 +64,9 @@ def run(arguments: argparse.Namespace) -> Status:
     apply_settings(arguments)
     target = target_from(arguments)
     baseline = baseline_from(arguments)
-    reports = ReportFiles(arguments, {"the file of --baseline": arguments.baseline})
+    reports = ReportFiles(
+        arguments, {"the file of --baseline": arguments.baseline, **source_of(target)}
+    )
     if arguments.out:
         require_folder(arguments.out)
     out, started = console(), time.monotonic()
@@ -86,9 +90,11 @@ def run(arguments: argparse.Namespace) -> Status:
         if arguments.out and result.verdict is Verdict.FAIL:
             write_reproduction(unused_file(arguments.out, result.id), result, guard)
     if arguments.update_baseline:
-        baseline = update_baseline(
-            out, arguments.baseline, baseline, results, baseline.gone(results)
-        )
+        try:
+            baseline = update_baseline(out, arguments.baseline, results, baseline.gone(results))
+        except UsageError:  # An edit during the run has broken the file, and the results remain.
+            reports.write(report_of(guard, (entry_for(each, guard) for each in results)))
+            raise
         results = [baseline.applied_to(result) for result in results]
     stale = {
         "gone": baseline.gone(results),

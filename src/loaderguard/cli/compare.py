@@ -1,4 +1,4 @@
-"""Say what broke, what was fixed and what is unchanged between two reports."""
+"""Say what broke, what changed and what was fixed between two reports."""
 
 import argparse
 from pathlib import Path
@@ -18,6 +18,7 @@ def run(arguments: argparse.Namespace) -> Status:
     found, out = compare(arguments.old, arguments.new), console()
     sections = {
         "Broke": found.broke,
+        "Changed": found.changed,
         "New, but in the baseline": found.new_but_known,
         "Fixed": found.fixed,
         "No longer checked": found.no_longer_checked,

@@ -1,5 +1,7 @@
 """What several commands print."""
 
+import io
+import os
 import sys
 import textwrap
 import time
@@ -17,6 +19,26 @@ from ..targets import Target
 
 _LINE_EVERY_SECONDS = 5.0
 _STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
+
+
+class _Output(io.TextIOWrapper):
+    """When its reader leaves, as `head` does, the run goes on and still writes its files."""
+
+    def write(self, text: str) -> int:
+        try:
+            super().write(text)
+            self.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+        return len(text)
+
+
+def prepare_stdout() -> None:
+    """A target's text must be printable in any locale."""
+    if isinstance(stdout := sys.stdout, io.TextIOWrapper) and stdout is sys.__stdout__:
+        stdout.flush()
+        copy = open(stdout.fileno(), "wb", closefd=False)  # noqa: SIM115 - it is stdout from now on
+        sys.stdout = _Output(copy, stdout.encoding, "backslashreplace")
 
 
 def console() -> Console:
@@ -37,6 +59,8 @@ def heading(target: Target, capabilities: Capabilities) -> str:
 
 def print_failure(out: Console, result: Result, again: str | None) -> None:
     out.print(escape(f"\nFAIL {result.id}"), style=_STYLES[result.verdict])
+    if result.reason:
+        out.print(escape(f"  {result.reason}"))
     command = escape(f"\n\nagain: {again}") if again else ""
     out.print(textwrap.indent(explain(result) + command, "  "))
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Generator, Iterator, Sequence
@@ -84,7 +85,9 @@ def run_pytest(
     if nodes:
         spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
     elif jobs > 1:
-        spread = [f"--numprocesses={jobs}", "--dist=load", "--maxschedchunk=1"]
+        # Without -P, a queue.py in the working folder would be imported for the real one.
+        python = shlex.join([os.path.normpath(sys.executable), "-P"])
+        spread = [f"--tx={jobs}*popen//python={python}", "--dist=load", "--maxschedchunk=1"]
     target = run.guard.target
     arguments = [
         *("--pyargs", package),

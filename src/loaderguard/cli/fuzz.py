@@ -26,6 +26,7 @@ from .arguments import (
     baseline_from,
     jobs_from,
     positive,
+    source_of,
     target_from,
     update_baseline,
 )
@@ -75,7 +76,9 @@ def run(arguments: argparse.Namespace) -> Status:
     require_folder(arguments.out)
     if any(path and path.parent == arguments.out for path in map(vars(arguments).get, RENDERERS)):
         arguments.out.mkdir(parents=True, exist_ok=True)
-    reports = ReportFiles(arguments, {"the file of --baseline": arguments.baseline})
+    reports = ReportFiles(
+        arguments, {"the file of --baseline": arguments.baseline, **source_of(target)}
+    )
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = console()
     with Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock)) as guard:
@@ -97,9 +100,7 @@ def run(arguments: argparse.Namespace) -> Status:
                 )
             interrupted = False
             if arguments.update_baseline:
-                campaign.baseline = update_baseline(
-                    out, arguments.baseline, baseline, campaign.results
-                )
+                campaign.baseline = update_baseline(out, arguments.baseline, campaign.results)
         finally:
             if campaign.counts or not interrupted:
                 _summarise(out, campaign)

@@ -12,7 +12,7 @@ from ..render.text import escape, explain
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..run.reporting import entry_for, report_of
-from .arguments import add_target_options, add_wall_clock_argument, positive
+from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
 from .console import Progress, console
 from .report_files import ReportFiles, add_report_arguments
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Status:
     saved = scenario_file.load(arguments.file)
     target = saved.target(arguments.target, arguments.like, arguments.python, arguments.memory_cap)
-    reports = ReportFiles(arguments, {})
+    reports = ReportFiles(arguments, {"the scenario": arguments.file, **source_of(target)})
     out = console()
     out.print(escape(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
     results: list[Result] = []

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..core.errors import UsageError
 from ..files.reading import Invalid, read_json
 from ..files.report import FORMAT, LARGEST_MIB, Report
+from ..files.scenario_file import looks_like_one
 from ..files.writing import is_stream, require_writable, write_text
 from ..render.html import as_html
 from ..render.junit import as_junit
@@ -42,11 +43,19 @@ class ReportFiles:
             own = f"the file of --{name}"
             if (other := taken.setdefault(path.resolve(), own)) != own and not is_stream(path):
                 raise UsageError(f"--{name} would overwrite {other}: {path}")
+            _refuse_users_own(name, path)
             _refuse_newer(path)
 
     def write(self, report: Report) -> None:
         for name, path in self.paths.items():
             write_text(path, RENDERERS[name][1](report))
+
+
+def _refuse_users_own(name: str, path: Path) -> None:
+    """A forgotten argument makes the next word the report's name, and that may be the target."""
+    is_source = path.resolve().suffix in (".py", ".toml")
+    if path.is_file() and not is_stream(path) and (is_source or looks_like_one(path)):
+        raise UsageError(f"--{name} would overwrite {path}, which is not a report")
 
 
 def _refuse_newer(path: Path) -> None:

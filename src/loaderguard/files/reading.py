@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
+from .toml_text import first_excess
 
 
 class Invalid(Exception):  # noqa: N818 - becomes a UsageError
@@ -50,6 +51,8 @@ def read_json(path: Path, largest_mib: int) -> Any:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    if excess := first_excess(text):
+        raise Invalid(f"line {excess[0]}", excess[1])
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -19,7 +19,7 @@ Line = Annotated[
     str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z", description="text on one line")
 ]
 Words = Annotated[str, msgspec.Meta(pattern=r"\S", description="text, and not empty")]
-Count = Annotated[int, msgspec.Meta(gt=0, description="a whole number above 0")]
+Count = Annotated[int, msgspec.Meta(gt=0, le=1 << 40, description="a whole number above 0")]
 
 _COMPLAINT = re.compile(r"(.*?)(?: - at `\$((?:\.[\w-]+|\[\d+\]|\[\.\.\.\])*)`)?", re.DOTALL)
 _FIELD = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.DOTALL)

@@ -1,7 +1,9 @@
 """Writes files whole or not at all."""
 
+import contextlib
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -25,20 +27,30 @@ def is_stream(path: Path) -> bool:
 
 
 def write_text(path: Path, text: str) -> None:
+    data = text.encode(errors="backslashreplace")  # A path that is not UTF-8 has surrogates.
     try:
         if is_stream(path):
-            with path.open("a", encoding="utf-8") as stream:
-                stream.write(text)
+            with path.open("ab") as stream:
+                stream.write(data)
             return
         final = path.resolve()
         draft = final.with_name(f".{final.name}.{os.getpid()}.draft")
         try:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_bytes(data)
+            if final.exists():
+                _keep_permissions(final, draft)
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _keep_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    with contextlib.suppress(PermissionError):  # Only root may give a file away.
+        os.chown(new, status.st_uid, status.st_gid)
+    new.chmod(stat.S_IMODE(status.st_mode))
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:

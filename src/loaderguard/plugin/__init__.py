@@ -1,44 +1,29 @@
 """The pytest plugin. It loads in every pytest run, so it imports the harness only on demand."""
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from .options import add_everyday_options, add_unmistakable_option, option
 from .verdicts import Verdicts
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("loaderguard")
-    group.addoption("--loader", metavar="TARGET", help="the loader to check (default: reference)")
-    group.addoption(
-        "--loader-like", metavar="NAME", help="use the arguments and contract of this named target"
-    )
-    group.addoption("--loader-python", metavar="EXE", help="the interpreter that runs the loader")
-    group.addoption(
-        "--loader-fresh", action="store_true", help="a new interpreter for each scenario"
-    )
-    group.addoption(
-        "--loader-wall-clock", action="store_true", help="wait out the loader's timeouts"
-    )
-    group.addoption(
-        "--loader-memory-cap", metavar="MIB", type=int, help="for any one process of the loader"
-    )
-    group.addoption(
-        "--loader-baseline", metavar="FILE", type=Path, help="known findings, which become xfails"
-    )
-    group.addoption("--fuzz-seconds", metavar="S", type=float, help="run a campaign of this length")
-    group.addoption(
-        "--fuzz-seed", metavar="N", type=int, default=0, help="for the state machines (default: 0)"
-    )
-    group.addoption(
-        "--fuzz-out", metavar="DIR", type=Path, help="write scenario files and scripts here"
-    )
+    add_unmistakable_option(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    return (yield from add_everyday_options(early_config, parser, args))
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for name in ("--loader-memory-cap", "--fuzz-seconds"):
-        if (value := config.getoption(name)) is not None and not value > 0:
+        if (value := option(config, name)) is not None and not value > 0:
             raise pytest.UsageError(f"{name} must be more than 0, not {value}")
     config.pluginmanager.register(Verdicts())
     config.addinivalue_line("markers", "loaderguard: plays a scenario against --loader")
@@ -48,11 +33,11 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Try a named target before xdist starts its workers, and before any test."""
-    if session.config.getoption("loader") is not None:
+    if option(session.config, "--loader") is not None:
         from .target_run import TargetRun
 
         TargetRun.of(session.config)
-    is_campaign = session.config.getoption("fuzz_seconds") or session.config.getoption("fuzz_out")
+    is_campaign = option(session.config, "--fuzz-seconds") or option(session.config, "--fuzz-out")
     if is_campaign and not hasattr(session.config, "workerinput"):
         from .campaign_run import CampaignRun
 
@@ -64,7 +49,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """A campaign runs only when it is given time, and then alone, so that each worker gets one."""
     searches = [item for item in items if item.get_closest_marker("loaderguard_campaign")]
     if searches:
-        wanted = bool(config.getoption("fuzz_seconds"))
+        wanted = bool(option(config, "--fuzz-seconds"))
         items[:] = [item for item in items if (item in searches) == wanted]
 
 

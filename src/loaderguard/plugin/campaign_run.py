@@ -18,6 +18,7 @@ from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
 from ..run.reproductions import require_folder
 from ..scenario import Scenario
+from .options import option
 from .target_run import TargetRun, usage_errors_end_the_run
 from .verdicts import VERDICT, verdict_in
 
@@ -41,12 +42,12 @@ class CampaignRun:
     def of(cls, config: pytest.Config) -> Self:
         run: Self | None = config.pluginmanager.get_plugin(_NAME)
         if run is None:
-            if (folder := config.getoption("fuzz_out")) is not None:
+            if (folder := option(config, "--fuzz-out")) is not None:
                 with usage_errors_end_the_run():
                     require_folder(folder)
             target = TargetRun.of(config)
             run = cls(
-                Campaign(target.guard, config.getoption("fuzz_seed"), folder, target.baseline)
+                Campaign(target.guard, option(config, "--fuzz-seed") or 0, folder, target.baseline)
             )
             config.pluginmanager.register(run, _NAME)
         return run
@@ -101,7 +102,7 @@ def search_in(
 ) -> None:
     """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
     config, run = request.config, TargetRun.of(request.config)
-    seed = search_seed(config.getoption("fuzz_seed"), number)
+    seed = search_seed(option(config, "--fuzz-seed") or 0, number)
     own, to_campaign = Campaign(run.guard, seed, None, run.baseline), _sender(config)
 
     def send(message: Message) -> None:
@@ -109,7 +110,7 @@ def search_in(
         to_campaign(message)
 
     shared = SharedFailures(getattr(config, "workerinput", {}).get(_SHARED_FOLDER))
-    search = Search(run.guard, seed, config.getoption("fuzz_seconds") or math.inf, send, shared)
+    search = Search(run.guard, seed, option(config, "--fuzz-seconds") or math.inf, send, shared)
     search.run(scenarios(run.guard.capabilities, seed))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:

@@ -14,6 +14,7 @@ from ..render.text import escape, explain
 from ..run.guard import Guard
 from ..run.order import expected_cost
 from ..scenario import Scenario
+from .options import option
 from .target_run import COST, RESULT, TargetRun, baseline_for, usage_errors_end_the_run
 from .verdicts import VERDICT
 
@@ -61,17 +62,23 @@ class SavedScenarioItem(ScenarioItem):
     saved: scenario_file.Saved
 
     def judge(self) -> Result:
-        option = self.config.getoption
-        if option("loader") is not None:
-            return super().judge()
-        overrides = map(option, ("loader_like", "loader_python", "loader_memory_cap"))
+        config = self.config
+        if option(config, "--loader") is not None:
+            return TargetRun.of(config).judge(self.scenario, self.regression, from_file=True)
+        overrides = (
+            option(config, f"--loader-{each}") for each in ("like", "python", "memory-cap")
+        )
         target = self.saved.target(None, *overrides)
         with usage_errors_end_the_run():
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
-        guard = Guard(target, fresh=option("loader_fresh"), wall_clock=option("loader_wall_clock"))
+        guard = Guard(
+            target,
+            fresh=bool(option(config, "--loader-fresh")),
+            wall_clock=bool(option(config, "--loader-wall-clock")),
+        )
         with contextlib.closing(TargetRun(guard, baseline)) as run:
-            return run.judge(self.scenario, self.regression)
+            return run.judge(self.scenario, self.regression, from_file=True)
 
 
 class SavedScenario(pytest.File):

@@ -1,6 +1,7 @@
 """The target that one pytest run plays its scenarios against."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..scenario import Scenario
 from ..targets import resolve
+from .options import option
 
 RESULT = pytest.StashKey[Result]()
 COST = pytest.StashKey[float]()
@@ -58,11 +60,12 @@ class TargetRun:
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
         return run
 
-    def judge(self, scenario: Scenario, regression: str) -> Result:
-        result = self.baseline.applied_to(self.guard.judge(scenario, regression))
+    def judge(self, scenario: Scenario, regression: str, *, from_file: bool = False) -> Result:
+        apply = functools.partial(self.baseline.applied_to, from_file=from_file)
+        result = apply(self.guard.judge(scenario, regression))
         if self._confirmations is None:
             return result
-        return self.baseline.applied_to(self._confirmations.settle([result])[0])
+        return apply(self._confirmations.settle([result])[0])
 
     def pytest_report_header(self) -> list[str]:
         caveats = self.guard.capabilities.caveats
@@ -116,22 +119,21 @@ def usage_errors_end_the_run() -> Iterator[None]:
 
 
 def baseline_for(config: pytest.Config) -> Baseline:
-    path = config.getoption("loader_baseline")
+    path = option(config, "--loader-baseline")
     return Baseline() if path is None else Baseline.load(path)
 
 
 def _guard_for(config: pytest.Config) -> Guard:
-    option = config.getoption
     known = getattr(config, "workerinput", {}).get(_NAME)
     target = resolve(
-        option("loader") or "reference",
-        option("loader_like"),
-        option("loader_python"),
-        option("loader_memory_cap"),
+        option(config, "--loader") or "reference",
+        option(config, "--loader-like"),
+        option(config, "--loader-python"),
+        option(config, "--loader-memory-cap"),
     )
     return Guard(
         target,
         known and Capabilities.from_json(known),
-        fresh=option("loader_fresh"),
-        wall_clock=option("loader_wall_clock"),
+        fresh=bool(option(config, "--loader-fresh")),
+        wall_clock=bool(option(config, "--loader-wall-clock")),
     )

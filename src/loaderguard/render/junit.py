@@ -15,13 +15,14 @@ _TAGS = {
 
 
 def as_junit(report: Report) -> str:
-    tags = [_TAGS.get(result.verdict) for result in report.results]
+    cases = [_case(result) for result in report.results] or [_whole_run(report)]
+    tags = [child.tag for case in cases for child in case]
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
         "testsuite",
         name=escape(f"loaderguard {report.target}"),
-        tests=str(len(tags)),
+        tests=str(len(cases)),
         failures=str(tags.count("failure")),
         errors=str(tags.count("error")),
         skipped=str(tags.count("skipped")),
@@ -30,9 +31,17 @@ def as_junit(report: Report) -> str:
     properties = ElementTree.SubElement(suite, "properties")
     for name, version in report.versions.items():
         ElementTree.SubElement(properties, "property", name=escape(name), value=escape(version))
-    suite.extend([_case(result) for result in report.results])
+    suite.extend(cases)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _whole_run(report: Report) -> ElementTree.Element:
+    """A campaign that found nothing has no result, and Jenkins rejects a file with no test case."""
+    case = ElementTree.Element("testcase", classname="loaderguard", name=escape(report.headline))
+    if not report.extra.get("scenarios"):
+        ElementTree.SubElement(case, "skipped", message="no scenario was played")
+    return case
 
 
 def _case(result: Result) -> ElementTree.Element:
