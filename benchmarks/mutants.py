@@ -26,12 +26,12 @@ SOURCE = Path(loader.__file__).parent
 LOADER_TESTS = Path(__file__).parents[1] / "tests/loader"
 LIFECYCLE = {
     "lifecycle.py": None,
-    "iterator.py": ("_advance", "_abort", "cut_short"),
+    "iterator.py": ("_advance", "_abort", "invalidate"),
     "pool.py": ("begin", "deliver"),
     "threads.py": ("start", "halt", "join"),
     "processes.py": ("reap", "close", "halt", "join", "disown"),
     "process_main.py": ("run", "_end_with_parent"),
-    "dataloader.py": ("_iterate_in_background", "_cut_short", "close"),
+    "dataloader.py": ("_iterate_in_background", "_invalidate", "close"),
 }
 FAMILIES = ("teardown", "leak", "reset_epoch", "death_signals", "fork_thread_safety", "errors")
 

@@ -1,6 +1,6 @@
-"""The reference loader. It needs numpy and knows nothing of the harness.
+"""The reference loader. It needs only numpy, and does not import the harness.
 
-The names below are the public ones. `lifecycle` holds the argument for why it always stops.
+The names below are the public ones. `lifecycle` explains why shutdown always ends.
 """
 
 from .chunks import ChunkDataset, ChunkReader

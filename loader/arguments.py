@@ -36,12 +36,12 @@ def function(name: str, value: Any) -> None:
 
 
 def as_generator(generator: Seed, name: str = "generator") -> np.random.Generator:
-    """With None, seed from numpy's global state, so that `np.random.seed` repeats a run."""
+    """None is seeded from numpy's global state, so that `np.random.seed` repeats a run."""
     if isinstance(generator, np.random.Generator):
         return generator
     if generator is None:
         return np.random.default_rng(np.random.randint(2**63, dtype=np.int64))
-    if hasattr(generator, "initial_seed"):  # a framework's generator
+    if hasattr(generator, "initial_seed"):  # This is a framework's generator.
         return np.random.default_rng(generator.initial_seed())
     return np.random.default_rng(whole_number(name, generator, 0))
 

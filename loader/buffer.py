@@ -20,7 +20,7 @@ class BatchBuffer:
         self._changed = threading.Condition()
 
     def put(self, chunk: Sequence[Any] | Failure) -> bool:
-        """False once the buffer is stopped."""
+        """Wait for room and add the chunk. Return False if the buffer has been stopped."""
         with self._changed:
             self._changed.wait_for(lambda: self._stopped or self._has_room())
             if self._stopped:
@@ -38,7 +38,7 @@ class BatchBuffer:
             self._changed.notify_all()
 
     def take(self, count: int) -> list[Any] | Failure:
-        """`count` samples; fewer, and then none, only when every writer is done."""
+        """Wait for `count` samples. Fewer are returned only when every writer is done."""
         with self._changed:
             self._changed.wait_for(lambda: self._stopped or self._can_give(count))
             if self._stopped:

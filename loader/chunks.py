@@ -1,4 +1,4 @@
-"""A dataset that is read a whole chunk at a time, after libtorch's ChunkDataset."""
+"""A dataset that is read a whole chunk at a time, modelled on libtorch's ChunkDataset."""
 
 import threading
 from collections import deque
@@ -18,7 +18,7 @@ class ChunkReader(Protocol):
     def chunk_count(self) -> int: ...
 
     def read_chunk(self, index: int) -> Iterable[Any]:
-        """Called from several threads at once."""
+        """Several threads may call this at once."""
 
 
 class Preloaders(RunningThreads):
@@ -57,7 +57,7 @@ class Preloaders(RunningThreads):
     def halt(self) -> None:
         self.halted = True
         self._unread.clear()
-        self.buffer.stop()  # before any join: a preloader may be waiting for room
+        self.buffer.stop()  # This wakes any preloader that is waiting for room.
 
 
 class ChunkDataset(IterableDataset[Any]):
@@ -135,7 +135,8 @@ class _Batches(Iterator[Any]):
     def __next__(self) -> Any:
         if self._finished:
             raise StopIteration
-        if self._epoch.part.halted:  # in a forked child the buffer's lock may be held for ever
+        # This check takes no lock, because a forked child may have inherited a held one.
+        if self._epoch.part.halted:
             raise StoppedError("the dataset was reset or closed before this epoch ended")
         samples = self._epoch.part.buffer.take(self._size)
         if isinstance(samples, Failure):

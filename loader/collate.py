@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 LARGE = 1 << 15
-"""Bytes from which an array is worth placing in shared memory."""
+"""An array of at least this many bytes is worth placing in shared memory."""
 
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Any]
 Field = tuple[Any, ...]
@@ -26,12 +26,12 @@ def default_convert(sample: Any) -> Any:
     if isinstance(sample, tuple) and hasattr(sample, "_fields"):
         return type(sample)(*map(default_convert, sample))
     if isinstance(sample, dict):
-        return _like(sample, {key: default_convert(part) for key, part in sample.items()})
+        return _same_type_as(sample, {key: default_convert(part) for key, part in sample.items()})
     return sample
 
 
-def _like(model: Mapping[Any, Any], content: dict[Any, Any]) -> Any:
-    """In the model's own type, if that can be made from a dict."""
+def _same_type_as(model: Mapping[Any, Any], content: dict[Any, Any]) -> Any:
+    """Convert `content` to the type of `model`, if that type can be built from a dict."""
     if type(model) is not dict:
         with contextlib.suppress(TypeError):
             return type(model)(content)  # type: ignore[call-arg]
@@ -39,9 +39,9 @@ def _like(model: Mapping[Any, Any], content: dict[Any, Any]) -> Any:
 
 
 def collate_as_read(samples: Iterable[Any], count: int, allocate: Allocate) -> Any:
-    """`default_collate`, but each large array is copied to its place while it is still in cache.
+    """`default_collate`, but each large array is copied into the batch as soon as it is read.
 
-    Its memory is then free for the next sample, which spares the page faults of a whole batch.
+    The array is still in cache then, and the next sample reuses its memory without page faults.
     """
     stacks: dict[Field, Any] = {}
     stream = iter(samples)
@@ -58,7 +58,7 @@ def collate_as_read(samples: Iterable[Any], count: int, allocate: Allocate) -> A
 
 
 class _Row:
-    """Stands for an array that is in its batch already."""
+    """A placeholder for an array that has already been copied into its batch."""
 
     def __init__(self, stack: Any, row: int) -> None:
         self.stack = stack
@@ -100,7 +100,7 @@ def _collate(samples: Sequence[Any], field: Field) -> Any:
     if isinstance(first, (np.ndarray, int, float, complex)) or hasattr(first, "__array__"):
         return _stack(samples, field)
     if isinstance(first, (tuple, list, Sequence)):
-        _require_alike(list(map(len, samples)), field, "lengths")
+        _require_equal(list(map(len, samples)), field, "lengths")
         columns = [
             _collate(column, (*field, key)) for key, column in enumerate(zip(*samples, strict=True))
         ]
@@ -112,9 +112,9 @@ def _collate(samples: Sequence[Any], field: Field) -> Any:
 
 def _collate_mappings(samples: Sequence[Any], field: Field) -> Any:
     first = samples[0]
-    _require_alike([sample.keys() for sample in samples], field, "keys")
+    _require_equal([sample.keys() for sample in samples], field, "keys")
     batch = {key: _collate([sample[key] for sample in samples], (*field, key)) for key in first}
-    return _like(first, batch)
+    return _same_type_as(first, batch)
 
 
 def _stack(samples: Sequence[Any], field: Field) -> Any:
@@ -126,11 +126,11 @@ def _stack(samples: Sequence[Any], field: Field) -> Any:
     try:
         return np.array(samples)
     except ValueError:
-        _require_alike([np.shape(sample) for sample in samples], field, "shapes")
+        _require_equal([np.shape(sample) for sample in samples], field, "shapes")
         raise
 
 
-def _require_alike(traits: list[Any], field: Field, what: str) -> None:
+def _require_equal(traits: list[Any], field: Field, what: str) -> None:
     if traits.count(traits[0]) < len(traits):
         position = next(at for at, trait in enumerate(traits) if trait != traits[0])
         name = "sample" + "".join(f"[{key!r}]" for key in field)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 from . import arguments, lifecycle
 from .arguments import Seed, refuse
 from .collate import default_collate, default_convert
-from .datasets import is_foreign_stream, is_iterable_style
+from .datasets import is_framework_stream, is_iterable_style
 from .epoch import Epoch, InlineEpoch
 from .errors import StoppedError
 from .iterator import BatchIterator
@@ -23,7 +23,7 @@ from .sources import MapSource, Source, StreamSource
 from .threads import ThreadPool
 from .worker import Worker
 
-_FOREIGN_STREAM = (
+_FRAMEWORK_STREAM = (
     "this dataset derives from another package's IterableDataset. Unless it splits itself by "
     "loaderguard.loader.get_worker_info(), every worker will yield every sample."
 )
@@ -168,8 +168,8 @@ class DataLoader:
                     f"dataset must have __getitem__ or __iter__, not be {self.dataset!r}"
                 )
             refuse("with an iterable dataset, which sets its own order", shuffle=shuffle, **given)
-            if self.num_workers > 1 and is_foreign_stream(self.dataset):
-                warnings.warn(_FOREIGN_STREAM, stacklevel=4)
+            if self.num_workers > 1 and is_framework_stream(self.dataset):
+                warnings.warn(_FRAMEWORK_STREAM, stacklevel=4)
         elif not any(given.values()) and not isinstance(self.dataset, Sized):
             raise TypeError("dataset needs __len__, unless there is a sampler")
         if given["batch_sampler"]:
@@ -189,15 +189,15 @@ class DataLoader:
         return len(self._schedule)
 
     def set_epoch(self, epoch: int) -> None:
-        """Number the next epoch, and tell the samplers and every copy of the dataset."""
+        """Set the next epoch's number here, in the samplers and in every copy of the dataset."""
         self._schedule.set_epoch(arguments.whole_number("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest iterator is; after a finished epoch, the start of the next."""
+        """The latest iterator's position. After a finished epoch, it is the start of the next."""
         return self._schedule.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next `iter()` go on from there. State that does not fit changes nothing."""
+        """Make the next `iter()` resume. A state that does not fit raises and changes nothing."""
         self._schedule.load_state_dict(state_dict)
 
     def __iter__(self) -> BatchIterator:
@@ -214,7 +214,7 @@ class DataLoader:
 
     def _iterate_in_background(self, plan: Plan) -> BatchIterator:
         if self.persistent_workers:
-            self._cut_short("a newer iterator has taken over the persistent workers")
+            self._invalidate("a newer iterator has taken over the persistent workers")
         lease = self._persistent
         is_new = lease is None or lease.part.halted
         if lease is None or is_new:
@@ -255,15 +255,15 @@ class DataLoader:
             return self.parts.process_pool(workers, self.multiprocessing_context)
         return self.parts.thread_pool(workers)
 
-    def _cut_short(self, reason: str) -> None:
+    def _invalidate(self, reason: str) -> None:
         for iterator in list(self._iterators):
-            iterator.cut_short(reason)
+            iterator.invalidate(reason)
 
     def close(self) -> None:
-        """Stop every worker, for good. Iterators that are part-way through raise from now on."""
+        """Stop every worker permanently. Unfinished iterators raise from now on."""
         self._closed = True
         lifecycle.stop(list(self._pools))
-        self._cut_short("the loader was closed before this epoch ended")
+        self._invalidate("the loader was closed before this epoch ended")
         self._persistent = None
 
     def __enter__(self) -> Self:

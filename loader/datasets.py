@@ -9,7 +9,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Dataset(Generic[T_co]):
-    """A map-style dataset. Anything with `__getitem__` and `__len__` will do as well."""
+    """A map-style dataset. Any object with `__getitem__` and `__len__` works too."""
 
     def __getitem__(self, index: Any) -> T_co:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
@@ -25,13 +25,13 @@ class IterableDataset(Generic[T_co]):
 def is_iterable_style(dataset: Any) -> bool:
     return (
         isinstance(dataset, IterableDataset)
-        or is_foreign_stream(dataset)
+        or is_framework_stream(dataset)
         or not hasattr(dataset, "__getitem__")
     )
 
 
-def is_foreign_stream(dataset: Any) -> bool:
-    """By name, because a framework's IterableDataset inherits __getitem__."""
+def is_framework_stream(dataset: Any) -> bool:
+    """Recognise a framework's IterableDataset by name, because it inherits `__getitem__`."""
     names = (base.__name__ for base in type(dataset).__mro__)
     return not isinstance(dataset, IterableDataset) and "IterableDataset" in names
 

@@ -1,4 +1,4 @@
-"""One pass over the data: which worker is asked for what, and whose turn it is."""
+"""One pass over the data: which worker gets each request, and whose batch is delivered next."""
 
 import time
 from collections import deque
@@ -22,7 +22,7 @@ class InlineEpoch:
         source.begin(sum(plan.position.taken_by_worker))
 
     def advance(self) -> Batch | Failure | None:
-        """The next batch or the error in its place; None at the end."""
+        """Return the next batch, or the error that replaces it, or None at the end."""
         outcome: Batch | Failure
         if (task := next(self._plan.tasks, None)) is not None:
             try:
@@ -41,8 +41,8 @@ class InlineEpoch:
 class Epoch:
     """Reads through a pool.
 
-    Each worker has `prefetch` credits and gets one back when the consumer takes its batch. A worker
-    replies in the order it was asked, so taking turns restores the order with no reorder table.
+    Each worker has up to `prefetch` open requests, and gets another when the consumer takes its
+    batch. A worker replies in the order of its requests, so batches need no reorder table.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Epoch:
     ) -> None:
         self.pool = pool
         self.turns: deque[int] = deque()
-        """One entry, the worker's number, for each order that has not been consumed."""
+        """The worker's number for each request whose reply has not been consumed, oldest first."""
         self._asked: list[deque[Task]] = [deque() for _ in pool.inboxes]
         self._plan = plan
         self._prefetch = prefetch
@@ -60,7 +60,7 @@ class Epoch:
 
     @property
     def is_waiting(self) -> bool:
-        """If so, an interrupt has left nothing half done."""
+        """Whether the consumer is blocked. An interrupt then leaves the epoch consistent."""
         return self.pool.is_waiting
 
     def start(self) -> None:
@@ -74,15 +74,15 @@ class Epoch:
     def ask(self, worker: int) -> None:
         try:
             task = None if self._sampler_failure else next(self._plan.tasks, None)
-        except Exception as error:  # raised in its place, after the batches that came before it
+        except Exception as error:  # It is raised after the batches that came before it.
             task, self._sampler_failure = None, Failure(error, fatal=True)
         if task is not None:
-            self.pool.send(worker, Fetch(*task, self.pool.transports[worker].returns()))
+            self.pool.send(worker, Fetch(*task, self.pool.transports[worker].released()))
             self.turns.append(worker)
             self._asked[worker].append(task)
 
     def advance(self) -> Batch | Failure | None:
-        """The next batch or the error in its place; None at the end."""
+        """Return the next batch, or the error that replaces it, or None at the end."""
         while self.turns:
             worker, outcome = self._take()
             if isinstance(outcome, Drained):
@@ -91,7 +91,7 @@ class Epoch:
             self.ask(worker)
             if isinstance(outcome, Batch):
                 try:
-                    outcome = Batch(self.pool.transports[worker].unpack(outcome.parcel))
+                    outcome = Batch(self.pool.transports[worker].unpack(outcome.data))
                 except Exception as error:
                     outcome = Failure(error)
             number, _ = self._asked[worker].popleft()
@@ -102,7 +102,7 @@ class Epoch:
         return self._sampler_failure
 
     def retire(self, worker: int) -> None:
-        """Wait no more for a worker whose stream has ended."""
+        """Stop waiting for a worker whose stream has ended."""
         self.turns = deque(turn for turn in self.turns if turn != worker)
         self._asked[worker].clear()
 

@@ -20,11 +20,11 @@ class StoppedError(RuntimeError):
 
 
 class RemoteTracebackError(Exception):
-    """The cause attached to a worker's exception; its text is the traceback over there."""
+    """The `__cause__` of a worker's exception. Its text is the traceback in the worker."""
 
 
-def stray_stop() -> RuntimeError:
-    """Raised from __next__ as it is, it would pass for the end of the epoch."""
+def stop_iteration_error() -> RuntimeError:
+    """Replace a dataset's StopIteration, which the consumer would take for the epoch's end."""
     return RuntimeError("the dataset or collate_fn raised StopIteration")
 
 
@@ -33,28 +33,28 @@ class Failure:
 
     def __init__(self, error: BaseException, *, fatal: bool = False) -> None:
         self.fatal = fatal
-        """Whether the epoch cannot go on to its next batch."""
+        """Whether this failure ends the epoch."""
         self._errors = [error]
         if isinstance(error, StopIteration):
-            self._errors = [stray_stop()]
+            self._errors = [stop_iteration_error()]
         elif isinstance(error, SystemExit):
             self._errors = [WorkerError(f"a worker called sys.exit with status {error.code}")]
         if self._errors[0] is not error:
             self._errors[0].__cause__ = error
 
     def take(self) -> BaseException:
-        """Give the exception up: kept here, it would form a cycle through its traceback."""
+        """Return the exception and forget it, so that its traceback forms no reference cycle."""
         return self._errors.pop()
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         error = self._errors[0]
         summary = "".join(traceback.format_exception_only(error)).strip()
         remote_traceback = "".join(traceback.format_exception(error))
-        return _arrive, (_pickled(error), summary, remote_traceback, self.fatal)
+        return _unpickle_failure, (_pickled(error), summary, remote_traceback, self.fatal)
 
 
 class _WithoutInit:
-    """Pickles an exception whose __init__ does not take its own `args` back."""
+    """Pickles an exception whose `__init__` cannot be called with its own `args`."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
@@ -73,7 +73,7 @@ def _rebuild(
 
 
 def _pickled(error: BaseException) -> bytes:
-    """A form that comes back with the same type, and if possible the same message; or nothing."""
+    """Pickle the error so that its type, and if possible its message, survive. Else return b''."""
     same_type = b""
     for form in (error, _WithoutInit(error)):
         try:
@@ -83,12 +83,12 @@ def _pickled(error: BaseException) -> bytes:
                 return data
         except Exception:
             continue
-        if type(copy) is type(error):  # its message may hold an address
+        if type(copy) is type(error):  # The messages may differ only by an object's address.
             same_type = data
     return same_type
 
 
-def _arrive(data: bytes, summary: str, remote_traceback: str, fatal: bool) -> Failure:
+def _unpickle_failure(data: bytes, summary: str, remote_traceback: str, fatal: bool) -> Failure:
     try:
         error = pickle.loads(data)
     except Exception:

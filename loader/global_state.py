@@ -1,7 +1,7 @@
 """Process-wide state that a worker process must not share with its parent and siblings.
 
-PyTorch is never imported here. If the program has loaded it, its state is seen to as well: datasets
-call it, and after a fork its random stream repeats and its thread pool hangs.
+PyTorch is never imported here. If the program has loaded it, its state is reset too, because after
+a fork its random stream repeats and its thread pool hangs.
 """
 
 import pickle
@@ -18,25 +18,25 @@ def use_one_thread() -> None:
 
 
 class RandomStreams:
-    """The global generators, less any that the user has seeded."""
+    """Seeds the global generators, except those that the user has seeded."""
 
     def __init__(self) -> None:
-        self._users: set[str] = set()
+        self._seeded_by_user: set[str] = set()
 
     def seed(self, seed: int, batch: int) -> None:
-        if "random" not in self._users:
+        if "random" not in self._seeded_by_user:
             random.seed(batch << 64 | seed)
-        if "numpy" not in self._users:
+        if "numpy" not in self._seeded_by_user:
             np.random.seed([batch & 0xFFFFFFFF, seed >> 32, seed & 0xFFFFFFFF])
-        if "torch" not in self._users and (torch := sys.modules.get("torch")):
-            # It reads only the low 32 bits; an odd step keeps those distinct from batch to batch.
+        if "torch" not in self._seeded_by_user and (torch := sys.modules.get("torch")):
+            # PyTorch reads only the low 32 bits. An odd step keeps them distinct between batches.
             torch.default_generator.manual_seed((seed + batch * 0x9E3779B1) % 2**63)
 
-    def leave_to_user(self, initialise: Callable[[], object]) -> None:
-        """Call it, and never again seed a generator whose state it changed."""
+    def run_user_init(self, initialise: Callable[[], object]) -> None:
+        """Call `initialise`, and stop seeding any generator whose state it changed."""
         before = _states()
         initialise()
-        self._users = {
+        self._seeded_by_user = {
             name for name, state in _states().items() if before.get(name, state) != state
         }
 

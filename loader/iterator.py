@@ -1,4 +1,4 @@
-"""The iterator that the user holds: a thin handle, so that dropping it stops the workers."""
+"""The iterator that the user holds. Nothing refers back to it, so dropping it stops workers."""
 
 import threading
 from collections.abc import Callable
@@ -14,11 +14,11 @@ class BatchIterator:
         self._epoch: Epoch | InlineEpoch | None = epoch
         self._lease = lease
         self.count_batches: Callable[[], int] | None = None
-        self._cut_short: str | None = None
+        self._invalid_reason: str | None = None
         self._one_consumer = threading.Lock()
 
     def __len__(self) -> int:
-        """Of the whole epoch, as in PyTorch."""
+        """The number of batches in the whole epoch, as in PyTorch."""
         if self.count_batches is None:
             raise TypeError("this iterator has no len()")
         return self.count_batches()
@@ -38,33 +38,36 @@ class BatchIterator:
 
     def _advance(self) -> Any:
         if (epoch := self._epoch) is None:
-            if self._cut_short:
-                raise StoppedError(self._cut_short)
+            if self._invalid_reason:
+                raise StoppedError(self._invalid_reason)
             raise StopIteration
         try:
             outcome = epoch.advance()
         except BaseException as error:
-            if not epoch.is_waiting:  # or a signal handler raised this, and the epoch can go on
+            # An error during the wait came from a signal handler, and the epoch can continue.
+            if not epoch.is_waiting:
                 self._abort(error)
             raise
         if outcome is None:
             self._epoch = self._lease = None
             raise StopIteration
         if not isinstance(outcome, Failure):
-            return outcome.parcel
+            return outcome.data
         if outcome.fatal:
-            self.cut_short("this epoch was ended by an error in a worker's start-up or the sampler")
+            self.invalidate(
+                "this epoch was ended by an error in a worker's start-up or the sampler"
+            )
         return outcome
 
     def _abort(self, error: BaseException) -> None:
-        """The workers are dead, stuck or half-instructed: the next epoch gets new ones."""
+        """Stop the workers, whose state is now unknown. The next epoch gets new ones."""
         lease = self._lease
-        self.cut_short(f"this epoch was ended by {type(error).__name__}; iterate the loader again")
+        self.invalidate(f"this epoch was ended by {type(error).__name__}; iterate the loader again")
         if lease is not None:
             lease.close()
 
-    def cut_short(self, reason: str) -> None:
+    def invalidate(self, reason: str) -> None:
         """End an unfinished epoch. It must not look finished, so `next` raises from now on."""
         if self._epoch is not None:
-            self._cut_short = reason
+            self._invalid_reason = reason
             self._epoch = self._lease = None

@@ -6,12 +6,12 @@
 2. Stopping has two phases. `halt` wakes every wait and never blocks. `join` comes after it and
    has one deadline for all workers. Processes that miss it are killed; threads cannot be, so they
    are reported.
-3. No wait survives `halt`. Workers wait only for an order or to send a reply, and `halt` closes
-   that channel. Orders are credits: a worker produces one batch per order, so nothing piles up.
+3. No wait survives `halt`. Workers wait only for a request or to send a reply, and `halt` closes
+   that channel. A worker produces one batch for each request, so nothing piles up.
 4. What still runs when the program ends is stopped after its own threads have finished and before
    its first exit hook, which may tear down what a transform needs.
-5. If the program is killed, no code of ours runs. Each worker process holds a lifeline that
-   the kernel cuts (see `process_main`).
+5. If the program is killed, no code of ours runs. The kernel then closes each worker's
+   liveness socket, and that kills the worker (see `process_main`).
 6. A forked child owns none of this. It closes its copies of the descriptors and forgets the parts.
 """
 
@@ -37,11 +37,11 @@ class Running:
         raise NotImplementedError
 
     def join(self, deadline: float) -> bool:
-        """Wait for the end. False if the caller is one of the threads, and so cannot."""
+        """Wait for the end. Return False if the caller is one of the threads, so cannot wait."""
         raise NotImplementedError
 
     def disown(self) -> None:
-        """In a forked child: let go without touching the parent's workers."""
+        """In a forked child, release this part without touching the parent's workers."""
         self.halted = True
 
 
@@ -52,12 +52,12 @@ class RunningThreads(Running):
         self.threads: list[threading.Thread] = []
 
     def start_thread(self, thread: threading.Thread) -> None:
-        thread.daemon = True  # or the interpreter would wait for it before we could halt it
+        thread.daemon = True  # Otherwise the interpreter would join it before we halt it.
         thread.start()
         self.threads.append(thread)
 
     def join(self, deadline: float) -> bool:
-        if threading.current_thread() in self.threads:  # the cycle collector runs anywhere
+        if threading.current_thread() in self.threads:  # The collector can run on any thread.
             return False
         for thread in self.threads:
             thread.join(max(0.0, deadline - time.monotonic()))
@@ -113,9 +113,9 @@ def _arrange_stop_at_exit() -> None:
     # thread ends. concurrent.futures relies on the same private hook.
     try:
         threading._register_atexit(atexit.register, _stop_everything)  # type: ignore[attr-defined]
-    except RuntimeError:  # the main thread has ended already
+    except RuntimeError:  # The main thread has already ended.
         atexit.register(_stop_everything)
-    # A multiprocessing child joins its own children before either of those.
+    # A multiprocessing child joins its own children before either of those hooks runs.
     multiprocessing.util.Finalize(None, _stop_everything, exitpriority=100)
 
 

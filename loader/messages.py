@@ -1,4 +1,4 @@
-"""What the consumer and a worker say to each other. Every order gets one reply, in order."""
+"""The messages between the consumer and a worker. Each request gets one reply, in order."""
 
 from typing import Any, NamedTuple
 
@@ -7,13 +7,13 @@ from .mode import ExecutionMode
 
 
 class Begin(NamedTuple):
-    """Forget earlier orders and start a new pass."""
+    """Forget earlier requests and start a new pass."""
 
     number: int
     seed: int
     mode: ExecutionMode
     work: Any
-    """For the source's `begin`."""
+    """The argument for the source's `begin`."""
     dataset_epoch: int | None
 
 
@@ -22,8 +22,8 @@ class Fetch(NamedTuple):
 
     number: int
     indices: Any
-    returned: Any
-    """For the transport's `take_back`."""
+    released: Any
+    """The memory that the consumer has released, for the transport's `reclaim`."""
 
 
 class Begun(NamedTuple):
@@ -33,13 +33,13 @@ class Begun(NamedTuple):
 
 
 class Batch(NamedTuple):
-    parcel: Any
+    data: Any
 
 
 class Drained(NamedTuple):
     """This worker's stream has ended."""
 
 
-Order = Begin | Fetch
+Request = Begin | Fetch
 Outcome = Batch | Drained | Failure
 Reply = Begun | Outcome

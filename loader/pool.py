@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .lifecycle import Running
-from .messages import Batch, Begin, Begun, Order, Outcome, Reply
+from .messages import Batch, Begin, Begun, Outcome, Reply, Request
 from .mode import get_execution_mode
 from .transport import Transport
 from .worker import Worker
@@ -17,19 +17,19 @@ class Pool(Running):
         self.transports: list[Transport] = []
         self.inboxes: list[deque[Outcome]] = [deque() for _ in workers]
         self.is_waiting = False
-        """True inside the one blocking call of `collect`, which changes nothing."""
+        """True while `collect` is blocked. An exception at that point loses no reply."""
         self._begun = [0] * len(workers)
         self._acknowledged = [0] * len(workers)
 
     def start(self) -> None:
         raise NotImplementedError
 
-    def send(self, worker: int, order: Order) -> None:
-        """Never blocks."""
+    def send(self, worker: int, request: Request) -> None:
+        """Send a request without blocking."""
         raise NotImplementedError
 
     def collect(self, timeout: float | None) -> None:
-        """Wait for replies and pass them to `deliver`. May return with none."""
+        """Wait for replies and pass them to `deliver`. It may return before any has come."""
         raise NotImplementedError
 
     def inspect(self, worker: int) -> tuple[int | None, str]:
@@ -58,4 +58,4 @@ class Pool(Running):
 
     def discard(self, worker: int, outcome: Outcome) -> None:
         if isinstance(outcome, Batch):
-            self.transports[worker].discard(outcome.parcel)
+            self.transports[worker].discard(outcome.data)

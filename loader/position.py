@@ -23,12 +23,12 @@ class Position:
     taken: int = 0
     """Every batch numbered below this has been taken."""
     taken_early: list[int] = field(default_factory=list)
-    """And so have these, out of order."""
+    """These later batches have been taken too, out of order."""
     taken_by_worker: list[int] = field(default_factory=list)
-    """For a stream, whose batches have no numbers."""
+    """A stream's batches have no numbers, so they are counted for each worker."""
     next_worker: int = 0
     fingerprint: int | None = None
-    """Of the epoch's first indices, to notice a sampler that does not repeat itself."""
+    """A hash of the epoch's first indices. It reveals a sampler whose order changes on resume."""
     orders: list[dict[str, Any]] = field(default_factory=list)
     """What `order_state` gave for the dataset and each sampler when the epoch began."""
     finished: bool = False
@@ -107,7 +107,7 @@ def _is_position(data: Any) -> bool:
 
 
 def _fingerprint(indices: Any) -> int:
-    """Only of plain keys: another object's text may hold its address."""
+    """Hash only integers and strings, because another object's repr may hold its address."""
     is_batch = isinstance(indices, (list, tuple, range)) or np.ndim(indices) > 0
     keys = itertools.islice(indices, 64) if is_batch else [indices]
     plain = [int(key) if isinstance(key, np.integer) else key for key in keys]
@@ -115,7 +115,7 @@ def _fingerprint(indices: Any) -> int:
 
 
 def epoch_of(thing: Any) -> int | None:
-    """The epoch that `set_epoch` last gave a dataset or sampler, where it keeps it as most do."""
+    """The number that `set_epoch` last gave a dataset or sampler, if a usual attribute has it."""
     epoch = getattr(thing, "epoch", getattr(thing, "_epoch", None))
     return epoch if hasattr(thing, "set_epoch") and type(epoch) is int else None
 

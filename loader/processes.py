@@ -1,4 +1,4 @@
-"""Workers as child processes, each on its own socket: no shared lock, no feeder thread."""
+"""Workers as child processes. Each has its own socket, so there is no shared lock or feeder."""
 
 import contextlib
 import multiprocessing
@@ -17,7 +17,7 @@ from typing import Any
 
 from . import process_main
 from .errors import StoppedError, WorkerError
-from .messages import Order
+from .messages import Request
 from .pool import Pool
 from .shared_transport import Receiver
 from .wire import Wire
@@ -37,10 +37,10 @@ def as_context(context: BaseContext | str | None) -> BaseContext | None:
 
 
 @contextlib.contextmanager
-def _group_signals_held_back(context: Any) -> Iterator[None]:
+def _group_signals_blocked(context: Any) -> Iterator[None]:
     """A worker inherits the mask, so that Ctrl-C cannot hit it before it has its handlers."""
     if (method := context.get_start_method()) == "spawn":
-        multiprocessing.resource_tracker.ensure_running()  # starting it would lift the mask
+        multiprocessing.resource_tracker.ensure_running()  # Its start would clear the mask.
     # A fork server would keep the mask, and pass it on to children that are not ours.
     held = () if method == "forkserver" else process_main.GROUP_SIGNALS
     before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
@@ -55,32 +55,32 @@ class Child:
 
     def __init__(self) -> None:
         ours, self._theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
-        connection, handover, self._lifeline = ours
+        connection, fd_socket, self._liveness = ours
         connection.setblocking(False)
         self.wire = Wire(connection)
-        self.transport = Receiver(handover)
+        self.transport = Receiver(fd_socket)
         self.process: Any = None
         self.ended = -1
         """A descriptor that is readable once the process has ended."""
 
     def start(self, context: Any, worker: Worker) -> None:
-        luggage = process_main.Luggage(worker)
-        # Not a daemon, so that a dataset may start processes of its own.
+        payload = process_main.WorkerPayload(worker)
+        # It is not a daemon, so that a dataset may start processes of its own.
         process = context.Process(
             target=process_main.run,
-            args=(luggage, *self._theirs),
+            args=(payload, *self._theirs),
             name=f"loader-worker-{worker.id}",
             daemon=False,
         )
         try:
-            with luggage.files, _group_signals_held_back(context):
+            with payload.files, _group_signals_blocked(context):
                 process.start()
                 self.process = process
         finally:
             for each in self._theirs:
                 each.close()
         try:
-            # The sentinel would stay open in any process that the dataset forks.
+            # The sentinel is only a fallback, as any process that the dataset forks holds it open.
             self.ended = os.pidfd_open(process.pid)
         except (AttributeError, OSError):
             self.ended = os.dup(process.sentinel)
@@ -88,17 +88,17 @@ class Child:
     def inspect(self) -> tuple[int | None, str]:
         """The worker's cursor and stack. See `process_main._allow_inspection`."""
         cursor, stack = None, b""
-        if wait([self._lifeline], 0):
-            for descriptor in socket.recv_fds(self._lifeline, 1, 1)[1]:
+        if wait([self._liveness], 0):
+            for descriptor in socket.recv_fds(self._liveness, 1, 1)[1]:
                 cursor = int.from_bytes(os.pread(descriptor, 8, 0), sys.byteorder, signed=True)
                 os.close(descriptor)
             os.kill(self.process.pid, process_main.STACK_SIGNAL)
-            # The dump has no end mark, and its writer must not be waited for.
-            while wait([self._lifeline], 0.05 if stack else 1.0) and (
-                more := self._lifeline.recv(1 << 16)
+            # The dump has no end marker and the worker may never finish it, so each wait is timed.
+            while wait([self._liveness], 0.05 if stack else 1.0) and (
+                more := self._liveness.recv(1 << 16)
             ):
                 stack += more
-        # Below `serve` is only the parent's stack at the time of the fork.
+        # The frames below `serve` are the parent's, from the time of the fork.
         own_frames, last, _ = stack.decode(errors="replace").partition(" in serve\n")
         return cursor, own_frames + last
 
@@ -112,7 +112,7 @@ class Child:
     def close(self) -> None:
         self.wire.socket.close()
         self.transport.close()
-        self._lifeline.close()
+        self._liveness.close()
         ended, self.ended, self.process = self.ended, -1, None
         if ended >= 0:
             os.close(ended)
@@ -140,10 +140,10 @@ class ProcessPool(Pool):
                 self._worker_of[descriptor] = worker.id
                 self._poll.register(descriptor, select.POLLIN)
 
-    def send(self, worker: int, order: Order) -> None:
+    def send(self, worker: int, request: Request) -> None:
         wire = self.children[worker].wire
-        with contextlib.suppress(EOFError):  # `collect` reports the death
-            wire.send(order)
+        with contextlib.suppress(EOFError):  # `collect` will report the death.
+            wire.send(request)
             if wire.unsent:
                 self._poll.modify(wire.socket, select.POLLIN | select.POLLOUT)
 
@@ -154,10 +154,10 @@ class ProcessPool(Pool):
         for descriptor, events in ready:
             worker = self._worker_of[descriptor]
             if self.halted or not self._exchange(worker, descriptor, events):
-                raise StoppedError() if self.halted else self.obituary(worker)
+                raise StoppedError() if self.halted else self.death_error(worker)
 
     def _exchange(self, worker: int, descriptor: int, events: int) -> bool:
-        """False if the worker has gone."""
+        """Handle one ready descriptor. Return False if the worker has gone."""
         child = self.children[worker]
         if descriptor == child.ended:
             return False
@@ -175,7 +175,7 @@ class ProcessPool(Pool):
     def inspect(self, worker: int) -> tuple[int | None, str]:
         return self.children[worker].inspect()
 
-    def obituary(self, worker: int) -> Exception:
+    def death_error(self, worker: int) -> Exception:
         child = self.children[worker]
         child.reap(time.monotonic() + self.grace)
         status = child.process.exitcode
@@ -202,6 +202,6 @@ class ProcessPool(Pool):
     def disown(self) -> None:
         super().disown()
         for child in self.children:
-            # Or this process would try to join its parent's workers when it exits.
+            # Otherwise this process would try to join its parent's workers when it exits.
             multiprocessing.process._children.discard(child.process)  # type: ignore[attr-defined]
             child.close()

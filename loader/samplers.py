@@ -15,9 +15,9 @@ _BLOCK = 4096
 
 
 class Sampler(Generic[T_co]):
-    """Any iterable of indices will do as a sampler; this base class is optional.
+    """Any iterable of indices works as a sampler, so this base class is optional.
 
-    One that is random needs `state_dict` and `load_state_dict` for a loader to resume. They are
+    A random sampler needs `state_dict` and `load_state_dict` for a loader to resume. They are
     called before a pass begins.
     """
 
@@ -176,7 +176,8 @@ class BatchSampler(Sampler[list[Any]]):
         self.drop_last = arguments.flag("drop_last", drop_last)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return self._batches(iter(self.sampler))  # now, not at the first batch: it may be random
+        # A random sampler must begin its pass now, not when the first batch is requested.
+        return self._batches(iter(self.sampler))
 
     def _batches(self, indices: Iterator[Any]) -> Iterator[list[Any]]:
         while len(batch := list(itertools.islice(indices, self.batch_size))) == self.batch_size:
@@ -193,7 +194,7 @@ def count_batches(samples: int, batch_size: int, drop_last: bool) -> int:
 
 
 def _as_ints(indices: Any) -> Iterator[int]:
-    """A block at a time: a list of every index would be several times the size of the array."""
+    """Convert in blocks, because a list of every index is several times larger than the array."""
     blocks = (indices[start : start + _BLOCK].tolist() for start in range(0, len(indices), _BLOCK))
     return itertools.chain.from_iterable(blocks)
 

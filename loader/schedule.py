@@ -19,7 +19,7 @@ class Plan:
     position: Position
     seed: int = 0
     dataset_epoch: int | None = None
-    """For the `set_epoch` of each worker's copy of the dataset."""
+    """Each worker passes this to `set_epoch` on its copy of the dataset."""
 
 
 class Schedule:
@@ -38,7 +38,7 @@ class Schedule:
         self._shuffler = shuffler
         self._layout = layout
         self._position = Position()
-        self._under_way = False
+        self._started = False
         self._dataset_epoch: int | None = None
 
     def __len__(self) -> int:
@@ -67,11 +67,12 @@ class Schedule:
             if hasattr(each, "set_epoch"):
                 each.set_epoch(epoch)
         self._dataset_epoch = epoch if hasattr(self._dataset, "set_epoch") else None
-        if self._under_way or epoch != self._position.epoch:  # or it is the epoch being resumed
-            self._position, self._under_way = Position(epoch), False
+        # A loaded position is kept if the caller names the epoch that is being resumed.
+        if self._started or epoch != self._position.epoch:
+            self._position, self._started = Position(epoch), False
 
     def next_plan(self) -> Plan:
-        position = Position(self._position.epoch + 1) if self._under_way else self._position
+        position = Position(self._position.epoch + 1) if self._started else self._position
         position.orders = self._orders()
         if self._shuffler is not None:
             self._shuffler.load_state_dict({"seed": self._seed, "passes": position.epoch})
@@ -80,7 +81,7 @@ class Schedule:
             tasks: Iterator[Task] = itertools.repeat((0, None))
         else:
             tasks = position.remaining(self._batches)
-        self._position, self._under_way = position, True
+        self._position, self._started = position, True
         seed = np.random.SeedSequence([self._seed, position.epoch, 1]).generate_state(1, np.uint64)
         return Plan(tasks, position, int(seed[0]) >> 2, self._epoch_for_dataset())
 
@@ -92,7 +93,7 @@ class Schedule:
         position = self._position
         if position.finished:
             position = Position(position.epoch + 1, orders=self._orders())
-        elif not self._under_way:
+        elif not self._started:
             position = replace(position, orders=self._orders())
         return position.to_state(self._seed, self._whole_layout())
 
@@ -111,4 +112,4 @@ class Schedule:
                 restore_order(each, saved)
             raise ValueError(f"the state does not fit this loader's sampler: {error!r}") from error
         self._dataset_epoch = position.orders[0].get("epoch")
-        self._position, self._seed, self._under_way = position, seed, False
+        self._position, self._seed, self._started = position, seed, False

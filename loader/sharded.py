@@ -1,4 +1,4 @@
-"""Reads shard files in worker processes, after AllenNLP's MultiprocessDatasetReader."""
+"""Reads shard files in worker processes, modelled on AllenNLP's MultiprocessDatasetReader."""
 
 import glob
 import itertools

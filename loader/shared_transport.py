@@ -1,7 +1,7 @@
 """Between processes: large arrays travel in reused slots, the rest as a pickle.
 
-The worker makes slots and hands each to the consumer once. A slot is the consumer's from the batch
-that names it until the last array on it is dropped, so a kept batch is never overwritten.
+The worker creates slots and sends each one's descriptor to the consumer once. The consumer holds a
+slot until its last array there is dropped, so a kept batch is never overwritten.
 Without shared memory, everything travels in the pickle.
 """
 
@@ -23,22 +23,22 @@ from .slots import Slot, View
 from .transport import Transport
 
 _NUMBER = struct.Struct("!Q")
-_MOST_LOANS = 4096
-"""Beyond this many kept arrays the consumer copies: a process may have only so many mappings."""
+_MAX_HELD = 4096
+"""Beyond this many kept arrays the consumer copies, because a process's mappings are limited."""
 
 
 class Sender(Transport):
     """The worker's side."""
 
-    def __init__(self, handover: socket.socket) -> None:
-        self._handover = handover
+    def __init__(self, fd_socket: socket.socket) -> None:
+        self._fd_socket = fd_socket
         self._slots: dict[int, Slot] = {}
         self._numbers = itertools.count()
         self._free: list[int] = []
         self._allocated: dict[int, int] = {}
-        """By address, the slots that hold arrays of the batch being made."""
+        """The numbers of the slots that the current batch is using, by address."""
         self._dropped: list[int] = []
-        self._most_per_batch = 0
+        self._max_per_batch = 0
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         size = math.prod(shape) * dtype.itemsize
@@ -58,16 +58,16 @@ class Sender(Transport):
             raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
         finally:
             self._free_unsent()
-        # In a slot, a long pickle does not keep the worker waiting on its socket.
+        # A long pickle goes in a slot too, so that the worker does not block on its socket.
         is_placed = self._place(memoryview(data), placed)
-        self._most_per_batch = max(self._most_per_batch, len(placed))
+        self._max_per_batch = max(self._max_per_batch, len(placed))
         dropped, self._dropped = self._dropped, []
         return None if is_placed else data, placed, dropped
 
-    def take_back(self, returned: Any) -> None:
-        self._free_unsent()  # if the last batch failed half way
-        for number, reusable in returned:
-            if reusable and len(self._free) < 4 * self._most_per_batch + 4:
+    def reclaim(self, released: Any) -> None:
+        self._free_unsent()  # The last batch may have failed half way.
+        for number, reusable in released:
+            if reusable and len(self._free) < 4 * self._max_per_batch + 4:
                 self._free.append(number)
             else:
                 self._drop(number)
@@ -89,12 +89,12 @@ class Sender(Transport):
         return True
 
     def _claim(self, size: int) -> int | None:
-        # The latest to come back is the likeliest to be in cache.
+        # The most recently released slot is the likeliest to be in cache.
         for number in reversed(self._free):
             if size <= self._slots[number].size <= 4 * size:
                 self._free.remove(number)
                 return number
-        if len(self._free) > 2 * self._most_per_batch:
+        if len(self._free) > 2 * self._max_per_batch:
             self._drop(self._free.pop(0))
         return self._create(size)
 
@@ -103,8 +103,8 @@ class Sender(Transport):
         try:
             slot, descriptor = Slot.create(size)
             try:
-                self._handover.setblocking(False)
-                socket.send_fds(self._handover, [_NUMBER.pack(number)], [descriptor])
+                self._fd_socket.setblocking(False)
+                socket.send_fds(self._fd_socket, [_NUMBER.pack(number)], [descriptor])
             finally:
                 os.close(descriptor)
         except OSError:
@@ -117,79 +117,79 @@ class Sender(Transport):
         self._dropped.append(number)
 
 
-class _Loan(View):
-    """A slot in the user's hands. It goes back when the last array on it is dropped."""
+class _HeldSlot(View):
+    """A slot that the user's arrays refer to. It is released when the last of them is dropped."""
 
     outstanding = 0
     forks = 0
 
     def __init__(
-        self, slot: Slot, size: int, number: int, returns: deque[tuple[int, bool]]
+        self, slot: Slot, size: int, number: int, released: deque[tuple[int, bool]]
     ) -> None:
         super().__init__(slot, size)
         self._number = number
-        self._returns = returns
-        self._forks = _Loan.forks
-        _Loan.outstanding += 1
+        self._released = released
+        self._forks = _HeldSlot.forks
+        _HeldSlot.outstanding += 1
 
     def __del__(self) -> None:
         type(self).outstanding -= 1
         # A child that was forked meanwhile has these arrays too, and may still be using them.
-        self._returns.append((self._number, self._forks == type(self).forks))
+        self._released.append((self._number, self._forks == type(self).forks))
 
     @classmethod
     def count_fork(cls) -> None:
         cls.forks += 1
 
 
-os.register_at_fork(before=_Loan.count_fork)
+os.register_at_fork(before=_HeldSlot.count_fork)
 
 
 class Receiver(Transport):
     """The consumer's side."""
 
-    def __init__(self, handover: socket.socket) -> None:
-        self._handover = handover
-        handover.setblocking(False)
+    def __init__(self, fd_socket: socket.socket) -> None:
+        self._fd_socket = fd_socket
+        fd_socket.setblocking(False)
         self._slots: dict[int, Slot | None] = {}
-        self._returns: deque[tuple[int, bool]] = deque()
+        self._released: deque[tuple[int, bool]] = deque()
 
-    def unpack(self, parcel: Any) -> Any:
-        data, placed, dropped = parcel
+    def unpack(self, packed: Any) -> Any:
+        data, placed, dropped = packed
         if not placed and not dropped:
             return pickle.loads(data)
-        loans = self._borrow(placed, dropped)
-        if len(loans) < len(placed):
+        held = self._hold(placed, dropped)
+        if len(held) < len(placed):
             raise WorkerError("cannot map a batch: this process is out of descriptors or memory")
-        buffers = [loan.as_bytes() for loan in loans]
+        buffers = [each.as_bytes() for each in held]
         data = buffers.pop() if data is None else data
-        if _Loan.outstanding > _MOST_LOANS:
+        if _HeldSlot.outstanding > _MAX_HELD:
             buffers = [buffer.copy() for buffer in buffers]
         return pickle.loads(data, buffers=buffers)
 
-    def discard(self, parcel: Any) -> None:
-        self._borrow(*parcel[1:])
+    def discard(self, packed: Any) -> None:
+        self._hold(*packed[1:])
 
-    def returns(self) -> Any:
-        return [self._returns.popleft() for _ in range(len(self._returns))]
+    def released(self) -> Any:
+        return [self._released.popleft() for _ in range(len(self._released))]
 
-    def _borrow(self, placed: list[tuple[int, int]], dropped: list[int]) -> list[_Loan]:
+    def _hold(self, placed: list[tuple[int, int]], dropped: list[int]) -> list[_HeldSlot]:
         for number in (*dropped, *(number for number, _ in placed)):
             while number not in self._slots:
                 self._receive_slot()
         for number in dropped:
             del self._slots[number]
-        loans = []
+        held = []
         for number, size in placed:
             if (slot := self._slots[number]) is None:
-                self._returns.append((number, False))
+                self._released.append((number, False))
             else:
-                loans.append(_Loan(slot, size, number, self._returns))
-        return loans
+                held.append(_HeldSlot(slot, size, number, self._released))
+        return held
 
     def _receive_slot(self) -> None:
-        """It was sent before any batch that names it, so this never waits."""
-        message, descriptors, _, _ = socket.recv_fds(self._handover, _NUMBER.size, 1)
+        """A slot is sent before any batch that uses it, so this never blocks."""
+        message, descriptors, _, _ = socket.recv_fds(self._fd_socket, _NUMBER.size, 1)
         (number,) = _NUMBER.unpack(message)
         self._slots[number] = None
         for descriptor in descriptors:
@@ -198,6 +198,6 @@ class Receiver(Transport):
             os.close(descriptor)
 
     def close(self) -> None:
-        """Slots that kept batches are using stay, each for as long as its batch."""
-        self._handover.close()
+        """Unmap the free slots. A slot that a kept batch uses stays until that batch is dropped."""
+        self._fd_socket.close()
         self._slots.clear()

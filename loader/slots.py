@@ -1,7 +1,7 @@
 """Slots: blocks of shared memory that have no name and cost no descriptor.
 
-A slot is a memfd, not a file in /dev/shm. So that mount's size does not limit it, and the kernel
-frees it when the last mapping goes, however the processes die.
+A slot is a memfd, so the size of /dev/shm does not limit it. The kernel frees it when the last
+mapping goes, however the processes die.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ _MAP_FAILED = ctypes.c_void_p(-1).value
 
 class Slot:
     address = 0
-    _unmap = _libc.munmap  # a batch may outlive this module's globals
+    _unmap = _libc.munmap  # At exit, a batch may outlive this module's globals.
 
     def __init__(self, descriptor: int, flags: int = 0) -> None:
         self.size = os.fstat(descriptor).st_size
@@ -38,7 +38,7 @@ class Slot:
             raise OSError("this system has no memfd")
         descriptor = os.memfd_create("loader-batch")
         try:
-            # Reserved now, so that a shortage is an error here and never a SIGBUS later.
+            # The memory is reserved now, so that a shortage raises here and is no SIGBUS later.
             os.posix_fallocate(descriptor, 0, size)
             return cls(descriptor, mmap.MAP_POPULATE), descriptor
         except BaseException:

@@ -1,4 +1,4 @@
-"""Sources turn one order into one batch. They run wherever the reading happens."""
+"""Sources turn one request into one batch. They run wherever the reading happens."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 
 from .collate import Allocate, collate_as_read, default_collate
-from .errors import StoppedError, stray_stop
+from .errors import StoppedError, stop_iteration_error
 from .lifecycle import Running
 
 Collate = Callable[[Any], Any]
 
 
 class EndOfStream(Exception):  # noqa: N818 - not an error
-    """Our own signal, so that a dataset's stray StopIteration is never taken for it."""
+    """Marks the end of a stream. StopIteration cannot, as a dataset may raise it by mistake."""
 
 
 class Source:
     def __init__(self, dataset: Any, collate: Collate, *, batched: bool = True) -> None:
-        """Unless `batched`, each order is for one sample, and `collate` is given just that."""
+        """Unless `batched`, each request is for one sample, and `collate` is given just that."""
         self.dataset = dataset
         self.collate = collate
         self.batched = batched
         self.runs_in: Running | None = None
         self.allocate: Allocate = np.empty
         self.cursor: Any = [0]
-        """Which sample is being read, for the error after a timeout. May be shared memory."""
+        """Which sample is being read, for the error after a timeout. It may be shared memory."""
 
     def begin(self, work: Any) -> None:
         """Prepare for a new pass."""
@@ -53,11 +53,11 @@ class MapSource(Source):
         dataset, cursor, pool = self.dataset, self.cursor, self.runs_in
         try:
             for cursor[0], index in enumerate(indices):
-                if pool is not None and pool.halted:  # a thread cannot be killed, so it looks up
+                if pool is not None and pool.halted:  # A thread cannot be killed, so it checks.
                     raise StoppedError
                 yield dataset[index]
         except StopIteration as stop:
-            raise stray_stop() from stop
+            raise stop_iteration_error() from stop
         cursor[0] = -1
 
     def describe(self, cursor: int, indices: Any) -> str:
@@ -81,11 +81,11 @@ class StreamSource(Source):
         """`work` is how many batches were delivered before a resume. They are read again."""
         self._open(self.dataset)
         for _ in range(work or 0):
-            with contextlib.suppress(Exception):  # it was reported the first time
+            with contextlib.suppress(Exception):  # The error was reported before the resume.
                 self._read()
 
     def _open(self, samples: Any) -> None:
-        self._stream = None  # the old stream lets go of its files first
+        self._stream = None  # This closes the old stream's files before new ones are opened.
         self.cursor[0] = 0
         self._stream = iter(samples)
 
@@ -108,7 +108,7 @@ class StreamSource(Source):
                 samples.append(next(self._stream))
                 self.cursor[0] += 1
             except StopIteration:
-                self._stream = None  # asked again, some iterators start over
+                self._stream = None  # Some iterators start over if they are asked again.
         return samples
 
     def describe(self, cursor: int, indices: Any) -> str:

@@ -9,38 +9,38 @@ from collections import deque
 from collections.abc import Sequence
 
 from .lifecycle import RunningThreads
-from .messages import Order, Reply
+from .messages import Reply, Request
 from .pool import Pool
 from .transport import Transport
 from .worker import Worker
 
 
 class Replies:
-    """A deque and a doorbell, so that a KeyboardInterrupt during the wait cannot lose a reply."""
+    """Replies are stored apart from the wake-ups, so that an interrupted wait cannot lose one."""
 
     def __init__(self) -> None:
         self.waiting: deque[tuple[int, Reply]] = deque()
-        # SimpleQueue throughout: its put is safe inside __del__, which can interrupt any other put.
-        self.doorbell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # Only SimpleQueue's `put` is safe in `__del__`, which can interrupt another `put`.
+        self.wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
 
 class ThreadChannel:
     def __init__(self, worker: int, replies: Replies) -> None:
-        self.orders: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
+        self.requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._worker = worker
         self._replies = replies
 
-    def receive(self, *, block: bool) -> list[Order]:
-        orders: list[Order] = []
-        while (block and not orders) or not self.orders.empty():
-            if (order := self.orders.get()) is None:
+    def receive(self, *, block: bool) -> list[Request]:
+        requests: list[Request] = []
+        while (block and not requests) or not self.requests.empty():
+            if (request := self.requests.get()) is None:
                 raise EOFError
-            orders.append(order)
-        return orders
+            requests.append(request)
+        return requests
 
     def send(self, reply: Reply) -> None:
         self._replies.waiting.append((self._worker, reply))
-        self._replies.doorbell.put(None)
+        self._replies.wakeups.put(None)
 
 
 class ThreadPool(Pool, RunningThreads):
@@ -64,13 +64,13 @@ class ThreadPool(Pool, RunningThreads):
                 threading.Thread(target=worker.serve, args=(channel, transport), name=name)
             )
 
-    def send(self, worker: int, order: Order) -> None:
-        self.channels[worker].orders.put(order)
+    def send(self, worker: int, request: Request) -> None:
+        self.channels[worker].requests.put(request)
 
     def collect(self, timeout: float | None) -> None:
         self.is_waiting = True
         with contextlib.suppress(queue.Empty):
-            self.replies.doorbell.get(block=not self.replies.waiting, timeout=timeout)
+            self.replies.wakeups.get(block=not self.replies.waiting, timeout=timeout)
         self.is_waiting = False
         if self.replies.waiting:
             self.deliver(*self.replies.waiting.popleft())
@@ -84,11 +84,11 @@ class ThreadPool(Pool, RunningThreads):
     def halt(self) -> None:
         self.halted = True
         for channel in self.channels:
-            channel.orders.put(None)
-        self.replies.doorbell.put(None)
+            channel.requests.put(None)
+        self.replies.wakeups.put(None)
 
     def join(self, deadline: float) -> bool:
         if not super().join(deadline):
             return False
-        self.workers = []  # they refer back to us, and would keep the dataset until a collection
+        self.workers = []  # They refer back to us, and that cycle would keep the dataset alive.
         return True

@@ -1,7 +1,7 @@
 """How a batch gets from a worker to the consumer.
 
-A batch is always one parcel. Its structure and its arrays cannot be parted, so no reset or
-error can leave them out of step.
+A batch always travels as one message, so no reset or error can pair one batch's structure with
+another's arrays.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Transport:
-    """Between threads, the batch is its own parcel. The first three methods are the worker's."""
+    """Between threads a batch needs no packing. The worker calls the first three methods."""
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """An array for the next batch, in memory that `pack` need not copy."""
@@ -19,15 +19,15 @@ class Transport:
     def pack(self, batch: Any) -> Any:
         return batch
 
-    def take_back(self, returned: Any) -> None:
-        """Reuse what the consumer's `returns` named."""
+    def reclaim(self, released: Any) -> None:
+        """Reuse the memory that the consumer's `released` listed."""
 
-    def unpack(self, parcel: Any) -> Any:
-        return parcel
+    def unpack(self, packed: Any) -> Any:
+        return packed
 
-    def discard(self, parcel: Any) -> None:
-        """Free what a parcel holds without opening it."""
+    def discard(self, packed: Any) -> None:
+        """Free a packed batch's memory without unpacking it."""
 
-    def returns(self) -> Any:
+    def released(self) -> Any:
         """The memory that the consumer has finished with since the last call."""
         return ()

@@ -1,4 +1,4 @@
-"""Length-prefixed pickles over a socket. Neither half of a message is ever waited for."""
+"""Length-prefixed pickles over a socket. On a non-blocking socket, a partial one never blocks."""
 
 import pickle
 import socket
@@ -33,7 +33,7 @@ class Wire:
             raise EOFError from None
 
     def receive(self, *, block: bool) -> list[Any]:
-        """The whole messages that have arrived; with `block`, at least one."""
+        """Return the complete messages that have arrived. With `block`, wait for at least one."""
         while True:
             try:
                 data = self.socket.recv(_READ_SIZE, 0 if block else socket.MSG_DONTWAIT)

@@ -9,7 +9,7 @@ from typing import Protocol
 from .datasets import WorkerInfo, set_worker_info
 from .errors import Failure
 from .global_state import RandomStreams, use_one_thread
-from .messages import Batch, Begin, Begun, Drained, Fetch, Order, Outcome, Reply
+from .messages import Batch, Begin, Begun, Drained, Fetch, Outcome, Reply, Request
 from .mode import set_execution_mode
 from .sources import EndOfStream, Source
 from .transport import Transport
@@ -18,7 +18,7 @@ from .transport import Transport
 class Channel(Protocol):
     """The worker's end. Both methods raise EOFError once the consumer has closed it."""
 
-    def receive(self, *, block: bool) -> list[Order]: ...
+    def receive(self, *, block: bool) -> list[Request]: ...
 
     def send(self, reply: Reply) -> None: ...
 
@@ -28,7 +28,7 @@ class Worker:
     source: Source
     id: int
     num_workers: int
-    """0 for a prefetch thread, which the dataset does not see as a worker."""
+    """This is 0 for a prefetch thread, which the dataset does not see as a worker."""
     init_fn: Callable[[int], object] | None = None
     may_be_inspected: bool = False
     own_process: bool = False
@@ -38,63 +38,65 @@ class Worker:
         self.source.allocate = transport.allocate
         self._initialised = False
         self._streams = RandomStreams()
-        backlog: deque[Order] = deque()
+        backlog: deque[Request] = deque()
         try:
             while True:
-                order = self.next_order(channel, backlog)
-                channel.send(self.begin(order) if isinstance(order, Begin) else self.fetch(order))
+                request = self.next_request(channel, backlog)
+                channel.send(
+                    self.begin(request) if isinstance(request, Begin) else self.fetch(request)
+                )
         except EOFError:
             return
 
-    def next_order(self, channel: Channel, backlog: deque[Order]) -> Order:
-        for order in channel.receive(block=not backlog):
-            if isinstance(order, Begin):
-                backlog.clear()  # nobody wants the rest of the old pass
+    def next_request(self, channel: Channel, backlog: deque[Request]) -> Request:
+        for request in channel.receive(block=not backlog):
+            if isinstance(request, Begin):
+                backlog.clear()  # The rest of the old pass is no longer needed.
             else:
-                self.transport.take_back(order.returned)
-            backlog.append(order)
+                self.transport.reclaim(request.released)
+            backlog.append(request)
         return backlog.popleft()
 
-    def begin(self, order: Begin) -> Begun:
-        self._seed = order.seed
+    def begin(self, request: Begin) -> Begun:
+        self._seed = request.seed
         self._setup_failure: list[Failure] | None = None
         try:
-            self._take_identity(order)
+            self._set_worker_state(request)
             if not self._initialised:
                 self._initialise()
-            self.source.begin(order.work)
+            self.source.begin(request.work)
         except BaseException as error:
             self._setup_failure = [Failure(error, fatal=True)]
-        return Begun(order.number)
+        return Begun(request.number)
 
-    def fetch(self, order: Fetch) -> Outcome:
+    def fetch(self, request: Fetch) -> Outcome:
         if self._setup_failure is not None:
             return self._setup_failure.pop() if self._setup_failure else Drained()
-        if self.own_process and order.indices is not None:
-            # By the batch, so that neither a resume nor the number of workers alters the draws.
-            self._streams.seed(self._seed, order.number + 1)
+        if self.own_process and request.indices is not None:
+            # Each batch has its own seed, so a resume or another worker count repeats the draws.
+            self._streams.seed(self._seed, request.number + 1)
         try:
-            return Batch(self.transport.pack(self.source.fetch(order.indices)))
+            return Batch(self.transport.pack(self.source.fetch(request.indices)))
         except EndOfStream:
             return Drained()
-        except BaseException as error:  # even SystemExit: the consumer is owed a reply
+        except BaseException as error:  # The consumer needs a reply, even for SystemExit.
             return Failure(error)
 
-    def _take_identity(self, order: Begin) -> None:
-        seed = order.seed + self.id
+    def _set_worker_state(self, request: Begin) -> None:
+        seed = request.seed + self.id
         if self.num_workers:
             info = WorkerInfo(self.id, self.num_workers, seed, self.source.dataset)
             set_worker_info(info, whole_process=self.own_process)
         if not self.own_process:
             return
-        set_execution_mode(order.mode)
-        if order.dataset_epoch is not None:
-            self.source.dataset.set_epoch(order.dataset_epoch)
+        set_execution_mode(request.mode)
+        if request.dataset_epoch is not None:
+            self.source.dataset.set_epoch(request.dataset_epoch)
         self._streams.seed(seed, 0)
 
     def _initialise(self) -> None:
         if self.own_process:
             use_one_thread()
         if self.init_fn is not None:
-            self._streams.leave_to_user(functools.partial(self.init_fn, self.id))
+            self._streams.run_user_init(functools.partial(self.init_fn, self.id))
         self._initialised = True

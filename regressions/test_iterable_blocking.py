@@ -1,11 +1,11 @@
-"""The loader burns a core while the model trains.
+"""The loader uses a whole core while the model trains.
 
 Despite the title of its fix, this is a spin and not a deadlock. Once every batch that Paddle had
-asked for was waiting for the consumer, its reader thread went round its loop where it should have
-blocked. That took an iterable dataset, workers and a full prefetch window.
+asked for was waiting for the consumer, its reader thread kept looping where it should have
+blocked. The bug needs an iterable dataset, workers and a full prefetch window.
 
-The same lines decide when an epoch is over, so the opposite mistake is guarded too: blocking for
-a worker whose stream has ended. So is the other way to avoid a full window: having no limit.
+The same lines decide when an epoch is over, so two related mistakes are checked too: waiting for
+a worker whose stream has ended, and reading ahead with no limit.
 """
 
 import time
@@ -14,7 +14,7 @@ from collections import deque
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
-from loaderguard.loader.messages import Order
+from loaderguard.loader.messages import Request
 from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import (
     NO_WORKERS,
@@ -64,10 +64,10 @@ SCENARIOS = [
 
 
 class PollingWorker(Worker):
-    def next_order(self, channel: Channel, backlog: deque[Order]) -> Order:
+    def next_request(self, channel: Channel, backlog: deque[Request]) -> Request:
         while not backlog:
             backlog.extend(channel.receive(block=False))
-        return super().next_order(channel, backlog)
+        return super().next_request(channel, backlog)
 
 
 class Spins(DataLoader):

@@ -2,7 +2,7 @@
 
 AllenNLP's `MultiprocessDatasetReader` has workers fill a bounded queue from shard files. If the
 consumer stops, they block on the full queue and the interpreter waits for them. In 0.9.0 a
-`__del__` saves a temporary iterable, but not one kept in a variable. That reader also hangs when
+`__del__` stops them for a temporary iterable, but not for a kept one. That reader also hangs when
 a worker raises or is killed, and spins while it waits for slow ones; in 0.8.5 a break left the
 workers to die of `EOFError` on stderr.
 """
@@ -14,7 +14,7 @@ from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.lifecycle import Lease
-from loaderguard.loader.messages import Order, Reply
+from loaderguard.loader.messages import Reply, Request
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.loader.sharded import ShardedReader
 from loaderguard.loader.worker import Channel, Worker
@@ -103,7 +103,7 @@ class StopsOnlyWhenDropped(ShardedReader):
     parts = Parts(lease=LeaseWithNoExitHook)
 
 
-class ImmortalLease(LeaseWithNoExitHook):
+class LeaseThatNeverCloses(LeaseWithNoExitHook):
     never_stopped: ClassVar[list[Any]] = []
 
     def close(self) -> None:
@@ -111,7 +111,7 @@ class ImmortalLease(LeaseWithNoExitHook):
 
 
 class NeverStops(ShardedReader):
-    parts = Parts(lease=ImmortalLease)
+    parts = Parts(lease=LeaseThatNeverCloses)
 
 
 class LeaseThatStopsOnlyAtExit(Lease[Any]):
@@ -153,16 +153,16 @@ class ConsumerSpins(ShardedReader):
     parts = Parts(process_pool=PoolThatPolls)
 
 
-class WorkerSurprisedByTheEnd(Worker):
-    def next_order(self, channel: Channel, backlog: deque[Order]) -> Order:
+class WorkerThatRaisesAtEof(Worker):
+    def next_request(self, channel: Channel, backlog: deque[Request]) -> Request:
         try:
-            return super().next_order(channel, backlog)
+            return super().next_request(channel, backlog)
         except EOFError as error:
             raise ConnectionError("the consumer has gone") from error
 
 
 class WorkersDieLoudly(ShardedReader):
-    parts = Parts(worker=WorkerSurprisedByTheEnd)
+    parts = Parts(worker=WorkerThatRaisesAtEof)
 
 
 regression = Regression(

@@ -4,7 +4,7 @@ With no workers Paddle still prefetches on a thread. After a break the program e
 leaves dynamic-graph mode, and the thread's transform, which needs that mode, raises. A finished
 epoch is clean. Paddle 3.3.1 has the same order of hooks, but keeps the mode for each thread.
 
-By timing alone this hardly ever shows, so the read is held at a gate until the hooks are running.
+Timing alone rarely shows this, so the read is held at a gate until the hooks are running.
 On Paddle the transform is the real `paddle.to_tensor`. Other targets get a stand-in mode, which a
 hook registered before the loader is built turns off.
 """
@@ -24,7 +24,7 @@ from loaderguard.scenario import Dataset, Scenario
 from loaderguard.steps import Break, Collect, DropLoader, Exit, Fill, Finish, Hold, Iter, Next
 
 NEEDS_MODE = Dataset(length=200, needs_mode=True)
-# Two holds: a loader that looks one batch ahead gets the first released to deliver at all.
+# There are two holds, because a loader that looks one batch ahead needs the first released.
 IN_FLIGHT = [Hold(4), Hold(8), Iter(), Next(), Fill()]
 BETWEEN_BATCHES = [Hold(7, at="end"), Iter(), Next(), Fill()]
 
@@ -53,8 +53,8 @@ class LeaseThatNeverStopsThreads(Lease[Any]):
 
 
 class WorkerThatDiesOfLateErrors(Worker):
-    def fetch(self, order: Fetch) -> Outcome:
-        outcome = super().fetch(order)
+    def fetch(self, request: Fetch) -> Outcome:
+        outcome = super().fetch(request)
         if isinstance(outcome, Failure) and not threading.main_thread().is_alive():
             raise outcome.take()
         return outcome

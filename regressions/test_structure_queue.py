@@ -6,7 +6,7 @@ batches that have already left the queue.
 
 PR 65724 made the list a `multiprocessing.Queue`, and PR 68708 reverted that without giving a
 reason. That fix hangs at exit, joining a feeder thread that nobody reads from, and on a leaf that
-cannot be pickled. That these hangs caused the revert is inferred. Both sides are guarded here.
+cannot be pickled. That these hangs caused the revert is inferred. All three are checked.
 """
 
 import multiprocessing
@@ -46,7 +46,7 @@ SCENARIOS = [
         "new-epoch-is-slow-to-start",
         [Iter(), Next(), Fill(), Hold(0), Reset(), Next(), Release(), Finish()],
     ).across(NO_WORKERS, WORKERS, ONE_PERSISTENT),
-    # Long enough for a loader that gives up on its old thread to do so.
+    # The hold is long enough for a loader's timed join of its old thread to expire.
     *Scenario(
         "old-read-lands-in-new-epoch",
         [
@@ -66,16 +66,9 @@ SCENARIOS = [
     *Scenario(
         "epochs-of-every-length",
         [
-            *[Iter(), Fill(), Break()],  # none
-            *[
-                Iter(),
-                Fill(),
-                Next(2),
-                Fill(),
-                Next(),
-                Fill(),
-                Break(),
-            ],  # every batch, but not the end
+            *[Iter(), Fill(), Break()],  # This epoch takes no batch.
+            # This one takes every batch, but stops before StopIteration.
+            *[Iter(), Fill(), Next(2), Fill(), Next(), Fill(), Break()],
             *[Iter(), Finish(), Break(), Iter(), Finish()],
         ],
         dataset=Dataset(length=10),
@@ -118,8 +111,8 @@ class StructureInList(Transport):
         self.names.append(batch["name"])
         return batch["values"]
 
-    def unpack(self, parcel: Any) -> Any:
-        return {"values": parcel, "name": self.names.pop(0)}
+    def unpack(self, packed: Any) -> Any:
+        return {"values": packed, "name": self.names.pop(0)}
 
 
 class ResetClearsOnlyTheList(ThreadPool):
@@ -148,8 +141,8 @@ class StructureInQueue(Transport):
         self.names.put(batch["name"])
         return batch["values"]
 
-    def unpack(self, parcel: Any) -> Any:
-        return {"values": parcel, "name": self.names.get()}
+    def unpack(self, packed: Any) -> Any:
+        return {"values": packed, "name": self.names.get()}
 
 
 class RevertedFixPool(ThreadPool):

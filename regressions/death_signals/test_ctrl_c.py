@@ -1,8 +1,8 @@
-"""One Ctrl-C, a screen of tracebacks.
+"""One Ctrl-C prints a traceback from every worker.
 
 The terminal sends SIGINT to the whole process group. Each of PyTorch's workers died of its own
 `KeyboardInterrupt`, and the parent then reported that one had exited unexpectedly. Every loader
-must let Ctrl-C end the program and leave nothing. Silence is asked only where the contract has
+must let Ctrl-C end the program and leave nothing. Silence is required only where the contract has
 `quiet_on_interrupt`.
 """
 

@@ -1,8 +1,8 @@
-"""Training stops without a word after the OOM killer has taken a worker.
+"""Training hangs with no message after the OOM killer has killed a worker.
 
-`multiprocessing.Pool` replaces a dead worker, but never says that its task died with it, so Keras
+`multiprocessing.Pool` replaces a dead worker, but never reports that its task was lost, so Keras
 waited for a result that could not come. A loader may raise or recover. It may not hang, or end the
-epoch short. A worker that ends with status 0 slips past a check for failure alone.
+epoch short. A check for a non-zero status misses a worker that ends with status 0.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ SCENARIOS = [
         Options(num_workers=1),
         LONG,
     ),
-    # With one worker, the one that is killed is the one in mid-write.
+    # There is only one worker, so that the killed worker is certain to be in mid-write.
     Scenario(
         "killed-with-a-large-batch-unsent",
         [Iter(), Next(), KillWorker(), Finish()],
@@ -56,7 +56,7 @@ SCENARIOS = [
         Options(num_workers=2),
         Dataset(4000),
     ),
-    # With batches of its own still to be fetched, a worker's end is noticed for that reason.
+    # The worker exits with all of its batches outstanding, so the consumer has to notice.
     Scenario(
         "exits-before-its-first-batch",
         [Iter(), Finish()],
@@ -69,7 +69,7 @@ SCENARIOS = [
 ]
 
 
-class PoolThatTrustsStatusZero(ProcessPool):
+class PoolThatIgnoresStatusZero(ProcessPool):
     def _exchange(self, worker: int, descriptor: int, events: int) -> bool:
         if not super()._exchange(worker, descriptor, events):
             self.children[worker].process.join()
@@ -80,7 +80,7 @@ class PoolThatTrustsStatusZero(ProcessPool):
 
 
 class WatchesOnlyForFailure(DataLoader):
-    parts = Parts(process_pool=PoolThatTrustsStatusZero)
+    parts = Parts(process_pool=PoolThatIgnoresStatusZero)
 
 
 class EpochThatEndsWithAWorker(Epoch):

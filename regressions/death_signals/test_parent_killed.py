@@ -1,8 +1,8 @@
 """The job is gone, and its workers still hold their memory.
 
-PyTorch's workers waited on their queue and never asked whether the parent still existed. The fix
-has them look at intervals. A worker can be waiting in two places: for an order, or with a batch
-too large for its pipe. Small batches, and tensors in shared memory, hide the second.
+PyTorch's workers waited on their queue and never checked whether the parent still existed. The fix
+checks at intervals. A worker can block in two places: waiting for a request, or sending a batch
+that is too large for its pipe. Small batches and tensors in shared memory hide the second.
 """
 
 import contextlib
@@ -45,19 +45,19 @@ SCENARIOS = [
 ]
 
 
-class WorkerThatNeverLooks(Worker):
+class WorkerWithNoParentCheck(Worker):
     def serve(self, channel: Channel, transport: Transport) -> None:
         if not self.own_process:
             return super().serve(channel, transport)
         for descriptor in map(int, os.listdir("/proc/self/fd")):
-            with contextlib.suppress(OSError):  # the lifeline is the one that signals
+            with contextlib.suppress(OSError):  # One of these is the liveness socket.
                 fcntl.fcntl(descriptor, fcntl.F_SETOWN, 0)
         super().serve(channel, transport)
         return signal.pause()
 
 
 class LeavesOrphans(DataLoader):
-    parts = Parts(worker=WorkerThatNeverLooks)
+    parts = Parts(worker=WorkerWithNoParentCheck)
 
 
 class SwallowsSigterm(DataLoader):

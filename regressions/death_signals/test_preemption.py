@@ -1,4 +1,4 @@
-"""No emergency checkpoint is written, though it is with no workers.
+"""The emergency checkpoint is written only if the loader has no workers.
 
 A scheduler sends SIGTERM to every process of a job. The program's handler means to save at the
 next step, but the workers have died and that step's fetch raises first. The proposed fix is not

@@ -36,7 +36,7 @@ class EpochWithOneBuffer(Epoch):
         if not isinstance(outcome, Batch):
             return outcome
         buffer = vars(self).setdefault("buffer", {})
-        buffer.update(outcome.parcel)
+        buffer.update(outcome.data)
         return Batch(buffer)
 
 

@@ -1,7 +1,7 @@
 """Predictions no longer line up with their inputs.
 
 Keras's workers each put a batch on the queue when it was ready, and nothing restored the sequence.
-Even samples hide that. Here an early batch is held until the later ones have been read.
+Equal read times hide that, so here an early batch is held until the later ones have been read.
 """
 
 from loaderguard.findings import Kind

@@ -1,8 +1,8 @@
 """One epoch goes through the dataset twice.
 
 PyTorch's fetcher called `next` again on an iterator that had already raised `StopIteration`, and
-the reporter's iterator answered by starting over. That it takes a short last batch, whose end the
-fetcher swallowed, is inferred from the source of the time.
+the reporter's iterator answered by starting over. The bug needs a short last batch, where the
+fetcher swallowed the first `StopIteration`. That is inferred from the source of the time.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 TorchRL's replay buffer stopped iterating as soon as a prefetch job had exhausted the sampler, with
 batches still waiting in the prefetch queue. A slow consumer makes that certain. The opposite
-mistake is to take an empty buffer for the end, which a slow last sample brings out.
+mistake is to take an empty buffer for the end, which a slow last sample reveals.
 """
 
 from loaderguard.findings import Kind

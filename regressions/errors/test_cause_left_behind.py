@@ -1,8 +1,8 @@
-"""A generic `SystemError`, with no word of what went wrong.
+"""A generic `SystemError`, which does not say what went wrong.
 
 When a read failed, Paddle's reader thread killed the queue and raised the error again on its own
 thread. The consumer learned only that the queue was dead. No maintainer confirms this, so the cause
-is inferred. The message must arrive wherever the failure falls, and the loader must not hang when
+is inferred. The message must arrive whichever sample fails, and the loader must not hang when
 it is used again afterwards.
 """
 

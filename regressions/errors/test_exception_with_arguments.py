@@ -1,8 +1,8 @@
 """A `TypeError` about a missing argument, in place of the dataset's error.
 
 PyTorch rebuilt a worker's exception in the parent as `exc_type(message)`, which fails for a type
-that takes more. Plain pickle has the same trouble with an `__init__` that does not take its own
-`args` back. The type may change on the way; the message must arrive.
+that takes more arguments. Plain pickle fails too if `__init__` cannot be called with the
+exception's own `args`. The type may change on the way; the message must arrive.
 """
 
 from loaderguard.findings import Kind

@@ -2,7 +2,7 @@
 
 A `next()` on something exhausted, inside a user's function, raises `StopIteration`. PySpark let it
 travel up into its own loop, which took it for the end of the data; the fix raises `RuntimeError`.
-A loader runs `__getitem__` in just that position. On asyncio the same exception cannot be set on a
+A loader calls `__getitem__` in the same way. On asyncio the same exception cannot be set on a
 future at all, and the loader hangs instead.
 """
 
@@ -24,7 +24,7 @@ SCENARIOS = [
 ]
 
 
-class EpochThatLetsItThrough(Epoch):
+class EpochThatEndsAtStopIteration(Epoch):
     def advance(self) -> Batch | Failure | None:
         outcome = super().advance()
         is_stop = isinstance(outcome, Failure) and "StopIteration" in str(outcome._errors[0])
@@ -32,7 +32,7 @@ class EpochThatLetsItThrough(Epoch):
 
 
 class TakesItForTheEnd(DataLoader):
-    parts = Parts(epoch=EpochThatLetsItThrough)
+    parts = Parts(epoch=EpochThatEndsAtStopIteration)
 
 
 regression = Regression(

@@ -2,7 +2,7 @@
 
 A dataset raised a `SafetensorError`, which could not be pickled, in a PyTorch worker. The report
 of the failure was itself lost on the way, so the consumer went on waiting. That last step is the
-reporter's account, and so inferred. Any error will do here, with or without the message.
+reporter's account, and so inferred. Any error passes here, with or without the message.
 """
 
 import pickle
@@ -26,19 +26,19 @@ SCENARIOS = [
 ]
 
 
-class WorkerThatSendsItAsItIs(Worker):
-    def fetch(self, order: Fetch) -> Outcome:
-        outcome = super().fetch(order)
+class WorkerThatPicklesErrorsUnchecked(Worker):
+    def fetch(self, request: Fetch) -> Outcome:
+        outcome = super().fetch(request)
         if self.own_process and isinstance(outcome, Failure):
             try:
                 pickle.dumps(outcome._errors)
             except TypeError:
-                threading.Event().wait()  # as good as a feeder thread that has dropped it
+                threading.Event().wait()  # This has the effect of a feeder thread dropping it.
         return outcome
 
 
 class LosesUnpicklableErrors(DataLoader):
-    parts = Parts(worker=WorkerThatSendsItAsItIs)
+    parts = Parts(worker=WorkerThatPicklesErrorsUnchecked)
 
 
 regression = Regression(

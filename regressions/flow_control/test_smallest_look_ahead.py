@@ -1,7 +1,7 @@
 """`predownload=0` hangs.
 
 MosaicML's downloader ran n samples ahead of the consumer, which at zero left out the very sample
-that the consumer was waiting for. The fix makes it n + 1. Such mistakes live at the smallest value
+that the consumer was waiting for. The fix makes it n + 1. Such mistakes show at the smallest value
 of each setting: the window, the batch, the number of workers and the dataset.
 """
 

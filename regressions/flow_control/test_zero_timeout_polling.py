@@ -1,8 +1,8 @@
 """An idle loader takes a sixth of a core for each worker.
 
 Nequix's workers and its parent both looped on a `get` with a timeout of zero. The figure and the
-account are those of a change that is not merged, so the cause is inferred. A loader is idle in more
-places than a full window: before its first batch, after a break, and between epochs.
+account are those of a change that is not merged, so the cause is inferred. Besides a full
+prefetch, a loader is idle before its first batch, after a break, and between epochs.
 """
 
 import os
@@ -10,7 +10,7 @@ from collections import deque
 
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
-from loaderguard.loader.messages import Order
+from loaderguard.loader.messages import Request
 from loaderguard.loader.threads import ThreadPool
 from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import (
@@ -38,16 +38,16 @@ SCENARIOS = [
 ]
 
 
-class WorkerThatNaps(Worker):
-    def next_order(self, channel: Channel, backlog: deque[Order]) -> Order:
+class YieldingPollingWorker(Worker):
+    def next_request(self, channel: Channel, backlog: deque[Request]) -> Request:
         while not backlog:
             os.sched_yield()
             backlog.extend(channel.receive(block=False))
-        return super().next_order(channel, backlog)
+        return super().next_request(channel, backlog)
 
 
 class WorkersPoll(DataLoader):
-    parts = Parts(worker=WorkerThatNaps)
+    parts = Parts(worker=YieldingPollingWorker)
 
 
 class PoolThatNeverWaits(ThreadPool):

@@ -1,8 +1,8 @@
-"""From a finaliser: "can only test a child process".
+"""A finaliser prints "can only test a child process".
 
 A forked child has a copy of every iterator. When it collects one, PyTorch's shutdown runs in a
-process that does not own the workers. The report is open, so the cause is inferred. There the harm
-is noise; a shutdown that gets further would stop the parent's workers under it.
+process that does not own the workers. The report is open, so the cause is inferred. In PyTorch it
+only prints an error, but a shutdown that got further would stop the parent's workers.
 """
 
 from loaderguard.findings import Kind
@@ -26,7 +26,7 @@ SCENARIOS = [
 
 class PoolThatAnyChildStops(ProcessPool):
     def disown(self) -> None:
-        if len(self._worker_of) == 2 * len(self.workers):  # so this is not one of the workers
+        if len(self._worker_of) == 2 * len(self.workers):  # This child is not a worker.
             self.halt()
         super().disown()
 

@@ -34,8 +34,8 @@ SCENARIOS = [
 class WorkerOnAGlobalPool(Worker):
     readers: ClassVar[ThreadPoolExecutor] = ThreadPoolExecutor(1)
 
-    def fetch(self, order: Fetch) -> Outcome:
-        return self.readers.submit(super().fetch, order).result()
+    def fetch(self, request: Fetch) -> Outcome:
+        return self.readers.submit(super().fetch, request).result()
 
 
 class UsesAGlobalPool(DataLoader):

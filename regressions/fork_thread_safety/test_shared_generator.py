@@ -1,9 +1,9 @@
-"""Now and then: "generator already executing".
+"""An intermittent "generator already executing".
 
 For iterable datasets, Paddle's consumer and its reader thread both drew indices from the sampler's
-generator. The fix is a lock. Whatever threads share shows when one of them is stopped inside it, so
-reads are held while the others go on. Many short epochs give chance its turn; `loaderguard fuzz`
-preempts at the loader's own lines.
+generator. The fix is a lock. Unlocked sharing shows when one thread is stopped inside the shared
+object, so some reads are held while others go on. Many short epochs also allow for a chance race.
+`loaderguard fuzz` goes further, and preempts threads at the loader's own lines.
 """
 
 from collections.abc import Generator

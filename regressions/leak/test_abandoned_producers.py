@@ -1,8 +1,8 @@
 """Memory runs out in a program that breaks out of its loops.
 
 Ray's producer threads blocked on a full queue, and nothing told them that the consumer had gone.
-Each break left them there, with the batches that they held. Whatever grows is a leak, so threads,
-processes, descriptors and memory are all counted: on one loader, and on a new one each time.
+Each break left them there, with the batches that they held. Threads, processes, descriptors and
+memory are all counted, both with one loader and with a new loader for each epoch.
 """
 
 from typing import Any, ClassVar
@@ -27,23 +27,25 @@ from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Census, Collect, Fill, Finish, Iter, Next, Step
 
 
-def over_and_over(*cycle: Step) -> list[Step]:
+def repeated_with_census(*cycle: Step) -> list[Step]:
     return [*cycle * 3, Collect(), Census()] * 3
 
 
 SCENARIOS = [
     *Scenario(
-        "one-loader-many-breaks", over_and_over(Iter(), Next(), Break()), dataset=Dataset(400)
+        "one-loader-many-breaks",
+        repeated_with_census(Iter(), Next(), Break()),
+        dataset=Dataset(400),
     ).across(NO_WORKERS, WORKERS, THREADS),
     *Scenario(
         "one-loader-many-large-epochs",
-        over_and_over(Iter(), Finish(), Break()),
+        repeated_with_census(Iter(), Finish(), Break()),
         Options(batch_size=2),
         Dataset(8, array_bytes=MIB),
     ).across(NO_WORKERS, PERSISTENT),
     Scenario(
         "one-loader-many-large-breaks",
-        over_and_over(Iter(), Fill(), Next(), Break()),
+        repeated_with_census(Iter(), Fill(), Next(), Break()),
         Options(2, num_workers=1, persistent_workers=True),
         Dataset(40, array_bytes=MIB),
     ),
@@ -71,13 +73,13 @@ SCENARIOS = [
 ]
 
 
-class LeaseThatTellsNobody(Lease[Any]):
+class LeaseWithNoFinaliser(Lease[Any]):
     def __del__(self) -> None:
         pass
 
 
 class LeavesProducers(DataLoader):
-    parts = Parts(lease=LeaseThatTellsNobody)
+    parts = Parts(lease=LeaseWithNoFinaliser)
 
 
 class EpochThatKeepsBatches(Epoch):

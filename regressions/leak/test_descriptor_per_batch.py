@@ -2,7 +2,7 @@
 
 A tensor from a PyTorch worker lives in shared memory, and holds that memory's descriptor for as
 long as it lives. A consumer that keeps its batches reaches the limit on open files. The socket then
-drops the next descriptor without a word, and the error names neither cause.
+drops the next descriptor silently, and the error names neither cause.
 """
 
 import os
@@ -34,7 +34,7 @@ class EpochWithADescriptorForEach(Epoch):
     def advance(self) -> Batch | Failure | None:
         outcome = super().advance()
         if isinstance(outcome, Batch):
-            weakref.finalize(outcome.parcel["values"], os.close, os.open(os.devnull, os.O_RDONLY))
+            weakref.finalize(outcome.data["values"], os.close, os.open(os.devnull, os.O_RDONLY))
         return outcome
 
 

@@ -1,8 +1,8 @@
 """Every epoch comes in the same order.
 
 `set_epoch` changed the parent's copy of a Hugging Face dataset. Persistent workers had copies of
-their own, which never heard of it and went on shuffling as for epoch 0. The fix put the number in
-shared memory. Both ends are checked: the number that each copy has, and the order that results.
+their own, which were not updated and went on shuffling as for epoch 0. The fix put the number in
+shared memory. Two things are checked: the number that each copy has, and the order that results.
 """
 
 from loaderguard.findings import Kind
@@ -25,13 +25,13 @@ SCENARIOS = [
 ]
 
 
-class WorkerLeftInItsEpoch(Worker):
-    def begin(self, order: Begin) -> Begun:
-        return super().begin(order._replace(dataset_epoch=None))
+class WorkerThatIgnoresSetEpoch(Worker):
+    def begin(self, request: Begin) -> Begun:
+        return super().begin(request._replace(dataset_epoch=None))
 
 
 class TellsOnlyItsOwnCopy(DataLoader):
-    parts = Parts(worker=WorkerLeftInItsEpoch)
+    parts = Parts(worker=WorkerThatIgnoresSetEpoch)
 
 
 class ShufflesOnce(DataLoader):

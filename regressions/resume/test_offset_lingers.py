@@ -1,7 +1,7 @@
 """Each epoch after a resume is as short as the first.
 
 LitData kept the loaded state after the resumed epoch had ended, so the next epoch resumed from it
-again. The same offset must also be counted in when a resumed epoch is saved in its turn.
+again. A state that is saved during the resumed epoch must also include the loaded offset.
 """
 
 from collections.abc import Mapping

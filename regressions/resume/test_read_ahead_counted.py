@@ -1,7 +1,7 @@
-"""Saved after 200 rows, it goes on from row 1,000.
+"""A state saved after 200 rows resumes from row 1,000.
 
 A mapped Hugging Face stream moved its state on by a whole chunk before it had yielded that chunk's
-rows. Any position kept by the producer does the same, by as much as prefetch has filled.
+rows. Any position that the producer keeps is ahead in the same way, by what was prefetched.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Vari
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Build, DropLoader, Fill, Finish, Iter, Load, Next, Save
 
-STOP_AND_GO_ON = [
+SAVE_AND_RESUME = [
     Iter(),
     Next(3),
     Fill(),
@@ -26,11 +26,11 @@ STOP_AND_GO_ON = [
 ]
 
 SCENARIOS = [
-    *Scenario("saved-with-prefetch-full", STOP_AND_GO_ON, dataset=Dataset(102)).across(
+    *Scenario("saved-with-prefetch-full", SAVE_AND_RESUME, dataset=Dataset(102)).across(
         NO_WORKERS, WORKERS
     ),
-    Scenario("shuffled", STOP_AND_GO_ON, Options(num_workers=2, shuffle=True), Dataset(102)),
-    Scenario("iterable", STOP_AND_GO_ON, Options(num_workers=2), Dataset(102, "iterable")),
+    Scenario("shuffled", SAVE_AND_RESUME, Options(num_workers=2, shuffle=True), Dataset(102)),
+    Scenario("iterable", SAVE_AND_RESUME, Options(num_workers=2), Dataset(102, "iterable")),
     Scenario(
         "saving-changes-nothing",
         [Iter(), Next(3), Save(), Next(), Save(), Finish()],

@@ -1,7 +1,7 @@
-"""Two epochs and two more make three.
+"""The first epoch after a resume is empty.
 
-TorchData's `StatefulDataLoader`, given a state from after a finished epoch, came back about to
-finish that epoch, so its first pass yielded nothing. A maintainer confirmed the behaviour; which
+TorchData's `StatefulDataLoader`, given a state from after a finished epoch, resumed at the end
+of that epoch, so its first pass yielded nothing. A maintainer confirmed the behaviour; which
 line caused it is not established.
 """
 

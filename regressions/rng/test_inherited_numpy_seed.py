@@ -1,7 +1,7 @@
 """The same "random" augmentations, from every worker and in every epoch.
 
 A forked worker inherits numpy's global state. PyTorch reseeded its own generator but not numpy's,
-and the parent's never moved on. Seeding each worker by its number alone cures only half of it.
+and the parent's state never advanced. A seed from the worker's number still repeats each epoch.
 """
 
 from loaderguard.findings import Kind
@@ -32,19 +32,19 @@ SCENARIOS = [
 ]
 
 
-class WorkerThatLeavesNumpy(Worker):
-    def begin(self, order: Begin) -> Begun:
-        self._streams._users = {"numpy"}
-        return super().begin(order)
+class WorkerThatSkipsNumpySeed(Worker):
+    def begin(self, request: Begin) -> Begun:
+        self._streams._seeded_by_user = {"numpy"}
+        return super().begin(request)
 
 
 class ForgetsNumpy(DataLoader):
-    parts = Parts(worker=WorkerThatLeavesNumpy)
+    parts = Parts(worker=WorkerThatSkipsNumpySeed)
 
 
 class WorkerSeededByItsNumber(Worker):
-    def begin(self, order: Begin) -> Begun:
-        return super().begin(order._replace(seed=0))
+    def begin(self, request: Begin) -> Begun:
+        return super().begin(request._replace(seed=0))
 
 
 class SeedsEveryEpochAlike(DataLoader):

@@ -11,39 +11,39 @@ import pickle
 
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
-from loaderguard.loader.messages import Order
+from loaderguard.loader.messages import Request
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.regression import Family, Regression, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Exit, Fill, Hold, Iter, Next
 
 BATCH = 40_000
-# The worker stays in its second batch, so the order for the third is never taken.
-ORDER_UNREAD = [Hold(BATCH), Iter(), Next(), Fill()]
+# The worker stays in its second batch, so the request for the third is never read.
+REQUEST_UNREAD = [Hold(BATCH), Iter(), Next(), Fill()]
 
 SCENARIOS = [
     Scenario(
         "raise-with-an-order-unread",
-        [*ORDER_UNREAD, Exit("raise")],
+        [*REQUEST_UNREAD, Exit("raise")],
         Options(BATCH, num_workers=1),
         Dataset(4 * BATCH),
     ),
 ]
 
 
-class PoolThatFlushesItsOrders(ProcessPool):
-    def send(self, worker: int, order: Order) -> None:
-        self.last_order = order
-        super().send(worker, order)
+class PoolThatFlushesRequests(ProcessPool):
+    def send(self, worker: int, request: Request) -> None:
+        self.last_request = request
+        super().send(worker, request)
 
     def halt(self) -> None:
         super().halt()
         _unread, feeder = os.pipe()
-        os.write(feeder, pickle.dumps(self.last_order))
+        os.write(feeder, pickle.dumps(self.last_request))
 
 
 class JoinsItsFeeder(DataLoader):
-    parts = Parts(process_pool=PoolThatFlushesItsOrders)
+    parts = Parts(process_pool=PoolThatFlushesRequests)
 
 
 regression = Regression(

@@ -4,7 +4,7 @@ In MXNet a thread of the consumer fetched the descriptor of each shared-memory b
 that made it. After a break the workers left while it was still asking. That cause is inferred from
 the traceback.
 
-The same moment is dangerous at the other end. A spawned worker runs the interpreter's whole
+A worker can fail at the same moment. A spawned worker runs the interpreter's whole
 shutdown, and its own threads may still be sending a batch then. PyTorch's workers abort if such a
 thread loses the GIL while it frees a tensor. That cause is inferred too.
 """

@@ -2,10 +2,10 @@
 
 PyTorch's shutdown joined each worker with no deadline, so one that stayed alive blocked the
 consumer for ever. Why it stayed alive was never established; the fix kills it after a timed join.
-Here a worker process is stuck in a read. A thread cannot be stopped, and is let go.
+Here a worker process is stuck in a read. A thread cannot be killed, so its read is released.
 
-An iterator in a reference cycle gets there by another road: the collector may finalise its queues
-first, so that the workers never hear that they should stop. That cause is inferred.
+An iterator in a reference cycle has the same effect. The collector may finalise its queues
+first, so that the workers never get the message to stop. That cause is inferred.
 """
 
 from loaderguard.findings import Kind

@@ -299,7 +299,7 @@ def test_stale_batches_give_their_memory_back():
 
 
 @pytest.mark.parametrize(("cut", "status"), [("before", 1), ("after", -signal.SIGKILL)])
-def test_lifeline_ends_a_worker_whenever_it_is_cut(cut, status, program):
+def test_liveness_socket_ends_a_worker_whenever_it_is_closed(cut, status, program):
     done = program(f"""
         import signal, socket
         from loaderguard.loader.process_main import _end_with_parent

@@ -70,7 +70,7 @@ def test_slots_are_reused_also_over_broken_epochs():
 
 
 def test_past_a_limit_kept_batches_are_copies(monkeypatch):
-    monkeypatch.setattr(shared_transport, "_MOST_LOANS", 5)
+    monkeypatch.setattr(shared_transport, "_MAX_HELD", 5)
     before = mapped_slots()
     kept = list(DataLoader(Images(100), **FORK))
     assert all(map(is_whole, kept))
