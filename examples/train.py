@@ -1,10 +1,10 @@
-"""Trains a small convolutional network from the reference loader. It needs PyTorch."""
+"""Trains a small convolutional network from the reference loader's PyTorch face."""
 
 import numpy as np
 import torch
 from torch import nn
 
-from loaderguard.loader import DataLoader
+from loaderguard.loader.torch import DataLoader
 
 
 class Shapes:
@@ -28,13 +28,10 @@ def main():
         *(nn.AdaptiveMaxPool2d(2), nn.Flatten(), nn.Linear(64, 3)),
     )
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
-    with DataLoader(
-        Shapes(), 32, shuffle=True, num_workers=2, persistent_workers=True, seed=0
-    ) as loader:
+    with DataLoader(Shapes(), 32, shuffle=True, num_workers=2, persistent_workers=True) as loader:
         for epoch in range(5):
             correct = 0
-            for batch in loader:
-                pictures, labels = map(torch.from_numpy, batch)
+            for pictures, labels in loader:
                 scores = model(pictures)
                 optimiser.zero_grad()
                 nn.functional.cross_entropy(scores, labels).backward()

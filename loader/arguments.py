@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .global_state import draw_seed, is_torch_generator
+
 Seed: TypeAlias = np.random.Generator | int | None
 
 
@@ -41,7 +43,9 @@ def as_generator(generator: Seed, name: str = "generator") -> np.random.Generato
         return generator
     if generator is None:
         return np.random.default_rng(np.random.randint(2**63, dtype=np.int64))
-    if hasattr(generator, "initial_seed"):  # This is a framework's generator.
+    if is_torch_generator(generator):
+        return np.random.default_rng(draw_seed(generator))
+    if hasattr(generator, "initial_seed"):  # This is another framework's generator.
         return np.random.default_rng(generator.initial_seed())
     return np.random.default_rng(whole_number(name, generator, 0))
 

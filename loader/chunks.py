@@ -98,6 +98,8 @@ class ChunkDataset(IterableDataset[Any]):
         if self.generator is not None:
             self.generator.shuffle(order)
         self._epoch = Lease(Preloaders(self.reader, order, self.preloaders, self.cache_size))
+        if self._closed:  # Another thread's `close` came too early to see this epoch.
+            self._epoch.close()
         self._epoch.part.start()
 
     def get_batch(self) -> Any:

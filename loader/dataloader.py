@@ -1,27 +1,23 @@
-"""DataLoader: checks the arguments and puts the parts together."""
+"""The numpy loader: checks the arguments and builds the schedule."""
 
 import warnings
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sized
 from multiprocessing.context import BaseContext
-from typing import Any, ClassVar, Literal, Self
+from types import GenericAlias
+from typing import Any, Literal
 
-from . import arguments, lifecycle
+from . import arguments, torch_interop
 from .arguments import Seed, refuse
+from .base import BaseLoader, Parts
 from .collate import default_collate, default_convert
-from .datasets import is_framework_stream, is_iterable_style
-from .epoch import Epoch, InlineEpoch
-from .errors import StoppedError
-from .iterator import BatchIterator
-from .lifecycle import Lease
-from .pool import Pool
-from .processes import ProcessPool, as_context
+from .datasets import is_framework_stream, is_iterable_style, is_torch_stream
+from .global_state import is_torch_generator
+from .processes import as_context
 from .samplers import BatchSampler, RandomSampler, SequentialSampler
-from .schedule import Plan, Schedule
-from .sources import MapSource, Source, StreamSource
-from .threads import ThreadPool
-from .worker import Worker
+from .schedule import Schedule
+from .worker import InfoHook
+
+__all__ = ["DataLoader", "Parts"]
 
 _FRAMEWORK_STREAM = (
     "this dataset derives from another package's IterableDataset. Unless it splits itself by "
@@ -29,25 +25,16 @@ _FRAMEWORK_STREAM = (
 )
 
 
-@dataclass(frozen=True)
-class Parts:
-    """The classes that a loader is made of. A subclass swaps one by setting `parts`."""
-
-    epoch: type[Epoch] = Epoch
-    worker: type[Worker] = Worker
-    thread_pool: type[ThreadPool] = ThreadPool
-    process_pool: type[ProcessPool] = ProcessPool
-    lease: type[Lease[Any]] = Lease
-
-
-class DataLoader:
+class DataLoader(BaseLoader):
     """Batches of numpy arrays, with the arguments of `torch.utils.data.DataLoader`.
 
     Three are new: `seed` fixes the shuffle and the workers' random streams, `worker_type` chooses
     processes or threads, and `prefetch_thread` reads ahead on one thread when `num_workers` is 0.
     """
 
-    parts: ClassVar[Parts] = Parts()
+    def __class_getitem__(cls, sample: Any) -> GenericAlias:
+        """Code written for PyTorch says `DataLoader[Sample]`."""
+        return GenericAlias(cls, sample)
 
     def __init__(
         self,
@@ -58,7 +45,7 @@ class DataLoader:
         batch_sampler: Iterable[Any] | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[Any], Any] | None = None,
-        pin_memory: bool = False,
+        pin_memory: bool | None = False,
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], object] | None = None,
@@ -66,7 +53,8 @@ class DataLoader:
         generator: Seed = None,
         *,
         prefetch_factor: int | None = None,
-        persistent_workers: bool = False,
+        persistent_workers: bool | None = False,
+        pin_memory_device: str = "",
         in_order: bool = True,
         seed: int | None = None,
         worker_type: Literal["process", "thread"] = "process",
@@ -86,7 +74,7 @@ class DataLoader:
             if prefetch_factor is None
             else arguments.whole_number("prefetch_factor", prefetch_factor, 1)
         )
-        self.persistent_workers = arguments.flag("persistent_workers", persistent_workers)
+        self.persistent_workers = arguments.flag("persistent_workers", persistent_workers or False)
         self.in_order = arguments.flag("in_order", in_order)
         self.worker_type = worker_type
         self.prefetch_thread = arguments.flag("prefetch_thread", prefetch_thread)
@@ -94,7 +82,10 @@ class DataLoader:
             if function is not None:
                 arguments.function(name, function)
         self._check_workers(prefetch_factor)
-        if arguments.flag("pin_memory", pin_memory):
+        self.generator = generator
+        self.pin_memory = arguments.flag("pin_memory", pin_memory or False)
+        self.pin_memory_device = pin_memory_device
+        if self.pin_memory:
             warnings.warn("pin_memory has no effect: batches are numpy arrays", stacklevel=2)
 
         self.sampler, self.batch_sampler = sampler, batch_sampler
@@ -104,10 +95,7 @@ class DataLoader:
         self._batched = self.batch_size is not None or batch_sampler is not None
         self.collate_fn = collate_fn or (default_collate if self._batched else default_convert)
 
-        self._closed = False
-        self._persistent: Lease[Pool] | None = None
-        self._pools: weakref.WeakSet[Pool] = weakref.WeakSet()
-        self._iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
+        self._own_nothing()
 
     def _check_workers(self, prefetch_factor: int | None) -> None:
         if self.worker_type not in ("process", "thread"):
@@ -152,7 +140,10 @@ class DataLoader:
             "streams": max(1, self.num_workers) if self._is_stream else 0,
         }
         batches = self.sampler if self.batch_sampler is None else self.batch_sampler
-        return Schedule(self.dataset, batches, int(source.integers(2**62)), shuffler, layout)
+        torch_generator = generator if is_torch_generator(generator) else None
+        return Schedule(
+            self.dataset, batches, int(source.integers(2**62)), shuffler, layout, torch_generator
+        )
 
     def _check_sampling(self, shuffle: bool) -> None:
         given = {
@@ -168,7 +159,11 @@ class DataLoader:
                     f"dataset must have __getitem__ or __iter__, not be {self.dataset!r}"
                 )
             refuse("with an iterable dataset, which sets its own order", shuffle=shuffle, **given)
-            if self.num_workers > 1 and is_framework_stream(self.dataset):
+            if (
+                self.num_workers > 1
+                and is_framework_stream(self.dataset)
+                and not is_torch_stream(self.dataset)
+            ):
                 warnings.warn(_FRAMEWORK_STREAM, stacklevel=4)
         elif not any(given.values()) and not isinstance(self.dataset, Sized):
             raise TypeError("dataset needs __len__, unless there is a sampler")
@@ -185,89 +180,8 @@ class DataLoader:
         if self.batch_size is None:
             refuse("with batch_size=None", drop_last=self.drop_last)
 
+    def _worker_info_hook(self) -> InfoHook | None:
+        return torch_interop.info_hook(self.worker_type == "process", self._is_stream)
+
     def __len__(self) -> int:
         return len(self._schedule)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Set the next epoch's number here, in the samplers and in every copy of the dataset."""
-        self._schedule.set_epoch(arguments.whole_number("epoch", epoch, 0))
-
-    def state_dict(self) -> dict[str, Any]:
-        """The latest iterator's position. After a finished epoch, it is the start of the next."""
-        return self._schedule.state_dict()
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next `iter()` resume. A state that does not fit raises and changes nothing."""
-        self._schedule.load_state_dict(state_dict)
-
-    def __iter__(self) -> BatchIterator:
-        if self._closed:
-            raise StoppedError("the loader is closed")
-        plan = self._schedule.next_plan()
-        if self.num_workers or self.prefetch_thread:
-            iterator = self._iterate_in_background(plan)
-        else:
-            iterator = BatchIterator(InlineEpoch(self._make_source(), plan), None)
-        iterator.count_batches = self._schedule.__len__
-        self._iterators.add(iterator)
-        return iterator
-
-    def _iterate_in_background(self, plan: Plan) -> BatchIterator:
-        if self.persistent_workers:
-            self._invalidate("a newer iterator has taken over the persistent workers")
-        lease = self._persistent
-        is_new = lease is None or lease.part.halted
-        if lease is None or is_new:
-            lease = self.parts.lease(self._make_pool())
-            self._pools.add(lease.part)
-        epoch = self.parts.epoch(
-            lease.part,
-            plan,
-            prefetch=self.prefetch_factor,
-            in_order=self.in_order,
-            timeout=self.timeout,
-        )
-        try:
-            if is_new:
-                lease.part.start()
-            epoch.start()
-        except BaseException:
-            lease.close()
-            raise
-        if self.persistent_workers:
-            self._persistent = lease
-        return BatchIterator(epoch, lease)
-
-    def _make_source(self) -> Source:
-        if self._is_stream:
-            return StreamSource(self.dataset, self.collate_fn, self.batch_size, self.drop_last)
-        return MapSource(self.dataset, self.collate_fn, batched=self._batched)
-
-    def _make_pool(self) -> Pool:
-        init_fn = self.worker_init_fn if self.num_workers else None
-        workers = [
-            self.parts.worker(
-                self._make_source(), number, self.num_workers, init_fn, bool(self.timeout)
-            )
-            for number in range(self.num_workers or 1)
-        ]
-        if self.num_workers and self.worker_type == "process":
-            return self.parts.process_pool(workers, self.multiprocessing_context)
-        return self.parts.thread_pool(workers)
-
-    def _invalidate(self, reason: str) -> None:
-        for iterator in list(self._iterators):
-            iterator.invalidate(reason)
-
-    def close(self) -> None:
-        """Stop every worker permanently. Unfinished iterators raise from now on."""
-        self._closed = True
-        lifecycle.stop(list(self._pools))
-        self._invalidate("the loader was closed before this epoch ended")
-        self._persistent = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()

@@ -1,5 +1,6 @@
 """The two kinds of dataset, and how a dataset learns which worker is reading it."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ def is_framework_stream(dataset: Any) -> bool:
     """Recognise a framework's IterableDataset by name, because it inherits `__getitem__`."""
     names = (base.__name__ for base in type(dataset).__mro__)
     return not isinstance(dataset, IterableDataset) and "IterableDataset" in names
+
+
+def is_torch_stream(dataset: Any) -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and isinstance(dataset, data.IterableDataset)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from typing import Any
 
 from .errors import Failure, StoppedError, WorkerTimeoutError
 from .messages import Batch, Drained, Fetch, Outcome
@@ -14,7 +15,7 @@ from .sources import EndOfStream, Source
 class InlineEpoch:
     """Reads in the consumer's own thread."""
 
-    is_waiting = False
+    is_waiting = is_stopped = False
 
     def __init__(self, source: Source, plan: Plan) -> None:
         self._source = source
@@ -63,13 +64,21 @@ class Epoch:
         """Whether the consumer is blocked. An interrupt then leaves the epoch consistent."""
         return self.pool.is_waiting
 
+    @property
+    def is_stopped(self) -> bool:
+        return self.pool.halted
+
     def start(self) -> None:
         plan, count = self._plan, len(self._asked)
         for worker, taken in enumerate(plan.position.taken_by_worker or [0] * count):
-            self.pool.begin(worker, plan.seed, taken, plan.dataset_epoch)
+            self.pool.begin(worker, plan.seed, taken, plan.dataset_epoch, self.setup(worker))
         first = plan.position.next_worker
         for turn in range(first, first + self._prefetch * count):
             self.ask(turn % count)
+
+    def setup(self, worker: int) -> Any:
+        """The `setup` of this worker's `Begin`."""
+        return None
 
     def ask(self, worker: int) -> None:
         try:
@@ -93,6 +102,8 @@ class Epoch:
                 try:
                     outcome = Batch(self.pool.transports[worker].unpack(outcome.data))
                 except Exception as error:
+                    if self.pool.halted:
+                        raise
                     outcome = Failure(error)
             number, _ = self._asked[worker].popleft()
             if not (isinstance(outcome, Failure) and outcome.fatal):

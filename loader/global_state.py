@@ -8,6 +8,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,24 @@ import numpy as np
 def use_one_thread() -> None:
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+
+
+def is_torch_generator(generator: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(generator, torch.Generator)
+
+
+def is_newly_seeded(generator: Any) -> bool:
+    """Whether nothing has drawn from a `torch.Generator` since it was seeded."""
+    unused = type(generator)(generator.device).manual_seed(generator.initial_seed())
+    return bool(unused.get_state().equal(generator.get_state()))
+
+
+def draw_seed(generator: Any) -> int:
+    """Advance a `torch.Generator`. A newly seeded one gives its seed, and any other a draw."""
+    torch, is_new = sys.modules["torch"], is_newly_seeded(generator)
+    drawn = torch.empty((), dtype=torch.int64, device=generator.device).random_(generator=generator)
+    return int(generator.initial_seed() if is_new else drawn)
 
 
 class RandomStreams:

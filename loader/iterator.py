@@ -44,6 +44,10 @@ class BatchIterator:
         try:
             outcome = epoch.advance()
         except BaseException as error:
+            if epoch.is_stopped and not epoch.is_waiting and isinstance(error, Exception):
+                # Another thread closed the workers' sockets while this one was using them.
+                self.invalidate(str(StoppedError()))
+                raise StoppedError(self._invalid_reason or "") from None
             # An error during the wait came from a signal handler, and the epoch can continue.
             if not epoch.is_waiting:
                 self._abort(error)

@@ -13,6 +13,9 @@
 5. If the program is killed, no code of ours runs. The kernel then closes each worker's
    liveness socket, and that kills the worker (see `process_main`).
 6. A forked child owns none of this. It closes its copies of the descriptors and forgets the parts.
+7. A stop may come at any moment of a start, from another thread or a signal handler. A part is
+   registered before it starts, and starts no process once it is halted. Signal handlers are
+   deferred while a process starts and during a stop (see `interrupts`).
 """
 
 import atexit
@@ -21,8 +24,11 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
+
+from . import interrupts
 
 
 class Running:
@@ -67,6 +73,7 @@ class RunningThreads(Running):
         return True
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Running)
 
 
@@ -82,8 +89,28 @@ class Lease(Generic[R]):
         stop([self.part])
 
     def __del__(self) -> None:
-        if not self.part.halted:
+        # An interrupt may have cut `__init__` short.
+        if not hasattr(self, "part") or self.part.halted:
+            return
+        try:
             self.close()
+        except KeyboardInterrupt:
+            self.close()  # The interrupt may have come before the handlers were deferred.
+            interrupts.repeat_ctrl_c()
+
+
+class WeakGroup(Generic[T]):
+    """A weak set that one thread may read while another adds to it."""
+
+    def __init__(self) -> None:
+        self._references: set[weakref.ref[T]] = set()
+
+    def add(self, member: T) -> None:
+        self._references.add(weakref.ref(member, self._references.discard))
+
+    def __iter__(self) -> Iterator[T]:
+        members = [reference() for reference in self._references.copy()]
+        return (member for member in members if member is not None)
 
 
 _running: set[Running] = set()
@@ -92,12 +119,15 @@ _arranged = False
 
 def stop(parts: Iterable[Running]) -> None:
     ours = [part for part in parts if part in _running]
-    for part in ours:
-        part.halt()
-    started = time.monotonic()
-    for part in ours:
-        if part.join(started + part.grace):
-            _running.discard(part)
+    if not ours:
+        return
+    with interrupts.deferred():
+        for part in ours:
+            part.halt()
+        started = time.monotonic()
+        for part in ours:
+            if part.join(started + part.grace):
+                _running.discard(part)
 
 
 def _stop_everything() -> None:

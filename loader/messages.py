@@ -15,6 +15,8 @@ class Begin(NamedTuple):
     work: Any
     """The argument for the source's `begin`."""
     dataset_epoch: int | None
+    setup: Any = None
+    """Anything more that a subclass of the worker needs."""
 
 
 class Fetch(NamedTuple):
@@ -34,10 +36,14 @@ class Begun(NamedTuple):
 
 class Batch(NamedTuple):
     data: Any
+    random_states: Any = None
+    """The worker's global generators that this batch has advanced, if the worker reports them."""
 
 
 class Drained(NamedTuple):
     """This worker's stream has ended."""
+
+    random_states: Any = None
 
 
 Request = Begin | Fetch

@@ -36,13 +36,16 @@ class Pool(Running):
         """A stuck worker's cursor, if it has one yet, and its stack."""
         raise NotImplementedError
 
-    def begin(self, worker: int, seed: int, work: Any, dataset_epoch: int | None = None) -> None:
+    def begin(
+        self, worker: int, seed: int, work: Any, dataset_epoch: int | None = None, setup: Any = None
+    ) -> None:
         """Start a new pass. The worker's replies are dropped until it has acknowledged that."""
         self._begun[worker] += 1
         while self.inboxes[worker]:
             self.discard(worker, self.inboxes[worker].popleft())
         self.send(
-            worker, Begin(self._begun[worker], seed, get_execution_mode(), work, dataset_epoch)
+            worker,
+            Begin(self._begun[worker], seed, get_execution_mode(), work, dataset_epoch, setup),
         )
 
     def deliver(self, worker: int, reply: Reply) -> None:

@@ -33,6 +33,10 @@ class Position:
     """What `order_state` gave for the dataset and each sampler when the epoch began."""
     finished: bool = False
 
+    @property
+    def is_part_way(self) -> bool:
+        return bool(self.taken or self.taken_early or any(self.taken_by_worker))
+
     def record(self, worker: int, number: int) -> None:
         self.next_worker = worker + 1
         if self.taken_by_worker:
@@ -45,11 +49,12 @@ class Position:
                 self.taken_early.remove(self.taken)
                 self.taken += 1
 
-    def remaining(self, batches: Iterable[Any]) -> Iterator[Task]:
-        tasks = enumerate(batches)
+    def remaining(self, batches: Iterable[Any], *, verify: bool = True) -> Iterator[Task]:
+        # A batch's indices may be an iterator, which can be neither counted nor sent to a worker.
+        tasks = enumerate(list(each) if hasattr(each, "__next__") else each for each in batches)
         first = list(itertools.islice(tasks, 1))
         fingerprint = _fingerprint(first[0][1]) if first else None
-        if (self.taken or self.taken_early) and fingerprint != self.fingerprint:
+        if verify and self.is_part_way and fingerprint != self.fingerprint:
             raise ValueError(
                 "cannot resume: the sampler gives another order than when the state was saved. "
                 "A random sampler needs state_dict() and load_state_dict()."

@@ -13,6 +13,7 @@ import threading
 from multiprocessing import reduction
 from typing import IO, Any
 
+from . import libc
 from .shared_transport import Sender
 from .slots import Slot, View
 from .wire import Wire
@@ -23,9 +24,10 @@ STACK_SIGNAL = signal.SIGUSR2
 
 
 def _anonymous_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("loader-dataset"), "w+b")
-    return tempfile.TemporaryFile()
+    try:
+        return open(libc.memfd_create("loader-dataset"), "w+b")
+    except OSError:
+        return tempfile.TemporaryFile()
 
 
 class WorkerPayload:

@@ -15,7 +15,7 @@ from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from typing import Any
 
-from . import process_main
+from . import interrupts, libc, process_main
 from .errors import StoppedError, WorkerError
 from .messages import Request
 from .pool import Pool
@@ -61,7 +61,8 @@ class Child:
         self.transport = Receiver(fd_socket)
         self.process: Any = None
         self.ended = -1
-        """A descriptor that is readable once the process has ended."""
+        """A descriptor that reports `end_event` once the process has ended."""
+        self.end_event = select.POLLIN
 
     def start(self, context: Any, worker: Worker) -> None:
         payload = process_main.WorkerPayload(worker)
@@ -80,10 +81,16 @@ class Child:
             for each in self._theirs:
                 each.close()
         try:
-            # The sentinel is only a fallback, as any process that the dataset forks holds it open.
-            self.ended = os.pidfd_open(process.pid)
-        except (AttributeError, OSError):
-            self.ended = os.dup(process.sentinel)
+            self.ended = libc.pidfd_open(process.pid)
+        except OSError:
+            # This is second best, because a process that the dataset forks holds the socket open.
+            # The sentinel is worse: under a fork server it also reports the server's death.
+            self.ended, self.end_event = os.dup(self._liveness.fileno()), select.POLLHUP
+
+    def _ends_by(self, deadline: float) -> bool:
+        watch = select.poll()
+        watch.register(self.ended, self.end_event)
+        return bool(watch.poll(max(0.0, deadline - time.monotonic()) * 1000))
 
     def inspect(self) -> tuple[int | None, str]:
         """The worker's cursor and stack. See `process_main._allow_inspection`."""
@@ -105,8 +112,11 @@ class Child:
     def reap(self, deadline: float) -> None:
         if self.process is None:
             return
-        if self.ended < 0 or not wait([self.ended], max(0.0, deadline - time.monotonic())):
+        if self.ended < 0 or not self._ends_by(deadline):
             self.process.kill()
+            # multiprocessing will not signal a worker whose fork server has died, but this will.
+            with contextlib.suppress(OSError):
+                self._liveness.shutdown(socket.SHUT_RDWR)
         self.process.join()
 
     def close(self) -> None:
@@ -127,18 +137,28 @@ class ProcessPool(Pool):
         self.children: list[Child] = []
         self._poll = select.poll()
         self._worker_of: dict[int, int] = {}
-        self._joining = threading.RLock()
+        self._lock = threading.RLock()
+        """Held to start, poll or close the children, so that none closes while it is in use."""
 
     def start(self) -> None:
         for worker in self.workers:
-            worker.own_process = True
-            child = Child()
-            self.children.append(child)
-            self.transports.append(child.transport)
-            child.start(self.context, worker)
-            for descriptor in (child.wire.socket.fileno(), child.ended):
-                self._worker_of[descriptor] = worker.id
-                self._poll.register(descriptor, select.POLLIN)
+            with interrupts.deferred(), self._lock:
+                self._start_child(worker)
+
+    def _start_child(self, worker: Worker) -> None:
+        if self.halted:
+            raise StoppedError
+        worker.own_process = True
+        child = Child()
+        self.children.append(child)
+        self.transports.append(child.transport)
+        child.start(self.context, worker)
+        watched = {child.wire.socket.fileno(): select.POLLIN, child.ended: child.end_event}
+        for descriptor, event in watched.items():
+            self._worker_of[descriptor] = worker.id
+            self._poll.register(descriptor, event)
+        if self.halted:  # Another thread's `halt` may have come too early to see this child.
+            self.halt()
 
     def send(self, worker: int, request: Request) -> None:
         wire = self.children[worker].wire
@@ -148,13 +168,17 @@ class ProcessPool(Pool):
                 self._poll.modify(wire.socket, select.POLLIN | select.POLLOUT)
 
     def collect(self, timeout: float | None) -> None:
-        self.is_waiting = True
-        ready = self._poll.poll(None if timeout is None else min(timeout, 86_400) * 1000)
-        self.is_waiting = False
-        for descriptor, events in ready:
-            worker = self._worker_of[descriptor]
-            if self.halted or not self._exchange(worker, descriptor, events):
-                raise StoppedError() if self.halted else self.death_error(worker)
+        # `halt` takes no lock and ends this wait, so `join` is never kept waiting for it.
+        with self._lock:
+            if self.halted:
+                raise StoppedError
+            self.is_waiting = True
+            ready = self._poll.poll(None if timeout is None else min(timeout, 86_400) * 1000)
+            self.is_waiting = False
+            for descriptor, events in ready:
+                worker = self._worker_of[descriptor]
+                if self.halted or not self._exchange(worker, descriptor, events):
+                    raise StoppedError() if self.halted else self.death_error(worker)
 
     def _exchange(self, worker: int, descriptor: int, events: int) -> bool:
         """Handle one ready descriptor. Return False if the worker has gone."""
@@ -173,7 +197,8 @@ class ProcessPool(Pool):
         return True
 
     def inspect(self, worker: int) -> tuple[int | None, str]:
-        return self.children[worker].inspect()
+        with self._lock:
+            return self.children[worker].inspect()
 
     def death_error(self, worker: int) -> Exception:
         child = self.children[worker]
@@ -182,6 +207,8 @@ class ProcessPool(Pool):
         if status is not None and status < 0:
             names = {number.value: number.name for number in signal.Signals}
             cause = f"was killed by {names.get(-status, f'signal {-status}')}"
+        elif status == 255 and self.context.get_start_method() == "forkserver":
+            cause = "exited with status 255, or ended after the fork server that would know how"
         else:
             cause = f"exited with status {status}"
         return WorkerError(f"worker {worker} (pid {child.process.pid}) {cause}")
@@ -193,7 +220,7 @@ class ProcessPool(Pool):
                 child.wire.socket.shutdown(socket.SHUT_RDWR)
 
     def join(self, deadline: float) -> bool:
-        with self._joining:
+        with self._lock:
             for child in self.children:
                 child.reap(deadline)
                 child.close()
@@ -201,6 +228,7 @@ class ProcessPool(Pool):
 
     def disown(self) -> None:
         super().disown()
+        self._lock = threading.RLock()  # A thread that did not survive the fork may hold it.
         for child in self.children:
             # Otherwise this process would try to join its parent's workers when it exits.
             multiprocessing.process._children.discard(child.process)  # type: ignore[attr-defined]

@@ -93,7 +93,10 @@ class SubsetRandomSampler(_DrawingSampler):
         self.indices = indices
 
     def _draw(self, generator: np.random.Generator) -> Any:
-        return generator.permutation(np.asarray(self.indices))
+        keys: Any = self.indices
+        if not hasattr(keys, "__array__") and not isinstance(keys, range):
+            keys = np.fromiter(keys, object, len(keys))  # A key may be a tuple or a string.
+        return generator.permutation(np.asarray(keys))
 
     def __len__(self) -> int:
         return len(self.indices)

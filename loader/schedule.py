@@ -1,12 +1,15 @@
 """Which batches each epoch holds: sampling, seeds, `set_epoch` and resume."""
 
+import copy
 import itertools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from .arguments import as_generator
+from .global_state import is_newly_seeded
 from .position import Position, Task, epoch_of, order_state, restore_order
 from .samplers import RandomSampler, count_batches
 
@@ -30,11 +33,15 @@ class Schedule:
         seed: int,
         shuffler: RandomSampler | None,
         layout: dict[str, Any],
+        torch_generator: Any = None,
     ) -> None:
         """`batches` gives each batch's indices, and is None for a stream."""
         self._dataset = dataset
         self._batches = batches
         self._seed = seed
+        self._seeded_in = 0
+        """The epoch that the seed was drawn for. Orders depend on the epochs since then."""
+        self._torch_generator = torch_generator
         self._shuffler = shuffler
         self._layout = layout
         self._position = Position()
@@ -72,21 +79,45 @@ class Schedule:
             self._position, self._started = Position(epoch), False
 
     def next_plan(self) -> Plan:
-        position = Position(self._position.epoch + 1) if self._started else self._position
+        position = self._next_position()
         position.orders = self._orders()
+        self._follow_reseeding(position)
+        passes = (position.epoch - self._seeded_in) % 2**64
         if self._shuffler is not None:
-            self._shuffler.load_state_dict({"seed": self._seed, "passes": position.epoch})
-        if self._batches is None:
-            position.taken_by_worker = position.taken_by_worker or [0] * self._layout["streams"]
-            tasks: Iterator[Task] = itertools.repeat((0, None))
-        else:
-            tasks = position.remaining(self._batches)
+            self._shuffler.load_state_dict({"seed": self._seed, "passes": passes})
+        tasks = (
+            self._stream_tasks(position)
+            if self._batches is None
+            else position.remaining(self._batches)
+        )
         self._position, self._started = position, True
-        seed = np.random.SeedSequence([self._seed, position.epoch, 1]).generate_state(1, np.uint64)
+        seed = np.random.SeedSequence([self._seed, passes, 1]).generate_state(1, np.uint64)
         return Plan(tasks, position, int(seed[0]) >> 2, self._epoch_for_dataset())
 
+    def _next_position(self) -> Position:
+        return Position(self._position.epoch + 1) if self._started else self._position
+
+    def _stream_tasks(self, position: Position) -> Iterator[Task]:
+        position.taken_by_worker = position.taken_by_worker or [0] * self._layout["streams"]
+        return itertools.repeat((0, None))
+
+    def _follow_reseeding(self, position: Position) -> None:
+        """As in PyTorch, `generator.manual_seed(n)` before an epoch decides that epoch's order."""
+        if self._torch_generator is not None and is_newly_seeded(self._torch_generator):
+            seed = int(as_generator(self._torch_generator).integers(2**62))
+            if not position.is_part_way:
+                self._seed, self._seeded_in = seed, position.epoch
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _position=copy.deepcopy(self._position))
+        return twin
+
     def _whole_layout(self) -> dict[str, Any]:
-        size = len(self._dataset) if isinstance(self._dataset, Sized) else None
+        try:
+            size = len(self._dataset)
+        except (TypeError, NotImplementedError):  # A stream's `__len__` may exist only to raise.
+            size = None
         return {"dataset size": size, **self._layout}
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,10 +126,13 @@ class Schedule:
             position = Position(position.epoch + 1, orders=self._orders())
         elif not self._started:
             position = replace(position, orders=self._orders())
-        return position.to_state(self._seed, self._whole_layout())
+        state = position.to_state(self._seed, self._whole_layout())
+        return state | {"seeded_in": self._seeded_in} if self._seeded_in else state
 
     def load_state_dict(self, state: Any) -> None:
         position, seed = Position.from_state(state, self._whole_layout())
+        if type(seeded_in := state.get("seeded_in", 0)) is not int:
+            raise ValueError("the state is damaged, or is not from this kind of loader")
         ordered = [self._dataset, *self._samplers()]
         streams = len(position.taken_by_worker)
         if len(position.orders) != len(ordered) or streams not in (0, self._layout["streams"]):
@@ -113,3 +147,4 @@ class Schedule:
             raise ValueError(f"the state does not fit this loader's sampler: {error!r}") from error
         self._dataset_epoch = position.orders[0].get("epoch")
         self._position, self._seed, self._started = position, seed, False
+        self._seeded_in = seeded_in

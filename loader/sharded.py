@@ -5,7 +5,6 @@ import itertools
 import os
 import queue
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
@@ -14,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from . import arguments, lifecycle
-from .dataloader import Parts
+from .base import Parts
 from .datasets import IterableDataset, get_worker_info
 from .epoch import Epoch
 from .errors import StoppedError
@@ -59,12 +58,11 @@ class ShardedReader(IterableDataset[Any]):
         self.seed = None if seed is None else arguments.whole_number("seed", seed, 0)
         self.multiprocessing_context = as_context(multiprocessing_context)
         self._closed = False
-        self._pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+        self._pools: lifecycle.WeakGroup[Pool] = lifecycle.WeakGroup()
 
     def read(self) -> "ShardedRead":
         """A handle on one read, not yet started."""
-        if self._closed:
-            raise StoppedError("the reader is closed")
+        self._require_open()
         generator = np.random.default_rng(self.seed)
         shards = self._shards(generator)
         workers = [
@@ -72,9 +70,15 @@ class ShardedReader(IterableDataset[Any]):
             for number in range(self.num_workers)
         ]
         pool = self.parts.process_pool(workers, self.multiprocessing_context)
+        lease = self.parts.lease(pool)
         self._pools.add(pool)
+        self._require_open()  # Another thread's `close` may have come too early to see the pool.
         epoch = _ShardEpoch(pool, shards, self.output_queue_size // self.num_workers, generator)
-        return ShardedRead(epoch, self.parts.lease(pool), self.output_queue_size)
+        return ShardedRead(epoch, lease, self.output_queue_size)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise StoppedError("the reader is closed")
 
     def _shards(self, generator: np.random.Generator) -> list[str]:
         paths = sorted(glob.glob(self.pattern))
@@ -90,10 +94,7 @@ class ShardedReader(IterableDataset[Any]):
         return self.read().start()._records
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pools": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _pools=weakref.WeakSet())
+        return {**vars(self), "_pools": lifecycle.WeakGroup()}
 
     def close(self) -> None:
         self._closed = True

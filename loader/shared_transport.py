@@ -12,11 +12,13 @@ import os
 import pickle
 import socket
 import struct
+import weakref
 from collections import deque
 from typing import Any
 
 import numpy as np
 
+from . import interrupts, tensors
 from .collate import LARGE
 from .errors import WorkerError
 from .slots import Slot, View
@@ -37,22 +39,32 @@ class Sender(Transport):
         self._free: list[int] = []
         self._allocated: dict[int, int] = {}
         """The numbers of the slots that the current batch is using, by address."""
+        self._views: dict[int, weakref.ref[View]] = {}
+        """For each slot, the last array that `allocate` put there. A collate_fn may keep it."""
         self._dropped: list[int] = []
         self._max_per_batch = 0
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         size = math.prod(shape) * dtype.itemsize
-        if size < LARGE or (number := self._claim(size)) is None:
+        if size < LARGE:
             return np.empty(shape, dtype)
-        self._allocated[self._slots[number].address] = number
-        return View(self._slots[number], size).as_bytes().view(dtype).reshape(shape)
+        for address, earlier in list(self._allocated.items()):
+            if not self._is_referenced(earlier):  # It was only an intermediate result.
+                self._free.append(self._allocated.pop(address))
+        if (number := self._claim(size)) is None:
+            return np.empty(shape, dtype)
+        view = View(self._slots[number], size)
+        self._views[number] = weakref.ref(view)
+        self._allocated[view.slot.address] = number
+        return view.as_bytes().view(dtype).reshape(shape)
+
+    def _is_referenced(self, number: int) -> bool:
+        return number in self._views and self._views[number]() is not None
 
     def pack(self, batch: Any) -> Any:
         placed: list[tuple[int, int]] = []
         try:
-            data = pickle.dumps(
-                batch, 5, buffer_callback=lambda each: not self._place(each.raw(), placed)
-            )
+            data = tensors.dumps(batch, lambda each: not self._place(each.raw(), placed))
         except Exception as error:
             self._free += (number for number, _ in placed)
             raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
@@ -91,7 +103,7 @@ class Sender(Transport):
     def _claim(self, size: int) -> int | None:
         # The most recently released slot is the likeliest to be in cache.
         for number in reversed(self._free):
-            if size <= self._slots[number].size <= 4 * size:
+            if size <= self._slots[number].size <= 4 * size and not self._is_referenced(number):
                 self._free.remove(number)
                 return number
         if len(self._free) > 2 * self._max_per_batch:
@@ -114,6 +126,7 @@ class Sender(Transport):
 
     def _drop(self, number: int) -> None:
         del self._slots[number]
+        self._views.pop(number, None)
         self._dropped.append(number)
 
 
@@ -122,17 +135,20 @@ class _HeldSlot(View):
 
     outstanding = 0
     forks = 0
+    _released: deque[tuple[int, bool]] | None = None
 
     def __init__(
         self, slot: Slot, size: int, number: int, released: deque[tuple[int, bool]]
     ) -> None:
         super().__init__(slot, size)
         self._number = number
-        self._released = released
         self._forks = _HeldSlot.forks
+        self._released = released
         _HeldSlot.outstanding += 1
 
     def __del__(self) -> None:
+        if self._released is None:  # An interrupt cut `__init__` short.
+            return
         type(self).outstanding -= 1
         # A child that was forked meanwhile has these arrays too, and may still be using them.
         self._released.append((self._number, self._forks == type(self).forks))
@@ -176,7 +192,8 @@ class Receiver(Transport):
     def _hold(self, placed: list[tuple[int, int]], dropped: list[int]) -> list[_HeldSlot]:
         for number in (*dropped, *(number for number, _ in placed)):
             while number not in self._slots:
-                self._receive_slot()
+                with interrupts.deferred():
+                    self._receive_slot()
         for number in dropped:
             del self._slots[number]
         held = []

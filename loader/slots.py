@@ -11,32 +11,25 @@ from typing import Any, Self
 
 import numpy as np
 
-# Python's own mmap keeps a duplicate of the descriptor for as long as the mapping lives.
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-_MAP_FAILED = ctypes.c_void_p(-1).value
+from . import libc
 
 
 class Slot:
     address = 0
-    _unmap = _libc.munmap  # At exit, a batch may outlive this module's globals.
+    _unmap = libc.munmap  # At exit, a batch may outlive this module's globals.
 
     def __init__(self, descriptor: int, flags: int = 0) -> None:
         self.size = os.fstat(descriptor).st_size
         access = mmap.PROT_READ | mmap.PROT_WRITE
-        address = _libc.mmap(None, self.size, access, mmap.MAP_SHARED | flags, descriptor, 0)
-        if address == _MAP_FAILED:
+        address = libc.mmap(None, self.size, access, mmap.MAP_SHARED | flags, descriptor, 0)
+        if address == libc.MAP_FAILED:
             raise OSError(ctypes.get_errno(), "cannot map shared memory")
         self.address = address
 
     @classmethod
     def create(cls, size: int) -> tuple[Self, int]:
         """A slot, and a descriptor for the other process that the caller must close."""
-        if not hasattr(os, "memfd_create"):
-            raise OSError("this system has no memfd")
-        descriptor = os.memfd_create("loader-batch")
+        descriptor = libc.memfd_create("loader-batch")
         try:
             # The memory is reserved now, so that a shortage raises here and is no SIGBUS later.
             os.posix_fallocate(descriptor, 0, size)

@@ -63,6 +63,7 @@ class MapSource(Source):
     def describe(self, cursor: int, indices: Any) -> str:
         if not self.batched:
             return f"reading sample {indices!r}"
+        indices = list(indices)
         if 0 <= cursor < len(indices):
             return f"reading sample {indices[cursor]!r}"
         return f"on the batch that starts with sample {indices[0]!r}"
@@ -82,7 +83,9 @@ class StreamSource(Source):
         self._open(self.dataset)
         for _ in range(work or 0):
             with contextlib.suppress(Exception):  # The error was reported before the resume.
-                self._read()
+                samples = self._read()
+                if self.collate is not default_collate:  # It may draw random numbers too.
+                    self.collate(samples if self.batched else samples[0])
 
     def _open(self, samples: Any) -> None:
         self._stream = None  # This closes the old stream's files before new ones are opened.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from .collate import Allocate
 from .datasets import WorkerInfo, set_worker_info
 from .errors import Failure
 from .global_state import RandomStreams, use_one_thread
@@ -13,6 +14,9 @@ from .messages import Batch, Begin, Begun, Drained, Fetch, Outcome, Reply, Reque
 from .mode import set_execution_mode
 from .sources import EndOfStream, Source
 from .transport import Transport
+
+InfoHook = Callable[[WorkerInfo, Allocate], None]
+"""Tells a framework which worker this is, and where its batches should be built."""
 
 
 class Channel(Protocol):
@@ -32,6 +36,7 @@ class Worker:
     init_fn: Callable[[int], object] | None = None
     may_be_inspected: bool = False
     own_process: bool = False
+    info_hook: InfoHook | None = None
 
     def serve(self, channel: Channel, transport: Transport) -> None:
         self.transport = transport
@@ -61,9 +66,7 @@ class Worker:
         self._seed = request.seed
         self._setup_failure: list[Failure] | None = None
         try:
-            self._set_worker_state(request)
-            if not self._initialised:
-                self._initialise()
+            self._prepare(request)
             self.source.begin(request.work)
         except BaseException as error:
             self._setup_failure = [Failure(error, fatal=True)]
@@ -73,8 +76,7 @@ class Worker:
         if self._setup_failure is not None:
             return self._setup_failure.pop() if self._setup_failure else Drained()
         if self.own_process and request.indices is not None:
-            # Each batch has its own seed, so a resume or another worker count repeats the draws.
-            self._streams.seed(self._seed, request.number + 1)
+            self._seed_batch(request.number)
         try:
             return Batch(self.transport.pack(self.source.fetch(request.indices)))
         except EndOfStream:
@@ -82,17 +84,32 @@ class Worker:
         except BaseException as error:  # The consumer needs a reply, even for SystemExit.
             return Failure(error)
 
-    def _set_worker_state(self, request: Begin) -> None:
-        seed = request.seed + self.id
+    def _prepare(self, request: Begin) -> None:
+        info = WorkerInfo(self.id, self.num_workers, request.seed + self.id, self.source.dataset)
         if self.num_workers:
-            info = WorkerInfo(self.id, self.num_workers, seed, self.source.dataset)
             set_worker_info(info, whole_process=self.own_process)
+        if self.own_process:
+            self._call_hook(info)
+            set_execution_mode(request.mode)
+            if request.dataset_epoch is not None:
+                self.source.dataset.set_epoch(request.dataset_epoch)
+            self._seed_epoch(request)
+        if not self._initialised:
+            self._initialise()
         if not self.own_process:
-            return
-        set_execution_mode(request.mode)
-        if request.dataset_epoch is not None:
-            self.source.dataset.set_epoch(request.dataset_epoch)
-        self._streams.seed(seed, 0)
+            # Threads share one dataset, so an init function must not find it there and split it.
+            self._call_hook(info)
+
+    def _call_hook(self, info: WorkerInfo) -> None:
+        if self.info_hook is not None:
+            self.info_hook(info, self.transport.allocate)
+
+    def _seed_epoch(self, request: Begin) -> None:
+        self._streams.seed(request.seed + self.id, 0)
+
+    def _seed_batch(self, number: int) -> None:
+        """Each batch has its own seed, so a resume or another worker count repeats the draws."""
+        self._streams.seed(self._seed, number + 1)
 
     def _initialise(self) -> None:
         if self.own_process:

@@ -5,6 +5,17 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(scope="session")
+def torch(needed):
+    needed("torch", importlib.util.find_spec("torch"))
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(scope="session")
+def face(torch):
+    return importlib.import_module("loaderguard.loader.torch")
+
+
 @pytest.fixture
 def edited_copy(tmp_path):
     """edited_copy(package, file, (old, new), ...) gives a folder for PYTHONPATH: a fork."""

@@ -1,7 +1,7 @@
-"""The reference loader gives the batches that PyTorch's gives."""
+"""The reference loader and its PyTorch face give the batches that PyTorch's gives."""
 
 import collections
-import importlib.util
+import random
 import subprocess
 import sys
 
@@ -13,15 +13,7 @@ from hypothesis import strategies as st
 from loaderguard import loader as ours
 
 Pair = collections.namedtuple("Pair", "left right")
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:This DataLoader will create", "ignore:this dataset derives"
-)
-
-
-@pytest.fixture(scope="module")
-def torch(needed):
-    needed("torch", importlib.util.find_spec("torch"))
-    return importlib.import_module("torch")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 LEAVES = {
@@ -56,15 +48,16 @@ def sample(shape, i):
     return Pair(*parts) if isinstance(shape, Pair) else type(shape)(parts)
 
 
-def plain(batch):
+def plain(batch, array_types=False):
     """Comparable, with the types of containers and the dtypes of arrays."""
     if hasattr(batch, "__array__"):
-        return np.asarray(batch).dtype, np.asarray(batch).shape, np.asarray(batch).tobytes()
+        array = np.asarray(batch)
+        return array_types and type(batch), array.dtype, array.shape, array.tobytes()
     if isinstance(batch, dict):
-        return type(batch), [(key, plain(part)) for key, part in batch.items()]
-    return (
-        (type(batch), [plain(part) for part in batch]) if isinstance(batch, list | tuple) else batch
-    )
+        return type(batch), [(key, plain(part, array_types)) for key, part in batch.items()]
+    if isinstance(batch, list | tuple):
+        return type(batch), [plain(part, array_types) for part in batch]
+    return batch
 
 
 class Bulk(list):
@@ -100,7 +93,7 @@ def arguments(draw, length, is_stream):
 
 @settings(max_examples=200)
 @given(SHAPES, st.integers(0, 13), st.sampled_from(["map", "bulk", "stream"]), st.data())
-def test_same_arguments_give_the_same_batches(torch, shape, length, kind, data):
+def test_same_arguments_give_the_same_batches(torch, face, shape, length, kind, data):
     samples = [sample(shape, i) for i in range(length)]
     drawn = data.draw(arguments(length, kind == "stream"))
 
@@ -109,16 +102,88 @@ def test_same_arguments_give_the_same_batches(torch, shape, length, kind, data):
             return length
 
         def __iter__(self):
-            info = ours.get_worker_info() or torch.utils.data.get_worker_info()
+            info = torch.utils.data.get_worker_info()
             return iter(samples[info.id**2 :: info.num_workers + info.id] if info else samples)
 
     dataset = {"map": samples, "bulk": Bulk(samples), "stream": Stream()}[kind]
-    expected, received = (
-        make(dataset, **drawn) for make in (torch.utils.data.DataLoader, ours.DataLoader)
+    stock, arrays, tensors = (
+        module.DataLoader(dataset, **drawn) for module in (torch.utils.data, ours, face)
     )
     for _ in range(2):
-        assert [plain(batch) for batch in received] == [plain(batch) for batch in expected]
-    assert len(received) == len(expected)
+        expected = list(stock)
+        assert plain(list(arrays)) == plain(expected)
+        assert plain(list(tensors), array_types=True) == plain(expected, array_types=True)
+    assert len(arrays) == len(tensors) == len(stock)
+
+
+class EagerSampler:
+    """It draws when a pass is opened, so it shows how often a loader opens one."""
+
+    def __iter__(self):
+        return iter(np.random.permutation(9).tolist())
+
+
+ORDERS = {
+    "in order": lambda data, g: {},
+    "shuffle": lambda data, g: {"shuffle": True},
+    "replacement": lambda data, g: {"sampler": data.RandomSampler(range(9), True, 40, g)},
+    "weighted": lambda data, g: {"sampler": data.WeightedRandomSampler(range(9), 7, generator=g)},
+    "subset": lambda data, g: {"sampler": data.SubsetRandomSampler([1, 4, 6, 7])},
+    "eager": lambda data, g: {"sampler": EagerSampler()},
+}
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([*ORDERS, "stream", "pipe"]),
+    st.sampled_from([2, None]),
+    st.sampled_from([(0, False), (1, False), (2, False), (2, True)]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_face_makes_every_draw_that_pytorch_makes(
+    torch, face, order, batch_size, workers, has_generator, has_init
+):
+    data = torch.utils.data
+
+    def noisy(index):
+        seed = getattr(data.get_worker_info(), "seed", 0)
+        return index, seed, random.random(), np.random.normal(), float(torch.rand(()))
+
+    class Noisy:
+        def __len__(self):
+            return 9
+
+        def __getitem__(self, index):
+            return noisy(index)
+
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            yield from map(noisy, range(random.randrange(3, 6)))
+            noisy(0)
+
+    def run(module):
+        random.seed(1), np.random.seed(2), torch.manual_seed(3)
+        generator = torch.Generator().manual_seed(4) if has_generator else None
+        pipe = data.datapipes.iter.IterableWrapper(range(9)).shuffle().sharding_filter()
+        first, second = (
+            module.DataLoader(
+                {"stream": Stream(), "pipe": pipe}.get(order, Noisy()),
+                batch_size,
+                num_workers=workers[0],
+                persistent_workers=workers[1],
+                generator=generator,
+                worker_init_fn=np.random.seed if has_init else None,
+                **ORDERS.get(order, ORDERS["in order"])(data, generator),
+            )
+            for _ in "ab"
+        )
+        epochs = [list(first), list(first)]
+        if order != "pipe":  # A DataPipe allows one iterator at a time.
+            epochs.append([list(each) for each in [iter(first), iter(second)]])
+        return plain(epochs), noisy(0)
+
+    assert run(face) == run(data)
 
 
 @given(st.integers(1, 20), st.integers(1, 6), st.booleans())

@@ -117,3 +117,16 @@ def test_rank_comes_from_the_environment(monkeypatch):
     assert list(DistributedSampler(range(4), shuffle=False)) == [1, 3]
     with pytest.raises(ValueError, match="rank"):
         DistributedSampler(range(4), rank=2)
+
+
+def test_what_code_written_for_pytorch_passes():
+    loader = DataLoader[int]([1], pin_memory=None, persistent_workers=None, pin_memory_device="")
+    assert (loader.pin_memory, loader.generator, len(list(loader))) == (False, None, 1)
+
+
+def test_keys_and_batches_of_any_sort(any_mode):
+    data = {(0, 1): 5, "a": 6, 2: 7}
+    loader = DataLoader(data, 3, sampler=SubsetRandomSampler(list(data)), **any_mode)
+    assert sorted(next(iter(loader))) == [5, 6, 7]
+    loader = DataLoader(range(4), batch_sampler=[(i for i in (3, 1))], **any_mode)
+    assert next(iter(loader)).tolist() == [3, 1]
