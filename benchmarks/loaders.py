@@ -1,22 +1,26 @@
 """The reference loader beside PyTorch, Grain and SPDL, in one run: `tox -e benchmark`.
 
-Every measurement has a new interpreter, and the loaders take turns. A figure is a median.
+Every measurement has a new interpreter, and the loaders take turns. A figure is a median,
+and its brackets hold the lowest and the highest round.
 """
 
 import argparse
 import contextlib
 import gc
 import importlib
+import itertools
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
-from workloads import BATCH_SIZE, DATASETS, LOADERS, WORKERS, Images, Rows, Stuck
+from workloads import BATCH_SIZE, DATASETS, LOADERS, TENSOR_DATASETS, WORKERS, Images, Rows, Stuck
 
 WARM_UP = 10
 
@@ -43,8 +47,8 @@ def use(batch):
     return np.asarray(batch[0]).reshape(-1)[::1024].sum()
 
 
-def speed(make, workload):
-    dataset = DATASETS[workload]()
+def speed(make, workload, datasets=DATASETS):
+    dataset = datasets[workload]()
     started = time.perf_counter()
     for count, batch in enumerate(make(dataset), 1):
         use(batch)
@@ -58,6 +62,10 @@ def speed(make, workload):
         workload: (count - WARM_UP) * BATCH_SIZE / (now - warm),
         f"first {workload}": first * 1000,
     }
+
+
+def tensor_speed(make, workload):
+    return speed(make, workload, TENSOR_DATASETS)
 
 
 def cpu_seconds(processes):
@@ -121,9 +129,9 @@ def growth(make, _):
     return figures
 
 
-def in_new_interpreter(loader, measure, workload=""):
+def in_new_interpreter(loader, measure, workload="", **variables):
     command = [sys.executable, __file__, "--one", loader, measure.__name__, workload]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     if done.returncode:
         sys.exit(f"{loader}, {measure.__name__} {workload}:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -135,34 +143,37 @@ def print_table(header, rows):
     print(flush=True)
 
 
-def compare(names, rounds):
+def take_turns(names, rounds, jobs):
+    """For each loader and figure, one value from each round."""
     taken = {name: {} for name in names}
     for _ in range(rounds):
-        for measure, workload in [
-            *((speed, each) for each in DATASETS),
-            (at_rest, ""),
-            (memory, ""),
-        ]:
+        for measure, workload in jobs:
             for name in names:
                 for key, value in in_new_interpreter(name, measure, workload).items():
                     taken[name].setdefault(key, []).append(value)
-    median = {
-        name: {key: statistics.median(values) for key, values in taken[name].items()}
-        for name in names
-    }
-    print_table(
-        ["Samples a second", *DATASETS],
-        [
-            [
-                name,
-                *(
-                    f"{own[key]:,.0f} ({own[key] / median['PyTorch'][key]:.2f}x)"
-                    for key in DATASETS
-                ),
-            ]
-            for name, own in median.items()
-        ],
-    )
+    return taken
+
+
+def spread(values, form):
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def print_rates(samples, taken, baseline):
+    """A ratio is taken within each round, where both loaders met much the same load."""
+    rates, ratios = [], []
+    for name, own in taken.items():
+        rates.append([name, *(spread(own[key], ",.0f") for key in DATASETS)])
+        if name != baseline:
+            each = (np.divide(own[key], taken[baseline][key]) for key in DATASETS)
+            ratios.append([name, *(spread(values, ".2f") for values in each)])
+    print_table([f"{samples}, samples a second", *DATASETS], rates)
+    print_table([f"{samples}, times {baseline}", *DATASETS], ratios)
+
+
+def compare_arrays(names, rounds):
+    jobs = [*((speed, each) for each in DATASETS), (at_rest, ""), (memory, "")]
+    taken = take_turns(names, rounds, jobs)
+    print_rates("Arrays", taken, "PyTorch")
     columns = {
         "first images": "First batch, ms",
         "shutdown": "Shutdown, ms",
@@ -171,13 +182,48 @@ def compare(names, rounds):
     }
     print_table(
         ["On images", *columns.values()],
-        [[name, *(f"{own[key]:.1f}" for key in columns)] for name, own in median.items()],
+        [
+            [name, *(f"{statistics.median(own[key]):.1f}" for key in columns)]
+            for name, own in taken.items()
+        ],
     )
+
+
+def compare_tensors(rounds):
+    names = ["PyTorch face", "PyTorch face, own collate_fn", "PyTorch"]
+    taken = take_turns(names, rounds, [(tensor_speed, each) for each in DATASETS])
+    print_rates("Tensors", taken, "PyTorch")
+
+
+def compare_with_checkout(rounds, checkout):
+    """The other checkout's `loader/` is put first on the path, under the same name."""
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "loaderguard")
+        package.mkdir()
+        (package / "__init__.py").touch()
+        (package / "loader").symlink_to(checkout.resolve(strict=True) / "loader")
+        taken = {name: {key: [] for key in DATASETS} for name in ("this checkout", "the other")}
+        for _, key in itertools.product(range(rounds), DATASETS):
+            for name, path in zip(taken, ("", folder), strict=True):
+                figures = in_new_interpreter("reference", speed, key, PYTHONPATH=path)
+                taken[name][key].append(figures[key])
+    print_rates("Arrays", taken, "the other")
+
+
+def report_limits():
+    rows = [
+        [name, f"{in_new_interpreter(name, stuck)['stuck']:.0f}"]
+        for name in ("reference", "PyTorch face", "PyTorch")
+    ]
+    print_table(["Every worker stuck", "Shutdown, ms"], rows)
+    figures = in_new_interpreter("reference", growth)
+    print_table(["Reference loader", "MB"], [[key, f"{mb:.0f}"] for key, mb in figures.items()])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--against", type=Path, help="compare only with this other checkout")
     parser.add_argument("--quick", action="store_true", help="only against PyTorch, and no growth")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -187,21 +233,17 @@ def main():
         importlib.import_module(module)
         print(json.dumps(globals()[measure](make, workload)))
         return
-    print(f"{WORKERS} workers, batches of {BATCH_SIZE}, {os.cpu_count()} cores\n")
-    compare(["reference", "PyTorch"] if arguments.quick else list(LOADERS), arguments.rounds)
+    print(f"{WORKERS} workers, batches of {BATCH_SIZE}, {os.cpu_count()} cores")
+    print(f"Load average at the start: {os.getloadavg()[0]:.1f}\n")
+    if arguments.against:
+        compare_with_checkout(arguments.rounds, arguments.against)
+        return
+    compare_tensors(arguments.rounds)
+    names = [name for name in LOADERS if "collate_fn" not in name]
+    quick = ["reference", "PyTorch face", "PyTorch"]
+    compare_arrays(quick if arguments.quick else names, arguments.rounds)
     if not arguments.quick:
-        rows = [
-            [name, f"{in_new_interpreter(name, stuck)['stuck']:.0f}"]
-            for name in ("reference", "PyTorch")
-        ]
-        print_table(["Every worker stuck", "Shutdown, ms"], rows)
-        print_table(
-            ["Reference loader", "MB"],
-            [
-                [key, f"{value:.0f}"]
-                for key, value in in_new_interpreter("reference", growth).items()
-            ],
-        )
+        report_limits()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Datasets to load, and each loader set up as its documentation advises."""
 
 import importlib
+import sys
 import time
 import zlib
 
@@ -49,6 +50,27 @@ class Decode(Rows):
         return np.frombuffer(raw, "uint8").reshape(3, 128, 128).astype("float32") / 15, label
 
 
+class AsTensors:
+    """Mixed into a workload, so that each sample's array is a tensor."""
+
+    def store(self, generator):
+        return sys.modules["torch"].from_numpy(super().store(generator))
+
+
+class TensorRows(AsTensors, Rows):
+    pass
+
+
+class TensorImages(AsTensors, Images):
+    pass
+
+
+class TensorDecode(Decode):
+    def __getitem__(self, index):
+        picture, label = super().__getitem__(index)
+        return sys.modules["torch"].from_numpy(picture), label
+
+
 class Stuck(Rows):
     """From the second batch on, a read does not return."""
 
@@ -70,6 +92,21 @@ def reference(dataset):
     return importlib.import_module("loaderguard.loader").DataLoader(
         dataset, BATCH_SIZE, num_workers=WORKERS
     )
+
+
+def face(dataset, **options):
+    return importlib.import_module("loaderguard.loader.torch").DataLoader(
+        dataset, BATCH_SIZE, num_workers=WORKERS, **options
+    )
+
+
+def own_collate(samples):
+    """As users write one: it does a little, and leaves the rest to PyTorch's."""
+    return sys.modules["torch"].utils.data.default_collate([each for each in samples if each])
+
+
+def face_with_own_collate(dataset):
+    return face(dataset, collate_fn=own_collate)
 
 
 def pytorch(dataset):
@@ -112,9 +149,12 @@ def spdl_threads(dataset):
 
 
 DATASETS = {"rows": Rows, "images": Images, "decode": Decode}
+TENSOR_DATASETS = {"rows": TensorRows, "images": TensorImages, "decode": TensorDecode}
 LOADERS = {
     "plain loop": (plain_loop, "numpy"),
     "reference": (reference, "loaderguard.loader"),
+    "PyTorch face": (face, "loaderguard.loader.torch"),
+    "PyTorch face, own collate_fn": (face_with_own_collate, "loaderguard.loader.torch"),
     "PyTorch": (pytorch, "torch.utils.data"),
     "Grain, processes": (grain_processes, "grain"),
     "Grain, threads": (grain_threads, "grain"),
