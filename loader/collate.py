@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import itertools
 from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -62,18 +61,16 @@ def collate_as_read(samples: Iterable[Any], count: int, allocate: Allocate) -> A
 
     The array is still in cache then, and the next sample reuses its memory without page faults.
     """
+    if not count:
+        raise ValueError("cannot collate a batch with no samples")
     stacks: dict[Field, Any] = {}
     stream = iter(samples)
-    read = [
-        _place(sample, (), 0, count, stacks, allocate) for sample in itertools.islice(stream, 1)
-    ]
-    if stacks:
-        read += (
-            _place(sample, (), row, count, stacks, allocate) for row, sample in enumerate(stream, 1)
-        )
-    else:
-        read += stream
-    return _collate(read, ())
+    first = next(stream)
+    placed = _place(first, (), 0, count, stacks, allocate)
+    if not stacks:
+        return _collate([first, *stream], ())
+    rest = (_place(each, (), row, count, stacks, allocate) for row, each in enumerate(stream, 1))
+    return _collate([placed, *rest], ())
 
 
 class _Row:

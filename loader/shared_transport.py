@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from . import interrupts, tensors
+from . import interrupts, pickling
 from .collate import LARGE
 from .errors import WorkerError
 from .slots import Slot, View
@@ -64,7 +64,7 @@ class Sender(Transport):
     def pack(self, batch: Any) -> Any:
         placed: list[tuple[int, int]] = []
         try:
-            data = tensors.dumps(batch, lambda each: not self._place(each.raw(), placed))
+            data = pickling.dumps(batch, lambda each: not self._place(each.raw(), placed))
         except Exception as error:
             self._free += (number for number, _ in placed)
             raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error

@@ -28,17 +28,18 @@ from .datasets import T_co, WorkerInfo
 from .errors import Failure
 from .lifecycle import Lease
 from .messages import Begin, Fetch, Outcome
+from .pickling import is_dense
 from .pool import Pool
 from .position import epoch_of
 from .random_states import ChangeTracker
 from .sources import Source
-from .tensors import is_dense
 from .torch_schedule import Settings, TorchEpoch, TorchSchedule, WorkerSetup
 from .worker import InfoHook, Worker
 
 __all__ = ["DataLoader"]
 
 _PIPES = (data.IterDataPipe, data.MapDataPipe)
+_TENSOR_DTYPES = frozenset(map(np.dtype, "?bBhilefdFD"))
 
 
 def __getattr__(name: str) -> Any:
@@ -61,6 +62,8 @@ def enter_worker_process(info: WorkerInfo, allocate: Allocate) -> None:
     current = table.get(torch.Tensor)
     if current is torch_collate.collate_tensor_fn or isinstance(current, _StackInSlot):
         table[torch.Tensor] = _StackInSlot(allocate)
+    if table.get(np.ndarray) is torch_collate.collate_numpy_array_fn:
+        table[np.ndarray] = _stack_arrays
     # A collate function with its own table would create a file of shared memory for each tensor.
     torch.UntypedStorage._new_shared = staticmethod(_new_private_storage)
 
@@ -89,6 +92,17 @@ class _StackInSlot:
         else:
             out = first.new_empty(shape)
         return torch.stack(batch, 0, out=out)
+
+
+def _stack_arrays(batch: Any, *, collate_fn_map: Any = None) -> Any:
+    """`default_collate`'s entry for arrays. PyTorch's is slow for small ones."""
+    first = batch[0]
+    is_small = first.dtype in _TENSOR_DTYPES and first.nbytes * len(batch) < LARGE
+    if is_small and isinstance((collate_fn_map or {}).get(torch.Tensor), _StackInSlot):
+        traits = {type(each) is np.ndarray and (each.dtype, each.shape) for each in batch}
+        if traits == {(first.dtype, first.shape)}:
+            return torch.from_numpy(np.array(batch))
+    return torch_collate.collate_numpy_array_fn(batch, collate_fn_map=collate_fn_map)
 
 
 _of_thread = threading.local()

@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from loaderguard import loader as ours
@@ -50,6 +51,7 @@ def test_worker_info_is_one_global_that_a_plain_function_returns(torch, face, mo
 def test_default_collate_stacks_through_its_table(torch, monkeypatch):
     module = torch.utils.data._utils.collate
     assert module.default_collate_fn_map[torch.Tensor] is module.collate_tensor_fn
+    assert module.default_collate_fn_map[np.ndarray] is module.collate_numpy_array_fn
     monkeypatch.setitem(module.default_collate_fn_map, torch.Tensor, lambda *_, **__: "ours")
     tensor = torch.ones(1)
     assert torch.utils.data.default_collate([(tensor, tensor.numpy())]) == ["ours", "ours"]

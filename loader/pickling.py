@@ -1,4 +1,4 @@
-"""Pickles PyTorch's tensors as out-of-band buffers, the way numpy pickles its arrays.
+"""Pickles a batch, with its arrays and tensors as buffers that can travel out of band.
 
 PyTorch's own pickle copies a tensor's whole storage, however small a view of it the tensor is.
 PyTorch is not imported here: a batch can hold a tensor only if the program has loaded it.
@@ -22,8 +22,6 @@ _PICKLE_HOOKS = (
 
 
 def dumps(batch: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool]) -> bytes:
-    if not hasattr(sys.modules.get("torch"), "Tensor"):
-        return pickle.dumps(batch, 5, buffer_callback=buffer_callback)
     file = io.BytesIO()
     _Pickler(file, 5, buffer_callback=buffer_callback).dump(batch)
     return file.getvalue()
@@ -37,20 +35,34 @@ def is_dense(tensor: Any) -> bool:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """What this leaves to PyTorch, such as a sparse tensor, comes back here as dense parts."""
-        plain = sys.modules["torch"].Tensor
-        if not isinstance(value, plain):
-            return NotImplemented
-        kind = type(value)
-        if kind is not plain and _has_own_pickling(kind, plain):
-            return NotImplemented
-        if value.is_quantized:
-            return value.clone().__reduce_ex__(5)
-        if not is_dense(value):
-            return NotImplemented
-        if kind is plain and not vars(value):
-            return _reduce(value)
-        return _rebuild_subclass, (value.as_subclass(plain), kind, vars(value))
+        if type(value) is np.ndarray:
+            return _reduce_array(value)
+        plain = getattr(sys.modules.get("torch"), "Tensor", None)
+        if plain is not None and isinstance(value, plain):
+            return _reduce_tensor(value, plain)
+        return NotImplemented
+
+
+def _reduce_array(array: Any) -> Any:
+    """numpy's own form pickles the dtype as an object, which is most of a small array's cost."""
+    dtype = array.dtype
+    if dtype.isbuiltin == 1 and dtype.kind in "biufc" and array.flags.c_contiguous and array.size:
+        return np.ndarray, (array.shape, dtype.char, pickle.PickleBuffer(array))
+    return NotImplemented
+
+
+def _reduce_tensor(tensor: Any, plain: type) -> Any:
+    """What this leaves to PyTorch, such as a sparse tensor, comes back here as dense parts."""
+    kind = type(tensor)
+    if kind is not plain and _has_own_pickling(kind, plain):
+        return NotImplemented
+    if tensor.is_quantized:
+        return tensor.clone().__reduce_ex__(5)
+    if not is_dense(tensor):
+        return NotImplemented
+    if kind is plain and not vars(tensor):
+        return _reduce_dense(tensor)
+    return _rebuild_subclass, (tensor.as_subclass(plain), kind, vars(tensor))
 
 
 def _has_own_pickling(kind: type, plain: type) -> bool:
@@ -58,7 +70,7 @@ def _has_own_pickling(kind: type, plain: type) -> bool:
     return any(hooks) or bool(getattr(kind, "__slots__", ()))
 
 
-def _reduce(tensor: Any) -> tuple[Any, ...]:
+def _reduce_dense(tensor: Any) -> tuple[Any, ...]:
     requires_grad = tensor.requires_grad
     if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
         # A clone has no gaps and no lazy sign, and keeps a layout such as channels-last.
