@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import os
 import select
@@ -48,6 +49,18 @@ def _group_signals_blocked(context: Any) -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _forget_inherited_fork_server() -> None:
+    """multiprocessing fails in a forked child, because it polls the parent's server as its own."""
+    server: Any = multiprocessing.forkserver._forkserver
+    if server._forkserver_pid is None:
+        return
+    try:
+        os.waitid(os.P_PID, server._forkserver_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        os.close(server._forkserver_alive_fd)
+        server._forkserver_pid = server._forkserver_alive_fd = None
 
 
 class Child:
@@ -141,6 +154,8 @@ class ProcessPool(Pool):
         """Held to start, poll or close the children, so that none closes while it is in use."""
 
     def start(self) -> None:
+        if self.context.get_start_method() == "forkserver":
+            _forget_inherited_fork_server()
         for worker in self.workers:
             with interrupts.deferred(), self._lock:
                 self._start_child(worker)

@@ -21,9 +21,14 @@ def background(request):
     return BACKGROUND[request.param]
 
 
+@pytest.fixture(autouse=True)
+def _importable_tests(request, monkeypatch):
+    """A worker that is not forked must find the test. From Python 3.14 that is the default."""
+    monkeypatch.syspath_prepend(request.config.rootpath)
+
+
 @pytest.fixture(params=["fork", "forkserver", "spawn"])
-def start_method(request, monkeypatch):
-    monkeypatch.syspath_prepend(request.config.rootpath)  # a new interpreter must find the test
+def start_method(request):
     return request.param
 
 

@@ -238,11 +238,14 @@ def test_a_loader_started_after_the_main_thread_is_stopped_at_exit_too(program):
     assert done.stdout == "1\n"
 
 
-def test_a_forked_child_gets_persistent_workers_of_its_own(background, program):
+@pytest.mark.parametrize("server", [False, True])
+def test_a_forked_child_gets_persistent_workers_of_its_own(background, server, program):
     done = program(f"""
-        import os, sys, warnings
+        import multiprocessing, os, sys, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
         if __name__ == "__main__":
+            if {server}:
+                multiprocessing.set_start_method("forkserver")
             loader = DataLoader(range(10), persistent_workers=True, **{background})
             list(loader)
             if os.fork():
