@@ -4,23 +4,34 @@ A scheduler sends SIGTERM to every process of a job. The program's handler means
 next step, but the workers have died and that step's fetch raises first. The proposed fix is not
 merged, so the cause is inferred. A loader whose contract has `survives_signals` must go on. Any
 other may raise, but may not hang or lose samples in silence.
+
+A fork server dies of that signal even if the workers do not. `multiprocessing` then reports each of
+them as ended, which a loader must not believe.
 """
 
+import os
 import signal
 
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
+from loaderguard.loader.processes import ProcessPool
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Exit, Finish, Iter, Next, Save, Signal
+from loaderguard.steps import Exit, Fill, Finish, Iter, Next, Save, Signal
 
 PREEMPTED = [Iter(), Next(), Signal("SIGTERM", "group")]
 
 SCENARIOS = [
     *Scenario("sigterm-to-the-group", [*PREEMPTED, Finish()], dataset=Dataset(100)).across(
         NO_WORKERS, WORKERS
+    ),
+    Scenario(
+        "sigterm-to-the-fork-server-too",
+        [Iter(), Next(4), Fill(), Signal("SIGTERM", "group"), Finish()],
+        Options(num_workers=2, multiprocessing_context="forkserver"),
+        Dataset(100),
     ),
     Scenario(
         "sigterm-to-the-consumer",
@@ -48,6 +59,17 @@ class LosesWorkersToSigterm(DataLoader):
     parts = Parts(worker=WorkerThatSigtermKills)
 
 
+class PoolThatWatchesSentinels(ProcessPool):
+    def start(self) -> None:
+        super().start()
+        for child in self.children:
+            os.dup2(child.process.sentinel, child.ended, inheritable=False)
+
+
+class BelievesTheForkServer(DataLoader):
+    parts = Parts(process_pool=PoolThatWatchesSentinels)
+
+
 regression = Regression(
     name="preemption",
     family=Family.DEATH_SIGNALS,
@@ -55,6 +77,7 @@ regression = Regression(
     link="https://github.com/KempnerInstitute/KempnerForge/issues/177",
     scenarios=SCENARIOS,
     variants=[
-        Variant(LosesWorkersToSigterm, "sigterm-to-the-group[2-workers]", Kind.WRONG_ERROR, Finish)
+        Variant(LosesWorkersToSigterm, "sigterm-to-the-group[2-workers]", Kind.WRONG_ERROR, Finish),
+        Variant(BelievesTheForkServer, "sigterm-to-the-fork-server-too", Kind.WRONG_ERROR, Finish),
     ],
 )

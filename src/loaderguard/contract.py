@@ -28,6 +28,8 @@ class Contract:
     """Its longest bounded wait for one worker. The deadline for a hang stays above the sum."""
     linger: float = 7.0
     """Seconds that its threads and processes may take to notice that nobody needs them."""
+    interruptible_start: bool = False
+    """Ctrl-C, or `close()` from another thread, leaves nothing even while workers are starting."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

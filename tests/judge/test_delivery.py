@@ -133,3 +133,10 @@ def test_signal_to_the_group_excuses_an_error_unless_the_contract_says_otherwise
     assert found(check_delivery, *items, contract={"survives_signals": True}) == [
         (Rule.UNPROVOKED_ERROR, 3)
     ]
+
+
+def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
+    subclass, refusal = {"structure": "subclass"}, Raised("TypeError", "cannot collate")
+    assert found(check_delivery, Iter(), Next(), refusal, dataset=subclass) == []
+    emptied = found(check_delivery, Iter(), Next(), Batch([], [], "{}"), dataset=subclass)
+    assert emptied == [(Rule.NO_SAMPLE, 2)]

@@ -23,7 +23,7 @@ class Dataset:
     length: int = between(0, 1_000_000, default=40)
     kind: str = "map"
     """One of `dataset_kinds()`."""
-    structure: str = one_of("default", "dict", "nested", "tuple", "array")
+    structure: str = one_of("default", "dict", "nested", "tuple", "array", "subclass")
     """`default` is the first of dict, tuple and array that the target can batch."""
     array_bytes: int = between(8, 1 << 26, default=8)
     text_bytes: int = between(0, 1 << 26, default=0)

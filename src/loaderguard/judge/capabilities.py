@@ -66,6 +66,10 @@ class Capabilities:
     def _why_not_these_steps(self, scenario: Scenario) -> str | None:
         if not self.can_close and steps.Close() in scenario.steps:
             return "neither the loader nor its iterator has close()"
+        if scenario.has(steps.StopStart) and not self.contract.interruptible_start:
+            return "its contract does not say that it may be stopped while it starts"
+        if steps.StopStart("close") in scenario.steps and "close" not in self.methods:
+            return "the loader has no close()"
         if self.contract.reuses_batches and scenario.keeps:
             return "its contract lets it overwrite a batch that the consumer keeps"
         for step in scenario.steps:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..findings import Finding, Verdict
-from ..steps import Delay
+from ..steps import Delay, StopStart
 from ..subject import events
 from ..subject.folder import line_gate
 from .checkers import CHECKERS, Checker
@@ -69,6 +69,8 @@ def _not_provoked(history: History) -> str | None:
     dataset = history.scenario.dataset
     if history.has(NoWorkerToKill):
         return "no worker process is there to kill"
+    if history.scenario.has(StopStart) and not history.has(events.StartStopped):
+        return "the consumer's thread starts no worker process for an epoch"
     if dataset.exiting and not history.has(events.WorkerDied):
         return "no worker process is there to end"
     if dataset.epoch_aware and not history.has(events.EpochSet):

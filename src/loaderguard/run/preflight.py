@@ -94,7 +94,7 @@ class _Trials:
         built = usable.first(events.Built) or events.Built([], False, {})
         return replace(
             self._declared,
-            structures=[structure, "nested"] if nests else [structure],
+            structures=[structure, "nested", "subclass"] if nests else [structure],
             methods=built.methods,
             rebuilt_each_epoch=built.rebuilt_each_epoch,
             required=built.required,

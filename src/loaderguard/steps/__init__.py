@@ -8,6 +8,7 @@ from .base import STEP_TYPES, Step
 from .ending import Exit
 from .iterator import Break, Finish, Iter, IteratorStep, Next, Reset
 from .loader import Build, Close, Collect, DropLoader, Fork, Load, Save, SetEpoch
+from .startup import StopStart
 from .supervised import (
     Census,
     Delay,
@@ -46,5 +47,6 @@ __all__ = [
     "SetEpoch",
     "Signal",
     "Step",
+    "StopStart",
     "SupervisorStep",
 ]

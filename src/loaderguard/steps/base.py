@@ -62,6 +62,9 @@ class Consumer(ABC):
         """Tell the dataset itself, if each epoch's new workers must then see the number."""
 
     @abstractmethod
+    def report_stopped_start(self) -> None: ...
+
+    @abstractmethod
     def prepare_for_census(self) -> None: ...
 
     @abstractmethod

@@ -158,6 +158,10 @@ class LineRan(Event):
     line: int
 
 
+class StartStopped(Event):
+    """An interrupt or a close came just after a worker process had started."""
+
+
 class Waiting(Event):
     """The consumer is waiting for the supervisor."""
 

@@ -121,6 +121,9 @@ class Player(Consumer):
         if self._scenario.sets_epoch_on_dataset(self._supported[self._probe.kind]):
             self._probe.set_epoch(epoch)
 
+    def report_stopped_start(self) -> None:
+        self._folder.emit(events.StartStopped())
+
     def prepare_for_census(self) -> None:
         self._check_kept_batches(let_go=self._scenario.leak_check)
         linux.return_free_memory()  # What the allocator keeps for reuse is no leak.

@@ -29,6 +29,13 @@ class UnpicklableText(str):
         raise TypeError("this probe leaf cannot be pickled")
 
 
+class Record(dict):  # type: ignore[type-arg]
+    """Its first parameter is not the mapping, so `type(sample)(fields)` is empty."""
+
+    def __init__(self, source: Any = None, **fields: Any) -> None:
+        super().__init__(**fields)
+
+
 def optional_numpy() -> Any:
     try:
         import numpy
@@ -54,6 +61,8 @@ def assemble(spec: Dataset, values: Any, text: str) -> Any:
         return values
     if spec.structure == "tuple":
         return values, text
+    if spec.structure == "subclass":
+        return Record(values=values, name=text)
     if spec.structure == "nested":
         return {"input": {"views": [values]}, "about": {"name": text}}
     return {"values": values, "name": text}

@@ -24,6 +24,7 @@ class ReferenceAdapter(PyTorchShaped):
         independent_iterators=True,
         survives_signals=True,
         quiet_on_interrupt=True,
+        interruptible_start=True,
         read_ahead=100,
         linger=2.0,
     )

@@ -194,6 +194,7 @@ class _Replay:
             self._may_raise
             or (epoch is not None and epoch.excused)
             or is_due
+            or self._dataset.structure == "subclass"  # A loader may refuse to collate one.
             or self._faults_read.intersection(self._dataset.unsendable)
         ):
             if epoch is None:

@@ -1,0 +1,78 @@
+"""A step that stops a loader in the middle of starting its worker processes."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..core.fields import one_of
+from .base import Consumer, ConsumerStep, ScriptContext, State
+
+
+def stop_at_first_worker(loader: Any, by: str) -> bool:
+    """Start an epoch, and stop it as soon as a process exists. Return whether one ever did."""
+    import _thread
+
+    consumer, stopped = os.getpid(), []
+    closer = threading.Thread(target=lambda: loader.close(), daemon=True)
+
+    def watch(frame: Any, event: str, argument: Any) -> None:
+        forked = event == "c_return" and argument is os.fork
+        launched = event == "return" and frame.f_code.co_name == "_launch"  # by multiprocessing
+        if not (forked or launched):
+            return
+        sys.setprofile(None)
+        if os.getpid() != consumer:
+            return
+        stopped.append(True)
+        if by == "close":
+            closer.start()
+            closer.join(0.05)  # A sound close() may wait for this start, so the wait is timed.
+        else:
+            # This is what Ctrl-C does when any other thread is there to take the signal.
+            _thread.interrupt_main()
+
+    expected = Exception if by == "close" else KeyboardInterrupt
+    sys.setprofile(watch)
+    try:
+        next(iter(loader), None)
+    except expected:
+        if not stopped:
+            raise
+    else:
+        if stopped and by != "close":
+            raise RuntimeError("the loader swallowed a Ctrl-C")
+    finally:
+        sys.setprofile(None)
+    if stopped and by == "close":
+        closer.join()
+    return bool(stopped)
+
+
+@dataclass(frozen=True)
+class StopStart(ConsumerStep):
+    """Only a loader whose contract has `interruptible_start` is held to this."""
+
+    name, text = "stop-start", "start an epoch, and stop it by {by} as its first worker starts"
+    starts_epoch = shuts_down = True
+    by: str = one_of("interrupt", "close")
+    """`close` is called from another thread."""
+
+    def objection(self, state: State) -> str | None:
+        is_ready = state.has_loader and not state.closed and not state.iterators
+        return None if is_ready else "the loader is dropped, closed or in an epoch"
+
+    def effect(self, state: State) -> State:
+        return replace(state, closed=self.by == "close", abandoned=True)
+
+    def perform(self, consumer: Consumer) -> None:
+        if consumer.loader is not None and stop_at_first_worker(consumer.loader, self.by):
+            consumer.report_stopped_start()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        source = inspect.getsource(stop_at_first_worker).splitlines()
+        return ["from typing import Any", *source, f"stop_at_first_worker(loader, {self.by!r})"]
