@@ -29,9 +29,9 @@ LIFECYCLE = {
     "iterator.py": ("_advance", "_abort", "invalidate"),
     "pool.py": ("begin", "deliver"),
     "threads.py": ("start", "halt", "join"),
-    "processes.py": ("reap", "close", "halt", "join", "disown"),
+    "processes.py": ("start", "_start_child", "reap", "close", "halt", "join", "disown"),
     "process_main.py": ("run", "_end_with_parent"),
-    "dataloader.py": ("_iterate_in_background", "_invalidate", "close"),
+    "base.py": ("_iterate_in_background", "_invalidate", "close"),
 }
 FAMILIES = ("teardown", "leak", "reset_epoch", "death_signals", "fork_thread_safety", "errors")
 

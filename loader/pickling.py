@@ -21,7 +21,9 @@ _PICKLE_HOOKS = (
 )
 
 
-def dumps(batch: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool]) -> bytes:
+def dumps(
+    batch: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None
+) -> bytes:
     file = io.BytesIO()
     _Pickler(file, 5, buffer_callback=buffer_callback).dump(batch)
     return file.getvalue()

@@ -1,9 +1,10 @@
 """Where a loader is in its epochs, and how that is saved."""
 
+import contextlib
 import copy
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
@@ -113,7 +114,8 @@ def _is_position(data: Any) -> bool:
 
 def _fingerprint(indices: Any) -> int:
     """Hash only integers and strings, because another object's repr may hold its address."""
-    is_batch = isinstance(indices, (list, tuple, range)) or np.ndim(indices) > 0
+    is_sequence = isinstance(indices, Sequence) and not isinstance(indices, (str, bytes))
+    is_batch = is_sequence or getattr(indices, "ndim", 0) > 0
     keys = itertools.islice(indices, 64) if is_batch else [indices]
     plain = [int(key) if isinstance(key, np.integer) else key for key in keys]
     return zlib.crc32(ascii([key for key in plain if isinstance(key, (int, str))]).encode())
@@ -126,7 +128,10 @@ def epoch_of(thing: Any) -> int | None:
 
 
 def order_state(sampler: Any) -> dict[str, Any]:
-    state = copy.deepcopy(sampler.state_dict()) if hasattr(sampler, "state_dict") else None
+    state = None
+    # This runs at each epoch, so a `state_dict` made for some other protocol must not stop one.
+    with contextlib.suppress(AttributeError, TypeError, NotImplementedError):
+        state = copy.deepcopy(sampler.state_dict())
     return {"epoch": epoch_of(sampler), "state": state}
 
 

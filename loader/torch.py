@@ -186,13 +186,7 @@ class DataLoader(BaseLoader, data.DataLoader, Generic[T_co]):  # type: ignore[mi
     @functools.wraps(data.DataLoader.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._is_stream = isinstance(self.dataset, data.IterableDataset)
-        self._batched = self.batch_sampler is not None
-        batches = self.batch_sampler if self._batched else self.sampler
-        layout = {"face": "torch", "batch_size": self.batch_size, "drop_last": self.drop_last}
-        self._schedule = TorchSchedule(
-            self.dataset, None if self._is_stream else batches, {**layout, "streams": 0}
-        )
+        self._schedule = TorchSchedule()
         self._own_nothing()
 
     @property
@@ -208,6 +202,10 @@ class DataLoader(BaseLoader, data.DataLoader, Generic[T_co]):  # type: ignore[mi
         return super().__getstate__() | {"_iterator": None}
 
     def _configure(self) -> None:
+        """Read the attributes anew, because subclasses replace even the batch sampler."""
+        self._is_stream = isinstance(self.dataset, data.IterableDataset)
+        self._batched = self.batch_sampler is not None
+        batches = self.batch_sampler if self._batched else self.sampler
         lease, is_pipe = self._persistent, isinstance(self.dataset, data.IterDataPipe)
         # As in PyTorch, running persistent workers ignore a change of `num_workers`.
         is_running = self.num_workers and lease is not None and not lease.part.halted
@@ -220,7 +218,14 @@ class DataLoader(BaseLoader, data.DataLoader, Generic[T_co]):  # type: ignore[mi
             world_size=dist.get_world_size() if _is_distributed() else 1,
             draw_pipe_seed=_draw_pipe_seed if is_pipe else None,
         )
-        self._schedule.configure(settings)
+        layout = {"face": "torch", "batch_size": self.batch_size, "drop_last": self.drop_last}
+        self._schedule.configure(
+            self.dataset, None if self._is_stream else batches, layout, settings
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        self._configure()
+        super().set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         self._configure()

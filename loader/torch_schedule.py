@@ -80,16 +80,18 @@ class TorchEpoch(Epoch):
 class TorchSchedule(Schedule):
     settings: Settings
 
-    def __init__(self, dataset: Any, batches: Any, layout: dict[str, Any]) -> None:
-        super().__init__(dataset, batches, 0, None, layout)
+    def __init__(self) -> None:
+        """`configure` must be called before each use."""
+        super().__init__(None, None, 0, None, {})
         self.draws = Draws()
         self._is_loaded = False
         self._is_resuming = False
 
-    def configure(self, settings: Settings) -> None:
-        self.settings = settings
-        if self._batches is None:
-            self._layout["streams"] = max(1, settings.num_workers)
+    def configure(
+        self, dataset: Any, batches: Any, layout: dict[str, Any], settings: Settings
+    ) -> None:
+        self._dataset, self._batches, self.settings = dataset, batches, settings
+        self._layout = layout | {"streams": max(1, settings.num_workers) if batches is None else 0}
 
     @property
     def resumes_part_way(self) -> bool:

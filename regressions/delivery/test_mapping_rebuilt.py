@@ -2,8 +2,8 @@
 
 To keep a sample's type, collation calls that type with a dict of the collated fields. The linked
 change brought that to PyTorch. If a subclass's first parameter means something else, the fields go
-there and the mapping is empty. The reference loader did so; that PyTorch did is inferred. Raising
-any error is fine, and so is a plain dict.
+there and the mapping is empty. Grain 0.2.19 does so, and the reference loader did; that PyTorch
+did is inferred. Raising any error is fine, and so is a plain dict.
 """
 
 from typing import Any

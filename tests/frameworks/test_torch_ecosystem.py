@@ -80,10 +80,10 @@ def test_hugging_face_stream_gives_each_sample_once(torch, face, library, persis
     assert [first, second] == list(epochs(torch.utils.data)) == list(epochs(ours))
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_lightning_fit_and_its_resumes_see_each_sample_once(library, on_ranks, count):
+@pytest.mark.parametrize(("count", "source"), [(1, "given"), (2, "given"), (2, "hook")])
+def test_lightning_fit_and_its_resumes_see_each_sample_once(library, on_ranks, count, source):
     library("lightning")
-    ranks = on_ranks(count, "lightning_fit.py")
+    ranks = on_ranks(count, "lightning_fit.py", source)
     for epoch in ("0", "1"):
         assert sorted(x for rank in ranks for x in rank["whole"][epoch]) == EVERY_SAMPLE
     for rank in ranks:

@@ -140,6 +140,37 @@ def test_it_is_pytorchs_loader_and_reads_its_attributes_at_each_epoch(torch, fac
         loader.batch_size = 1
 
 
+def test_a_subclass_may_replace_the_batch_sampler(face):
+    class Endless(face.DataLoader):
+        def __init__(self):
+            super().__init__(range(4), 2, num_workers=1)
+            object.__setattr__(self, "batch_sampler", itertools.cycle(self.batch_sampler))
+
+    assert [batch[0] for batch in itertools.islice(Endless(), 5)] == [0, 2, 0, 2, 0]
+
+
+def test_indices_that_are_tensors_travel_without_the_whole_order(torch, face):
+    def storage_bytes(indices):
+        return [index.untyped_storage().nbytes() for index in indices]
+
+    class Echo:
+        def __getitem__(self, index):
+            return index
+
+    loader = face.DataLoader(
+        Echo(), 2, sampler=torch.randperm(1000), num_workers=1, collate_fn=storage_bytes
+    )
+    assert next(iter(loader)) == [8, 8]
+
+
+def test_a_sampler_with_a_state_dict_of_another_protocol(face):
+    class Counted(list):
+        def state_dict(self, samples_taken):
+            return {"taken": samples_taken}
+
+    assert list(face.DataLoader(range(3), None, sampler=Counted([2, 0]))) == [2, 0]
+
+
 def test_close_stops_a_stuck_worker(face):
     gc.collect()
     never = multiprocessing.Event()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import lightning
 import torch
@@ -13,10 +14,14 @@ RANKS = int(os.environ["WORLD_SIZE"])
 
 
 class Recorder(lightning.LightningModule):
-    def __init__(self):
+    def __init__(self, kind):
         super().__init__()
+        self.kind = kind
         self.layer = torch.nn.Linear(1, 1)
         self.seen = {}
+
+    def train_dataloader(self):
+        return self.kind(range(48), 4, shuffle=True, num_workers=2, persistent_workers=True)
 
     def training_step(self, batch):
         self.seen.setdefault(self.current_epoch, []).extend(batch.tolist())
@@ -29,7 +34,7 @@ class Recorder(lightning.LightningModule):
 
 def fit(kind, callbacks=(), checkpoint=None):
     lightning.seed_everything(1, workers=True)
-    model = Recorder()
+    model = Recorder(kind)
     trainer = lightning.Trainer(
         accelerator="cpu",
         devices=RANKS,
@@ -41,7 +46,9 @@ def fit(kind, callbacks=(), checkpoint=None):
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    trainer.fit(model, kind(range(48), 4, shuffle=True, num_workers=2), ckpt_path=checkpoint)
+    # Lightning rebuilds a loader in one way if its hook made it, and in another if it is given.
+    given = None if sys.argv[1] == "hook" else kind(range(48), 4, shuffle=True, num_workers=2)
+    trainer.fit(model, given, ckpt_path=checkpoint)
     return model
 
 
