@@ -1,5 +1,6 @@
 """The two kinds of dataset, and how a dataset learns which worker is reading it."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Dataset(Generic[T_co]):
-    """A map-style dataset. Anything with `__getitem__` and `__len__` will do as well."""
+    """A map-style dataset. Any object with `__getitem__` and `__len__` works too."""
 
     def __getitem__(self, index: Any) -> T_co:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
@@ -25,15 +26,20 @@ class IterableDataset(Generic[T_co]):
 def is_iterable_style(dataset: Any) -> bool:
     return (
         isinstance(dataset, IterableDataset)
-        or is_foreign_stream(dataset)
+        or is_framework_stream(dataset)
         or not hasattr(dataset, "__getitem__")
     )
 
 
-def is_foreign_stream(dataset: Any) -> bool:
-    """By name, because a framework's IterableDataset inherits __getitem__."""
+def is_framework_stream(dataset: Any) -> bool:
+    """Recognise a framework's IterableDataset by name, because it inherits `__getitem__`."""
     names = (base.__name__ for base in type(dataset).__mro__)
     return not isinstance(dataset, IterableDataset) and "IterableDataset" in names
+
+
+def is_torch_stream(dataset: Any) -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and isinstance(dataset, data.IterableDataset)
 
 
 @dataclass(frozen=True)

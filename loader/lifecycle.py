@@ -6,13 +6,16 @@
 2. Stopping has two phases. `halt` wakes every wait and never blocks. `join` comes after it and
    has one deadline for all workers. Processes that miss it are killed; threads cannot be, so they
    are reported.
-3. No wait survives `halt`. Workers wait only for an order or to send a reply, and `halt` closes
-   that channel. Orders are credits: a worker produces one batch per order, so nothing piles up.
+3. No wait survives `halt`. Workers wait only for a request or to send a reply, and `halt` closes
+   that channel. A worker produces one batch for each request, so nothing piles up.
 4. What still runs when the program ends is stopped after its own threads have finished and before
    its first exit hook, which may tear down what a transform needs.
-5. If the program is killed, no code of ours runs. Each worker process holds a lifeline that
-   the kernel cuts (see `process_main`).
+5. If the program is killed, no code of ours runs. The kernel then closes each worker's
+   liveness socket, and that kills the worker (see `process_main`).
 6. A forked child owns none of this. It closes its copies of the descriptors and forgets the parts.
+7. A stop may come at any moment of a start, from another thread or a signal handler. A part is
+   registered before it starts, and starts no process once it is halted. Signal handlers are
+   deferred while a process starts and during a stop (see `interrupts`).
 """
 
 import atexit
@@ -21,8 +24,11 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
+
+from . import interrupts
 
 
 class Running:
@@ -37,11 +43,11 @@ class Running:
         raise NotImplementedError
 
     def join(self, deadline: float) -> bool:
-        """Wait for the end. False if the caller is one of the threads, and so cannot."""
+        """Wait for the end. Return False if the caller is one of the threads, so cannot wait."""
         raise NotImplementedError
 
     def disown(self) -> None:
-        """In a forked child: let go without touching the parent's workers."""
+        """In a forked child, release this part without touching the parent's workers."""
         self.halted = True
 
 
@@ -52,12 +58,12 @@ class RunningThreads(Running):
         self.threads: list[threading.Thread] = []
 
     def start_thread(self, thread: threading.Thread) -> None:
-        thread.daemon = True  # or the interpreter would wait for it before we could halt it
+        thread.daemon = True  # Otherwise the interpreter would join it before we halt it.
         thread.start()
         self.threads.append(thread)
 
     def join(self, deadline: float) -> bool:
-        if threading.current_thread() in self.threads:  # the cycle collector runs anywhere
+        if threading.current_thread() in self.threads:  # The collector can run on any thread.
             return False
         for thread in self.threads:
             thread.join(max(0.0, deadline - time.monotonic()))
@@ -67,6 +73,7 @@ class RunningThreads(Running):
         return True
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Running)
 
 
@@ -82,8 +89,28 @@ class Lease(Generic[R]):
         stop([self.part])
 
     def __del__(self) -> None:
-        if not self.part.halted:
+        # An interrupt may have cut `__init__` short.
+        if not hasattr(self, "part") or self.part.halted:
+            return
+        try:
             self.close()
+        except KeyboardInterrupt:
+            self.close()  # The interrupt may have come before the handlers were deferred.
+            interrupts.repeat_ctrl_c()
+
+
+class WeakGroup(Generic[T]):
+    """A weak set that one thread may read while another adds to it."""
+
+    def __init__(self) -> None:
+        self._references: set[weakref.ref[T]] = set()
+
+    def add(self, member: T) -> None:
+        self._references.add(weakref.ref(member, self._references.discard))
+
+    def __iter__(self) -> Iterator[T]:
+        members = [reference() for reference in self._references.copy()]
+        return (member for member in members if member is not None)
 
 
 _running: set[Running] = set()
@@ -92,12 +119,15 @@ _arranged = False
 
 def stop(parts: Iterable[Running]) -> None:
     ours = [part for part in parts if part in _running]
-    for part in ours:
-        part.halt()
-    started = time.monotonic()
-    for part in ours:
-        if part.join(started + part.grace):
-            _running.discard(part)
+    if not ours:
+        return
+    with interrupts.deferred():
+        for part in ours:
+            part.halt()
+        started = time.monotonic()
+        for part in ours:
+            if part.join(started + part.grace):
+                _running.discard(part)
 
 
 def _stop_everything() -> None:
@@ -113,9 +143,9 @@ def _arrange_stop_at_exit() -> None:
     # thread ends. concurrent.futures relies on the same private hook.
     try:
         threading._register_atexit(atexit.register, _stop_everything)  # type: ignore[attr-defined]
-    except RuntimeError:  # the main thread has ended already
+    except RuntimeError:  # The main thread has already ended.
         atexit.register(_stop_everything)
-    # A multiprocessing child joins its own children before either of those.
+    # A multiprocessing child joins its own children before either of those hooks runs.
     multiprocessing.util.Finalize(None, _stop_everything, exitpriority=100)
 
 

@@ -1,4 +1,4 @@
-"""What the consumer and a worker say to each other. Every order gets one reply, in order."""
+"""The messages between the consumer and a worker. Each request gets one reply, in order."""
 
 from typing import Any, NamedTuple
 
@@ -7,14 +7,16 @@ from .mode import ExecutionMode
 
 
 class Begin(NamedTuple):
-    """Forget earlier orders and start a new pass."""
+    """Forget earlier requests and start a new pass."""
 
     number: int
     seed: int
     mode: ExecutionMode
     work: Any
-    """For the source's `begin`."""
+    """The argument for the source's `begin`."""
     dataset_epoch: int | None
+    setup: Any = None
+    """Anything more that a subclass of the worker needs."""
 
 
 class Fetch(NamedTuple):
@@ -22,8 +24,8 @@ class Fetch(NamedTuple):
 
     number: int
     indices: Any
-    returned: Any
-    """For the transport's `take_back`."""
+    released: Any
+    """The memory that the consumer has released, for the transport's `reclaim`."""
 
 
 class Begun(NamedTuple):
@@ -33,13 +35,17 @@ class Begun(NamedTuple):
 
 
 class Batch(NamedTuple):
-    parcel: Any
+    data: Any
+    random_states: Any = None
+    """The worker's global generators that this batch has advanced, if the worker reports them."""
 
 
 class Drained(NamedTuple):
     """This worker's stream has ended."""
 
+    random_states: Any = None
 
-Order = Begin | Fetch
+
+Request = Begin | Fetch
 Outcome = Batch | Drained | Failure
 Reply = Begun | Outcome

@@ -1,9 +1,10 @@
 """Where a loader is in its epochs, and how that is saved."""
 
+import contextlib
 import copy
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
@@ -23,15 +24,19 @@ class Position:
     taken: int = 0
     """Every batch numbered below this has been taken."""
     taken_early: list[int] = field(default_factory=list)
-    """And so have these, out of order."""
+    """These later batches have been taken too, out of order."""
     taken_by_worker: list[int] = field(default_factory=list)
-    """For a stream, whose batches have no numbers."""
+    """A stream's batches have no numbers, so they are counted for each worker."""
     next_worker: int = 0
     fingerprint: int | None = None
-    """Of the epoch's first indices, to notice a sampler that does not repeat itself."""
+    """A hash of the epoch's first indices. It reveals a sampler whose order changes on resume."""
     orders: list[dict[str, Any]] = field(default_factory=list)
     """What `order_state` gave for the dataset and each sampler when the epoch began."""
     finished: bool = False
+
+    @property
+    def is_part_way(self) -> bool:
+        return bool(self.taken or self.taken_early or any(self.taken_by_worker))
 
     def record(self, worker: int, number: int) -> None:
         self.next_worker = worker + 1
@@ -45,11 +50,12 @@ class Position:
                 self.taken_early.remove(self.taken)
                 self.taken += 1
 
-    def remaining(self, batches: Iterable[Any]) -> Iterator[Task]:
-        tasks = enumerate(batches)
+    def remaining(self, batches: Iterable[Any], *, verify: bool = True) -> Iterator[Task]:
+        # A batch's indices may be an iterator, which can be neither counted nor sent to a worker.
+        tasks = enumerate(list(each) if hasattr(each, "__next__") else each for each in batches)
         first = list(itertools.islice(tasks, 1))
         fingerprint = _fingerprint(first[0][1]) if first else None
-        if (self.taken or self.taken_early) and fingerprint != self.fingerprint:
+        if verify and self.is_part_way and fingerprint != self.fingerprint:
             raise ValueError(
                 "cannot resume: the sampler gives another order than when the state was saved. "
                 "A random sampler needs state_dict() and load_state_dict()."
@@ -107,21 +113,25 @@ def _is_position(data: Any) -> bool:
 
 
 def _fingerprint(indices: Any) -> int:
-    """Only of plain keys: another object's text may hold its address."""
-    is_batch = isinstance(indices, (list, tuple, range)) or np.ndim(indices) > 0
+    """Hash only integers and strings, because another object's repr may hold its address."""
+    is_sequence = isinstance(indices, Sequence) and not isinstance(indices, (str, bytes))
+    is_batch = is_sequence or getattr(indices, "ndim", 0) > 0
     keys = itertools.islice(indices, 64) if is_batch else [indices]
     plain = [int(key) if isinstance(key, np.integer) else key for key in keys]
     return zlib.crc32(ascii([key for key in plain if isinstance(key, (int, str))]).encode())
 
 
 def epoch_of(thing: Any) -> int | None:
-    """The epoch that `set_epoch` last gave a dataset or sampler, where it keeps it as most do."""
+    """The number that `set_epoch` last gave a dataset or sampler, if a usual attribute has it."""
     epoch = getattr(thing, "epoch", getattr(thing, "_epoch", None))
     return epoch if hasattr(thing, "set_epoch") and type(epoch) is int else None
 
 
 def order_state(sampler: Any) -> dict[str, Any]:
-    state = copy.deepcopy(sampler.state_dict()) if hasattr(sampler, "state_dict") else None
+    state = None
+    # This runs at each epoch, so a `state_dict` made for some other protocol must not stop one.
+    with contextlib.suppress(AttributeError, TypeError, NotImplementedError):
+        state = copy.deepcopy(sampler.state_dict())
     return {"epoch": epoch_of(sampler), "state": state}
 
 

@@ -1,7 +1,8 @@
-"""Workers as child processes, each on its own socket: no shared lock, no feeder thread."""
+"""Workers as child processes. Each has its own socket, so there is no shared lock or feeder."""
 
 import contextlib
 import multiprocessing
+import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import os
 import select
@@ -15,9 +16,9 @@ from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from typing import Any
 
-from . import process_main
+from . import interrupts, libc, process_main
 from .errors import StoppedError, WorkerError
-from .messages import Order
+from .messages import Request
 from .pool import Pool
 from .shared_transport import Receiver
 from .wire import Wire
@@ -37,10 +38,10 @@ def as_context(context: BaseContext | str | None) -> BaseContext | None:
 
 
 @contextlib.contextmanager
-def _group_signals_held_back(context: Any) -> Iterator[None]:
+def _group_signals_blocked(context: Any) -> Iterator[None]:
     """A worker inherits the mask, so that Ctrl-C cannot hit it before it has its handlers."""
     if (method := context.get_start_method()) == "spawn":
-        multiprocessing.resource_tracker.ensure_running()  # starting it would lift the mask
+        multiprocessing.resource_tracker.ensure_running()  # Its start would clear the mask.
     # A fork server would keep the mask, and pass it on to children that are not ours.
     held = () if method == "forkserver" else process_main.GROUP_SIGNALS
     before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
@@ -50,69 +51,91 @@ def _group_signals_held_back(context: Any) -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def _forget_inherited_fork_server() -> None:
+    """multiprocessing fails in a forked child, because it polls the parent's server as its own."""
+    server: Any = multiprocessing.forkserver._forkserver
+    if server._forkserver_pid is None:
+        return
+    try:
+        os.waitid(os.P_PID, server._forkserver_pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        os.close(server._forkserver_alive_fd)
+        server._forkserver_pid = server._forkserver_alive_fd = None
+
+
 class Child:
     """The parent's side of one worker process."""
 
     def __init__(self) -> None:
         ours, self._theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
-        connection, handover, self._lifeline = ours
+        connection, fd_socket, self._liveness = ours
         connection.setblocking(False)
         self.wire = Wire(connection)
-        self.transport = Receiver(handover)
+        self.transport = Receiver(fd_socket)
         self.process: Any = None
         self.ended = -1
-        """A descriptor that is readable once the process has ended."""
+        """A descriptor that reports `end_event` once the process has ended."""
+        self.end_event = select.POLLIN
 
     def start(self, context: Any, worker: Worker) -> None:
-        luggage = process_main.Luggage(worker)
-        # Not a daemon, so that a dataset may start processes of its own.
+        payload = process_main.WorkerPayload(worker)
+        # It is not a daemon, so that a dataset may start processes of its own.
         process = context.Process(
             target=process_main.run,
-            args=(luggage, *self._theirs),
+            args=(payload, *self._theirs),
             name=f"loader-worker-{worker.id}",
             daemon=False,
         )
         try:
-            with luggage.files, _group_signals_held_back(context):
+            with payload.files, _group_signals_blocked(context):
                 process.start()
                 self.process = process
         finally:
             for each in self._theirs:
                 each.close()
         try:
-            # The sentinel would stay open in any process that the dataset forks.
-            self.ended = os.pidfd_open(process.pid)
-        except (AttributeError, OSError):
-            self.ended = os.dup(process.sentinel)
+            self.ended = libc.pidfd_open(process.pid)
+        except OSError:
+            # This is second best, because a process that the dataset forks holds the socket open.
+            # The sentinel is worse: under a fork server it also reports the server's death.
+            self.ended, self.end_event = os.dup(self._liveness.fileno()), select.POLLHUP
+
+    def _ends_by(self, deadline: float) -> bool:
+        watch = select.poll()
+        watch.register(self.ended, self.end_event)
+        return bool(watch.poll(max(0.0, deadline - time.monotonic()) * 1000))
 
     def inspect(self) -> tuple[int | None, str]:
         """The worker's cursor and stack. See `process_main._allow_inspection`."""
         cursor, stack = None, b""
-        if wait([self._lifeline], 0):
-            for descriptor in socket.recv_fds(self._lifeline, 1, 1)[1]:
+        if wait([self._liveness], 0):
+            for descriptor in socket.recv_fds(self._liveness, 1, 1)[1]:
                 cursor = int.from_bytes(os.pread(descriptor, 8, 0), sys.byteorder, signed=True)
                 os.close(descriptor)
             os.kill(self.process.pid, process_main.STACK_SIGNAL)
-            # The dump has no end mark, and its writer must not be waited for.
-            while wait([self._lifeline], 0.05 if stack else 1.0) and (
-                more := self._lifeline.recv(1 << 16)
+            # The dump has no end marker and the worker may never finish it, so each wait is timed.
+            while wait([self._liveness], 0.05 if stack else 1.0) and (
+                more := self._liveness.recv(1 << 16)
             ):
                 stack += more
-        # Below `serve` is only the parent's stack at the time of the fork.
+        # The frames below `serve` are the parent's, from the time of the fork.
         own_frames, last, _ = stack.decode(errors="replace").partition(" in serve\n")
         return cursor, own_frames + last
 
     def reap(self, deadline: float) -> None:
         if self.process is None:
             return
-        if self.ended < 0 or not wait([self.ended], max(0.0, deadline - time.monotonic())):
+        if self.ended < 0 or not self._ends_by(deadline):
             self.process.kill()
+            # multiprocessing will not signal a worker whose fork server has died, but this will.
+            with contextlib.suppress(OSError):
+                self._liveness.shutdown(socket.SHUT_RDWR)
         self.process.join()
 
     def close(self) -> None:
         self.wire.socket.close()
         self.transport.close()
-        self._lifeline.close()
+        self._liveness.close()
         ended, self.ended, self.process = self.ended, -1, None
         if ended >= 0:
             os.close(ended)
@@ -127,37 +150,53 @@ class ProcessPool(Pool):
         self.children: list[Child] = []
         self._poll = select.poll()
         self._worker_of: dict[int, int] = {}
-        self._joining = threading.RLock()
+        self._lock = threading.RLock()
+        """Held to start, poll or close the children, so that none closes while it is in use."""
 
     def start(self) -> None:
+        if self.context.get_start_method() == "forkserver":
+            _forget_inherited_fork_server()
         for worker in self.workers:
-            worker.own_process = True
-            child = Child()
-            self.children.append(child)
-            self.transports.append(child.transport)
-            child.start(self.context, worker)
-            for descriptor in (child.wire.socket.fileno(), child.ended):
-                self._worker_of[descriptor] = worker.id
-                self._poll.register(descriptor, select.POLLIN)
+            with interrupts.deferred(), self._lock:
+                self._start_child(worker)
 
-    def send(self, worker: int, order: Order) -> None:
+    def _start_child(self, worker: Worker) -> None:
+        if self.halted:
+            raise StoppedError
+        worker.own_process = True
+        child = Child()
+        self.children.append(child)
+        self.transports.append(child.transport)
+        child.start(self.context, worker)
+        watched = {child.wire.socket.fileno(): select.POLLIN, child.ended: child.end_event}
+        for descriptor, event in watched.items():
+            self._worker_of[descriptor] = worker.id
+            self._poll.register(descriptor, event)
+        if self.halted:  # Another thread's `halt` may have come too early to see this child.
+            self.halt()
+
+    def send(self, worker: int, request: Request) -> None:
         wire = self.children[worker].wire
-        with contextlib.suppress(EOFError):  # `collect` reports the death
-            wire.send(order)
+        with contextlib.suppress(EOFError):  # `collect` will report the death.
+            wire.send(request)
             if wire.unsent:
                 self._poll.modify(wire.socket, select.POLLIN | select.POLLOUT)
 
     def collect(self, timeout: float | None) -> None:
-        self.is_waiting = True
-        ready = self._poll.poll(None if timeout is None else min(timeout, 86_400) * 1000)
-        self.is_waiting = False
-        for descriptor, events in ready:
-            worker = self._worker_of[descriptor]
-            if self.halted or not self._exchange(worker, descriptor, events):
-                raise StoppedError() if self.halted else self.obituary(worker)
+        # `halt` takes no lock and ends this wait, so `join` is never kept waiting for it.
+        with self._lock:
+            if self.halted:
+                raise StoppedError
+            self.is_waiting = True
+            ready = self._poll.poll(None if timeout is None else min(timeout, 86_400) * 1000)
+            self.is_waiting = False
+            for descriptor, events in ready:
+                worker = self._worker_of[descriptor]
+                if self.halted or not self._exchange(worker, descriptor, events):
+                    raise StoppedError() if self.halted else self.death_error(worker)
 
     def _exchange(self, worker: int, descriptor: int, events: int) -> bool:
-        """False if the worker has gone."""
+        """Handle one ready descriptor. Return False if the worker has gone."""
         child = self.children[worker]
         if descriptor == child.ended:
             return False
@@ -173,15 +212,18 @@ class ProcessPool(Pool):
         return True
 
     def inspect(self, worker: int) -> tuple[int | None, str]:
-        return self.children[worker].inspect()
+        with self._lock:
+            return self.children[worker].inspect()
 
-    def obituary(self, worker: int) -> Exception:
+    def death_error(self, worker: int) -> Exception:
         child = self.children[worker]
         child.reap(time.monotonic() + self.grace)
         status = child.process.exitcode
         if status is not None and status < 0:
             names = {number.value: number.name for number in signal.Signals}
             cause = f"was killed by {names.get(-status, f'signal {-status}')}"
+        elif status == 255 and self.context.get_start_method() == "forkserver":
+            cause = "exited with status 255, or ended after the fork server that would know how"
         else:
             cause = f"exited with status {status}"
         return WorkerError(f"worker {worker} (pid {child.process.pid}) {cause}")
@@ -193,7 +235,7 @@ class ProcessPool(Pool):
                 child.wire.socket.shutdown(socket.SHUT_RDWR)
 
     def join(self, deadline: float) -> bool:
-        with self._joining:
+        with self._lock:
             for child in self.children:
                 child.reap(deadline)
                 child.close()
@@ -201,7 +243,8 @@ class ProcessPool(Pool):
 
     def disown(self) -> None:
         super().disown()
+        self._lock = threading.RLock()  # A thread that did not survive the fork may hold it.
         for child in self.children:
-            # Or this process would try to join its parent's workers when it exits.
+            # Otherwise this process would try to join its parent's workers when it exits.
             multiprocessing.process._children.discard(child.process)  # type: ignore[attr-defined]
             child.close()

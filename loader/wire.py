@@ -1,9 +1,12 @@
-"""Length-prefixed pickles over a socket. Neither half of a message is ever waited for."""
+"""Length-prefixed pickles over a socket. On a non-blocking socket, a partial one never blocks."""
 
 import pickle
 import socket
 import struct
+import sys
 from typing import Any
+
+from . import pickling
 
 _LENGTH = struct.Struct("!Q")
 _READ_SIZE = 1 << 16
@@ -19,7 +22,8 @@ class Wire:
 
     def send(self, message: Any) -> None:
         """On a non-blocking socket, what does not fit stays in `unsent` for `flush`."""
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        # A sampler's indices may be tensors, each a view of the whole epoch's order.
+        data = pickling.dumps(message) if "torch" in sys.modules else pickle.dumps(message, 5)
         self.unsent += _LENGTH.pack(len(data)) + data
         self.flush()
 
@@ -33,7 +37,7 @@ class Wire:
             raise EOFError from None
 
     def receive(self, *, block: bool) -> list[Any]:
-        """The whole messages that have arrived; with `block`, at least one."""
+        """Return the complete messages that have arrived. With `block`, wait for at least one."""
         while True:
             try:
                 data = self.socket.recv(_READ_SIZE, 0 if block else socket.MSG_DONTWAIT)

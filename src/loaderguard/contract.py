@@ -30,6 +30,8 @@ class Contract:
     """Seconds that its threads and processes may take to notice that nobody needs them."""
     pads_last_batch: bool = False
     """A short last batch is filled up with repeats of earlier samples."""
+    interruptible_start: bool = False
+    """Ctrl-C, or `close()` from another thread, leaves nothing even while workers are starting."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -114,6 +114,9 @@ class _Replay:
             return True
         if own is not None and (own.excused or own.has_just_raised):
             return True
+        if own is not None and not own.batches and self._dataset.structure == "subclass":
+            own.excused = True  # A loader may refuse to collate a class that it does not know.
+            return True
         # An error that cannot leave its worker may arrive as any other.
         is_the_samples = FAILURE_MESSAGE in error.full_text or not self._failed.isdisjoint(
             self._dataset.unsendable
