@@ -2,11 +2,7 @@
 
 A scheduler sends SIGTERM to every process of a job. The program's handler means to save at the
 next step, but the workers have died and that step's fetch raises first. The proposed fix is not
-merged, so the cause is inferred. A loader whose contract has `survives_signals` must go on. Any
-other may raise, but may not hang or lose samples in silence.
-
-A fork server dies of that signal even if the workers do not. `multiprocessing` then reports each of
-them as ended, which a loader must not believe.
+merged, so the cause is inferred. Every loader must go on until the program has saved.
 """
 
 import os
