@@ -51,6 +51,7 @@ def test_honest_loader_passes(name, scenario, judge):
     ("target", "scenario", "rule"),
     [
         ("honest.py:fills_its_last_batch", EPOCH, Rule.REPEATED),
+        ("overlooked.py:retries_for_ever", EPOCH, Rule.DEADLINE),
         ("overlooked.py:never_shuffles", NEW_ORDER, Rule.NOT_SHUFFLED),
         ("overlooked.py:AlsoFailsAtExit", "dead_worker/killed-then-a-break", Rule.TRACEBACK),
         ("overlooked.py:AlsoFailsAtExit", "unpicklable_sample/in-mid-epoch", Rule.TRACEBACK),

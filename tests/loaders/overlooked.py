@@ -1,8 +1,10 @@
 """Loaders whose fault a wide excuse would hide, and sound ones to match."""
 
 import atexit
+import logging
 import random
 import threading
+import time
 
 from silent import Sampling
 from sound import ForkedOnPipes, Loader, generator, read
@@ -97,6 +99,17 @@ class AlsoFailsAtExit(ForkedOnPipes):
     def __init__(self, dataset, batch_size, num_workers):
         super().__init__(dataset, batch_size, num_workers)
         atexit.register({}.pop, "statistics")
+
+
+def retries_for_ever(dataset, batch_size):
+    batches = generator(dataset, batch_size)
+    yield next(batches)
+    while True:
+        try:
+            raise ConnectionError
+        except ConnectionError:
+            logging.exception("retrying")
+            time.sleep(0.2)
 
 
 def hangs_among_many_threads(dataset, batch_size):

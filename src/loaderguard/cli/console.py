@@ -59,8 +59,6 @@ def heading(target: Target, capabilities: Capabilities) -> str:
 
 def print_failure(out: Console, result: Result, again: str | None) -> None:
     out.print(escape(f"\nFAIL {result.id}"), style=_STYLES[result.verdict])
-    if result.reason:
-        out.print(escape(f"  {result.reason}"))
     command = escape(f"\n\nagain: {again}") if again else ""
     out.print(textwrap.indent(explain(result) + command, "  "))
 

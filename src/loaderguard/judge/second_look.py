@@ -16,7 +16,7 @@ _MOST_ROUNDS = 80
 
 def longer_scenario(history: History, findings: list[Finding]) -> Scenario | None:
     """One that first repeats the steps between two censuses until any cache must be full."""
-    if not any(_is_only_memory(each) for each in findings):
+    if history.scenario.keeps or not any(_is_only_memory(each) for each in findings):
         return None
     scenario, program = history.scenario, history.program
     *_, first, second, last = history.all(Counted)

@@ -44,6 +44,8 @@ def explain(result: Result) -> str:
     lines = [*settings_of(result.scenario), *_steps(result.scenario, result.findings)]
     for finding in result.findings:
         lines += ["", *_finding(finding)]
+    if result.reason:
+        lines += ["", result.reason]
     return escape("\n".join(lines))
 
 

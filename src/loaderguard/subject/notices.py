@@ -25,11 +25,14 @@ def install(folder: PlayFolder) -> None:
 
 def _notice_logged_exceptions(folder: PlayFolder) -> None:
     make_record, current_exception = logging.getLogRecordFactory(), sys.exc_info
+    # An event counts as progress, so a loop that logs for ever must not send one each time.
+    reported = set()
 
     def noticing(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
         kind = (record.exc_info or current_exception())[0]
-        if kind is not None and record.name not in _LAST_RESORTS:
+        if kind is not None and kind not in reported and record.name not in _LAST_RESORTS:
+            reported.add(kind)
             with contextlib.suppress(Exception):  # At exit, our own modules may be gone.
                 folder.emit(Logged(kind.__name__))
         return record

@@ -20,7 +20,7 @@ from ..steps.base import Consumer, has_method
 from ..targets import Target
 from . import events, linux, loading, notices, samples, tracing
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
-from .reader import SampleReader
+from .probe import SampleReader
 
 _MAX_TEXT = 4000
 _MOST_KEPT = 24

@@ -18,7 +18,7 @@ from .late_sending import LateText
 
 
 class ProbeError(Exception):
-    pass
+    """Baselines name it with its module, so neither may be renamed."""
 
 
 class ProbeArgumentsError(Exception):
@@ -32,6 +32,7 @@ class UnpicklableText(str):
     """It is a str, so that every collate function lets it through."""
 
     _folder: PlayFolder
+    _was_refused = False
 
     def __new__(cls, text: str, folder: PlayFolder) -> UnpicklableText:
         self = super().__new__(cls, text)
@@ -42,7 +43,9 @@ class UnpicklableText(str):
         return self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        self._folder.emit(events.PickleRefused(samples.id_in(self) or 0))
+        if not self._was_refused:  # An event counts as progress, and a loader may retry for ever.
+            self._was_refused = True
+            self._folder.emit(events.PickleRefused(samples.id_in(self) or 0))
         raise TypeError("this probe leaf cannot be pickled")
 
 
