@@ -12,9 +12,13 @@ from ..findings import Finding, Kind, Result, Rule
 from .history import Resource
 from .identity import Identity
 
-_INCIDENTAL = re.compile(r"""0x[0-9a-f]+|\d+|'[^']*'|"[^"]*"|\S*/\S*|\[.*?\]|\{.*?\}""")
+_INCIDENTAL = re.compile(
+    r"""0x[0-9a-f]+|\d+(?:[, ]+\d+)*|'[^']*'|"[^"]*"|\S*/\S*|\[.*?\]|\{.*?\}"""
+)
 _SIDE_EFFECTS = {Resource.MEMORY.value, Resource.SHARED_FILES.value}
 """These grow along with leaked workers, by amounts that are sometimes too small to count."""
+_NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.MEMORY_LIMIT)
+"""A dead worker may be noticed by a signal handler or by a poll, and a limit passed in any step."""
 BUSY = "busy"
 
 
@@ -30,12 +34,12 @@ class Symptoms:
     def of(cls, finding: Finding, result: Result) -> Self:
         identity = Identity.of(finding, result)
         # Output is printed by any thread at any time, and `what` has the place of each traceback.
-        step_varies = finding.kind is Kind.EXIT_NOISE or finding.rule is Rule.MEMORY_LIMIT
-        place_varies = finding.kind is Kind.EXIT_NOISE or BUSY in finding.about
+        step_varies = finding.kind is Kind.EXIT_NOISE or finding.rule in _NOTICED_ANYWHERE
+        place_varies = step_varies or BUSY in finding.about or finding.rule is Rule.ENDLESS_READING
         return cls(
             finding.kind,
             None if step_varies else identity.step,
-            None if place_varies or finding.rule is Rule.ENDLESS_READING else identity.place or "",
+            None if place_varies else identity.place or "",
             frozenset(_what(finding)),
         )
 
@@ -61,7 +65,7 @@ def _what(finding: Finding) -> list[str]:
         return [f"draws of {each}" for each in finding.about]
     if rule is Rule.EXIT_STATUS:
         return [finding.message]
-    if finding.kind is Kind.WRONG_ERROR and finding.stacks:
+    if finding.kind is Kind.WRONG_ERROR and finding.stacks and rule not in _NOTICED_ANYWHERE:
         return [f"{rule}: {without_incidentals(finding.received or '')}"]
     return [rule.value]
 
