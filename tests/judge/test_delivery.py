@@ -95,7 +95,7 @@ def test_sound_epoch(events, settings, found):
         ([A, Read(2), FAILS, batch(4), END], FAILING, Rule.LOST_AFTER_ERROR),
         ([Read(2), FAILS, C, END], {**FAILING, **UNORDERED}, Rule.LOST_AFTER_ERROR),
         ([Read(2), FAILS, C, A], FAILING, Rule.OUT_OF_ORDER),
-        ([Read(2), FAILS, A, OTHER], FAILING, Rule.LOST_MESSAGE),
+        ([Read(2), FAILS, A, OTHER], FAILING, Rule.UNPROVOKED_ERROR),
         ([A, B, batch(4, 9)], UNORDERED, Rule.DAMAGED),
         ([batch(0), batch(1)], UNORDERED, Rule.SHORT_BATCH),
         ([A, B, batch(4, 4)], {"dataset": {"length": 5}}, Rule.REPEATED),

@@ -51,7 +51,7 @@ class _Replay:
                     event.step, message, describe_leaves(before), describe_leaves(now)
                 )
             case events.Raised() if not self._is_excused(event, step):
-                return self._wrong_error(event)
+                return self._wrong_error(event, step)
             case _:
                 self._note_fault(event, step)
         return None
@@ -130,7 +130,8 @@ class _Replay:
             each.excused |= step.starts_epoch
         return True
 
-    def _wrong_error(self, error: events.Raised) -> Finding:
+    def _wrong_error(self, error: events.Raised, step: steps.Step) -> Finding:
+        has_failed = (self._epoch_of(step) or self._latest).has_failed
         if FAILURE_MESSAGE in error.full_text:
             rule, expected = Rule.OLD_ERROR, "a new epoch"
             message = "an earlier epoch's error was raised again"
@@ -140,11 +141,12 @@ class _Replay:
         elif self._got_sigterm:
             rule, expected = Rule.DIES_OF_SIGTERM, "batches until the program has saved"
             message = "the program handled SIGTERM, but the loader did not survive it"
-        elif self._failed:
+        elif self._failures_unreported and not has_failed:
             rule, expected = Rule.LOST_MESSAGE, describe_probe_error(self._failed)
             message = "the dataset's error reached the consumer without its message"
         else:
             rule, expected = Rule.UNPROVOKED_ERROR, "no error"
-            message = f"the loader raised {error.type} though nothing had failed"
+            since = " since the dataset's error" if self._failed else ""
+            message = f"the loader raised {error.type} though nothing had failed{since}"
         stacks = [self._history.stack_of(error)]
         return rule.broken(error.step, message, expected, error.message, stacks=stacks)
