@@ -224,7 +224,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--against", type=Path, help="compare only with this other checkout")
-    parser.add_argument("--quick", action="store_true", help="only against PyTorch, and no growth")
+    parser.add_argument("--quick", action="store_true", help="only the rates, against PyTorch")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
@@ -239,10 +239,12 @@ def main():
         compare_with_checkout(arguments.rounds, arguments.against)
         return
     compare_tensors(arguments.rounds)
-    names = [name for name in LOADERS if "collate_fn" not in name]
-    quick = ["reference", "PyTorch face", "PyTorch"]
-    compare_arrays(quick if arguments.quick else names, arguments.rounds)
-    if not arguments.quick:
+    if arguments.quick:
+        jobs = [(speed, each) for each in DATASETS]
+        taken = take_turns(["reference", "PyTorch"], arguments.rounds, jobs)
+        print_rates("Arrays", taken, "PyTorch")
+    else:
+        compare_arrays([name for name in LOADERS if "collate_fn" not in name], arguments.rounds)
         report_limits()
 
 
