@@ -37,6 +37,8 @@ class Capabilities:
     python: str = ""
     frameworks: dict[str, str] = field(default_factory=dict)
     """Versions, for reports and to know what to preload. No verdict depends on them."""
+    imports: list[str] = field(default_factory=list)
+    """What a template may import after the frameworks, in order."""
     not_installed: dict[str, str] = field(default_factory=dict)
     """The folder of each framework that comes from outside site-packages, as a fork may."""
 

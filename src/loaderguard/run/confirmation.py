@@ -1,7 +1,8 @@
 """Plays one scenario of each new bug again, with none of the shortcuts that could have caused it.
 
 A skipped wait is wrong if the loader was waiting for something that /proc does not show, such as
-a file that another program is about to write.
+a file that another program is about to write. And a template may hold an import that behaves
+differently in a fork, in a way that the preflight did not show.
 """
 
 import threading
@@ -55,7 +56,9 @@ class Confirmations:
         return [f.result() if f else each for f, each in zip(futures, results, strict=True)]
 
     def _is_in_doubt(self, result: Result) -> bool:
-        return result.verdict is Verdict.FAIL and bool(result.skipped)
+        return result.verdict is Verdict.FAIL and bool(
+            result.skipped or self._guard.capabilities.imports
+        )
 
     def _outcome(self, result: Result) -> Future[Result] | None:
         first, future = self._first[_bug(result)]

@@ -44,6 +44,7 @@ class Guard:
             self.close()
             raise
         self._runner.preload(self.capabilities.frameworks)
+        self._runner.preload_also(self.capabilities.imports)
 
     @property
     def scratch(self) -> Path | None:
@@ -52,7 +53,11 @@ class Guard:
     def without_shortcuts(self, cancelled: threading.Event) -> "Guard":
         """Another guard for the same target, to confirm what this one finds."""
         return Guard(
-            self.target, self.capabilities, fresh=self.fresh, wall_clock=True, cancelled=cancelled
+            self.target,
+            replace(self.capabilities, imports=[]),
+            fresh=self.fresh,
+            wall_clock=True,
+            cancelled=cancelled,
         )
 
     def judge(self, scenario: Scenario, regression: str, mode: Mode = Mode.FULL) -> Result:

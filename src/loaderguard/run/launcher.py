@@ -10,8 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +30,25 @@ class Cancelled(BaseException):
     """Another thread has called the play off."""
 
 
+class UnfitImportError(Exception):
+    """A learned import has left something in the launcher that must not be forked."""
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+
+@dataclass(frozen=True)
+class Template:
+    """What a launcher imports before it forks."""
+
+    frameworks: list[str] = field(default_factory=list)
+    learned: list[str] = field(default_factory=list)
+    """These come after the frameworks, and are checked."""
+
+
 class LauncherHandle:
     def __init__(
-        self, target: Target, preload: Sequence[str], wall_clock: bool, cancelled: threading.Event
+        self, target: Target, template: Template, wall_clock: bool, cancelled: threading.Event
     ) -> None:
         """Unless `wall_clock`, a NoClockError says why it cannot start with the shared clock."""
         self.alive = True
@@ -47,7 +62,7 @@ class LauncherHandle:
         try:
             with far_end:
                 self.clock = None if wall_clock else SharedClock(self.folder)
-                self._start(target, preload, far_end.fileno())
+                self._start(target, template, far_end.fileno())
             self._wait_until_ready()
         except BaseException:
             if self._process is not None:
@@ -55,12 +70,13 @@ class LauncherHandle:
             self.close()
             raise
 
-    def _start(self, target: Target, preload: Sequence[str], control: int) -> None:
+    def _start(self, target: Target, template: Template, control: int) -> None:
         setup = {
             "control": control,
             "folder": str(self.folder),
             "target": asdict(target),
-            "preload": list(preload),
+            "preload": template.frameworks,
+            "learned": template.learned,
         }
         script = expose(self.folder) / "subject" / "main.py"
         with open(self.folder / "log", "wb") as log:
@@ -88,6 +104,9 @@ class LauncherHandle:
             raise
         if self.clock and not self._answers["has_clock"]:
             raise no_clock
+        if self._answers["unfit"]:
+            self.close()  # A hang-up, unlike a kill, also ends what the import has started.
+            raise UnfitImportError(self._answers["unfit"])
 
     def launch(self, folder: PlayFolder, scenario: Scenario, **switches: bool) -> None:
         self._answers.clear()

@@ -17,6 +17,7 @@ from ..subject import events
 from ..targets import Target
 from .runner import Runner
 from .supervisor import Mode
+from .template import learn_imports
 
 _REFUSALS = ("ValueError", "AssertionError", "NotImplementedError")
 _WORKER_COUNT = re.compile(r"[a-z]_workers\b|\bworkers\b|\b(an?|one|1) worker\b", re.IGNORECASE)
@@ -61,6 +62,7 @@ class _Trials:
         self._declared = declared
         self._runner = runner
         self._kind = next(iter(declared.supported))
+        self._played: list[History] = []
 
     def capabilities(self) -> Capabilities:
         counts = [0]
@@ -83,7 +85,8 @@ class _Trials:
         scenario = Scenario(
             "preflight", [steps.Iter(), steps.Next()], Options(num_workers=workers), dataset
         )
-        return self._runner.play(scenario, self._declared, Mode.STOP_BEFORE_EXIT)
+        self._played.append(self._runner.play(scenario, self._declared, Mode.STOP_BEFORE_EXIT))
+        return self._played[-1]
 
     def _from(self, structure: str, trials: dict[int, History]) -> Capabilities:
         refusals = {count: _refusal(history) for count, history in trials.items()}
@@ -103,6 +106,9 @@ class _Trials:
             worker_processes=any(map(_reads_in_another_process, trials.values())),
             refuses_no_workers=refusals.get(0),
             refuses_workers=refusals.get(2),
+            imports=learn_imports(
+                self._runner, self._played, [*filter(_is_usable, trials.values())][-1]
+            ),
         )
 
     def _complaint(self, history: History) -> str:

@@ -5,7 +5,8 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import steps
@@ -18,7 +19,7 @@ from ..scenario import Scenario
 from ..subject.folder import PlayFolder
 from ..targets import Target
 from .gates import Gates
-from .launcher import LauncherHandle
+from .launcher import LauncherHandle, Template, UnfitImportError
 from .recorder import PlayOver, Recorder
 from .supervisor import Mode, Supervisor
 
@@ -38,8 +39,8 @@ class Runner:
         self._wall_clock = wall_clock
         self._cancelled = cancelled or threading.Event()
         self._target = target
-        self._preload: list[str] = []
-        self._fresh = fresh
+        self._template = Template()
+        self.is_fresh = fresh
         self._launcher: LauncherHandle | None = None
 
     @property
@@ -49,9 +50,14 @@ class Runner:
 
     def preload(self, frameworks: Iterable[str]) -> None:
         """From now on, fork subjects from a template that has imported these."""
-        modules = [] if self._fresh else self._target.preloadable(frameworks)
-        if modules != self._preload:
-            self._preload = modules
+        self._use(replace(self._template, frameworks=self._target.preloadable(frameworks)))
+
+    def preload_also(self, learned: Sequence[str]) -> None:
+        self._use(replace(self._template, learned=list(learned)))
+
+    def _use(self, template: Template) -> None:
+        if template != self._template and not self.is_fresh:
+            self._template = template
             self.close()
 
     def play(self, scenario: Scenario, capabilities: Capabilities, mode: Mode) -> History:
@@ -63,21 +69,28 @@ class Runner:
         )
         reusable = False
         try:
-            if self._launcher is None:
-                self._launcher = self._start_launcher()
-            self._record(self._launcher, history, mode)
-            reusable = not self._fresh and self._launcher.alive
+            try:
+                launcher = self.start()
+            except UnfitImportError:  # It was fit in the preflight, perhaps on another host.
+                self.preload_also([])
+                launcher = self.start()
+            self._record(launcher, history, mode)
+            reusable = not self.is_fresh and launcher.alive
         finally:
             if not reusable:
                 self.close()
         return history
 
-    def _start_launcher(self) -> LauncherHandle:
-        try:
-            return LauncherHandle(self._target, self._preload, self._wall_clock, self._cancelled)
-        except NoClockError as error:
-            self._wall_clock, self.why_no_clock = True, str(error)
-            return self._start_launcher()
+    def start(self) -> LauncherHandle:
+        """The launcher, started if need be. That may raise an UnfitImportError."""
+        while self._launcher is None:
+            try:
+                self._launcher = LauncherHandle(
+                    self._target, self._template, self._wall_clock, self._cancelled
+                )
+            except NoClockError as error:
+                self._wall_clock, self.why_no_clock = True, str(error)
+        return self._launcher
 
     def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
         folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
@@ -95,7 +108,8 @@ class Runner:
                 folder,
                 history.scenario,
                 record_lines=mode is Mode.RECORD_LINES,
-                whole_exit=self._fresh or _is_about_the_exit(history.scenario),
+                record_imports=mode is Mode.STOP_BEFORE_EXIT,
+                whole_exit=self.is_fresh or _is_about_the_exit(history.scenario),
             )
             with contextlib.suppress(PlayOver):
                 supervisor.supervise()

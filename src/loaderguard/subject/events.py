@@ -48,6 +48,16 @@ class Loaded(Event):
 
 
 @dataclass(frozen=True)
+class Imported(Event):
+    """In the preflight, the consumer has imported a module, and not as part of another."""
+
+    module: str
+    seconds: float
+    parts: list[str]
+    """The modules that it imported directly."""
+
+
+@dataclass(frozen=True)
 class Raised(Event):
     """An exception reached the consumer. It is text, as the object would keep frames alive."""
 

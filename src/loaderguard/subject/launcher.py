@@ -1,8 +1,8 @@
 """The launcher: the parent of every subject, and of whatever a subject leaves behind.
 
-It may import a framework once, as a warm template, and forks a subject for each job. It is a
-subreaper, so its descendants are exactly the scenario's processes. When the supervisor hangs up,
-for whatever reason, it removes them and the run's folder.
+It may import a framework and the target once, as a warm template, and forks a subject for each
+job. It is a subreaper, so its descendants are exactly the scenario's processes. When the
+supervisor hangs up, for whatever reason, it removes them and the run's folder.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ import sys
 from typing import Any, Callable, Iterator
 
 from ..datasets import dataset_kinds
-from . import linux, sweep
+from ..targets import Target
+from . import linux, sweep, template
 from .folder import FOLDER_VARIABLE, PlayFolder
 from .loading import extend_path
 
@@ -33,6 +34,7 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
     setup = json.loads(sys.argv.pop())
     control = socket.socket(fileno=setup["control"])
     control.set_inheritable(False)
+    of_imports = sweep.Leftovers(PlayFolder(setup["folder"]))
     try:
         _reset_signals()
         linux.become_subreaper()
@@ -42,15 +44,19 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
         with _unless_hung_up(control):
             for module in setup["preload"]:
                 importlib.import_module(module)
-        if setup["preload"]:
+            unfit = template.first_unfit(
+                setup["learned"], Target(**setup["target"]), setup["folder"]
+            )
+        if setup["preload"] or setup["learned"]:
             gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.
-        job = _Launcher(control).next_job()
+        job = _Launcher(control).next_job(unfit)
     except _HungUp:
         job = None
     if job is None:
+        of_imports.remove(own_too=True)
         shutil.rmtree(setup["folder"], ignore_errors=True)
         os._exit(0)
-    return {**job, "target": setup["target"]}
+    return {**job, "target": setup["target"], "has_learned": bool(setup["learned"])}
 
 
 class _HungUp(BaseException):
@@ -95,9 +101,9 @@ class _Launcher:
         self._old_waker = signal.set_wakeup_fd(self._waker.fileno())
         self._old_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def next_job(self) -> dict[str, Any] | None:
+    def next_job(self, unfit: str | None) -> dict[str, Any] | None:
         with contextlib.suppress(ConnectionError):
-            self._say(ready=True, has_clock=linux.is_on_the_shared_clock())
+            self._say(ready=True, unfit=unfit, has_clock=linux.is_on_the_shared_clock())
             while True:
                 request = self._next_request()
                 if request is None:

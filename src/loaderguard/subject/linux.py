@@ -95,6 +95,16 @@ def descendants(pid: int) -> list[int]:
     return found
 
 
+def seconds_starved() -> float:
+    """For how long this thread has waited for a core. It is 0 where the kernel does not say."""
+    return sum(map(int, read("/proc/thread-self/schedstat").split()[1:2])) / 1e9
+
+
+def shared_mappings(pid: int) -> list[str]:
+    """Those that can be written, and so carry a child's changes to its parent."""
+    return re.findall(r"^\S+ .w.s .*", read(f"/proc/{pid}/maps"), re.MULTILINE)
+
+
 def command_line(pid: int) -> str:
     return read(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
 

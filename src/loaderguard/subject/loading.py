@@ -35,9 +35,7 @@ def load_adapter(target: Target) -> Adapter:
     if target.is_built_in:
         return adapter()
     place, attribute = target.location
-    found = _find(
-        _import_file(place) if target.is_file else _import_module(place), attribute, place
-    )
+    found = _find(import_target(target), attribute, place)
     if isinstance(found, type) and issubclass(found, Adapter):
         if target.like:
             raise TargetError(f"{attribute} is an adapter already; leave out --like")
@@ -47,6 +45,12 @@ def load_adapter(target: Target) -> Adapter:
             f"{target.name} is {type(found).__name__}, not a function or class that makes a loader"
         )
     return adapter(found)
+
+
+def import_target(target: Target) -> ModuleType:
+    """The module of the user's own target."""
+    place = target.location[0]
+    return _import_file(place) if target.is_file else _import_module(place)
 
 
 def _built_in_adapter(built_in: BuiltIn) -> type[Adapter]:

@@ -17,7 +17,7 @@ if __name__ == "__main__":
     job = launcher.serve(before_imports=player.register_last_exit_hook)
     # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
     program = player.Player(job)
-    ending = teardown.Teardown(may_be_cut=not job["whole_exit"])
+    ending = teardown.Teardown(may_be_cut=not job["whole_exit"], unfreezes=job["has_learned"])
     program.play()
     ending.has_returned = True
 elif folder.FOLDER_VARIABLE in os.environ:

@@ -12,13 +12,13 @@ from collections import deque
 from dataclasses import asdict
 from typing import Any, Callable
 
-from ..adapter import BuiltForEachEpoch, build_loader
+from ..adapter import Adapter, BuiltForEachEpoch, build_loader
 from ..core.errors import TargetError
 from ..scenario import Scenario
 from ..steps import STEP_TYPES, Build, Exit
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, linux, loading, samples, tracing
+from . import events, imports, linux, loading, samples, tracing
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
 from .reader import SampleReader
 
@@ -55,6 +55,7 @@ class Player(Consumer):
         self._scenario = Scenario.from_json(job["scenario"])
         self._target = Target(**job["target"])
         self._records_lines = job["record_lines"]
+        self._records_imports = job["record_imports"]
         self._pid = os.getpid()
         self._builds = itertools.count()
         self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
@@ -149,7 +150,7 @@ class Player(Consumer):
         stdlib = os.path.dirname(os.__file__)
         self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
         try:
-            self._adapter = loading.load_adapter(self._target)
+            self._adapter = self._load_adapter()
             self._supported = loading.supported_by(self._adapter)
             spec = self._scenario.dataset
             reader = SampleReader(spec, self._folder, self._adapter)
@@ -167,6 +168,16 @@ class Player(Consumer):
             advice = str(error) if isinstance(error, TargetError) else None
             self._folder.emit(events.LoadFailed(describe(error), advice))
             os._exit(2)
+
+    def _load_adapter(self) -> Adapter:
+        if not self._records_imports:
+            return loading.load_adapter(self._target)
+        recorder = imports.ImportRecorder(self._folder, self._target.location[0])
+        recorder.start()
+        if self._target.is_built_in:
+            return loading.load_adapter(self._target)
+        with recorder.importing(imports.THE_TARGET):
+            return loading.load_adapter(self._target)
 
     def _new_loader(self, number: int) -> Any:
         options = self._scenario.options.arguments(self._supported[self._probe.kind], number)

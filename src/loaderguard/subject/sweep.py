@@ -43,15 +43,15 @@ def attribute(names: Iterable[str], pids: set[int]) -> list[str]:
 
 
 class Leftovers:
-    """The launcher makes one before each scenario starts."""
+    """The launcher makes one before its imports, and before each scenario starts."""
 
     def __init__(self, folder: PlayFolder) -> None:
         self._folder = folder
         self._already_there = linux.shared_memory()
 
-    def remove(self) -> list[str]:
+    def remove(self, *, own_too: bool = False) -> list[str]:
         """Kill every descendant. Returns the shared-memory files that had to be removed."""
-        pids = set(linux.descendants(os.getpid()))
+        pids = {*linux.descendants(os.getpid()), *[os.getpid()] * own_too}
         ours = attribute(linux.shared_memory() - self._already_there, pids)
         _kill_descendants()
         fresh = linux.shared_memory() - self._already_there

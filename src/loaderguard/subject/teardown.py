@@ -21,16 +21,22 @@ from . import linux
 class Teardown:
     """The last global of `__main__` must hold it, so that it is finalized after the others."""
 
-    def __init__(self, *, may_be_cut: bool) -> None:
+    def __init__(self, *, may_be_cut: bool, unfreezes: bool) -> None:
         self.has_returned = False
         """Whether the program has reached its end, so that its status is 0."""
         self._may_be_cut = may_be_cut
+        self._unfreezes = unfreezes
         self._pid = os.getpid()
         self._old_shared_memory = linux.shared_memory()
 
     def __del__(self) -> None:
-        try:  # noqa: SIM105 - contextlib may be gone by now
-            self._cut_short()
+        try:
+            try:
+                self._cut_short()
+            finally:
+                if self._unfreezes:
+                    # A frozen module is never collected, nor is a loader in one of its globals.
+                    gc.unfreeze()
         except BaseException:  # What it printed would be blamed on the loader.
             pass
 

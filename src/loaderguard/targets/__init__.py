@@ -34,7 +34,7 @@ class Target:
         return built_in_targets().get(self.like or self.name)
 
     def preloadable(self, frameworks: Iterable[str]) -> list[str]:
-        """The user's own module is left out, as it may start a thread that a fork would lose."""
+        """These are known to fork well. The preflight finds out about anything else."""
         adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
         return [*frameworks, *adapter]
 

@@ -1,0 +1,91 @@
+"""This checkout against an earlier commit, on one target: the time taken, and the verdicts."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import table
+
+RELEASED = "7e68aaa"
+ROOT = Path(__file__).parents[1]
+
+
+def install(commit, folder):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-q", f"git+file://{ROOT}@{commit}"], check=True)
+    return folder / "bin/python"
+
+
+def run(python, *arguments):
+    """The seconds and the load average, and the report. Each run has an empty working folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [python, "-m", "loaderguard", *arguments, "--json", "report.json"]
+        started = time.monotonic()
+        subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL)
+        seconds = time.monotonic() - started
+        return seconds, os.getloadavg()[0], json.loads(Path(folder, "report.json").read_text())
+
+
+def outcomes(report):
+    return {
+        each["id"]: (each["verdict"], sorted({finding["kind"] for finding in each["findings"]}))
+        for each in report["results"]
+    }
+
+
+def check(earlier, target, chosen, wall_clock):
+    base, load, report = run(earlier, "check", *target, "-k", chosen)
+    expected = outcomes(report)
+    yield "check, earlier", f"{base:.0f} s", f"{load:.1f}", "1.0x", f"{len(expected)} scenarios"
+    shared = " or ".join(expected)
+    for options in [[], ["--wall-clock"]] if wall_clock else [[]]:
+        seconds, load, report = run(sys.executable, "check", *target, "-k", shared, *options)
+        found = outcomes(report)
+        different = [name for name in expected if found.get(name) != expected[name]]
+        for name in different:
+            print(name, *options, expected[name], found.get(name), file=sys.stderr)
+        verdicts = f"{len(different)} verdicts differ"
+        name = " ".join(["check", *options])
+        yield name, f"{seconds:.0f} s", f"{load:.1f}", f"{base / seconds:.1f}x", verdicts
+
+
+def fuzz(earlier, target, seconds, seed):
+    base = None
+    for name, python in (("fuzz, earlier", earlier), ("fuzz", sys.executable)):
+        took, load, report = run(python, "fuzz", *target, f"--seconds={seconds}", f"--seed={seed}")
+        played = report["scenarios"]
+        base = base or played
+        outcome = f"{played} scenarios, {len(report['results'])} failures"
+        yield name, f"{took:.0f} s", f"{load:.1f}", f"{played / base:.1f}x", outcome
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", help="a name, a module or an absolute path")
+    parser.add_argument("--like")
+    parser.add_argument("--python", default=sys.executable, help="that has the target")
+    parser.add_argument("-k", default="", help="only these scenarios")
+    parser.add_argument("--commit", default=RELEASED)
+    parser.add_argument("--earlier", metavar="EXE", help="an interpreter that has it installed")
+    parser.add_argument("--wall-clock", action="store_true", help="also run with that option")
+    parser.add_argument("--fuzz", metavar="S", type=float, help="fuzz for this long instead")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    target = [arguments.target, "--python", os.path.abspath(arguments.python)]
+    target += ["--like", arguments.like] if arguments.like else []
+    with tempfile.TemporaryDirectory() as folder:
+        earlier = os.path.abspath(arguments.earlier or install(arguments.commit, Path(folder)))
+        if arguments.fuzz:
+            rows = list(fuzz(earlier, target, arguments.fuzz, arguments.seed))
+        else:
+            rows = list(check(earlier, target, arguments.k, arguments.wall_clock))
+    table(["Run", "Time", "Load", "Ratio", "Outcome"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Chooses what a target's template imports, beyond the frameworks that are known to fork well."""
+
+from collections.abc import Sequence
+
+from .. import steps
+from ..core.errors import TargetError
+from ..judge import history as seen
+from ..judge.history import History
+from ..judge.verdict import judge
+from ..scenario import Scenario
+from ..subject import events
+from .launcher import UnfitImportError
+from .runner import Runner
+from .supervisor import Mode
+
+_SLOW_SECONDS = 0.2
+"""Quicker imports are left to each subject, which is closer to a user's program."""
+_COMPARED = (
+    *(events.Loaded, events.Built, events.Iterating, events.Batch, events.EndOfEpoch),
+    *(events.Raised, events.DescriptorsClosed, seen.Observation, seen.GaveUp),
+)
+
+
+def learn_imports(runner: Runner, trials: Sequence[History], usable: History) -> list[str]:
+    """The slow imports of the trials, in their order. The runner's template then has them.
+
+    There are none if the trials, or a whole exit after `usable`, go differently with them.
+    """
+    imported: dict[str, events.Imported] = {}
+    for event in (each for trial in trials for each in trial.all(events.Imported)):
+        imported.setdefault(event.module, event)
+    if runner.is_fresh or sum(each.seconds for each in imported.values()) < _SLOW_SECONDS:
+        return []
+    first = usable.scenario
+    ending = Scenario("exit", [*first.steps, steps.Exit()], first.options, first.dataset)
+    expected = _outcome(runner.play(ending, usable.capabilities, Mode.FULL), whole=True)
+    modules = _fit_modules(runner, imported)
+    # The exit comes first, so that the trials meet whatever its hooks have removed.
+    if modules and (
+        _outcome(runner.play(ending, usable.capabilities, Mode.FULL), whole=True) != expected
+        or any(_outcome(_again(runner, each)) != _outcome(each) for each in trials)
+    ):
+        modules = []
+    runner.preload_also(modules)
+    return modules
+
+
+def _fit_modules(runner: Runner, imported: dict[str, events.Imported]) -> list[str]:
+    """An unfit module gives way to those that it imports, such as the library under a target.
+
+    What follows it is left out too, because the order of imports can decide an exit bug.
+    """
+    modules = list(imported)
+    while modules:
+        try:
+            runner.preload_also(modules)
+            runner.start()
+        except UnfitImportError as error:
+            parts = imported[error.module].parts if error.module in imported else []
+            before = modules[: modules.index(error.module)]
+            modules = before + [each for each in parts if each not in imported]
+        except TargetError:  # An import has ended the launcher.
+            return []
+        else:
+            break
+    return modules
+
+
+def _again(runner: Runner, trial: History) -> History:
+    return runner.play(trial.scenario, trial.capabilities, Mode.STOP_BEFORE_EXIT)
+
+
+def _outcome(history: History, *, whole: bool = False) -> list[object]:
+    """All that a sound comparison can rest on: the rest depends on how threads are scheduled."""
+    happened = [
+        (each.step, type(each), getattr(each, "type", None))
+        for each in history.events
+        if isinstance(each, _COMPARED) and (whole or each.step < len(history.program) - 1)
+    ]
+    return [happened, [each.kind for each in judge(history).findings] if whole else []]

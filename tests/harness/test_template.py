@@ -1,0 +1,151 @@
+"""A slow import is made once, unless a fork of it would behave differently."""
+
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from loaderguard.findings import Verdict
+from loaderguard.run.confirmation import Confirmations
+from loaderguard.run.guard import Guard
+from loaderguard.scenario import Scenario
+from loaderguard.steps import Exit, Finish, Iter
+from loaderguard.subject import linux
+from loaderguard.subject.imports import THE_TARGET
+from loaderguard.targets import resolve
+
+EPOCH = Scenario("epoch", [Iter(), Finish()])
+EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])
+NOTES = "with open('imported', 'a') as file:\n    file.write(__name__ + ' ')\n"
+LOAD = "def load(dataset):\n    return ([dataset[i]] for i in range(len(dataset)))\n"
+
+
+@pytest.fixture
+def target(tmp_path, monkeypatch):
+    """target(code) gives a Guard for `load` in that code. It may import `slow` and `slower`."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("slow", "slower"):
+        Path(f"{name}.py").write_text(f"import time\ntime.sleep(0.3)\n{NOTES}")
+
+    def make(code, name="mine.py:load", **options):
+        Path("mine.py").write_text(NOTES + LOAD + textwrap.dedent(code))
+        return Guard(resolve(name), **options)
+
+    return make
+
+
+def imports_in_a_play(guard):
+    guard.judge(EPOCH, "warm-up")
+    Path("imported").write_text("")
+    assert guard.judge(EPOCH, "test").verdict is Verdict.PASS
+    return Path("imported").read_text().split()
+
+
+def kinds(guard, scenario):
+    return [each.kind for each in guard.judge(scenario, "test").findings]
+
+
+def test_slow_imports_are_made_once_and_in_their_order(target):
+    code = """
+        import slower
+
+        def load(dataset, load=load):
+            import slow
+            return load(dataset)
+    """
+    with target(code) as guard:
+        assert imports_in_a_play(guard) == []
+    Path("imported").write_text("")
+    with Guard(guard.target, guard.capabilities) as in_another_job:
+        assert kinds(in_another_job, EPOCH) == []
+    assert Path("imported").read_text().split() == ["mine", "slower", "slow"]
+
+
+def test_fresh_imports_everything_each_time(target):
+    with target("import slow", fresh=True) as guard:
+        assert imports_in_a_play(guard) == ["mine", "slow"]
+
+
+UNFIT = {
+    "thread": "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()",
+    "native thread": "import ctypes; c = ctypes.CDLL(None); "
+    "c.pthread_create(ctypes.byref(ctypes.c_long()), None, c.pause, None)",
+    "process": "import subprocess; child = subprocess.Popen(['true'])",
+    "descriptor": "import os; ends = os.pipe()",
+    "shared memory": "import multiprocessing; lock = multiprocessing.get_context('fork').Lock()",
+    "temporary folder": "import tempfile; folder = tempfile.mkdtemp()",
+    "timer": "import signal; signal.alarm(1000)",
+    "process id": "from os import getpid; OWNER = getpid()",
+    "fork hook": "import os; os.register_at_fork(after_in_child=dict)",
+}
+
+
+@pytest.mark.parametrize("case", UNFIT)
+def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case):
+    with target(f"import slow\n{UNFIT[case]}") as guard:
+        assert guard.capabilities.imports == ["slow"]
+        assert imports_in_a_play(guard) == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["mine.py:load", "mine:load"])
+def test_nothing_after_an_unfit_library_is_preloaded(target, name):
+    Path("busy.py").write_text(NOTES + UNFIT["thread"])
+    with target("import slow, busy, slower", name) as guard:
+        assert imports_in_a_play(guard) == ["mine", "busy", "slower"]
+
+
+def test_what_an_unfit_import_left_is_removed(target):
+    code = """
+        import os, slow, subprocess
+        child = subprocess.Popen(["sleep", "1000"])
+        with open("children", "a") as file:
+            print(child.pid, file=file)
+        if "LOADERGUARD_SCENARIO_FOLDER" not in os.environ:  # This is the launcher.
+            segment = open(f"/dev/shm/loaderguard-test-{child.pid}x", "w")
+    """
+    target(code).close()
+    children = Path("children").read_text().split()
+    assert not any(linux.threads(int(pid)) for pid in children)
+    assert not {f"loaderguard-test-{pid}x" for pid in children} & linux.shared_memory()
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        "def load(data, load=load):\n    assert os.getppid() == PARENT\n    return load(data)",
+        "atexit.register(lambda: 1 / (os.getppid() != PARENT))",
+    ],
+)
+def test_template_is_dropped_if_the_preflight_goes_differently_in_it(target, difference):
+    with target(f"import atexit, os, slow\nPARENT = os.getppid()\n{difference}") as guard:
+        assert guard.capabilities.imports == []
+
+
+def test_failure_that_only_the_template_causes_is_taken_back(target):
+    code = """
+        import os, slow
+        PARENT = os.getppid()
+
+        def load(dataset, load=load):
+            yield from load(dataset)
+            assert os.getppid() == PARENT
+    """
+    with target(code) as guard, Confirmations(guard) as confirmations:
+        result = guard.judge(EPOCH, "test")
+        assert result.verdict is Verdict.FAIL
+        assert confirmations.settle([result])[0].verdict is Verdict.PASS
+
+
+def test_finalizer_of_a_loader_in_a_preloaded_global_still_runs(target, loaders):
+    with target(f"import slow\n{(loaders / 'exits.py').read_text()}\nload = InAGlobal") as guard:
+        assert guard.capabilities.imports == [THE_TARGET]
+        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+
+
+def test_import_that_becomes_unfit_later_is_left_to_the_subject(target, monkeypatch):
+    with target(f"import os, slow\nif 'LATER' in os.environ:\n    {UNFIT['thread']}") as guard:
+        assert guard.capabilities.imports == [THE_TARGET]
+    monkeypatch.setitem(os.environ, "LATER", "1")
+    with Guard(guard.target, guard.capabilities) as on_another_host:
+        assert imports_in_a_play(on_another_host) == ["mine", "slow"]
