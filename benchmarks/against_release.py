@@ -22,13 +22,19 @@ def install(commit, folder):
 
 
 def run(python, *arguments):
-    """The seconds and the load average, and the report. Each run has an empty working folder."""
+    """The seconds, the cells that describe the cost, and the report."""
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-m", "loaderguard", *arguments, "--json", "report.json"]
-        started = time.monotonic()
+        started, used = time.monotonic(), cpu_seconds()
         subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL)
         seconds = time.monotonic() - started
-        return seconds, os.getloadavg()[0], json.loads(Path(folder, "report.json").read_text())
+        cost = f"{seconds:.0f} s", f"{cpu_seconds() - used:.0f} s", f"{os.getloadavg()[0]:.1f}"
+        return seconds, cost, json.loads(Path(folder, "report.json").read_text())
+
+
+def cpu_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def outcomes(report):
@@ -39,29 +45,29 @@ def outcomes(report):
 
 
 def check(earlier, target, chosen, wall_clock):
-    base, load, report = run(earlier, "check", *target, "-k", chosen)
+    base, cost, report = run(earlier, "check", *target, "-k", chosen)
     expected = outcomes(report)
-    yield "check, earlier", f"{base:.0f} s", f"{load:.1f}", "1.0x", f"{len(expected)} scenarios"
+    yield "check, earlier", *cost, "1.0x", f"{len(expected)} scenarios"
     shared = " or ".join(expected)
     for options in [[], ["--wall-clock"]] if wall_clock else [[]]:
-        seconds, load, report = run(sys.executable, "check", *target, "-k", shared, *options)
+        seconds, cost, report = run(sys.executable, "check", *target, "-k", shared, *options)
         found = outcomes(report)
         different = [name for name in expected if found.get(name) != expected[name]]
         for name in different:
             print(name, *options, expected[name], found.get(name), file=sys.stderr)
         verdicts = f"{len(different)} verdicts differ"
         name = " ".join(["check", *options])
-        yield name, f"{seconds:.0f} s", f"{load:.1f}", f"{base / seconds:.1f}x", verdicts
+        yield name, *cost, f"{base / seconds:.1f}x", verdicts
 
 
 def fuzz(earlier, target, seconds, seed):
     base = None
     for name, python in (("fuzz, earlier", earlier), ("fuzz", sys.executable)):
-        took, load, report = run(python, "fuzz", *target, f"--seconds={seconds}", f"--seed={seed}")
+        _, cost, report = run(python, "fuzz", *target, f"--seconds={seconds}", f"--seed={seed}")
         played = report["scenarios"]
         base = base or played
         outcome = f"{played} scenarios, {len(report['results'])} failures"
-        yield name, f"{took:.0f} s", f"{load:.1f}", f"{played / base:.1f}x", outcome
+        yield name, *cost, f"{played / base:.1f}x", outcome
 
 
 def main():
@@ -84,7 +90,7 @@ def main():
             rows = list(fuzz(earlier, target, arguments.fuzz, arguments.seed))
         else:
             rows = list(check(earlier, target, arguments.k, arguments.wall_clock))
-    table(["Run", "Time", "Load", "Ratio", "Outcome"], rows)
+    table(["Run", "Time", "CPU", "Load", "Ratio", "Outcome"], rows)
 
 
 if __name__ == "__main__":

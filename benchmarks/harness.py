@@ -47,12 +47,12 @@ def warm_against_fresh(target):
 
 def deadlock_against_deadline():
     proved = hang("JoinsWithoutDraining", times=10, rule="deadlock")
-    waited = hang("PollsForEver", times=1, rule="deadline")
+    waited = hang("PollsForEver", times=10, rule="deadline")
     return (
         "A hang, stacks included",
         f"deadlock, slowest of ten {proved:.2f} s",
-        f"polling, by the deadline {waited:.1f} s",
-        f"{waited / proved:.0f}x",
+        f"polling, slowest of ten {waited:.2f} s",
+        f"{waited / proved:.1f}x",
     )
 
 

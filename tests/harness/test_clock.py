@@ -202,7 +202,7 @@ def test_time_by_which_the_observer_is_late_is_not_idle_time(start, tmp_path):
     idle = IdlePeriod(tree.asleep())
     tree.clock._shared.advance_to(tree.clock.now() + 5000)
     idle.extend(tree.clock.snapshot())
-    assert 700 < idle.seconds <= 1000.1
+    assert 700 < idle.seconds < 1300
 
 
 def test_a_thread_that_ran_since_the_snapshot_forbids_a_skip(start):

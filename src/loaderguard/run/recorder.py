@@ -75,6 +75,7 @@ class Recorder:
         quiet_for = self._clock.now() - self._progress_time
         pause = min(0.05, max(0.002, quiet_for / 3))
         if self._skip(pause):
+            self._give_up_if_hopeless()
             return self.idle
         began = self._clock.now()
         self.launcher.listen(self._clock.pause(pause))
