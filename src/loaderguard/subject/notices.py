@@ -20,7 +20,7 @@ _LAST_RESORTS = ("asyncio", "concurrent.futures", "multiprocessing")
 def install(folder: PlayFolder) -> None:
     """A spawned worker calls this too. Forked workers inherit it."""
     _notice_logged_exceptions(folder)
-    _notice_new_shared_memory(folder)
+    notice_new_shared_memory(folder)
 
 
 def _notice_logged_exceptions(folder: PlayFolder) -> None:
@@ -40,7 +40,7 @@ def _notice_logged_exceptions(folder: PlayFolder) -> None:
     logging.setLogRecordFactory(noticing)
 
 
-def _notice_new_shared_memory(folder: PlayFolder) -> None:
+def notice_new_shared_memory(folder: PlayFolder) -> None:
     # The names are bound here, because the hook also runs while modules are being torn down.
     prefix, creates, note = SHARED_MEMORY + "/", os.O_CREAT, folder.note_shared_memory
     exists, as_text, path_types = os.path.lexists, os.fsdecode, (str, bytes, os.PathLike)

@@ -18,7 +18,7 @@ from ..scenario import Scenario
 from ..steps import STEP_TYPES, Build, Exit
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, linux, loading, notices, samples, tracing
+from . import events, imports, linux, loading, notices, samples, tracing
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
 from .probe import SampleReader
 
@@ -55,6 +55,7 @@ class Player(Consumer):
         self._scenario = Scenario.from_json(job["scenario"])
         self._target = Target(**job["target"])
         self._records_lines = job["record_lines"]
+        self._records_imports = job["record_imports"]
         self._pid = os.getpid()
         self._builds = itertools.count()
         self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
@@ -153,7 +154,7 @@ class Player(Consumer):
         self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
         notices.install(self._folder)
         try:
-            self._adapter = loading.load_adapter(self._target)
+            self._adapter = self._load_adapter()
             self._supported = loading.supported_by(self._adapter)
             spec = self._scenario.dataset
             reader = SampleReader(spec, self._folder, self._adapter)
@@ -172,6 +173,16 @@ class Player(Consumer):
             advice = str(error) if isinstance(error, TargetError) else None
             self._folder.emit(events.LoadFailed(describe(error), advice))
             os._exit(2)
+
+    def _load_adapter(self) -> Adapter:
+        if not self._records_imports:
+            return loading.load_adapter(self._target)
+        recorder = imports.ImportRecorder(self._folder, self._target.location[0])
+        recorder.start()
+        if self._target.is_built_in:
+            return loading.load_adapter(self._target)
+        with recorder.importing(imports.THE_TARGET):
+            return loading.load_adapter(self._target)
 
     def _new_loader(self, number: int) -> Any:
         options = self._scenario.options.arguments(self._supported[self._probe.kind], number)

@@ -29,7 +29,7 @@ def reap() -> dict[int, int]:
 
 
 class Leftovers:
-    """The launcher makes one before each scenario starts.
+    """The launcher makes one before its imports, and before each scenario starts.
 
     Linux does not say who made a file, and another program's must never be removed. What Python
     code makes, the process notes itself. Frameworks make theirs in native code and name them
@@ -40,9 +40,9 @@ class Leftovers:
         self._folder = folder
         self._already_there = linux.shared_memory()
 
-    def remove(self) -> list[str]:
+    def remove(self, *, own_too: bool = False) -> list[str]:
         """Kill every descendant. Returns the shared-memory files that had to be removed."""
-        pids = set(linux.descendants(os.getpid()))
+        pids = {*linux.descendants(os.getpid()), *[os.getpid()] * own_too}
         in_use = used_by(pids) if linux.shared_memory() - self._already_there else set()
         _kill_descendants()
         fresh = linux.shared_memory() - self._already_there
