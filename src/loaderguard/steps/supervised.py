@@ -169,7 +169,7 @@ class Signal(SupervisorStep):
         supervisor.send_signal(signal.Signals[self.signal], to_group=self.to == "group")
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [f"handle(signal.{self.signal}, os.{'killpg' if self.to == 'group' else 'kill'})"]
+        return [f"handle(signal.{self.signal}, {'-' * (self.to == 'group')}os.getpid())"]
 
 
 class Census(SupervisorStep):
