@@ -283,7 +283,9 @@ def test_a_default_socket_timeout_does_not_reach_the_workers(program):
         import socket
         socket.setdefaulttimeout(0)
         if __name__ == "__main__":
-            loader = DataLoader(range(9), num_workers=1, persistent_workers=True)
+            # With this setting, multiprocessing cannot talk to its own fork server.
+            options = dict(persistent_workers=True, multiprocessing_context="fork")
+            loader = DataLoader(range(9), num_workers=1, **options)
             print(sum(len(list(loader)) for _ in range(50)))
     """)
     assert (done.stdout, done.stderr) == ("450\n", "")
