@@ -160,6 +160,7 @@ def test_fuzz_honours_a_baseline(cli, loaders):
     arguments = [
         "fuzz",
         f"{loaders}/faulty.py:prints_a_traceback",
+        "--seed=1",
         "--seconds",
         2,
         "--jobs",

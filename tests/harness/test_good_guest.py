@@ -142,7 +142,7 @@ def test_reader_of_the_output_may_leave(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["results"]
 
 
-@pytest.mark.parametrize("command", [["check", "-k", ONE], ["fuzz", "--seconds=1"]])
+@pytest.mark.parametrize("command", [["check", "-k", ONE], ["fuzz", "--seconds=1", "--seed=1"]])
 def test_path_that_is_not_ascii_in_the_c_locale(command, cli, tmp_path):
     (folder := tmp_path / "données").mkdir()
     (folder / "mine.py").write_text("def load(dataset):\n    yield [dataset[0]]\n    {}['é']\n")

@@ -108,7 +108,9 @@ def test_stored_report_of_format_1_opens(cli, tmp_path):
     assert "FAIL partial_read/" in cli("report", STORED).out
 
 
-@pytest.mark.parametrize("command", [["check", "-k", "finish-then-exit"], ["fuzz", "--seconds=1"]])
+@pytest.mark.parametrize(
+    "command", [["check", "-k", "finish-then-exit"], ["fuzz", "--seconds=1", "--seed=1"]]
+)
 def test_saved_report_renders_as_the_run_did_with_the_target_gone(command, cli, tmp_path):
     (target := tmp_path / "mine.py").write_text("def load(dataset):\n    yield [dataset[1]]\n")
     assert cli(*command, "mine.py:load", "--jobs=1", *ALL).status == 1
@@ -146,7 +148,12 @@ def test_replay_does_not_overwrite_its_scenario(cli, tmp_path):
 
 
 def test_clean_campaign_has_a_test_case(cli, loaders, tmp_path):
-    assert cli("fuzz", f"{loaders}/sound.py:generator", "--seconds=1", "--jobs=1", *ALL).status == 0
+    assert (
+        cli(
+            "fuzz", f"{loaders}/sound.py:generator", "--seconds=1", "--seed=1", "--jobs=1", *ALL
+        ).status
+        == 0
+    )
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert (suite.get("tests"), [list(each) for each in suite.iter("testcase")]) == ("1", [[]])
 

@@ -150,7 +150,7 @@ def test_wall_clock_preloads_nothing(cli, tmp_path, how):
         arguments = {
             "check": ["mine.py:load", "-k", ONE, "--jobs", 2],
             "replay": ["epoch.json"],
-            "fuzz": ["mine.py:load", "--seconds", 1, "--jobs", 1],
+            "fuzz": ["mine.py:load", "--seconds", 1, "--seed", 1, "--jobs", 1],
         }
         cli(how, *arguments[how], "--wall-clock")
     assert ((tmp_path / "wall").exists(), (tmp_path / "clock").exists()) == (True, False)

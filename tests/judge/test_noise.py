@@ -44,6 +44,12 @@ def test_each_distinct_traceback_is_listed_once(history):
     assert finding.about == ["KeyError in mine.py:fill", "OSError in mine.py:fill"]
 
 
+@pytest.mark.parametrize("then", ["", uncaught("RuntimeError: worker 2 is killed by signal")])
+def test_crashed_worker_is_one_fault_whether_or_not_the_loader_notices(then, history):
+    (finding,) = check_output(history(Iter(), "Fatal Python error: Aborted\n\n" + then))
+    assert finding.about == ["Fatal Python error"]
+
+
 def test_other_output_is_no_finding(found):
     assert found(check_output, Iter(), "UserWarning: few cores\n") == []
 

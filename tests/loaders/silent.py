@@ -13,7 +13,7 @@ class Sampling:
     def __init__(self, dataset, batch_size, num_workers=0, shuffle=False, rank=0, world_size=1):
         self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
         self.rank, self.world_size, self.epoch = rank, world_size, 0
-        self.read_from = dataset
+        self.read_from, self.num_workers = dataset, num_workers
 
     def set_epoch(self, epoch):
         self.epoch = epoch
@@ -32,7 +32,13 @@ class Sampling:
     def __iter__(self):
         share = self.share(self.order(self.epoch))
         for positions in index_batches(share, self.batch_size):
-            yield read(self.read_from, [share[each] for each in positions])
+            yield self.read([share[each] for each in positions])
+
+    def read(self, indices):
+        if not self.num_workers:
+            return read(self.read_from, indices)
+        with ThreadPoolExecutor(self.num_workers) as pool:
+            return list(pool.map(self.read_from.__getitem__, indices))
 
 
 class ShufflesOnce(Sampling):

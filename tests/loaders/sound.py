@@ -7,6 +7,7 @@ import queue
 import sys
 import threading
 import traceback
+import weakref
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,7 +39,7 @@ class ThreadAndQueue(Loader):
         out, stop = queue.Queue(maxsize=2), threading.Event()
         thread = threading.Thread(target=self.fill, args=(out, stop), daemon=True)
         thread.start()
-        atexit.register(self.at_exit, thread, out, stop)
+        atexit.register(self.at_exit, thread, weakref.ref(out), stop)
         try:
             for item in iter(out.get, END):
                 if isinstance(item, Exception):
@@ -67,7 +68,7 @@ class ThreadAndQueue(Loader):
         thread.join()
 
     def at_exit(self, thread, out, stop):
-        ThreadAndQueue.stop(self, thread, out, stop)
+        ThreadAndQueue.stop(self, thread, out() or queue.Queue(), stop)
 
 
 class PollingThread(ThreadAndQueue):
@@ -83,7 +84,6 @@ class PollingThread(ThreadAndQueue):
 
     def stop(self, thread, out, stop):
         stop.set()
-        out.queue.clear()
 
 
 class ThreadPool(Loader):

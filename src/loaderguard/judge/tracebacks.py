@@ -42,6 +42,10 @@ class Traceback:
         return printed_frames(self.text.partition(self.error)[0] if self.errors else self.text)
 
     @property
+    def is_a_crash(self) -> bool:
+        return self.lines[0].startswith(("Fatal Python error", "terminate called"))
+
+    @property
     def is_uncaught(self) -> bool:
         """Python prints a heading for such an exception, unless it ends the main thread."""
         has_heading = bool(_UNCAUGHT.search(self.lines[0]))
@@ -72,7 +76,7 @@ def _starts_one(line: str, previous: str, current: Traceback | None) -> bool:
     if current is None:
         return True
     if not current.errors:  # It is still being printed, unless it was only a crash's last words.
-        return current.lines[0].startswith(("Fatal Python error", "terminate called"))
+        return current.is_a_crash
     # Wrappers quote a worker's traceback inside their own message.
     is_quoted = (_ANY_ERROR.fullmatch(line) and ": " + _TRACEBACK in line) or (
         line.startswith(_TRACEBACK) and previous == current.errors[-1] and ":" in previous[-2:]

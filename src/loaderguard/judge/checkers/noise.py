@@ -33,14 +33,21 @@ def check_output(history: History) -> Iterator[Finding]:
             unexcused.setdefault(_name_of(history, printed), (step, printed))
     if not unexcused:
         return
-    step, first = next(iter(unexcused.values()))
+    # A native crash names no line, so a traceback that follows it says more.
+    step, first = min(unexcused.values(), key=lambda each: not each[1].errors)
+    has_crashed = any(each.is_a_crash for _, each in unexcused.values())
     frames = [history.frame(*each) for each in reversed(first.frames)]
     yield Rule.TRACEBACK.broken(
         step,
         f"a traceback was printed: {first.error[:200]}",
         stacks=[Stack("printed", frames)] if frames else [],
         output="\n".join(each.text for _, each in unexcused.values())[:SHOWN].rstrip(),
-        about=list(unexcused),
+        # Whether the loader gets to report the crashed worker is a race.
+        about=[
+            name
+            for name, (_, each) in unexcused.items()
+            if not (has_crashed and _OF_A_DEATH.search("\n".join(each.errors)))
+        ],
     )
 
 

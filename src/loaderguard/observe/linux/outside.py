@@ -34,7 +34,7 @@ def has_a_way_in(now: Snapshot, at_known_locks: int) -> bool:
 
 def waits_for_another_program(now: Snapshot) -> bool:
     """Whether some thread is in such a wait at this moment, with or without a timeout."""
-    outside = _leading_outside(_files_of(now))
+    outside = _leading_outside(now, _files_of(now))
     return any(
         (each.pid, each.descriptor) in outside
         or (each.call in POLLS and any(pid == each.pid for pid, _ in outside))
@@ -58,7 +58,7 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
         or "anon_inode:[timerfd]" in files.values()
         or any(catches(pid, signal.SIGALRM) or read(f"/proc/{pid}/timers") for pid in now.resident)
         or any(_is_a_device(files[each]) for each in awaited)
-        or bool(_leading_outside(files))
+        or bool(_leading_outside(now, files))
         or any(
             files[each].startswith("socket:") and sockets.may_time_out(*each, call or "")
             for each, call in awaited.items()
@@ -66,17 +66,21 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
     )
 
 
-def _leading_outside(files: dict[_Descriptor, str]) -> set[_Descriptor]:
+def _leading_outside(now: Snapshot, files: dict[_Descriptor, str]) -> set[_Descriptor]:
     inodes = {each: int(file[8:-1]) for each, file in files.items() if file.startswith("socket:[")}
     leading = sockets.leading_outside(set(inodes.values()), min(inodes, default=(0, 0))[0])
     found = {each for each, inode in inodes.items() if inode in leading}
     found.update(each for each, file in files.items() if _takes_any_writer(file))
     writes = {each: _is_for_writing(each) for each, f in files.items() if f.startswith("pipe:")}
     ends = {(files[each], is_writer) for each, is_writer in writes.items()}
+    awaited = {(each.pid, each.descriptor) for each in now.threads.values()}
+    # A pipe that only takes our output matters only to a thread that has filled it.
     return found | {
         each
         for each, is_writer in writes.items()
-        if (files[each], not is_writer) not in ends and _other_end_is_open(each, is_writer)
+        if (each in awaited or not is_writer)
+        and (files[each], not is_writer) not in ends
+        and _other_end_is_open(each, is_writer)
     }
 
 
