@@ -11,7 +11,7 @@ INTRODUCTION = """\
 # Scoreboard
 
 Released loaders against [the catalogue](catalogue.md). A cell gives the kinds of finding, `ok` if
-every scenario that the loader can express passes, and nothing if it can express none. Each
+every scenario that could be checked passes, and nothing if none could. Each
 finding has its reason in [`tests/frameworks/baselines`](../tests/frameworks/baselines).
 
 ```sh

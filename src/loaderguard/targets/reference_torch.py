@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import sys
-
 from ..adapter import Adapter
-from ..contract import Contract
-from ..core.errors import TargetError
 from .built_in import BuiltIn, Recipe
 from .pytorch import TorchAdapter
+from .reference import ReferenceAdapter
 
-if sys.version_info < (3, 11):
-    raise TargetError("the reference loader needs Python 3.11 or newer")
-
+# isort: split
+# The import above has refused a Python that is too old for this one.
 from loaderguard.loader.torch import DataLoader
 
 
 class FaceAdapter(TorchAdapter):
-    contract = Contract(
-        independent_iterators=True,
-        survives_signals=True,
-        quiet_on_interrupt=True,
-        interruptible_start=True,
-        read_ahead=100,
-        linger=2.0,
-    )
+    contract = ReferenceAdapter.contract
     factory = DataLoader
     forwarded = Adapter(DataLoader).options_in_signature()
 
