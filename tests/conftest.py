@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,12 @@ from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
 
 LOADERS = Path(__file__).parent / "loaders"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_works():
+    """A background job inherits SIGINT ignored, and would pass that on to what a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
