@@ -64,7 +64,13 @@ SCENARIOS = [
         SHARD_OPTIONS,
         Dataset(400, "shards", failing=(21,)),
     ),
-    Scenario("shards-worker-killed", [Hold(9), *WORKER_KILLED[1:]], SHARD_OPTIONS, SHARDS),
+    # Each worker has one shard, so the held sample is reached however the shards are dealt.
+    Scenario(
+        "shards-worker-killed",
+        [Hold(1), *WORKER_KILLED[1:]],
+        SHARD_OPTIONS,
+        Dataset(400, "shards", piece_size=100),
+    ),
     Scenario("shards-slow-worker", SLOW_WORKER, SHARD_OPTIONS, SHARDS),
     *(
         scenario
