@@ -1,5 +1,6 @@
 """A stand-alone script must fail while the bug is there, and only then."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -182,6 +183,20 @@ def test_script_that_dies_of_something_else_confirms_nothing(guard_for, scenario
         assert script_fails(result, guard)
         other = replace(result, findings=[Finding(Kind.WRONG_DATA, 2, "stale")])
         assert not script_fails(other, guard)
+
+
+def test_script_kills_a_worker_that_was_forked_while_it_cleaned_up(guard_for, tmp_path):
+    noise = [Finding(Kind.EXIT_NOISE, 2, "a traceback")]
+    result = Result("test", Scenario("forks", [Iter(), Finish()]), Verdict.FAIL, findings=noise)
+    script, survivors = tmp_path / "script.py", tmp_path / "survivors"
+    with guard_for("wild.py:replaces_its_worker_for_ever") as guard:
+        script.write_text(render_script(result, guard.target, guard.capabilities))
+    with survivors.open("w+") as file:
+        environment = {**os.environ, "SURVIVORS": file.name}
+        run = subprocess.run([sys.executable, script], env=environment, capture_output=True)
+        assert b"BUG: a traceback" in run.stderr
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert file.read() == ""
 
 
 def test_targets_text_cannot_become_code(tmp_path):

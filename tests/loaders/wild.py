@@ -1,11 +1,13 @@
 """Loaders that a harness has to survive."""
 
 import ctypes
+import fcntl
 import itertools
 import os
 import signal
 import sys
 import threading
+import time
 
 from faulty import JoinsWithoutDraining
 from sound import generator
@@ -80,3 +82,22 @@ class HidesFromProc(JoinsWithoutDraining):
     def __iter__(self):
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
         return super().__iter__()
+
+
+def replaces_its_worker_for_ever(dataset, batch_size):
+    """Its processes hold the lock on a file, and a worker that nobody kills writes to it."""
+    if "SURVIVORS" in os.environ:
+        survivors = os.open(os.environ["SURVIVORS"], os.O_WRONLY)
+        fcntl.flock(survivors, fcntl.LOCK_SH)
+        print("Traceback (most recent call last):", file=sys.stderr, flush=True)
+        signal.alarm(60)  # The loop must end even if nobody kills this process.
+        workers = []
+        for worker in iter(os.fork, 0):
+            workers.append(worker)
+            if len(workers) > 2:
+                os.kill(workers[0], signal.SIGKILL)
+                os.waitpid(workers.pop(0), 0)
+        time.sleep(10)
+        os.write(survivors, b"a worker outlived the script")
+        os._exit(0)
+    return generator(dataset, batch_size)
