@@ -169,7 +169,9 @@ class Signal(SupervisorStep):
         supervisor.send_signal(signal.Signals[self.signal], to_group=self.to == "group")
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [f"handle(signal.{self.signal}, {'-' * (self.to == 'group')}os.getpid())"]
+        # The supervisor waits first too. What a worker is doing as it dies decides the error.
+        receiver = f"{'-' * (self.to == 'group')}os.getpid()"
+        return [*_sleep(context), f"handle(signal.{self.signal}, {receiver})"]
 
 
 class Census(SupervisorStep):

@@ -103,7 +103,9 @@ class Program:
         assert isinstance(hold, steps.Hold | steps.Delay)
         later = itertools.takewhile(lambda step: step != steps.Release(), self._steps[number + 1 :])
         waits = sum(
-            isinstance(step, steps.Fill | steps.Pause | steps.KillWorker | steps.Signal)
+            2  # A signal has a wait before it and another after it.
+            if isinstance(step, steps.Signal)
+            else isinstance(step, steps.Fill | steps.Pause | steps.KillWorker)
             for step in later
         )
         watched = _SPIN_SECONDS if self._finding.kind is Kind.SPIN else 0
