@@ -15,9 +15,10 @@ from ..files.writing import require_writable
 from ..findings import Result
 from ..observe.linux.machine import usable_cores
 from ..render.text import escape
+from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import built_in_targets
-from .report_files import RENDERERS
+from .report_files import RENDERERS, ReportFiles
 
 _OF_THE_TARGET = ("like", "python", "baseline", "k", *RENDERERS)
 
@@ -99,19 +100,18 @@ def update_baseline(
     return Baseline.load(path)
 
 
-def add_jobs_argument(parser: argparse.ArgumentParser, what: str) -> None:
+def add_play_arguments(parser: argparse.ArgumentParser, what: str) -> None:
+    """`jobs_from` and `guard_from` read these."""
     parser.add_argument(
         "--jobs",
         metavar="N",
         type=positive(int),
         help=f"{what} at a time (default: two for each core, at most 8)",
     )
-
-
-def add_fresh_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fresh", action=argparse.BooleanOptionalAction, help="a new interpreter for each scenario"
     )
+    add_wall_clock_argument(parser)
 
 
 def add_wall_clock_argument(parser: argparse.ArgumentParser) -> None:
@@ -125,6 +125,15 @@ def add_wall_clock_argument(parser: argparse.ArgumentParser) -> None:
 def jobs_from(arguments: argparse.Namespace) -> int:
     """Much of a scenario is waiting, so cores are shared."""
     return int(arguments.jobs or min(8, 2 * usable_cores()))
+
+
+def guard_from(arguments: argparse.Namespace, target: Target) -> Guard:
+    return Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock))
+
+
+def report_files_from(arguments: argparse.Namespace, target: Target) -> ReportFiles:
+    inputs = {"the file of --baseline": arguments.baseline, **source_of(target)}
+    return ReportFiles(arguments, inputs)
 
 
 def target_from(arguments: argparse.Namespace) -> Target:

@@ -21,20 +21,19 @@ from ..run.reporting import command_for, entry_for, report_of
 from ..run.reproductions import require_folder, unused_file, write_reproduction
 from .arguments import (
     add_baseline_arguments,
-    add_fresh_argument,
-    add_jobs_argument,
+    add_play_arguments,
     add_target_arguments,
-    add_wall_clock_argument,
     apply_settings,
     baseline_from,
+    guard_from,
     jobs_from,
-    source_of,
+    report_files_from,
     target_from,
     update_baseline,
 )
 from .console import Progress, console, heading, print_failure, print_summary
 from .embedded_pytest import run_pytest
-from .report_files import ReportFiles, add_report_arguments
+from .report_files import add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,24 +54,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also fail if one of its findings has gone, or can no longer be checked",
     )
-    add_jobs_argument(parser, "scenarios")
-    add_fresh_argument(parser)
-    add_wall_clock_argument(parser)
+    add_play_arguments(parser, "scenarios")
 
 
 def run(arguments: argparse.Namespace) -> Status:
     apply_settings(arguments)
     target = target_from(arguments)
     baseline = baseline_from(arguments)
-    reports = ReportFiles(
-        arguments, {"the file of --baseline": arguments.baseline, **source_of(target)}
-    )
+    reports = report_files_from(arguments, target)
     if arguments.out:
         require_folder(arguments.out)
     out, started = console(), time.monotonic()
     with (
         Progress(out) as progress,
-        Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock)) as guard,
+        guard_from(arguments, target) as guard,
         Confirmations(guard) as confirmations,
     ):
         out.print(f"Checking {heading(target, guard.capabilities)}")

@@ -14,25 +14,23 @@ from ..judge.status import Status
 from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
 from ..render.text import escape
-from ..run.guard import Guard
 from ..run.reproductions import require_folder
 from .arguments import (
     add_baseline_arguments,
-    add_fresh_argument,
-    add_jobs_argument,
+    add_play_arguments,
     add_target_arguments,
-    add_wall_clock_argument,
     apply_settings,
     baseline_from,
+    guard_from,
     jobs_from,
     positive,
-    source_of,
+    report_files_from,
     target_from,
     update_baseline,
 )
 from .console import Progress, console, heading
 from .embedded_pytest import run_pytest
-from .report_files import RENDERERS, ReportFiles, add_report_arguments
+from .report_files import RENDERERS, add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_report_arguments(parser)
     add_baseline_arguments(parser)
-    add_jobs_argument(parser, "searches")
-    add_fresh_argument(parser)
-    add_wall_clock_argument(parser)
+    add_play_arguments(parser, "searches")
     parser.add_argument(
         "--tx",
         metavar="SPEC",
@@ -76,12 +72,10 @@ def run(arguments: argparse.Namespace) -> Status:
     require_folder(arguments.out)
     if any(path and path.parent == arguments.out for path in map(vars(arguments).get, RENDERERS)):
         arguments.out.mkdir(parents=True, exist_ok=True)
-    reports = ReportFiles(
-        arguments, {"the file of --baseline": arguments.baseline, **source_of(target)}
-    )
+    reports = report_files_from(arguments, target)
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = console()
-    with Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock)) as guard:
+    with guard_from(arguments, target) as guard:
         title = heading(target, guard.capabilities)
         out.print(f"Fuzzing {title} for {arguments.seconds:g} s, with seed {seed}")
         campaign = Campaign(guard, seed, arguments.out, baseline)

@@ -117,8 +117,7 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
     is to stop it: that is where a wake-up is lost.
     """
     lines = [event for event in profile.all(LineRan) if event.step > 0]
-    started = profile.first(Started)
-    if started is None or len({(event.pid, event.thread) for event in lines}) < 2:
+    if not profile.has(Started) or len({(event.pid, event.thread) for event in lines}) < 2:
         return
     program = profile.scenario.program
     waits = [number for number, step in enumerate(program) if isinstance(step, steps.Fill)]
@@ -128,7 +127,7 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
         start = max((wait for wait in waits if wait < event.step), default=0)
         key = start, event.pid, event.file, event.function, event.line
         hits[key] += 1
-        if (event.pid, event.thread) != (started.pid, started.main_thread):
+        if profile.is_in_background(event):
             trail = trails.setdefault(
                 (start, event.pid, event.thread), deque(maxlen=_LINES_BEFORE_BLOCKING)
             )

@@ -12,7 +12,17 @@ from ..core.fields import as_json
 from ..core.stacks import Frame, Stack
 from ..scenario import Scenario
 from ..steps import Step
-from ..subject.events import EVENT_TYPES, LOADING, Event, Held, Raised, Read, Started
+from ..subject.events import (
+    EVENT_TYPES,
+    LOADING,
+    Event,
+    Held,
+    LineRan,
+    LoadFailed,
+    Raised,
+    Read,
+    Started,
+)
 from .capabilities import Capabilities
 
 E = TypeVar("E", bound=Event)
@@ -162,9 +172,13 @@ class History:
     def is_in_a_child(self, event: Event) -> bool:
         return event.pid != self.events[0].pid
 
-    def is_in_background(self, event: Read | Held) -> bool:
+    def is_in_background(self, event: Read | Held | LineRan) -> bool:
         started = self.first(Started)
         return started is None or (event.pid, event.thread) != (started.pid, started.main_thread)
+
+    def errors(self) -> list[Raised]:
+        """Those that reached the consumer, and any that kept the target from loading."""
+        return [*self.all(Raised), *(each.error for each in self.all(LoadFailed))]
 
     def printed(self) -> str:
         return "".join(self.output.values())

@@ -1,6 +1,5 @@
 """Did the machine run out of something? Then a failure is no fault of the loader."""
 
-from ..subject.events import LoadFailed, Raised
 from .history import History
 
 _AMPLE_SHM = 1 << 30
@@ -26,8 +25,7 @@ def shortage_in(history: History) -> str | None:
     machine = history.machine
     if machine.free_temporary_bytes < _LEAST_FREE_BYTES:
         return FULL_TMPDIR  # Events and output may be lost then, so nothing else need show it.
-    errors = [*history.all(Raised), *(each.error for each in history.all(LoadFailed))]
-    said = "\n".join([history.printed(), *(each.full_text for each in errors)])
+    said = "\n".join([history.printed(), *(each.full_text for each in history.errors())])
     # A page of shared memory that cannot be backed is a bus error.
     is_unbacked = "Bus error" in said and machine.shared_memory_bytes < _AMPLE_SHM
     if is_unbacked or any(words in said for words in _NO_ROOM):

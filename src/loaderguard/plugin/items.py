@@ -11,11 +11,10 @@ from ..files import scenario_file
 from ..findings import Result, Verdict
 from ..regression import Regression
 from ..render.text import escape, explain
-from ..run.guard import Guard
 from ..run.order import expected_cost
 from ..scenario import Scenario
 from .options import option
-from .target_run import COST, RESULT, TargetRun, baseline_for, usage_errors_end_the_run
+from .target_run import COST, RESULT, TargetRun, baseline_for, guard_for, usage_errors_end_the_run
 from .verdicts import VERDICT
 
 _BACKSTOP_SECONDS = 600
@@ -72,12 +71,7 @@ class SavedScenarioItem(ScenarioItem):
         with usage_errors_end_the_run():
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
-        guard = Guard(
-            target,
-            fresh=bool(option(config, "--loader-fresh")),
-            wall_clock=bool(option(config, "--loader-wall-clock")),
-        )
-        with contextlib.closing(TargetRun(guard, baseline)) as run:
+        with contextlib.closing(TargetRun(guard_for(config, target), baseline)) as run:
             return run.judge(self.scenario, self.regression, from_file=True)
 
 

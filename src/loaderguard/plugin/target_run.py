@@ -19,7 +19,7 @@ from ..render.text import escape
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..scenario import Scenario
-from ..targets import resolve
+from ..targets import Target, resolve
 from .options import option
 
 RESULT = pytest.StashKey[Result]()
@@ -54,7 +54,7 @@ class TargetRun:
             with usage_errors_end_the_run():
                 baseline = baseline_for(config)
                 confirms = getattr(config, "workerinput", {}).get(_CONFIRMS, True)
-                run = cls(_guard_for(config), baseline, confirms=confirms)
+                run = cls(_guard_of_the_run(config), baseline, confirms=confirms)
             config.pluginmanager.register(run, _NAME)
             if hasattr(config, "workerinput"):
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
@@ -123,7 +123,7 @@ def baseline_for(config: pytest.Config) -> Baseline:
     return Baseline() if path is None else Baseline.load(path)
 
 
-def _guard_for(config: pytest.Config) -> Guard:
+def _guard_of_the_run(config: pytest.Config) -> Guard:
     known = getattr(config, "workerinput", {}).get(_NAME)
     target = resolve(
         option(config, "--loader") or "reference",
@@ -131,9 +131,15 @@ def _guard_for(config: pytest.Config) -> Guard:
         option(config, "--loader-python"),
         option(config, "--loader-memory-cap"),
     )
+    return guard_for(config, target, known and Capabilities.from_json(known))
+
+
+def guard_for(
+    config: pytest.Config, target: Target, capabilities: Capabilities | None = None
+) -> Guard:
     return Guard(
         target,
-        known and Capabilities.from_json(known),
+        capabilities,
         fresh=bool(option(config, "--loader-fresh")),
         wall_clock=bool(option(config, "--loader-wall-clock")),
     )

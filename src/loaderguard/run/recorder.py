@@ -155,8 +155,8 @@ class Recorder:
             self._append(seen.PassedOutputLimit(_OUTPUT_CAP_MIB))
         history.skipped = self._clock.skipped
         history.output = self._output_by_step()
-        errors = [*history.all(events.Raised), *(e.error for e in history.all(events.LoadFailed))]
-        named = {*printed_frames(history.printed()), *(f for each in errors for f in each.frames)}
+        named = set(printed_frames(history.printed()))
+        named.update(frame for error in history.errors() for frame in error.frames)
         history.frames = {frame_key(*each): self._stacks.resolver.frame(*each) for each in named}
 
     def _append(self, event: events.Event) -> None:
