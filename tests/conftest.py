@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -95,3 +96,10 @@ def needed():
         pytest.skip(f"{name} is not installed")
 
     return require
+
+
+@pytest.fixture(scope="session")
+def python37(needed):
+    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
+    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
+    return old

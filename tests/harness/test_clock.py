@@ -88,13 +88,9 @@ def waits(tmp_path_factory, needed):
 
 
 @pytest.fixture(params=["ours", "3.7"])
-def python(request, needed):
+def python(request):
     """Releases of Python make their waits with different calls."""
-    if request.param == "ours":
-        return sys.executable
-    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
-    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
-    return old
+    return sys.executable if request.param == "ours" else request.getfixturevalue("python37")
 
 
 @pytest.mark.parametrize("call", re.findall(r'CASE\("(.*?)"', WAITS.read_text()))

@@ -1,9 +1,7 @@
 """What import-linter cannot say about the layers. Its own contracts are in pyproject.toml."""
 
 import ast
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -60,9 +58,7 @@ def test_linux_is_named_only_in_its_own_modules():
     assert found == {"subject/late_sending.py"}  # Scripts carry a copy of it.
 
 
-def test_lower_layers_import_on_python_37_with_nothing_installed(needed):
-    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
-    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
+def test_lower_layers_import_on_python_37_with_nothing_installed(python37):
     files = [*HARNESS.glob("[a-z]*.py"), HARNESS / "targets/built_in.py"]
     files += (
         f
@@ -71,4 +67,4 @@ def test_lower_layers_import_on_python_37_with_nothing_installed(needed):
     )
     names = [".".join(f.relative_to(HARNESS.parent).with_suffix("").parts) for f in files]
     program = f"import {', '.join(names)}; loaderguard.targets.built_in.built_in_targets()"
-    subprocess.run([old, "-B", "-S", "-c", program], cwd=HARNESS.parent, check=True)
+    subprocess.run([python37, "-B", "-S", "-c", program], cwd=HARNESS.parent, check=True)

@@ -1,7 +1,5 @@
 """Plain loaders with no adapter: sound ones pass, and each kind of fault gets its name."""
 
-import os
-import shutil
 import subprocess
 
 import pytest
@@ -163,10 +161,8 @@ def test_what_cannot_be_expressed_is_unsupported_with_the_reason(name, scenario,
     assert reason in result.reason
 
 
-def test_python_37_with_nothing_installed(judge, needed, tmp_path):
-    old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
-    needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
-    subprocess.run([old, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+def test_python_37_with_nothing_installed(judge, python37, tmp_path):
+    subprocess.run([python37, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     python = str(tmp_path / "bare/bin/python")
     assert judge("sound.py:SpawnedOnPipes", TWO_EPOCHS, python=python).verdict is Verdict.PASS
     hang = judge("faulty.py:JoinsWithoutDraining", TWO_EPOCHS, python=python)
