@@ -10,9 +10,29 @@ from loaderguard.findings import Kind
 from loaderguard.loader.chunks import ChunkDataset
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.threads import ThreadPool
-from loaderguard.regression import NO_WORKERS, THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    NO_WORKERS,
+    THREADS,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Close, Collect, DropLoader, Fill, Finish, Iter, Next, Reset
+from loaderguard.steps import (
+    Break,
+    Close,
+    Collect,
+    DropLoader,
+    Exit,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Reset,
+)
 
 TEARDOWN = [Break(), DropLoader(), Collect()]
 CASES = {
@@ -84,4 +104,6 @@ regression = Regression(
         Variant(ResetJoinsFirst, "chunks-reset-after-partial-read", Kind.HANG, Reset),
         Variant(JoinsBlockedThreads, "teardown-with-no-read[no-workers]", Kind.HANG, Break),
     ],
+    signs=[Sign(*HANGS, Break, Reset, Iter, DropLoader, Collect, Close, Exit)],
+    remedy="It first wakes every producer and closes its channel, and only then joins them.",
 )

@@ -11,22 +11,31 @@ a worker whose stream has ended, and reading ahead with no limit.
 import time
 from collections import deque
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.messages import Request
 from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import (
+    NEXT_HANGS,
     NO_WORKERS,
     PERSISTENT,
     THREADS,
     WORKERS,
+    Condition,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Iter, Next, Pause
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Pause,
+)
 
 PAUSES = [Iter(), Next(), Pause(), Next(2), Pause()]
 
@@ -124,4 +133,6 @@ regression = Regression(
         ),
         Variant(ReadsEverything, "read-ahead-is-bounded[no-workers]", Kind.OVERRUN, Fill),
     ],
+    signs=[Sign(Rule.SPIN, Pause), Sign(*NEXT_HANGS, Rule.STALL, Condition.ITERABLE)],
+    remedy="An idle worker blocks until its next request, and one whose stream has ended says so.",
 )

@@ -10,7 +10,7 @@ workers to die of `EOFError` on stderr.
 from collections import deque
 from typing import Any, ClassVar
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.lifecycle import Lease
@@ -18,7 +18,17 @@ from loaderguard.loader.messages import Reply, Request
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.loader.sharded import ShardedReader
 from loaderguard.loader.worker import Channel, Worker
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    NEXT_HANGS,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import (
     Break,
@@ -186,4 +196,11 @@ regression = Regression(
         Variant(ConsumerSpins, "shards-slow-worker", Kind.SPIN, Finish),
         Variant(WorkersDieLoudly, "shards-break-from-temporary", Kind.EXIT_NOISE, Break),
     ],
+    signs=[
+        Sign(*HANGS, Exit),
+        Sign(Rule.TRACEBACK, Condition.UNFINISHED, Condition.PIECES),
+        Sign(*NEXT_HANGS, Condition.RAISES),
+    ],
+    remedy="It stops its workers before the interpreter joins them, and sends an error in its "
+    "batch's place.",
 )

@@ -12,16 +12,35 @@ hook registered before the loader is built turns off.
 import threading
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.lifecycle import Lease
 from loaderguard.loader.messages import Fetch, Outcome
 from loaderguard.loader.threads import ThreadPool
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import NO_WORKERS, THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    THREADS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Break, Collect, DropLoader, Exit, Fill, Finish, Hold, Iter, Next
+from loaderguard.steps import (
+    Break,
+    Collect,
+    DropLoader,
+    Exit,
+    Fill,
+    Finish,
+    Hold,
+    Iter,
+    Next,
+)
 
 NEEDS_MODE = Dataset(length=200, needs_mode=True)
 # There are two holds, because a loader that looks one batch ahead needs the first released.
@@ -84,4 +103,6 @@ regression = Regression(
             Exit,
         ),
     ],
+    signs=[Sign(Rule.TRACEBACK, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE)],
+    remedy="It stops and joins its threads before the program's first exit hook runs.",
 )

@@ -12,23 +12,36 @@ cannot be pickled. That these hangs caused the revert is inferred. All three are
 import multiprocessing
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.pool import Pool
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.loader.threads import ThreadPool
 from loaderguard.loader.transport import Transport
 from loaderguard.regression import (
+    MISPLACED,
     NO_WORKERS,
     ONE_AHEAD,
     THREADS,
     WORKERS,
+    Condition,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Break, Exit, Fill, Finish, Hold, Iter, Next, Release, Reset
+from loaderguard.steps import (
+    Break,
+    Exit,
+    Fill,
+    Finish,
+    Hold,
+    Iter,
+    Next,
+    Release,
+    Reset,
+)
 
 ONE_PERSISTENT = {"num_workers": 1, "persistent_workers": True}
 PERSISTENT_THREADS = {**THREADS, "persistent_workers": True}
@@ -141,6 +154,9 @@ class StructureInQueue(Transport):
         self.names.put(batch["name"])
         return batch["values"]
 
+    def discard(self, packed: Any) -> None:
+        self.names.get()
+
     def unpack(self, packed: Any) -> Any:
         return {"values": packed, "name": self.names.get()}
 
@@ -167,4 +183,17 @@ regression = Regression(
         Variant(RevertedFix, "exit-with-large-strings-unread[no-workers]", Kind.HANG, Exit),
         Variant(RevertedFix, "unpicklable-leaf", Kind.HANG, Finish),
     ],
+    signs=[
+        Sign(
+            *MISPLACED,
+            Rule.MIXED,
+            Rule.UNPROVOKED_ERROR,
+            Condition.NEW_EPOCH,
+            Condition.UNFINISHED,
+            Condition.PERSISTENT,
+        ),
+        Sign(Rule.MIXED),
+    ],
+    remedy="A batch travels as one message, and replies are dropped until the worker "
+    "acknowledges the reset.",
 )

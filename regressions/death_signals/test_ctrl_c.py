@@ -8,13 +8,29 @@ must let Ctrl-C end the program and leave nothing. Silence is required only wher
 
 import signal
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
-from loaderguard.regression import MIB, NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Exit, Fill, Finish, Iter, Next, Signal
+from loaderguard.steps import (
+    Exit,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Signal,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -62,4 +78,10 @@ regression = Regression(
             Exit,
         )
     ],
+    signs=[
+        Sign(Rule.TRACEBACK, Rule.UNPROVOKED_ERROR, Condition.CTRL_C),
+        Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS, Condition.UNFINISHED),
+        Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS),
+    ],
+    remedy="Its workers ignore SIGINT, and the parent stops them.",
 )

@@ -7,13 +7,22 @@ epoch short. A check for a non-zero status misses a worker that ends with status
 
 import contextlib
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure, WorkerError
 from loaderguard.loader.messages import Batch
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import MIB, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    MIB,
+    MISPLACED,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import (
     Break,
@@ -104,4 +113,7 @@ regression = Regression(
         Variant(WatchesOnlyForFailure, "exits-with-status-0", Kind.HANG, Finish),
         Variant(TakesDeathForTheEnd, "killed-with-a-large-batch-unsent", Kind.WRONG_DATA, Finish),
     ],
+    signs=[Sign(*HANGS, *MISPLACED, Rule.NO_RECOVERY, Condition.WORKER_DIES)],
+    remedy="It waits for replies and for each worker's end in one poll, and the next epoch gets "
+    "new workers.",
 )

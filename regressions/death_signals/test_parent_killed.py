@@ -10,14 +10,29 @@ import fcntl
 import os
 import signal
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.iterator import BatchIterator
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
-from loaderguard.regression import MIB, NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Exit, Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Exit,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 FULL = [Iter(), Next(), Fill()]
 
@@ -76,4 +91,7 @@ regression = Regression(
         Variant(LeavesOrphans, "sigkill-with-small-batches", Kind.ORPHAN, Exit),
         Variant(SwallowsSigterm, "sigterm-with-large-arrays[no-workers]", Kind.HANG, Exit),
     ],
+    signs=[Sign(Rule.ORPHAN, Rule.SURVIVED, Condition.KILLED)],
+    remedy="Each worker holds a socket to its parent, and the kernel kills the worker when that "
+    "closes.",
 )

@@ -8,14 +8,29 @@ merged, so the cause is inferred. Every loader must go on until the program has 
 import os
 import signal
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Exit, Fill, Finish, Iter, Next, Save, Signal
+from loaderguard.steps import (
+    Exit,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Save,
+    Signal,
+)
 
 PREEMPTED = [Iter(), Next(), Signal("SIGTERM", "group")]
 
@@ -76,4 +91,6 @@ regression = Regression(
         Variant(LosesWorkersToSigterm, "sigterm-to-the-group[2-workers]", Kind.WRONG_ERROR, Finish),
         Variant(BelievesTheForkServer, "sigterm-to-the-fork-server-too", Kind.WRONG_ERROR, Finish),
     ],
+    signs=[Sign(Rule.DIES_OF_SIGTERM)],
+    remedy="Its workers ignore SIGTERM, and end when their parent does.",
 )

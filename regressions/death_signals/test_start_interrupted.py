@@ -12,12 +12,25 @@ Python runs the handler all the same. A `close()` from another thread missed tha
 import contextlib
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Options, Scenario
-from loaderguard.steps import Census, Fill, Finish, Iter, StopStart
+from loaderguard.steps import (
+    Census,
+    Fill,
+    Finish,
+    Iter,
+    StopStart,
+)
 
 TWO = Options(num_workers=2)
 
@@ -55,4 +68,9 @@ regression = Regression(
         Variant(OnlyMasksSignals, "interrupts-leave-nothing", Kind.LEAK, Census),
         Variant(OnlyMasksSignals, "closes-leave-nothing", Kind.LEAK, Census),
     ],
+    signs=[
+        Sign(*HANGS, Rule.CENSUS, Rule.TRACEBACK, Rule.UNPROVOKED_ERROR, Condition.STOPPED_START)
+    ],
+    remedy="It lists a worker before starting it, and defers signal handlers and `close()` until"
+    " it has.",
 )

@@ -5,14 +5,30 @@ batch while it fetches the next, so the held one changed. DALI documents this; a
 says so with `reuses_batches` in its contract. Any other must leave a delivered batch alone.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import MIB, NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    NO_WORKERS,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Collect, DropLoader, Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Break,
+    Collect,
+    DropLoader,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 HOLDS_A_FEW = [Iter(), Next(2, keep=True), Fill(), Next(8), Fill(), Finish()]
 
@@ -51,4 +67,6 @@ regression = Regression(
     link="https://github.com/NVIDIA/DALI/pull/3239",
     scenarios=SCENARIOS,
     variants=[Variant(RefillsItsBuffer, "small-batches-kept[2-workers]", Kind.WRONG_DATA, Next)],
+    signs=[Sign(Rule.OVERWRITTEN)],
+    remedy="It reuses a block of memory only when every array on it has been dropped.",
 )

@@ -4,12 +4,27 @@ Keras's workers each put a batch on the queue when it was ready, and nothing res
 Equal read times hide that, so here an early batch is held until the later ones have been read.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.iterator import BatchIterator
-from loaderguard.regression import MIB, THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    THREADS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Hold, Iter, Next
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Hold,
+    Iter,
+    Next,
+)
 
 SCENARIOS = [
     *Scenario("first-batch-is-last-to-finish", [Hold(0), Iter(), Finish()]).across(
@@ -50,4 +65,6 @@ regression = Regression(
             Finish,
         )
     ],
+    signs=[Sign(Rule.OUT_OF_ORDER, Condition.WORKERS)],
+    remedy="It notes which worker got each request, and takes the replies in that order.",
 )

@@ -8,13 +8,22 @@ did is inferred. Raising any error is fine, and so is a plain dict.
 
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader import default_collate
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.sources import Source
-from loaderguard.regression import Family, Regression, Variant
+from loaderguard.regression import (
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Finish, Iter
+from loaderguard.steps import (
+    Finish,
+    Iter,
+)
 
 EPOCH, SUBCLASS = [Iter(), Finish()], Dataset(10, structure="subclass")
 
@@ -41,4 +50,6 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/pull/68779",
     scenarios=SCENARIOS,
     variants=[Variant(CallsTheSamplesType, "dict-subclass", Kind.WRONG_DATA, Finish)],
+    signs=[Sign(Rule.NO_SAMPLE, Rule.DAMAGED, Condition.SUBCLASS)],
+    remedy="It copies the first sample and replaces the items, so the constructor is never called.",
 )

@@ -5,12 +5,23 @@ dropped. Map-style datasets were sound. So each kind of dataset is played with l
 divide, by the batch size or by the number of workers.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.sources import Source
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Finish, Iter
+from loaderguard.steps import (
+    Finish,
+    Iter,
+)
 
 EPOCH = [Iter(), Finish()]
 
@@ -49,4 +60,6 @@ regression = Regression(
     variants=[
         Variant(AlwaysDropsFromStreams, "iterable-remainder[no-workers]", Kind.WRONG_DATA, Finish)
     ],
+    signs=[Sign(Rule.SHORT_EPOCH, Condition.REMAINDER)],
+    remedy="A stream that ends in mid-batch still gives that batch, unless `drop_last` is set.",
 )

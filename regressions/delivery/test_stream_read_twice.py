@@ -7,12 +7,25 @@ fetcher swallowed the first `StopIteration`. That is inferred from the source of
 
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.sources import Source, StreamSource
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -51,4 +64,6 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/59312",
     scenarios=SCENARIOS,
     variants=[Variant(AsksAgain, "short-last-batch[no-workers]", Kind.WRONG_DATA, Finish)],
+    signs=[Sign(Rule.REPEATED, Rule.SURPLUS, Rule.ENDLESS_READING, Condition.REWINDS)],
+    remedy="It lets go of the dataset's iterator at the first `StopIteration`.",
 )

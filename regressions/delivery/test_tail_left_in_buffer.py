@@ -5,12 +5,24 @@ batches still waiting in the prefetch queue. A slow consumer makes that certain.
 mistake is to take an empty buffer for the end, which a slow last sample reveals.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 SLOW_CONSUMER = [Iter(), *[Next(), Fill()] * 4, Finish()]
 
@@ -46,4 +58,7 @@ regression = Regression(
     link="https://github.com/pytorch/rl/pull/2178",
     scenarios=SCENARIOS,
     variants=[Variant(DropsItsTail, "slow-consumer[2-workers]", Kind.WRONG_DATA, Next)],
+    signs=[Sign(Rule.SHORT_EPOCH)],
+    remedy="The epoch ends when every request has been answered and taken, not when the sampler "
+    "runs out.",
 )

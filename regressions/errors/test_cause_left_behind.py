@@ -6,14 +6,28 @@ is inferred. The message must arrive whichever sample fails, and the loader must
 it is used again afterwards.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import NO_WORKERS, PERSISTENT, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    PERSISTENT,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Iter, Next, Reset
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Reset,
+)
 
 SCENARIOS = [
     *Scenario("first-sample-fails", [Iter(), Finish()], dataset=Dataset(failing=(0,))).across(
@@ -67,4 +81,7 @@ regression = Regression(
     variants=[
         Variant(ReportsOnlyTheQueue, "first-sample-fails[no-workers]", Kind.WRONG_ERROR, Finish)
     ],
+    signs=[Sign(Rule.LOST_MESSAGE, Rule.LOST_ERROR)],
+    remedy="The worker sends the exception and its traceback in the batch's place, and `next()` "
+    "raises it.",
 )

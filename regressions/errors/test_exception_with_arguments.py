@@ -5,14 +5,26 @@ that takes more arguments. Plain pickle fails too if `__init__` cannot be called
 exception's own `args`. The type may change on the way; the message must arrive.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    THREADS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Finish, Iter
+from loaderguard.steps import (
+    Finish,
+    Iter,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -49,4 +61,9 @@ regression = Regression(
     variants=[
         Variant(RebuildsFromTheMessage, "two-arguments[2-workers]", Kind.WRONG_ERROR, Finish)
     ],
+    signs=[
+        Sign(Rule.LOST_MESSAGE, Rule.TRACEBACK, *HANGS, Condition.RAISES, Condition.TWO_ARGUMENTS)
+    ],
+    remedy="The worker tries the round trip through pickle, and has another form ready if that "
+    "fails.",
 )

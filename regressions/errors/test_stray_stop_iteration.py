@@ -6,14 +6,26 @@ A loader calls `__getitem__` in the same way. On asyncio the same exception cann
 future at all, and the loader hangs instead.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Finish, Iter
+from loaderguard.steps import (
+    Finish,
+    Iter,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -42,4 +54,8 @@ regression = Regression(
     link="https://github.com/apache/spark/pull/21463",
     scenarios=SCENARIOS,
     variants=[Variant(TakesItForTheEnd, "getitem-raises-it[no-workers]", Kind.WRONG_ERROR, Finish)],
+    signs=[
+        Sign(Rule.LOST_ERROR, Rule.LOST_MESSAGE, *HANGS, Condition.RAISES, Condition.STOP_ITERATION)
+    ],
+    remedy="It turns a `StopIteration` from the dataset into a `RuntimeError`.",
 )

@@ -8,14 +8,26 @@ reporter's account, and so inferred. Any error passes here, with or without the 
 import pickle
 import threading
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Fetch, Outcome
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    THREADS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Finish, Iter
+from loaderguard.steps import (
+    Finish,
+    Iter,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -50,4 +62,6 @@ regression = Regression(
     variants=[
         Variant(LosesUnpicklableErrors, "exception-holds-a-lock[2-workers]", Kind.HANG, Finish)
     ],
+    signs=[Sign(*HANGS, Rule.LOST_ERROR, Condition.RAISES, Condition.UNPICKLABLE_ERROR)],
+    remedy="The worker pickles the exception itself, and sends its text if that fails.",
 )

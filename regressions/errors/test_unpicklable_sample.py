@@ -5,14 +5,27 @@ worker loop nor the consumer, which waits for a batch that was never sent. Raisi
 fine, and so is delivering the sample.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.errors import Failure, WorkerError
 from loaderguard.loader.messages import Reply
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Break,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 SCENARIOS = [
     Scenario("in-mid-epoch", [Iter(), Finish()], Options(num_workers=2), Dataset(unpicklable=(9,))),
@@ -52,4 +65,7 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/142884",
     scenarios=SCENARIOS,
     variants=[Variant(LosesUnpicklableBatches, "in-mid-epoch", Kind.HANG, Finish)],
+    signs=[Sign(*HANGS, Rule.SHORT_EPOCH, Condition.UNPICKLABLE_SAMPLE)],
+    remedy="The worker pickles a batch on its own thread, and sends any failure in that batch's "
+    "place.",
 )

@@ -9,16 +9,23 @@ from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.regression import (
+    NEXT_HANGS,
     NO_WORKERS,
     ONE_WORKER,
     PERSISTENT,
     WORKERS,
+    Condition,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Finish, Iter, Reset
+from loaderguard.steps import (
+    Finish,
+    Iter,
+    Reset,
+)
 
 EPOCHS = [Iter(), Finish(), Reset(), Finish()]
 
@@ -63,4 +70,7 @@ regression = Regression(
     link="https://github.com/mosaicml/streaming/pull/383",
     scenarios=SCENARIOS,
     variants=[Variant(WindowExcludesTheAwaited, "window-of-one[1-workers]", Kind.HANG, Finish)],
+    signs=[Sign(*NEXT_HANGS, Condition.SMALL_PREFETCH)],
+    remedy="The awaited batch counts as one of the open requests, and there is always at least "
+    "one.",
 )

@@ -5,7 +5,7 @@ with no limit. The fix caps the batches in flight. A limit can also be lost late
 behind one slow batch, while all the others pile up to be put in order.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.regression import (
@@ -15,10 +15,17 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Hold, Iter, Next, Reset
+from loaderguard.steps import (
+    Fill,
+    Hold,
+    Iter,
+    Next,
+    Reset,
+)
 
 LONG, ONE = Dataset(2500), Options(batch_size=1)
 
@@ -50,4 +57,6 @@ regression = Regression(
     link="https://github.com/ray-project/ray/pull/54190",
     scenarios=SCENARIOS,
     variants=[Variant(StartsEverything, "nothing-taken[2-thread]", Kind.OVERRUN, Fill)],
+    signs=[Sign(Rule.READ_AHEAD)],
+    remedy="A worker gets a new request only when the consumer takes one of its batches.",
 )

@@ -8,7 +8,7 @@ prefetch, a loader is idle before its first batch, after a break, and between ep
 import os
 from collections import deque
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Request
 from loaderguard.loader.threads import ThreadPool
@@ -20,10 +20,17 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Break, Hold, Iter, Next, Pause
+from loaderguard.steps import (
+    Break,
+    Hold,
+    Iter,
+    Next,
+    Pause,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -69,4 +76,6 @@ regression = Regression(
         Variant(WorkersPoll, "idle-after-a-break[2-persistent]", Kind.SPIN, Pause),
         Variant(ConsumerPolls, "consumer-waits-for-the-first-batch[2-thread]", Kind.SPIN, Next),
     ],
+    signs=[Sign(Rule.SPIN)],
+    remedy="Workers and consumer block on their channels with no timeout, and a stop wakes them.",
 )

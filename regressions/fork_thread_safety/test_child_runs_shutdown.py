@@ -5,12 +5,29 @@ process that does not own the workers. The report is open, so the cause is infer
 only prints an error, but a shutdown that got further would stop the parent's workers.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    MISPLACED,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Fork, Iter, Next, Reset
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Fork,
+    Iter,
+    Next,
+    Reset,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -44,4 +61,6 @@ regression = Regression(
     variants=[
         Variant(StoppedByItsChild, "child-comes-and-goes[2-workers]", Kind.WRONG_ERROR, Finish)
     ],
+    signs=[Sign(*MISPLACED, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, *HANGS, Condition.FORK)],
+    remedy="At a fork, the child forgets the workers and closes its copies of their descriptors.",
 )

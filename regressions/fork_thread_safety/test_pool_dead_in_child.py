@@ -12,9 +12,24 @@ from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Fetch, Outcome
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Fill, Finish, Fork, Iter, Next
+from loaderguard.steps import (
+    Fill,
+    Finish,
+    Fork,
+    Iter,
+    Next,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -49,4 +64,6 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/54752",
     scenarios=SCENARIOS,
     variants=[Variant(UsesAGlobalPool, "child-reads-after-an-epoch[no-workers]", Kind.HANG, Fork)],
+    signs=[Sign(*HANGS, Fork, Condition.FORK)],
+    remedy="It keeps no pool or lock in a global, and a forked child forgets its parent's workers.",
 )

@@ -9,12 +9,27 @@ object, so some reads are held while others go on. Many short epochs also allow 
 from collections.abc import Generator
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.pool import Pool
-from loaderguard.regression import THREADS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    THREADS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Finish, Hold, Iter, Next, Release
+from loaderguard.steps import (
+    Break,
+    Finish,
+    Hold,
+    Iter,
+    Next,
+    Release,
+)
 
 OVERLAPPING = [Hold(0), Hold(4), Iter(), Next(2), Release(), Finish()]
 
@@ -57,4 +72,7 @@ regression = Regression(
     link="https://github.com/PaddlePaddle/Paddle/pull/26241",
     scenarios=SCENARIOS,
     variants=[Variant(SharesAGenerator, "two-reads-overlap[2-thread]", Kind.WRONG_ERROR, Next)],
+    signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.SEVERAL_WORKERS, Condition.THREADS)],
+    remedy="Only the consumer's thread draws from the sampler, and each worker has a source of "
+    "its own.",
 )

@@ -7,7 +7,7 @@ memory are all counted, both with one loader and with a new loader for each epoc
 
 from typing import Any, ClassVar
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
@@ -21,10 +21,20 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Census, Collect, Fill, Finish, Iter, Next, Step
+from loaderguard.steps import (
+    Break,
+    Census,
+    Collect,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Step,
+)
 
 
 def repeated_with_census(*cycle: Step) -> list[Step]:
@@ -104,4 +114,6 @@ regression = Regression(
         Variant(LeavesProducers, "one-loader-many-breaks[no-workers]", Kind.LEAK, Census),
         Variant(KeepsEveryBatch, "one-loader-many-large-epochs[no-workers]", Kind.LEAK, Census),
     ],
+    signs=[Sign(Rule.CENSUS)],
+    remedy="No worker refers back to the iterator, so dropping it stops them at once.",
 )

@@ -8,14 +8,28 @@ drops the next descriptor silently, and the error names neither cause.
 import os
 import weakref
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Census, Collect, Fill, Iter, Next
+from loaderguard.steps import (
+    Census,
+    Collect,
+    Fill,
+    Iter,
+    Next,
+)
 
 KEEPING = [Iter(), *[Next(6, keep=True), Fill(), Census()] * 3]
 DROPPING = [Iter(), *[Next(6), Fill(), Collect(), Census()] * 3]
@@ -49,4 +63,7 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/973",
     scenarios=SCENARIOS,
     variants=[Variant(HoldsDescriptors, "batches-kept[2-workers]", Kind.LEAK, Census)],
+    signs=[Sign(Rule.CENSUS, Condition.KEPT)],
+    remedy="Batches lie in a few reused blocks of shared memory, and a mapped block keeps no "
+    "descriptor.",
 )

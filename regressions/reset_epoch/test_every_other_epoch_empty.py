@@ -5,12 +5,27 @@ on with the same iterator. Only the epoch after that built a new one. So it take
 see all of it, whether the loop runs to the end or takes a fixed number of steps.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
-from loaderguard.regression import NO_WORKERS, PERSISTENT, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    PERSISTENT,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Break, Finish, Iter, Next, Reset
+from loaderguard.steps import (
+    Break,
+    Finish,
+    Iter,
+    Next,
+    Reset,
+)
 
 WHOLE = [Iter(), Finish(), Break()]
 FIXED_STEPS = [Iter(), Next(5), Break()]
@@ -48,4 +63,6 @@ regression = Regression(
     variants=[
         Variant(SkipsEveryOtherEpoch, "four-whole-epochs[2-persistent]", Kind.WRONG_DATA, Finish)
     ],
+    signs=[Sign(Rule.SHORT_EPOCH, Condition.NEW_EPOCH)],
+    remedy="Each `iter()` makes a new epoch, and the end of one leaves persistent workers running.",
 )

@@ -8,9 +8,27 @@ author and the change was not merged, so the cause is inferred.
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.iterator import BatchIterator
-from loaderguard.regression import MIB, NO_WORKERS, ONE_AHEAD, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    MISPLACED,
+    NO_WORKERS,
+    ONE_AHEAD,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Fill, Finish, Iter, Next, Reset
+from loaderguard.steps import (
+    Break,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+    Reset,
+)
 
 TWO_BREAKS = [Iter(), Next(3), Fill(), Break(), Iter(), Fill(), Next(), Break(), Iter(), Finish()]
 
@@ -52,4 +70,6 @@ regression = Regression(
     variants=[
         Variant(CarriesOn, "two-breaks-then-a-whole-epoch[2-workers]", Kind.WRONG_DATA, Next)
     ],
+    signs=[Sign(*MISPLACED, Condition.NEW_EPOCH, Condition.UNFINISHED)],
+    remedy="Each `iter()` starts the sampler anew, unless a state has just been loaded.",
 )

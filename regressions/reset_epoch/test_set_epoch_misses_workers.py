@@ -5,13 +5,26 @@ their own, which were not updated and went on shuffling as for epoch 0. The fix 
 shared memory. Two things are checked: the number that each copy has, and the order that results.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Begin, Begun
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import NO_WORKERS, PERSISTENT, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    PERSISTENT,
+    WORKERS,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Finish, Iter, SetEpoch
+from loaderguard.steps import (
+    Break,
+    Finish,
+    Iter,
+    SetEpoch,
+)
 
 NUMBERED = [step for number in (0, 1, 2) for step in (SetEpoch(number), Iter(), Finish(), Break())]
 
@@ -51,4 +64,7 @@ regression = Regression(
         ),
         Variant(ShufflesOnce, "each-epoch-has-a-new-order[2-workers]", Kind.WRONG_DATA, Finish),
     ],
+    signs=[Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE)],
+    remedy="The message that starts an epoch carries its number to every worker's copy of the "
+    "dataset.",
 )

@@ -10,9 +10,29 @@ from typing import Any
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.iterator import BatchIterator
-from loaderguard.regression import NO_WORKERS, PERSISTENT, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MISPLACED,
+    NO_WORKERS,
+    PERSISTENT,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Load, Next, Reset, Save
+from loaderguard.steps import (
+    Break,
+    Build,
+    DropLoader,
+    Finish,
+    Iter,
+    Load,
+    Next,
+    Reset,
+    Save,
+)
 
 RESUMED = [Iter(), Next(7), Save(), Break(), DropLoader(), Build(), Load(), Iter()]
 
@@ -50,4 +70,6 @@ regression = Regression(
     link="https://github.com/Lightning-AI/litData/issues/316",
     scenarios=SCENARIOS,
     variants=[Variant(KeepsItsOffset, "epochs-after-the-tail[2-workers]", Kind.WRONG_DATA, Finish)],
+    signs=[Sign(*MISPLACED, Condition.AFTER_RESUME, Condition.NEW_EPOCH)],
+    remedy="A loaded state is used up by the next `iter()`.",
 )

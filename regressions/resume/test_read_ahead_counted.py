@@ -8,9 +8,28 @@ from typing import Any
 
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MISPLACED,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Build, DropLoader, Fill, Finish, Iter, Load, Next, Save
+from loaderguard.steps import (
+    Break,
+    Build,
+    DropLoader,
+    Fill,
+    Finish,
+    Iter,
+    Load,
+    Next,
+    Save,
+)
 
 SAVE_AND_RESUME = [
     Iter(),
@@ -60,4 +79,6 @@ regression = Regression(
             Finish,
         )
     ],
+    signs=[Sign(*MISPLACED, Condition.RESUMED)],
+    remedy="Its state counts the batches that the consumer has taken, not those that were read.",
 )

@@ -9,9 +9,28 @@ from typing import Any
 
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MISPLACED,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Load, Next, Reset, Save
+from loaderguard.steps import (
+    Break,
+    Build,
+    DropLoader,
+    Finish,
+    Iter,
+    Load,
+    Next,
+    Reset,
+    Save,
+)
 
 IN_A_NEW_LOADER = [Save(), Break(), DropLoader(), Build(), Load(), Iter(), Finish()]
 
@@ -47,4 +66,6 @@ regression = Regression(
     link="https://github.com/meta-pytorch/data/issues/1437",
     scenarios=SCENARIOS,
     variants=[Variant(SavesTheOldEpoch, "after-a-whole-epoch[2-workers]", Kind.WRONG_DATA, Finish)],
+    signs=[Sign(*MISPLACED, Condition.RESUMED, Condition.SAVED_AT_END)],
+    remedy="Its state says whether the epoch's end was seen, and then resumes with the next epoch.",
 )

@@ -4,7 +4,7 @@ A forked worker inherits numpy's global state. PyTorch reseeded its own generato
 and the parent's state never advanced. A seed from the worker's number still repeats each epoch.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Begin, Begun
 from loaderguard.loader.worker import Worker
@@ -15,10 +15,15 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Finish, Iter, Reset
+from loaderguard.steps import (
+    Finish,
+    Iter,
+    Reset,
+)
 
 TWO_EPOCHS = [Iter(), Finish(), Reset(), Finish()]
 
@@ -63,4 +68,7 @@ regression = Regression(
             SeedsEveryEpochAlike, "draws-over-two-epochs[2-persistent]", Kind.WRONG_DATA, Finish
         ),
     ],
+    signs=[Sign(Rule.DRAWS)],
+    remedy="Workers seed every global generator for each batch, from the seed, the epoch and the"
+    " batch.",
 )

@@ -9,13 +9,24 @@ each, and every sample on one of them. A plain loader takes part by naming `rank
 
 from typing import Any
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.samplers import DistributedSampler
 from loaderguard.loader.schedule import Schedule
-from loaderguard.regression import Family, Regression, Variant
+from loaderguard.regression import (
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Build, DropLoader, Finish, Iter
+from loaderguard.steps import (
+    Break,
+    Build,
+    DropLoader,
+    Finish,
+    Iter,
+)
 
 
 def ranks(name: str, length: int, options: Options) -> Scenario:
@@ -57,4 +68,6 @@ regression = Regression(
         Variant(DealsWithoutPadding, "one-sample-two-ranks", Kind.WRONG_DATA, Finish),
         Variant(IgnoresItsRank, "even-shares", Kind.WRONG_DATA, Finish),
     ],
+    signs=[Sign(Rule.RANKS)],
+    remedy="Its distributed sampler repeats a few samples, so that all ranks get the same number.",
 )

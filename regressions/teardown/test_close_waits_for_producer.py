@@ -11,16 +11,25 @@ wherever the producer is, once the dataset has returned from its read.
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.regression import (
+    HANGS,
     NO_WORKERS,
     PERSISTENT,
     THREADS,
     WORKERS,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Close, Fill, Finish, Hold, Iter, Next
+from loaderguard.steps import (
+    Close,
+    Fill,
+    Finish,
+    Hold,
+    Iter,
+    Next,
+)
 
 LONG = Dataset(400)
 
@@ -58,4 +67,6 @@ regression = Regression(
     variants=[
         Variant(JoinsThenCloses, "close-with-a-read-in-flight[no-workers]", Kind.HANG, Close)
     ],
+    signs=[Sign(*HANGS, Close)],
+    remedy="`close()` wakes every wait before it joins anything, and the join has a deadline.",
 )

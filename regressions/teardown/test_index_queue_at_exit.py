@@ -13,9 +13,22 @@ from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Request
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Exit, Fill, Hold, Iter, Next
+from loaderguard.steps import (
+    Exit,
+    Fill,
+    Hold,
+    Iter,
+    Next,
+)
 
 BATCH = 40_000
 # The worker stays in its second batch, so the request for the third is never read.
@@ -32,14 +45,18 @@ SCENARIOS = [
 
 
 class PoolThatFlushesRequests(ProcessPool):
+    last_request: Request | None = None
+
     def send(self, worker: int, request: Request) -> None:
         self.last_request = request
         super().send(worker, request)
 
     def halt(self) -> None:
         super().halt()
-        _unread, feeder = os.pipe()
+        unread, feeder = os.pipe()
         os.write(feeder, pickle.dumps(self.last_request))
+        os.close(unread)
+        os.close(feeder)
 
 
 class JoinsItsFeeder(DataLoader):
@@ -53,4 +70,6 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/48666",
     scenarios=SCENARIOS,
     variants=[Variant(JoinsItsFeeder, "raise-with-an-order-unread", Kind.HANG, Exit)],
+    signs=[Sign(*HANGS, Exit, Condition.WORKERS, Condition.LARGE)],
+    remedy="It sends requests on a non-blocking socket, so there is no feeder thread to wait for.",
 )

@@ -5,19 +5,30 @@ reference to the loader. So a temporary loader was collected under a live iterat
 the reference. What the consumer then saw is not in the report; a stall is inferred.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.regression import (
+    HANGS,
+    MISPLACED,
     NO_WORKERS,
     PERSISTENT,
     THREADS,
     WORKERS,
+    Condition,
     Family,
     Regression,
+    Sign,
     Variant,
 )
 from loaderguard.scenario import Dataset, Scenario
-from loaderguard.steps import Collect, DropLoader, Fill, Finish, Iter, Next
+from loaderguard.steps import (
+    Collect,
+    DropLoader,
+    Fill,
+    Finish,
+    Iter,
+    Next,
+)
 
 SCENARIOS = [
     *Scenario(
@@ -43,4 +54,6 @@ regression = Regression(
     link="https://github.com/apache/mxnet/issues/15025",
     scenarios=SCENARIOS,
     variants=[Variant(TakesItsPoolAlong, "temporary-loader[2-workers]", Kind.WRONG_ERROR, Finish)],
+    signs=[Sign(*MISPLACED, *HANGS, Rule.UNPROVOKED_ERROR, Condition.LOADER_DROPPED)],
+    remedy="The iterator holds the workers too, and they stop only when their last holder goes.",
 )

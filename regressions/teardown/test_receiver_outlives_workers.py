@@ -10,14 +10,30 @@ thread loses the GIL while it frees a tensor. That cause is inferred too.
 """
 
 import threading
-from multiprocessing.connection import wait
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import Child, ProcessPool
-from loaderguard.regression import MIB, NO_WORKERS, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    MIB,
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Collect, DropLoader, Fill, Hold, Iter, Next
+from loaderguard.steps import (
+    Break,
+    Collect,
+    DropLoader,
+    Fill,
+    Hold,
+    Iter,
+    Next,
+)
 
 LARGE = Dataset(200, array_bytes=MIB)
 
@@ -43,18 +59,17 @@ SCENARIOS = [
 
 
 class PoolWithAReceiver(ProcessPool):
-    def start(self) -> None:
-        super().start()
-        self.receiver = threading.Thread(target=self.receive, args=self.children[:1], daemon=True)
-        self.receiver.start()
-
     def receive(self, child: Child) -> None:
-        wait([child.ended])
         while True:
             child.transport._receive_slot()
 
     def join(self, deadline: float) -> bool:
-        self.receiver.join()
+        with self._lock:
+            for child in [each for each in self.children if each.process is not None][:1]:
+                child.reap(deadline)
+                receiver = threading.Thread(target=self.receive, args=(child,))
+                receiver.start()
+                receiver.join()
         return super().join(deadline)
 
 
@@ -71,4 +86,10 @@ regression = Regression(
     variants=[
         Variant(AsksDeadWorkers, "break-at-the-first-batch[2-workers]", Kind.EXIT_NOISE, Break)
     ],
+    signs=[
+        Sign(Rule.TRACEBACK, Condition.WORKERS),
+        Sign(Rule.TRACEBACK, Condition.WORKERS, Condition.UNFINISHED),
+    ],
+    remedy="The consumer's own thread receives batches, and a worker has no thread that could "
+    "outlast it.",
 )

@@ -8,12 +8,31 @@ An iterator in a reference cycle has the same effect. The collector may finalise
 first, so that the workers never get the message to stop. That cause is inferred.
 """
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import NO_WORKERS, PERSISTENT, WORKERS, Family, Regression, Variant
+from loaderguard.regression import (
+    HANGS,
+    NO_WORKERS,
+    PERSISTENT,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Collect, DropLoader, Exit, Fill, Hold, Iter, Next
+from loaderguard.steps import (
+    Break,
+    Collect,
+    DropLoader,
+    Exit,
+    Fill,
+    Hold,
+    Iter,
+    Next,
+)
 
 STUCK = [Hold(9, stuck=True), Iter(), Next(), Fill()]
 
@@ -33,8 +52,10 @@ SCENARIOS = [
 
 class PoolWithNoDeadline(ProcessPool):
     def join(self, deadline: float) -> bool:
-        for child in self.children:
-            child.process.join()
+        with self._lock:
+            for child in self.children:
+                if child.process is not None:
+                    child.process.join()
         return super().join(deadline)
 
 
@@ -52,4 +73,9 @@ regression = Regression(
         Variant(JoinsForEver, "drop-with-a-worker-stuck[2-workers]", Kind.HANG, Break),
         Variant(JoinsForEver, "exit-with-a-worker-stuck", Kind.HANG, Exit),
     ],
+    signs=[
+        Sign(*HANGS, Rule.STALL, Condition.WORKERS, Condition.WORKER_STUCK),
+        Sign(*HANGS, Rule.STALL, Condition.CYCLE),
+    ],
+    remedy="All workers share one deadline at shutdown, and a process that misses it is killed.",
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -134,9 +133,9 @@ class Finding:
 
     @property
     def place(self) -> str | None:
-        """The loader's file and function. The line is left out, as it moves with every edit."""
+        """The loader's file and function."""
         frame = place_of(self.stacks)
-        return None if frame is None else f"{os.path.basename(frame.file)}:{frame.function}"
+        return None if frame is None else frame.name
 
     def to_json(self) -> dict[str, Any]:
         return {**as_json(self), "place": self.place}

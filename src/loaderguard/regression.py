@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .core.conditions import Condition as Condition
 from .core.fields import StrEnum
-from .findings import Kind
+from .findings import Kind, Rule
 from .scenario import Scenario
-from .steps import Step
+from .steps import Finish, Next, Step
 
 PACKAGE = "loaderguard.regressions"
 
@@ -24,6 +25,9 @@ PERSISTENT: dict[str, Any] = {"num_workers": 2, "persistent_workers": True}
 ONE_AHEAD: dict[str, Any] = {**PERSISTENT, "prefetch_factor": 1}
 """With more prefetch, what a reset finds in each queue depends on a race that no gate orders."""
 MIB = 1 << 20
+HANGS = (Rule.DEADLOCK, Rule.DEADLINE)
+NEXT_HANGS: Sequence[Rule | type[Step]] = (*HANGS, Next, Finish)
+MISPLACED = (Rule.OUT_OF_ORDER, Rule.REPEATED, Rule.SHORT_EPOCH, Rule.SURPLUS)
 
 
 class Family(StrEnum):
@@ -61,6 +65,18 @@ class Variant:
         return f"{self.loader.__module__}:{self.loader.__name__}"
 
 
+class Sign:
+    """How a bug shows: one of the rules is broken under all of the conditions.
+
+    If types of step are given too, it shows at no other.
+    """
+
+    def __init__(self, *parts: Rule | Condition | type[Step]) -> None:
+        self.steps = [each for each in parts if isinstance(each, type)]
+        self.rules = [each for each in parts if isinstance(each, Rule)]
+        self.needs = [each for each in parts if isinstance(each, Condition)]
+
+
 @dataclass(frozen=True)
 class Regression:
     name: str
@@ -69,6 +85,10 @@ class Regression:
     link: str
     scenarios: Sequence[Scenario]
     variants: Sequence[Variant] = ()
+    signs: Sequence[Sign] = ()
+    """A report says that a bug resembles this one if it has one of these."""
+    remedy: str | None = None
+    """How the reference loader avoids the bug, in a sentence."""
 
     def __post_init__(self) -> None:
         names = [scenario.name for scenario in self.scenarios]

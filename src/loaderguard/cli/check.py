@@ -31,7 +31,7 @@ from .arguments import (
     target_from,
     update_baseline,
 )
-from .console import Progress, console, heading, print_failure, print_summary
+from .console import Progress, console, heading, print_failure, print_report
 from .embedded_pytest import run_pytest
 from .report_files import add_report_arguments
 
@@ -106,7 +106,7 @@ def run(arguments: argparse.Namespace) -> Status:
     report = report_of(
         guard, (entry_for(each, guard) for each in results), {"stale_baseline": remarks}
     )
-    print_summary(out, report, time.monotonic() - started)
+    print_report(out, report, seconds=time.monotonic() - started)
     reports.write(report)
     return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
 

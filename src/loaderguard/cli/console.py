@@ -6,14 +6,18 @@ import sys
 import textwrap
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Self
 
 from rich import progress
 from rich.console import Console
 
-from ..files.report import Report
+from ..files.bug import Bug
+from ..files.report import Report, Row
 from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
+from ..regression import Family, catalogue
+from ..render.bugs import as_text, heading_of, headline_of
 from ..render.text import escape, explain
 from ..targets import Target
 
@@ -63,9 +67,27 @@ def print_failure(out: Console, result: Result, again: str | None) -> None:
     out.print(textwrap.indent(explain(result) + command, "  "))
 
 
-def print_summary(out: Console, report: Report, seconds: float | None = None) -> None:
+def print_bugs(out: Console, bugs: Sequence[Bug]) -> None:
+    new = [each for each in bugs if each.known is None]
+    for number, bug in enumerate(new, 1):
+        out.print(escape(f"\nBUG {number}, {bug.kind}: {bug.title}"), style="bold red", end="")
+        out.print(escape(f" [{heading_of(bug)}]"))
+        out.print(textwrap.indent(as_text(bug), "  "))
+    if known := [each for each in bugs if each.known is not None]:
+        out.print("\nKnown:")
+    for bug in known:
+        line = f"{bug.title} [{heading_of(bug)}]: {bug.known}"
+        out.print(escape(f"  {' '.join(line.split())}"))
+
+
+def print_report(
+    out: Console, report: Report, *, verbose: bool = False, seconds: float | None = None
+) -> None:
+    for entry in report.with_verdict(Verdict.FAIL) if verbose else []:
+        print_failure(out, entry.result, entry.again)
+    print_bugs(out, report.bugs)
     out.print()
-    results, rows = report.results, report.rows
+    results, rows = report.results, report.rows if verbose else _by_family(report.rows)
     width = max((len(each.name) for each in rows), default=0)
     for row in rows:
         line = f"{row.name:<{width}}  {row.verdict:<12}  {row.detail}"
@@ -79,7 +101,17 @@ def print_summary(out: Console, report: Report, seconds: float | None = None) ->
         if result.verdict is Verdict.INCONCLUSIVE:
             out.print(escape(f"\nInconclusive: {result.id}: {result.reason}"))
     took = "" if seconds is None else f" in {seconds:.1f} s"
-    out.print(f"\n{report.headline}{took}", style="bold")
+    out.print(f"\n{escape(headline_of(report))}{took}", style="bold")
+
+
+def _by_family(rows: Sequence[Row]) -> Sequence[Row]:
+    if len(rows) <= len(Family):
+        return rows
+    families = {each.name: each.family.value for each in catalogue()}
+    grouped: dict[str, list[Result]] = {}
+    for row in rows:
+        grouped.setdefault(families.get(row.name, row.name), []).extend(row.results)
+    return [Row(name, results) for name, results in grouped.items()]
 
 
 class Progress:

@@ -7,7 +7,7 @@ from ..files.report import Report
 from ..findings import Verdict
 from ..judge.status import Status
 from ..render.text import escape
-from .console import console, print_failure, print_summary
+from .console import console, print_failure, print_report
 from .report_files import ReportFiles, add_report_arguments
 
 
@@ -27,5 +27,5 @@ def run(arguments: argparse.Namespace) -> Status:
             out.print(escape(line))
         for entry in report.with_verdict(Verdict.FAIL):
             print_failure(out, entry.result, entry.again)
-        print_summary(out, report)
+        print_report(out, report)
     return Status.CLEAN

@@ -19,7 +19,7 @@ RENDERERS: dict[str, tuple[str, Callable[[Report], str]]] = {
     "json": ("the report", lambda report: json.dumps(report.to_json(), indent=2) + "\n"),
     "junit": ("JUnit XML", as_junit),
     "markdown": ("Markdown for a pull request", as_markdown),
-    "html": ("a page with a timeline of each failure", as_html),
+    "html": ("a page with a timeline of each bug", as_html),
 }
 
 

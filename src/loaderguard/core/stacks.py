@@ -24,6 +24,11 @@ class Frame:
     source: str = ""
     owner: Owner = Owner.LOADER
 
+    @property
+    def name(self) -> str:
+        """The file and function. The line is left out, as it moves with every edit."""
+        return f"{os.path.basename(self.file)}:{self.function}"
+
     def seen_from(self, folder: str) -> str:
         """The place, with a path that is short if it is in a package or under `folder`."""
         file, prefix = self.file, folder.rstrip(os.sep) + os.sep

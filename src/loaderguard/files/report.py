@@ -12,6 +12,7 @@ import msgspec
 from ..core.timeline import Mark
 from ..findings import Finding, Result, Verdict
 from ..judge.status import Status, status_of
+from .bug import Bug, StoredBug, bug_from
 from .reading import Invalid, errors_in, read_json, require_format
 from .scenario_file import StoredScenario
 from .schema import validated
@@ -73,7 +74,13 @@ class Report:
     caveat: str | None
     entries: Sequence[Entry]
     extra: Mapping[str, Any] = field(default_factory=dict)
-    """More top-level keys for the JSON."""
+    """More top-level keys for the JSON. A `summary` takes the place of the count of verdicts."""
+    bugs: Sequence[Bug] = ()
+    """The worst comes first, but inherited ones follow the target's own, and known ones those."""
+
+    @property
+    def new_bugs(self) -> list[Bug]:
+        return [each for each in self.bugs if each.known is None]
 
     @property
     def results(self) -> list[Result]:
@@ -81,12 +88,16 @@ class Report:
 
     @property
     def headline(self) -> str:
+        if "summary" in self.extra:
+            return str(self.extra["summary"])
         if "scenarios" in self.extra:
             return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
         return tally(self.results) or "nothing ran"
 
     @property
     def status(self) -> Status:
+        if self.new_bugs:
+            return Status.FINDINGS
         return status_of(each.verdict for each in self.results)
 
     @property
@@ -112,6 +123,7 @@ class Report:
             "versions": dict(self.versions),
             "caveat": self.caveat,
             **self.extra,
+            "bugs": [each.to_json() for each in self.bugs],
             "results": [each.to_json() for each in self.entries],
         }
 
@@ -124,8 +136,9 @@ class Report:
             each.entry(_others(raw, "id", *each.__struct_fields__))
             for each, raw in zip(stored.results, data["results"], strict=True)
         ]
-        extra = _others(data, "format", "target", "like", "versions", "caveat", "results")
-        return cls(stored.target, stored.like, stored.versions, stored.caveat, entries, extra)
+        extra = _others(data, "format", "target", "like", "versions", "caveat", "results", "bugs")
+        bugs = [bug_from(each) for each in stored.bugs]
+        return cls(stored.target, stored.like, stored.versions, stored.caveat, entries, extra, bugs)
 
 
 def read_report(path: Path) -> dict[str, Any]:
@@ -178,6 +191,7 @@ class _StoredResult(msgspec.Struct):
 class _StoredReport(msgspec.Struct):
     target: str
     results: list[_StoredResult]
+    bugs: list[StoredBug] = []
     like: str | None = None
     versions: dict[str, str] = {}
     caveat: str | None = None

@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from ..core.stacks import Frame, Stack
+from ..core.stacks import Frame, Owner, Stack
 from ..subject import linux
 from .frames import FrameResolver
 from .linux import procfs
@@ -22,7 +22,6 @@ _STARVED_ANSWER_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class _Dumped:
-    name: str
     ident: int
     is_main: bool
     was_asked: bool
@@ -45,11 +44,12 @@ class StackReader:
             process = "consumer" if pid == self.consumer else f"worker {pid}"
             threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
             for each in threads:
-                name = f"{process}, {'main thread' if each.is_main else f'thread {each.name}'}"
+                frames = self._frames(each.body)
+                name = f"{process}, {'main thread' if each.is_main else _thread_name(frames)}"
                 spins = bool(spinner) and each.was_asked
                 leads = spins if busiest else pid == self.consumer and each.is_main
                 name += " (busy)" * spins
-                ranked.append((leads, Stack(name, self._frames(each.body), pid, each.ident)))
+                ranked.append((leads, Stack(name, frames, pid, each.ident)))
             if not threads:
                 name = f"process {pid}, no Python stack: {linux.command_line(pid)[:100]}"
                 ranked.append((False, Stack(name, [])))
@@ -69,7 +69,6 @@ class StackReader:
             return self._one_by_one(pid, asked, now)
         return [
             _Dumped(
-                ident,
                 int(ident, 16),
                 int(ident, 16) == self.main_thread if pid == self.consumer else not position,
                 label == "Current thread",
@@ -86,9 +85,7 @@ class StackReader:
             for tid in dict.fromkeys([pid, asked, *tids[:_MOST_THREADS]])
         }
         return [
-            _Dumped(
-                str(tid), self.main_thread if tid == pid else tid, tid == pid, tid == asked, body
-            )
+            _Dumped(self.main_thread if tid == pid else tid, tid == pid, tid == asked, body)
             for tid, body in dumps.items()
             if body
         ]
@@ -118,6 +115,13 @@ class StackReader:
                 break  # The rest is the parent's stack at the time of the fork.
             frames.append(self.resolver.frame(_unescaped(file), int(line), _unescaped(function)))
         return frames
+
+
+def _thread_name(frames: list[Frame]) -> str:
+    """A thread is named after its outermost function, the loader's own if it is running one."""
+    own = [each for each in frames if each.owner is Owner.LOADER]
+    named = own or [each for each in frames if not each.file.endswith("/threading.py")] or frames
+    return f"thread running {named[-1].function}" if named else "thread with no Python stack"
 
 
 def _unescaped(text: str) -> str:

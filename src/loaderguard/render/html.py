@@ -1,4 +1,4 @@
-"""One page with no script and no outside file. Each failure is a timeline."""
+"""One page with no script and no outside file. It opens on the bugs, and each has a timeline."""
 
 import functools
 import itertools
@@ -10,9 +10,12 @@ import jinja2
 import markupsafe
 
 from ..core.timeline import CONSUMER, Mark, MarkType
+from ..files.bug import Bug
 from ..files.report import Report
-from ..findings import Result, Verdict
-from .text import escape, merge_alike, settings_of
+from ..findings import Verdict
+from . import bugs
+from .stacks import split_idle
+from .text import escape
 
 _LEFT, _WIDTH, _TOP, _LANE = 190, 900, 22, 30
 _CHARACTER = 6.7
@@ -35,13 +38,12 @@ class _Chart:
 
     left, width = _LEFT, _LEFT + _WIDTH + 10
 
-    def __init__(self, result: Result) -> None:
-        marks = result.timeline
+    def __init__(self, bug: Bug) -> None:
+        marks = bug.timeline
         names = sorted({mark.lane for mark in marks} - {CONSUMER})
         lanes = ["steps", CONSUMER, *names]
         self.lanes = {name: _TOP + row * _LANE for row, name in enumerate(lanes)}
         self.height = _TOP + len(lanes) * _LANE
-        self.failed_steps = {finding.step for finding in result.findings}
         x = self._positions(marks)
         self.shapes = [
             _Shape(
@@ -97,11 +99,10 @@ def _template() -> jinja2.Template:
 def as_html(report: Report) -> str:
     return _template().render(
         report=report,
-        failures=report.with_verdict(Verdict.FAIL, Verdict.KNOWN),
         unchecked=[
             e.result for e in report.with_verdict(Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
         ],
         chart=_Chart,
-        settings_of=settings_of,
-        merge_alike=merge_alike,
+        say=bugs,
+        split_idle=split_idle,
     )

@@ -2,8 +2,10 @@
 
 from xml.etree import ElementTree
 
+from ..files.bug import Bug
 from ..files.report import Report
 from ..findings import Result, Verdict
+from .bugs import as_text
 from .text import escape, explain
 
 _TAGS = {
@@ -15,7 +17,12 @@ _TAGS = {
 
 
 def as_junit(report: Report) -> str:
-    cases = [_case(result) for result in report.results] or [_whole_run(report)]
+    shown_by: dict[str, list[Bug]] = {}
+    for bug in report.bugs:
+        for scenario in bug.scenarios:
+            shown_by.setdefault(scenario, []).append(bug)
+    cases = [_case(result, shown_by.get(result.id, [])) for result in report.results]
+    cases = cases or [*map(_bug_case, report.new_bugs)] or [_whole_run(report)]
     tags = [child.tag for case in cases for child in case]
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -39,12 +46,21 @@ def as_junit(report: Report) -> str:
 def _whole_run(report: Report) -> ElementTree.Element:
     """A campaign that found nothing has no result, and Jenkins rejects a file with no test case."""
     case = ElementTree.Element("testcase", classname="loaderguard", name=escape(report.headline))
-    if not report.extra.get("scenarios"):
+    if not report.extra.get("scenarios") and "summary" not in report.extra:
         ElementTree.SubElement(case, "skipped", message="no scenario was played")
     return case
 
 
-def _case(result: Result) -> ElementTree.Element:
+def _bug_case(bug: Bug) -> ElementTree.Element:
+    """A report on the user's own job has bugs, and no scenario."""
+    case = ElementTree.Element("testcase", classname="loaderguard", name=escape(bug.id))
+    failure = ElementTree.SubElement(case, "failure", type=bug.kind.value)
+    failure.set("message", escape(bug.title))
+    failure.text = as_text(bug)
+    return case
+
+
+def _case(result: Result, bugs: list[Bug]) -> ElementTree.Element:
     case = ElementTree.Element(
         "testcase",
         classname=escape(result.regression),
@@ -55,7 +71,8 @@ def _case(result: Result) -> ElementTree.Element:
         first = result.findings[0]
         failure = ElementTree.SubElement(case, "failure", type=first.kind.value)
         failure.set("message", escape(first.message))
-        failure.text = explain(result)
+        named = "".join(escape(f"bug {each.id}: {each.title}\n") for each in bugs)
+        failure.text = named + explain(result)
     elif tag := _TAGS.get(result.verdict):
         ElementTree.SubElement(case, tag, message=escape(f"{result.verdict}: {result.reason}"))
     return case

@@ -1,51 +1,104 @@
-"""Markdown for a pull request: what is new comes first, and it fits in one comment."""
+"""Markdown: a run for a pull request, in one comment, and one bug for an upstream tracker."""
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ..files.report import Entry, Report
+from ..files.bug import Bug
+from ..files.report import Report
 from ..findings import Verdict
-from .text import escape, explain
+from . import bugs
+from .stacks import in_full
+from .text import escape
 
-_ROOM_FOR_FAILURES = 45_000
+_ROOM_FOR_BUGS = 45_000
 """GitHub takes 65,536 characters in a comment."""
-_LONGEST_FAILURE = 6000
+_LONGEST_BUG = 8000
 
 
 def as_markdown(report: Report) -> str:
     return "\n\n".join(_blocks(report)) + "\n"
 
 
+def as_bug_report(bug: Bug, versions: Mapping[str, str]) -> str:
+    return "\n\n".join(_bug_report(bug, versions)) + "\n"
+
+
 def _blocks(report: Report) -> Iterator[str]:
-    yield f"## loaderguard on {_code(report.target)}: {report.headline}"
-    yield ", ".join(_code(f"{name} {version}") for name, version in report.versions.items())
+    yield f"## loaderguard on {_code(report.target)}: {bugs.headline_of(report)}"
+    yield _versions(report.versions)
     in_doubt = (each.result for each in report.with_verdict(Verdict.INCONCLUSIVE))
     doubts = [f"{each.id}: {each.reason}" for each in in_doubt]
     if notes := [*report.remarks, *(f"Inconclusive: {each}" for each in doubts)][:20]:
         yield "\n".join(f"- {_code(note[:300])}" for note in notes)
-    room, failures = _ROOM_FOR_FAILURES, report.with_verdict(Verdict.FAIL)
-    for shown, entry in enumerate(failures):
-        block = _failure(entry)
+    room, new = _ROOM_FOR_BUGS, report.new_bugs
+    for shown, bug in enumerate(new):
+        block = _folded_bug(bug)
         if (room := room - len(block)) < 0:
-            yield f"{len(failures) - shown} more failures are left out for want of room."
+            yield f"{len(new) - shown} more bugs are left out for want of room."
             break
         yield block
+    if known := [each for each in report.bugs if each.known is not None][:30]:
+        lines = (f"- {_code(each.title[:150])}: {_code(str(each.known)[:150])}" for each in known)
+        yield _folded("Known bugs", "\n".join(lines))
     if report.rows:
         rows = (f"| {_code(row.name)} | {row.verdict} | {row.detail} |" for row in report.rows)
-        table = "\n".join(["| Regression | Verdict | Scenarios |", "|---|---|---|", *rows])
-        yield f"<details><summary>Every regression</summary>\n\n{table}\n\n</details>"
+        table = ["| Regression | Verdict | Scenarios |", "|---|---|---|", *rows]
+        yield _folded("Every regression", "\n".join(table))
 
 
-def _failure(entry: Entry) -> str:
-    result = entry.result
-    kinds = ", ".join(dict.fromkeys(finding.kind for finding in result.findings))
-    text = explain(result)[:_LONGEST_FAILURE]
-    if entry.again:
-        text += escape(f"\n\nagain: {entry.again}")
+def _folded_bug(bug: Bug) -> str:
+    title = html.escape(" ".join(escape(f"{bug.title} ({bugs.heading_of(bug)})").split()))
+    blocks = [_fenced(bugs.as_text(bug)[:_LONGEST_BUG])]
+    if bug.script_text and len(bug.script_text) < _LONGEST_BUG:
+        blocks.append(_fenced(bug.script_text, "python"))
+    return _folded(f"<b>{bug.kind}</b>: <code>{title}</code>", "\n\n".join(blocks))
+
+
+def _bug_report(bug: Bug, versions: Mapping[str, str]) -> Iterator[str]:
+    # A title may quote the target's error.
+    plain, parenthesis, rest = bug.title.partition(" (")
+    is_plain = re.fullmatch(r"[\w ,'=()/-]*", plain)
+    yield (
+        f"# {plain} {_code('(' + rest) * bool(parenthesis)}".strip()
+        if is_plain
+        else f"# {_code(bug.title)}"
+    )
+    yield f"Seen with {_versions(versions)}, on Linux."
+    if bug.needs:
+        yield f"It shows only {bugs.needs_of(bug)}."
+    yield "## To reproduce"
+    if bug.scenario:
+        yield f"With {_code(bugs.setting_of(bug.scenario))}:"
+        yield "\n".join(f"{n}. {_code(each)}" for n, each in enumerate(bugs.steps_of(bug), 1))
+    if bug.script_text:
+        yield f"This script was {bugs.about_script(bug)}."
+        yield _fenced(bug.script_text, "python")
+    said = {"expected": "the program goes on, and ends cleanly", **bugs.expected_and_got(bug)}
+    for label, text in said.items():
+        yield f"## {label.capitalize()}"
+        yield _fenced(text)
+    if evidence := bug.finding.output or "\n".join(in_full(bug.finding.stacks)):
+        yield _fenced(evidence)
+    if bug.report:
+        yield f"It resembles {_code(bug.resembles or '')}: {_link(bug.report)}"
+
+
+def _versions(versions: Mapping[str, str]) -> str:
+    return ", ".join(_code(f"{name} {version}") for name, version in versions.items())
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def _fenced(text: str, language: str = "text") -> str:
     fence = _ticks(text, least=3)
-    summary = f"<b>{kinds}</b> in <code>{html.escape(escape(result.id))}</code>"
-    return f"<details><summary>{summary}</summary>\n\n{fence}text\n{text}\n{fence}\n\n</details>"
+    return f"{fence}{language}\n{escape(text).rstrip()}\n{fence}"
+
+
+def _link(address: str) -> str:
+    return address if bugs.is_link(address) else _code(address)
 
 
 def _code(text: str) -> str:

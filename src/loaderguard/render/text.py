@@ -1,16 +1,14 @@
 """A failure as plain text for a maintainer: the steps, what went wrong, and where."""
 
-import os
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..core.fields import non_defaults
-from ..core.stacks import Owner, Stack
 from ..findings import Finding, Result
 from ..scenario import Scenario
+from .stacks import in_full
 
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -77,34 +75,4 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.output:
         yield textwrap.indent(finding.output, "  | ", lambda line: True)
         return
-    for stack in merge_alike(finding.stacks):
-        yield from _stack(stack)
-
-
-def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
-    groups: dict[object, list[Stack]] = {}
-    for stack in stacks:
-        groups.setdefault(tuple(stack.frames) or stack.thread, []).append(stack)
-    return [
-        replace(group[0], thread="; ".join(each.thread for each in group))
-        for group in groups.values()
-    ]
-
-
-def _stack(stack: Stack) -> Iterator[str]:
-    """The loader's own frames, innermost first; then, in one line, what the innermost called."""
-    yield f"  {stack.thread}"
-    for frame in stack.frames:
-        if frame.owner is Owner.LOADER:
-            yield f"    {frame}"
-            if frame.source:
-                yield f"        {frame.source}"
-    inner = stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
-    if any(frame.function == "wait_at" and frame.owner is Owner.HARNESS for frame in inner):
-        yield "    (waiting at one of the scenario's gates)"
-    elif inner := [frame for frame in inner if not frame.function.startswith("_bootstrap")]:
-        calls = (
-            f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
-            for frame in reversed(inner)
-        )
-        yield f"    (inside {' > '.join(calls)})"
+    yield from (f"  {line}" for line in in_full(finding.stacks))

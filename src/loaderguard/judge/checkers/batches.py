@@ -8,6 +8,7 @@ from ...findings import Finding, Rule
 from ...subject.events import Batch
 from ..expectation import expectation
 from ..history import History
+from .clues import Clue
 
 _PROBLEMS = {
     Rule.NO_SAMPLE: "holds no sample",
@@ -92,7 +93,10 @@ class BatchChecker:
         if epoch.has_failed:
             return self._end_after_an_error(step, epoch, missing, failed)
         if unreported := set(missing).intersection(failed, self._dataset.failing):
-            return lost_error(step, unreported, "the end of the epoch")
+            lost = lost_error(step, unreported, "the end of the epoch")
+            mates = self._expected.batch_mates(unreported)
+            is_early = mates is not None and missing[0] not in mates
+            return replace(lost, about=[Clue.ENDED_EARLY.value] * is_early)
         message = f"the epoch ended after {count} of {total} samples"
         return Rule.SHORT_EPOCH.broken(
             step, message, f"samples {_ids(missing)}", "the end of the epoch"

@@ -5,6 +5,7 @@ worker excuses the epoch in which the loader reports it.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ... import steps
 from ...datasets.spec import FAILURE_MESSAGE
@@ -12,14 +13,16 @@ from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History, Signalled
 from .batches import BatchChecker, Epoch, describe_leaves, describe_probe_error
+from .clues import clues_to
 
 
 def check_delivery(history: History) -> Iterator[Finding]:
     """Only the first finding counts, because whatever follows is most likely its consequence."""
     replay = _Replay(history)
-    for event in history.events:
+    for position, event in enumerate(history.events):
         if finding := replay.see(event):
-            yield finding
+            clues = [each.value for each in clues_to(finding, history, position)]
+            yield replace(finding, about=[*finding.about, *clues])
             return
 
 

@@ -29,7 +29,9 @@ def check_output(history: History) -> Iterator[Finding]:
         return  # The finding about the crash shows the output.
     unexcused: dict[str, tuple[int, Traceback]] = {}
     for step, printed in printed_tracebacks(history):
-        if not (_is_provoked(history, step, printed) or _was_handled(history, step, printed)):
+        if _is_provoked(history, step, printed) or _was_handled(history, step, printed):
+            continue
+        if not any(_is_part_of(printed, earlier) for _, earlier in unexcused.values()):
             unexcused.setdefault(_name_of(history, printed), (step, printed))
     if not unexcused:
         return
@@ -61,6 +63,12 @@ def printed_tracebacks(history: History) -> Iterator[tuple[int, Traceback]]:
             step, text = next(steps_left)
             end += len(text)
         yield step, each
+
+
+def _is_part_of(printed: Traceback, earlier: Traceback) -> bool:
+    """Two workers that print at once cut each other's chains of exceptions into pieces."""
+    causes = len(re.findall("During handling of the above|was the direct cause", earlier.text))
+    return printed.error in earlier.errors[1:] or 0 < len(earlier.errors) <= causes
 
 
 def _name_of(history: History, printed: Traceback) -> str:

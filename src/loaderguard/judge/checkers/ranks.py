@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...findings import Finding, Rule
 from ..history import History
+from .clues import Clue
 from .epochs import epochs_in
 
 
@@ -27,4 +28,5 @@ def check_ranks(history: History) -> Iterator[Finding]:
             "the ranks' shares do not add up to the dataset",
             "each sample on one rank",
             f"{missing} missing, {repeated} repeated",
+            about=[] if repeated else [Clue.ONLY_MISSING.value],
         )

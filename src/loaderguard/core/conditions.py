@@ -1,0 +1,97 @@
+"""The circumstances that a bug may need. Bugs are told apart, and described, by these."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Role(enum.Enum):
+    TRIGGER = enum.auto()
+    """Something happens to the loader. One symptom with two different triggers is two bugs."""
+    SETTING = enum.auto()
+    """The loader is set up in some way. One bug may show under many settings."""
+    TIMING = enum.auto()
+    """A state that other scenarios also reach by chance, so it never tells two bugs apart."""
+
+
+class Condition(enum.Enum):
+    """The value is its name in a baseline. `words` follows "only", or the symptom in a title."""
+
+    role: Role
+    words: str
+
+    def __new__(cls, value: str, role: Role = Role.TRIGGER, words: str = "") -> Condition:
+        member = object.__new__(cls)
+        member._value_, member.role, member.words = value, role, words
+        return member
+
+    NO_WORKERS = "no-workers", Role.SETTING, "with no workers"
+    WORKERS = "workers", Role.SETTING, "with workers"
+    THREADS = "thread-workers", Role.SETTING, "with thread workers"
+    PERSISTENT = "persistent-workers", Role.SETTING, "with persistent workers"
+    SPAWN = "spawned-workers", Role.SETTING, "with workers that are not forked"
+    SHUFFLE = "shuffle", Role.SETTING, "with shuffle"
+    DROP_LAST = "drop-last", Role.SETTING, "with drop_last"
+    RANKS = "ranks", Role.SETTING, "with several ranks"
+    ITERABLE = "iterable", Role.SETTING, "with an iterable dataset"
+    PIECES = "chunks-or-shards", Role.SETTING, "with a dataset in chunks or shards"
+    REMAINDER = "short-last-batch", Role.SETTING, "with a short last batch"
+
+    RAISES = "dataset-raises", Role.TRIGGER, "when the dataset raises"
+    STOP_ITERATION = "stop-iteration", Role.TRIGGER, "when the dataset raises StopIteration"
+    TWO_ARGUMENTS = "error-with-arguments", Role.TRIGGER, "when an exception takes two arguments"
+    UNPICKLABLE_ERROR = "unpicklable-error", Role.TRIGGER, "when an exception cannot be pickled"
+    UNPICKLABLE_SAMPLE = "unpicklable-sample", Role.TRIGGER, "when a sample cannot be pickled"
+    TENSORS = "tensors", Role.TRIGGER, "when samples hold tensors"
+    SUBCLASS = "dict-subclass", Role.TRIGGER, "when samples are a subclass of dict"
+    REWINDS = "rewinding-iterator", Role.TRIGGER, "when the dataset's iterator can start over"
+    EMPTY = "empty-dataset", Role.TRIGGER, "when the dataset is empty"
+    NEEDS_MODE = "execution-mode", Role.TRIGGER, "when a transform needs what an exit hook ends"
+    WORKER_DIES = "worker-dies", Role.TRIGGER, "after a worker has died"
+    WORKER_STUCK = "worker-stuck", Role.TRIGGER, "when a worker is stuck in a read"
+    CTRL_C = "ctrl-c", Role.TRIGGER, "on Ctrl-C"
+    SIGTERM = "handled-sigterm", Role.TRIGGER, "on a SIGTERM that the program handles"
+    KILLED = "program-killed", Role.TRIGGER, "when the program is killed"
+    NEW_EPOCH = "later-epoch", Role.TRIGGER, "in a later epoch"
+    UNFINISHED = "unfinished-epoch", Role.TRIGGER, "after an epoch was left unfinished"
+    CYCLE = "reference-cycle", Role.TRIGGER, "when the iterator is in a reference cycle"
+    ASKED_AGAIN = "next-after-the-end", Role.TRIGGER, "after the end of the epoch"
+    KEPT = "kept-batches", Role.TRIGGER, "when the consumer keeps batches"
+    TWO_ITERATORS = "two-iterators", Role.TRIGGER, "with two live iterators"
+    LOADER_DROPPED = "loader-dropped", Role.TRIGGER, "when the iterator outlives its loader"
+    STOPPED_START = "stopped-start", Role.TRIGGER, "when it is stopped while its workers start"
+    FORK = "fork", Role.TRIGGER, "after a fork"
+    RESUMED = "resumed-epoch", Role.TRIGGER, "in a resumed epoch"
+    AFTER_RESUME = "after-a-resume", Role.TRIGGER, "in the epochs that follow a resumed one"
+    SAVED_AT_END = "saved-at-the-end", Role.TRIGGER, "from a state saved after an epoch's end"
+
+    SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
+    SMALL_PREFETCH = "small-prefetch", Role.TIMING, "with prefetch_factor=1"
+    FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
+    SLOW_READ = "slow-read", Role.TIMING, "with a slow read"
+    LARGE = "large-batches", Role.TIMING, "with large batches"
+    RACE = "race", Role.TIMING, "with a thread that is preempted at one line"
+
+    @property
+    def implies(self) -> frozenset[Condition]:
+        """The conditions that go without saying once this one is named."""
+        return frozenset(weaker for weaker, stronger in _IMPLIED.items() if self in stronger)
+
+
+_IMPLIED = {
+    Condition.WORKERS: (
+        *(Condition.THREADS, Condition.PERSISTENT, Condition.SPAWN, Condition.SEVERAL_WORKERS),
+        *(Condition.WORKER_DIES, Condition.WORKER_STUCK, Condition.STOPPED_START),
+        *(Condition.SMALL_PREFETCH, Condition.PIECES),
+    ),
+    Condition.RAISES: (
+        Condition.STOP_ITERATION,
+        Condition.TWO_ARGUMENTS,
+        Condition.UNPICKLABLE_ERROR,
+    ),
+    Condition.ITERABLE: (Condition.REWINDS,),
+    Condition.SLOW_READ: (Condition.WORKER_STUCK,),
+    Condition.NEW_EPOCH: (Condition.AFTER_RESUME, Condition.TWO_ITERATORS),
+    Condition.UNFINISHED: (Condition.CYCLE,),
+    Condition.RESUMED: (Condition.SAVED_AT_END,),
+}

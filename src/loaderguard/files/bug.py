@@ -1,0 +1,80 @@
+"""One distinct cause, as every report gives it."""
+
+import math
+from dataclasses import dataclass, field, make_dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..core.fields import as_json
+from ..core.timeline import Mark
+from ..findings import Finding, Kind
+from ..regression import Regression
+from ..scenario import Scenario
+from .scenario_file import StoredScenario
+
+
+@dataclass(frozen=True)
+class Bug:
+    id: str
+    kind: Kind
+    title: str
+    finding: Finding
+    """The evidence, from one occurrence."""
+    place: str | None = None
+    scenarios: list[str] = field(default_factory=list)
+    """The ids of the results that show it, the plainest first."""
+    report: str | None = None
+    """The link of the documented bug that it is, or resembles."""
+    inherited: bool = False
+    """Whether the framework underneath has it too."""
+    script: str | None = None
+    """The path of its script, if one was written."""
+    scenario: Scenario | None = None
+    """The one that gave `finding`. It has been shrunk, unless the bug is known."""
+    timeline: list[Mark] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)
+    """Each of these completes "only ...": the bug went when the scenario was played without it."""
+    symptoms: list[str] = field(default_factory=list)
+    conditions: list[str] = field(default_factory=list)
+    """With `symptoms`, what a baseline knows the bug by."""
+    resembles: str | None = None
+    """The title of `report`."""
+    remedy: str | None = None
+    """How the reference loader avoids the bug of `report`."""
+    advice: str | None = None
+    """The usual mend, where the cause is in the user's own code."""
+    remarks: list[str] = field(default_factory=list)
+    again: str | None = None
+    """The command that plays it again."""
+    script_text: str | None = None
+    script_shows: bool | None = None
+    """Whether the script showed the bug when it was tried."""
+    known: str | None = None
+    """The baseline's reason, if the baseline has it."""
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(each.start + each.end) for each in self.timeline):
+            raise ValueError("its timeline has a time that is not a finite number")
+
+    def to_json(self) -> dict[str, Any]:
+        scenario = self.scenario and self.scenario.to_json()
+        return {**as_json(self), "finding": self.finding.to_json(), "scenario": scenario}
+
+
+def likeness(regression: Regression | None) -> dict[str, Any]:
+    """The fields of a bug that resembles this one."""
+    if regression is None:
+        return {}
+    return {"report": regression.link, "resembles": regression.title, "remedy": regression.remedy}
+
+
+if TYPE_CHECKING:
+    StoredBug = Any
+else:
+    # msgspec cannot read steps by itself, so a scenario comes in its stored form.
+    StoredBug = make_dataclass(
+        "StoredBug", [("scenario", StoredScenario | None, None)], bases=(Bug,), frozen=True
+    )
+
+
+def bug_from(stored: StoredBug) -> Bug:
+    return Bug(**{**vars(stored), "scenario": stored.scenario and stored.scenario.scenario()})

@@ -1,0 +1,48 @@
+"""What the rest of an epoch tells about its first wrong batch.
+
+A clue changes no verdict. It lets two findings be seen as one bug, and gives that a better title.
+"""
+
+import enum
+import itertools
+
+from ... import steps
+from ...findings import Finding, Rule
+from ...subject import events
+from ..history import History
+
+
+class Clue(enum.StrEnum):
+    STALE = "stale"
+    """The batch was read for an earlier epoch, and not since."""
+    SKIPPED = "skipped"
+    """The epoch went on in order to its end, so the expected batch is lost and not late."""
+    CAME_LATER = "came later"
+    """The dataset's error did arrive, after batches that should have followed it."""
+    ENDED_EARLY = "ended early"
+    """The epoch ended before it came to the batch that failed."""
+    ONLY_MISSING = "only missing"
+    """The ranks lack samples, and have none twice."""
+
+
+def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
+    """`position` is that of the event that was found to be wrong."""
+    event, program = history.events[position], history.program
+    starts = [at for at, step in enumerate(program) if isinstance(step, steps.Iter | steps.Reset)]
+    began = max((at for at in starts if at <= event.step), default=0)
+    ended = min((at for at in starts if at > event.step), default=len(program))
+    before, rest = history.events[:position], history.events[position:]
+    rest = list(itertools.takewhile(lambda each: each.step < ended, rest))
+    if not isinstance(event, events.Batch):
+        return []
+    if finding.rule is Rule.LOST_ERROR:
+        return [Clue.CAME_LATER] * any(isinstance(each, events.Raised) for each in rest)
+    if finding.rule not in (Rule.OUT_OF_ORDER, Rule.REPEATED):
+        return []
+    reads = [e.step for e in before if isinstance(e, events.Read) and e.sample == event.samples[0]]
+    if reads and max(reads) < began:
+        return [Clue.STALE]
+    later = [sample for e in rest if isinstance(e, events.Batch) for sample in e.samples]
+    has_ended = any(isinstance(each, events.EndOfEpoch) for each in rest)
+    is_a_gap = finding.rule is Rule.OUT_OF_ORDER and has_ended and later == sorted(later)
+    return [Clue.SKIPPED] * is_a_gap

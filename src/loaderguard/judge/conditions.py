@@ -1,0 +1,166 @@
+"""Which conditions hold at a step of a scenario, and how to say them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from .. import steps
+from ..core.conditions import Condition, Role
+from ..scenario import Scenario
+
+Conditions = frozenset[Condition]
+
+_LARGE_BYTES = 1 << 15
+"""Half of what a pipe holds."""
+_CUT_AN_EPOCH_SHORT = (Condition.RAISES, Condition.WORKER_DIES, Condition.TWO_ITERATORS)
+
+
+def conditions_at(scenario: Scenario, step: int) -> Conditions:
+    played = scenario.program[: step + 1]
+    holds = {**_of_settings(scenario), **_of_steps(played)}
+    holds[Condition.WORKER_DIES] |= bool(scenario.dataset.exiting)
+    holds[Condition.SLOW_READ] |= bool(scenario.dataset.slow)
+    return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(played)])
+
+
+def with_role(conditions: Iterable[Condition], *roles: Role) -> Conditions:
+    return frozenset(each for each in conditions if each.role in roles)
+
+
+def in_words(conditions: Collection[Condition]) -> list[str]:
+    implied = {weaker for each in conditions for weaker in each.implies}
+    return [each.words for each in Condition if each in conditions and each not in implied]
+
+
+def as_one_phrase(phrases: Sequence[str]) -> str:
+    """Such as "with persistent workers and a full prefetch, when the dataset raises"."""
+    by_first_word: dict[str, list[str]] = {}
+    for first, _, rest in (each.partition(" ") for each in phrases):
+        by_first_word.setdefault(first, []).append(rest)
+    return ", ".join(f"{first} {listed(rests)}" for first, rests in by_first_word.items())
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def with_equivalents(conditions: Conditions) -> Conditions:
+    """Add those that a loader cannot tell from these. A bug that needs them may show here too."""
+    more = set(conditions)
+    if Condition.THREADS in conditions:  # With no workers, what prefetches is a thread as well.
+        more.add(Condition.NO_WORKERS)
+    if Condition.FORK in conditions:  # The child reads from a loader that it does not keep.
+        more.add(Condition.LOADER_DROPPED)
+    if Condition.STOPPED_START in conditions or (
+        Condition.NEW_EPOCH in conditions and not conditions.isdisjoint(_CUT_AN_EPOCH_SHORT)
+    ):
+        more |= {Condition.NEW_EPOCH, Condition.UNFINISHED}
+    return frozenset(more)
+
+
+def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
+    options, dataset = scenario.options, scenario.dataset
+    shares = scenario.probe.worker_shares(dataset, options)
+    raised = dataset.error if dataset.failing else None
+    batch_bytes = options.batch_size * (dataset.array_bytes + dataset.text_bytes)
+    return {
+        Condition.NO_WORKERS: not options.num_workers,
+        Condition.WORKERS: options.num_workers > 0,
+        Condition.SEVERAL_WORKERS: options.num_workers > 1,
+        Condition.THREADS: options.worker_type == "thread" and options.num_workers > 0,
+        Condition.PERSISTENT: options.persistent_workers,
+        Condition.SPAWN: options.multiprocessing_context in ("spawn", "forkserver"),
+        Condition.SHUFFLE: options.shuffle,
+        Condition.DROP_LAST: options.drop_last,
+        Condition.RANKS: options.world_size > 1,
+        Condition.SMALL_PREFETCH: options.prefetch_factor == 1,
+        Condition.ITERABLE: dataset.kind == "iterable",
+        Condition.PIECES: scenario.probe.needs_workers,
+        Condition.REMAINDER: any(len(each) % options.batch_size for each in shares),
+        Condition.RAISES: raised is not None,
+        Condition.STOP_ITERATION: raised == "StopIteration",
+        Condition.TWO_ARGUMENTS: raised == "two-arguments",
+        Condition.UNPICKLABLE_ERROR: raised == "unpicklable",
+        Condition.UNPICKLABLE_SAMPLE: bool(dataset.unpicklable),
+        Condition.TENSORS: dataset.tensors,
+        Condition.SUBCLASS: dataset.structure == "subclass",
+        Condition.REWINDS: dataset.rewinds,
+        Condition.EMPTY: not dataset.length,
+        Condition.NEEDS_MODE: dataset.needs_mode,
+        Condition.LARGE: batch_bytes >= _LARGE_BYTES,
+    }
+
+
+def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
+    def has(*kinds: type, **fields: object) -> bool:
+        return any(
+            isinstance(step, kinds) and fields.items() <= vars(step).items() for step in played
+        )
+
+    return {
+        Condition.WORKER_DIES: has(steps.KillWorker),
+        Condition.WORKER_STUCK: has(steps.Hold, stuck=True),
+        Condition.CTRL_C: has(steps.Signal, signal="SIGINT") or has(steps.Exit, how="SIGINT"),
+        Condition.SIGTERM: has(steps.Signal, signal="SIGTERM"),
+        Condition.KILLED: has(steps.Exit, how="SIGTERM") or has(steps.Exit, how="SIGKILL"),
+        Condition.CYCLE: has(steps.Break, cycle=True),
+        Condition.KEPT: has(steps.Next, steps.Finish, keep=True),
+        Condition.TWO_ITERATORS: has(steps.IteratorStep, iterator=1),
+        Condition.STOPPED_START: has(steps.StopStart),
+        Condition.FORK: has(steps.Fork),
+        Condition.FULL_PREFETCH: has(steps.Fill, steps.Pause),
+        Condition.SLOW_READ: has(steps.Hold),
+        Condition.RACE: has(steps.Delay),
+    }
+
+
+def _of_epochs(played: Sequence[steps.Step]) -> Iterator[Condition]:
+    """A break, a reset, a close and an exit all leave an epoch, and so are one condition."""
+    builds = [at for at, step in enumerate(played) if isinstance(step, steps.Build)]
+    latest = played[builds[-1] :]
+    if sum(isinstance(step, steps.Iter | steps.Reset) for step in latest) > 1:
+        yield Condition.NEW_EPOCH
+    # What an earlier loader did is no part of the epoch that this one is reading.
+    if unfinished_epochs(latest if isinstance(played[-1], steps.IteratorStep) else played):
+        yield Condition.UNFINISHED
+    if reads_after_the_end(latest):
+        yield Condition.ASKED_AGAIN
+    dropped = latest.index(steps.DropLoader()) if steps.DropLoader() in latest else len(latest)
+    if any(isinstance(step, steps.Next | steps.Finish) for step in latest[dropped:]):
+        yield Condition.LOADER_DROPPED
+    if loads := [at for at, step in enumerate(played) if isinstance(step, steps.Load)]:
+        since = sum(step.starts_epoch for step in played[loads[-1] :])
+        yield Condition.RESUMED if since <= 1 else Condition.AFTER_RESUME
+        before = played[: loads[-1]]
+        saved = max(at for at, step in enumerate(before) if isinstance(step, steps.Save))
+        reading = [step for step in before[:saved] if isinstance(step, steps.IteratorStep)]
+        if since <= 1 and reading and isinstance(reading[-1], steps.Finish):
+            yield Condition.SAVED_AT_END
+
+
+def unfinished_epochs(played: Sequence[steps.Step]) -> list[tuple[int, int]]:
+    """For each epoch that was left before its end, the step that left it and its iterator."""
+    reading: set[int] = set()
+    left = []
+    for at, step in enumerate(played):
+        own = {step.iterator} if isinstance(step, steps.IteratorStep) else set(reading)
+        is_orderly_exit = isinstance(step, steps.Exit) and step.status >= 0
+        if is_orderly_exit or isinstance(step, steps.Break | steps.Reset | steps.Close):
+            left += [(at, iterator) for iterator in sorted(own & reading)]
+            reading -= own
+        if isinstance(step, steps.Finish):
+            reading -= own
+        elif isinstance(step, steps.Iter | steps.Reset):
+            reading |= own
+    return left
+
+
+def reads_after_the_end(played: Sequence[steps.Step]) -> list[int]:
+    finished: set[int] = set()
+    late = []
+    for at, step in enumerate(played):
+        if isinstance(step, steps.Next | steps.Finish) and step.iterator in finished:
+            late.append(at)
+        elif isinstance(step, steps.Finish):
+            finished.add(step.iterator)
+        elif isinstance(step, steps.Iter | steps.Reset):
+            finished.discard(step.iterator)
+    return late

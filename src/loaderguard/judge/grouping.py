@@ -1,0 +1,128 @@
+"""Groups occurrences by their cause.
+
+The occurrence with the fewest triggers is the plainest form of some bug. With the others that have
+its symptom and its triggers, it shows what that bug needs. Any occurrence of the symptom under
+those conditions is put down to that bug, and the rest are grouped in the same way.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ..core.conditions import Role
+from ..findings import Kind, Rule
+from .conditions import Conditions, with_equivalents, with_role
+from .occurrences import Occurrence
+
+WORST_FIRST = (
+    *(Kind.WRONG_DATA, Kind.HANG, Kind.CRASH, Kind.WRONG_ERROR, Kind.ORPHAN),
+    *(Kind.LEAK, Kind.OVERRUN, Kind.SPIN, Kind.STALL, Kind.EXIT_NOISE),
+)
+_LOST_ITS_PLACE = (
+    *(Rule.MIXED, Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH),
+    Rule.UNPROVOKED_ERROR,
+)
+"""Once a trigger has made a loader lose its place in the data, timing decides which one shows."""
+
+
+@dataclass(frozen=True)
+class Group:
+    occurrences: Sequence[Occurrence]
+
+    @property
+    def example(self) -> Occurrence:
+        """The plainest of those with the worst symptom."""
+        return min(self.occurrences, key=lambda each: (severity(each), _complexity(each)))
+
+    @property
+    def conditions(self) -> Conditions:
+        """Those that held every time."""
+        return _in_common(self.occurrences)
+
+    @property
+    def symptoms(self) -> list[str]:
+        return sorted({symptom for each in self.occurrences for symptom in each.symptoms})
+
+    @property
+    def scenarios(self) -> list[str]:
+        """The plainest comes first."""
+        ordered = [self.example, *sorted(self.occurrences, key=_complexity)]
+        return list(dict.fromkeys(each.result.id for each in ordered))
+
+    @property
+    def id(self) -> str:
+        example = self.example
+        triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
+        essence = [example.symptoms[0], *sorted(each.value for each in triggers)]
+        return f"{example.finding.kind}-{hashlib.sha256(ascii(essence).encode()).hexdigest()[:6]}"
+
+    def covers(self, other: Occurrence) -> bool:
+        """Whether that would be one more occurrence of this bug."""
+        keys = {key for each in self.occurrences for key in each.keys}
+        return _follows_from(other, keys, self.occurrences)
+
+
+def group(occurrences: Iterable[Occurrence]) -> list[Group]:
+    """The worst comes first."""
+    remaining = sorted(occurrences, key=_complexity)
+    groups = []
+    while remaining:
+        plainest = _like_the_first(remaining)
+        keys = {key for each in plainest for key in each.keys}
+        members = {each: None for each in remaining if _follows_from(each, keys, plainest)}
+        remaining = [each for each in remaining if each not in members]
+        groups.append(Group(list(members)))
+    return sorted(
+        groups, key=lambda each: (severity(each.example), -len(each.occurrences), each.id)
+    )
+
+
+def severity(occurrence: Occurrence) -> int:
+    """A lost error ends an epoch as if all were well, which is as bad as wrong data."""
+    finding = occurrence.finding
+    return 1 if finding.rule is Rule.LOST_ERROR else 2 * WORST_FIRST.index(finding.kind)
+
+
+def _like_the_first(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
+    first = occurrences[0]
+    if first.has_its_own_place:
+        return _linked([each for each in occurrences if each.has_its_own_place])
+    takes_any_form = bool(first.triggers) and first.finding.rule in _LOST_ITS_PLACE
+    return [
+        each
+        for each in occurrences
+        if each.triggers == first.triggers
+        and (
+            each.keys[0] == first.keys[0]
+            or (takes_any_form and each.finding.rule in _LOST_ITS_PLACE)
+        )
+    ]
+
+
+def _linked(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
+    """Those that share a key with the first, directly or through others."""
+    keys = set(occurrences[0].keys)
+    while True:
+        linked = [each for each in occurrences if not keys.isdisjoint(each.keys)]
+        if keys == (keys := {key for each in linked for key in each.keys}):
+            return linked
+
+
+def _follows_from(other: Occurrence, keys: set[str], known: Sequence[Occurrence]) -> bool:
+    if keys.isdisjoint(other.keys):
+        return False
+    if known[0].has_its_own_place or other.has_its_own_place:
+        return True
+    needs = with_role(_in_common(known), Role.TRIGGER, Role.SETTING)
+    return needs <= with_equivalents(other.conditions)
+
+
+def _in_common(occurrences: Sequence[Occurrence]) -> Conditions:
+    return frozenset.intersection(*(each.conditions for each in occurrences))
+
+
+def _complexity(occurrence: Occurrence) -> tuple[object, ...]:
+    result = occurrence.result
+    triggers = with_role(with_equivalents(occurrence.conditions), Role.TRIGGER)
+    size = len(triggers), len(occurrence.conditions), occurrence.finding.step
+    return *size, result.scenario.dataset.length, result.id

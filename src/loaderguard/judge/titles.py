@@ -1,0 +1,119 @@
+"""A bug in one line, in the words of the loader's user."""
+
+from collections.abc import Sequence
+
+from .. import steps
+from ..core.conditions import Condition, Role
+from ..findings import Finding, Kind, Rule
+from .checkers.clues import Clue
+from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
+from .grouping import Group
+from .occurrences import CONSUMER_SPINS, NATIVE_CRASH, Occurrence
+
+_LONGEST_ERROR = 70
+_IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS}
+_CALLS: dict[type[steps.Step], str] = {
+    **dict.fromkeys((steps.Next, steps.Finish), "next()"),
+    steps.Iter: "iter()",
+    steps.Break: "break",
+    steps.Reset: "a new iter()",
+    steps.Close: "close()",
+    steps.DropLoader: "dropping the loader",
+    steps.Collect: "garbage collection",
+    steps.Exit: "exit",
+    steps.Build: "building the loader",
+    steps.Save: "state_dict()",
+    steps.Load: "load_state_dict()",
+    steps.SetEpoch: "set_epoch()",
+    steps.Fork: "a forked child",
+}
+_OF_CLUES = {
+    Clue.STALE.value: "A batch of the previous epoch is served",
+    Clue.SKIPPED.value: "Samples are silently skipped",
+}
+_OF_RULES = {
+    Rule.ENDLESS_READING: "The loader reads on for ever and delivers nothing",
+    Rule.SURVIVED: "A signal is swallowed",
+    Rule.READ_AHEAD: "The loader reads ahead without limit",
+    Rule.NO_SAMPLE: "A batch holds no sample",
+    Rule.DAMAGED: "A batch holds a damaged sample",
+    Rule.MIXED: "A batch mixes parts of different samples",
+    Rule.REPEATED: "Samples come twice in one epoch",
+    Rule.OUT_OF_ORDER: "Batches come in the wrong order",
+    Rule.SURPLUS: "The epoch has a batch too many",
+    Rule.BATCH_SIZE: "A batch is larger than batch_size",
+    Rule.SHORT_BATCH: "Batches are smaller than batch_size",
+    Rule.LOST_AFTER_ERROR: "More than the failed batch is lost",
+    Rule.SHORT_EPOCH: "The epoch silently ends with samples missing",
+    Rule.OVERWRITTEN: "A delivered batch is overwritten",
+    Rule.NOT_SHUFFLED: "The samples are not shuffled",
+    Rule.RESHUFFLE: "The shuffled order repeats",
+    Rule.EPOCH_NUMBER: "set_epoch() does not reach the dataset that is read",
+    Rule.LOST_ERROR: "No error reaches the consumer",
+    Rule.LOST_MESSAGE: "The error's message is lost",
+    Rule.OLD_ERROR: "An old error is raised again",
+    Rule.NO_RECOVERY: "The loader still raises",
+    Rule.DIES_OF_SIGTERM: "The loader breaks down",
+    Rule.SHARED_MEMORY: "Shared memory is left in /dev/shm",
+    Rule.MEMORY_LIMIT: "A process grows past the memory cap",
+    Rule.ORPHAN: "Workers live on",
+    Rule.DESCRIPTORS: "The loader closes descriptors that belong to the program",
+    Rule.LATE_TRANSFORM: "A read runs during exit and fails",
+    Rule.FLOOD: "The loader floods the output",
+}
+
+
+def title_of(group: Group, needs: Conditions) -> str:
+    """The symptom, and then the triggers. If there are none, the settings stand in for them."""
+    example = group.example
+    named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
+    if Condition.UNFINISHED in named:
+        named -= {Condition.NEW_EPOCH}
+    symptom = _symptom(example, group.occurrences)
+    if "(" not in symptom.partition(" ")[0]:
+        symptom = symptom[:1].upper() + symptom[1:]
+    return f"{symptom} {as_one_phrase(in_words(named))}".strip()
+
+
+def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
+    finding = example.finding
+    if clues := [_OF_CLUES[each] for each in finding.about if each in _OF_CLUES]:
+        return clues[0]
+    if finding.rule in _OF_RULES:
+        return _OF_RULES[finding.rule]
+    if finding.kind in (Kind.HANG, Kind.STALL):
+        return _stuck(finding, [each for each in every if each.finding.kind is finding.kind])
+    what = example.symptoms[0].partition(": ")[2]
+    if finding.rule is Rule.UNPROVOKED_ERROR:
+        return f"{_CALLS.get(type(example.step), 'The loader')} raises {_error(finding)}"
+    if finding.rule is Rule.TRACEBACK:
+        name = _short(what.partition(" in ")[0])
+        return "A process crashes" if what == NATIVE_CRASH else f"A traceback is printed ({name})"
+    if finding.rule is Rule.CENSUS:
+        return f"The loader leaks {what}"
+    if finding.kind is Kind.SPIN:
+        is_consumer = what == CONSUMER_SPINS
+        return "next() burns CPU while it waits" if is_consumer else "An idle loader burns CPU"
+    return finding.message.partition(", at ")[0].partition(", so ")[0]
+
+
+def _stuck(finding: Finding, every: Sequence[Occurrence]) -> str:
+    reached = {type(each.step) for each in every}
+    calls = list(dict.fromkeys(call for step, call in _CALLS.items() if step in reached))
+    verb = "hang" if finding.kind is Kind.HANG else "stall"
+    if len(calls) < 2:
+        return f"{calls[0] if calls else 'The loader'} {verb}s"
+    return f"{listed(calls)} {verb}"
+
+
+def _error(finding: Finding) -> str:
+    name, _, message = (finding.received or "an error").partition("\n")[0].partition(": ")
+    if len(message) > _LONGEST_ERROR:
+        message = message[:_LONGEST_ERROR].rpartition(" ")[0] + " ..."
+    return _short(name) + (f' ("{message}")' if message else "")
+
+
+def _short(error: str) -> str:
+    """The module is left out, unless the name says nothing without it, as in `struct.error`."""
+    name = error.rpartition(".")[2]
+    return error if name.islower() else name

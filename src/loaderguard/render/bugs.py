@@ -1,0 +1,121 @@
+"""What is said about a bug. The terminal, the page and Markdown each lay it out."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from .. import steps
+from ..core.fields import non_defaults
+from ..files.bug import Bug
+from ..files.report import Report
+from ..judge.conditions import as_one_phrase
+from ..scenario import Scenario
+from .stacks import in_brief
+from .text import escape
+
+_WIDTH, _LABEL = 100, 11
+_PRINTED_LINES = 4
+_OF_SCRIPTS = {
+    True: "tried, and it shows the bug",
+    False: "tried, and it did NOT show the bug",
+    None: "not tried",
+}
+
+
+def headline_of(report: Report) -> str:
+    """Such as "3 bugs (2 inherited), and 1 known: 200 pass, 9 fail, 4 known"."""
+    new = report.new_bugs
+    inherited, known = sum(each.inherited for each in new), len(report.bugs) - len(new)
+    if not report.bugs:
+        return report.headline
+    count = f"{len(new)} bug{'s' * (len(new) > 1)}" if new else "no new bug"
+    count += f" ({inherited} inherited)" * bool(inherited) + f", and {known} known" * bool(known)
+    return f"{count}; {report.headline}"
+
+
+def is_link(text: str) -> bool:
+    """A saved report may hold any text in a link's place."""
+    return bool(re.fullmatch(r"https://[\w./#?=%-]+", text))
+
+
+def as_text(bug: Bug) -> str:
+    """All but the title."""
+    lines = []
+    for label, text, is_prose in _facts(bug):
+        if not text:
+            continue
+        parts = (
+            textwrap.wrap(text, _WIDTH, break_on_hyphens=False) if is_prose else text.split("\n")
+        )
+        lines += [f"{label if not n else '':<{_LABEL}}{each}" for n, each in enumerate(parts)]
+    return escape("\n".join(lines))
+
+
+def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
+    """Each has a label, its text if the bug has any, and whether that may be wrapped."""
+    finding = bug.finding
+    if bug.scenario:
+        yield "steps", "; ".join(steps_of(bug)), True
+        yield "with", setting_of(bug.scenario), True
+    if bug.needs:
+        yield "only", needs_of(bug), True
+    for label, text in expected_and_got(bug).items():
+        yield label, text if not bug.scenario else text.partition("\n")[0][:300], bool(bug.scenario)
+    if finding.output:
+        lines = [each for each in finding.output.split("\n") if each.strip(" ^~")]
+        yield "printed", "\n".join(each[:200] for each in lines[-_PRINTED_LINES:]), False
+    elif finding.stacks:
+        most = 2 if bug.scenario else len(finding.stacks)
+        yield "where", "\n".join(in_brief(finding.stacks, most)), False
+    yield from (("note", remark, True) for remark in bug.remarks)
+    yield "mend", bug.advice, True
+    yield "resembles", bug.report and f"{bug.resembles}\n{bug.report}", False
+    yield "reference", bug.remedy, True
+    yield "script", bug.script and f"{bug.script} ({about_script(bug)})", False
+    yield "again", bug.again, False
+
+
+def heading_of(bug: Bug) -> str:
+    """What follows the title."""
+    count = len(bug.scenarios)
+    parts = [
+        bug.id,
+        f"{count} scenario{'s' * (count > 1)}" * bool(count),
+        "inherited" * bug.inherited,
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def about_script(bug: Bug) -> str:
+    return _OF_SCRIPTS[bug.script_shows]
+
+
+def needs_of(bug: Bug) -> str:
+    return as_one_phrase(bug.needs)
+
+
+def expected_and_got(bug: Bug) -> Mapping[str, str]:
+    finding = bug.finding
+    if finding.expected and finding.received:
+        return {"expected": finding.expected, "got": finding.received}
+    return {"got": finding.message.partition(", at ")[0]}
+
+
+def steps_of(bug: Bug) -> list[str]:
+    """The steps up to the one that fails. A leak check's are given once."""
+    assert bug.scenario is not None
+    program = bug.scenario.program
+    if steps.Census() in program[: bug.finding.step + 1]:
+        round_ = program[: program.index(steps.Census())]
+        once = dict.fromkeys(map(str, round_ if bug.scenario.leak_check else round_[1:]))
+        return [*once, "do that again and again"]
+    return [str(each) for each in program[1 : bug.finding.step + 1]] or [str(program[0])]
+
+
+def setting_of(scenario: Scenario) -> str:
+    dataset = non_defaults(scenario.dataset)
+    kind = "" if dataset.pop("kind", None) is None else f" ({scenario.dataset.kind})"
+    dataset.pop("length", None)
+    options = ", ".join(f"{name}={value!r}" for name, value in scenario.options.arguments().items())
+    traits = "".join(f", {name}={value!r}" for name, value in dataset.items())
+    return f"{options}; {scenario.dataset.length} samples{kind}{traits}"

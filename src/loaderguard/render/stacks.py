@@ -1,0 +1,78 @@
+"""Stacks for a reader: alike ones are counted, and those with nothing to show take one line."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..core.stacks import Owner, Stack
+
+_PID = re.compile(r"(?<=^worker) \d+|(?<=^process) \d+")
+
+
+def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
+    groups: dict[object, list[Stack]] = {}
+    for stack in stacks:
+        groups.setdefault((_PID.sub("", stack.thread), tuple(stack.frames)), []).append(stack)
+    return [
+        first if not others else replace(first, thread=f"{len(others) + 1} x {_without_pid(first)}")
+        for first, *others in groups.values()
+    ]
+
+
+def split_idle(stacks: Sequence[Stack]) -> tuple[list[Stack], str | None]:
+    """The stacks worth showing, and a line for the threads that run none of the loader's code."""
+    shown = [each for each in stacks if each.place or each.thread.startswith("consumer, main")]
+    shown = shown or list(stacks)
+    idle = [each for each in stacks if each not in shown]
+    names = ", ".join(dict.fromkeys(_without_pid(each).rpartition(", ")[2] for each in idle))
+    return merge_alike(
+        shown
+    ), f"and {len(idle)} outside the loader's code: {names}" if idle else None
+
+
+def in_full(stacks: Sequence[Stack]) -> Iterator[str]:
+    """The loader's own frames, innermost first; then, in one line, what the innermost called."""
+    shown, idle = split_idle(stacks)
+    for stack in shown:
+        yield stack.thread
+        for frame in stack.frames:
+            if frame.owner is Owner.LOADER:
+                yield f"  {frame}"
+                if frame.source:
+                    yield f"      {frame.source}"
+        if inside := _inside(stack):
+            yield f"  ({inside})"
+    if idle:
+        yield idle
+
+
+def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
+    """Only the innermost line of the loader's own code, for the first few stacks."""
+    shown, _ = split_idle(stacks)
+    for stack in shown[:most]:
+        yield f"{stack.thread}: {stack.place or _inside(stack) or 'no Python code is running'}"
+        if stack.place and stack.place.source:
+            yield f"    {stack.place.source}{'  (held by the scenario)' * _is_held(stack)}"
+    if rest := shown[most:]:
+        yield f"and {len(rest)} more: {'; '.join(map(_without_pid, rest[:3]))}"
+
+
+def _without_pid(stack: Stack) -> str:
+    return _PID.sub("", stack.thread)
+
+
+def _is_held(stack: Stack) -> bool:
+    return any(each.function == "wait_at" and each.owner is Owner.HARNESS for each in stack.frames)
+
+
+def _inside(stack: Stack) -> str | None:
+    if _is_held(stack):
+        return "waiting at one of the scenario's gates"
+    inner = stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
+    calls = [
+        f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
+        for frame in reversed(inner)
+        if not frame.function.startswith("_bootstrap")
+    ]
+    return f"inside {' > '.join(calls)}" if calls else None
