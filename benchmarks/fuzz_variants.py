@@ -35,7 +35,10 @@ def search(target, kinds, seed, seconds):
     started, seen = time.monotonic(), {}
 
     def send(message):
-        if isinstance(message, Found) and (failure := message.failure).identity.kind in kinds:
+        if (
+            isinstance(message, Found)
+            and (failure := message.failure).result.findings[0].kind in kinds
+        ):
             seen.setdefault("at", time.monotonic() - started)
             if failure.reproduced and seen["at"] <= seconds:
                 raise Confirmed(len(failure.result.scenario.steps))

@@ -12,14 +12,14 @@ from dataclasses import replace
 
 import pytest
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search
-from loaderguard.fuzzing.shrink import Shrinker
 from loaderguard.fuzzing.steering import Steering
-from loaderguard.judge.identity import Identity
+from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.run.guard import Guard
+from loaderguard.run.shrink import Shrinker
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
@@ -50,7 +50,7 @@ def first_confirmed(target):
 )
 def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, loaders):
     failure = first_confirmed(f"{loaders}/planted.py:{name}")
-    assert failure.identity.kind == kind
+    assert failure.result.findings[0].kind == kind
     assert len(failure.result.scenario.steps) <= most_steps
     assert failure.reproduced == failure.tries > 0
     assert failure.script_fails
@@ -107,7 +107,8 @@ def test_shrinker_copes_with_a_failure_that_comes_and_goes():
 def test_steering_avoids_what_contains_a_known_failure_and_nothing_else():
     steering = Steering(random.Random(0))
     known = Scenario("known", [Iter(), Fill(), Break()], Options(4, 1, persistent_workers=True))
-    steering.remember(Identity(Kind.HANG, "break", None), known)
+    hang = Result("test", known, Verdict.FAIL, findings=[Rule.DEADLOCK.broken(3, "stuck")])
+    steering.remember("hang", occurrences_in([hang])[0])
     assert sum(steering.allows(NOISY) for _ in range(100)) < 10
     assert all(steering.allows(replace(NOISY, options=Options())) for _ in range(100))
 

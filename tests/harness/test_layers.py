@@ -55,7 +55,7 @@ def test_linux_is_named_only_in_its_own_modules():
         for file in HARNESS.rglob("*.py")
         if calls.search(file.read_text()) and "linux" not in str(file.relative_to(HARNESS))
     }
-    assert found == {"subject/late_sending.py"}  # Scripts carry a copy of it.
+    assert found == {"subject/late_sending.py"}
 
 
 def test_lower_layers_import_on_python_37_with_nothing_installed(python37):

@@ -4,17 +4,36 @@ import fcntl
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from loaderguard.findings import Finding, Kind, Result, Verdict
-from loaderguard.render.scripts import render_script
+from loaderguard.findings import Result, Rule, Verdict
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.render.scripts import NoScriptError, render_script
 from loaderguard.run.guard import Guard
-from loaderguard.run.script_trial import script_fails
+from loaderguard.run.inspector import Inspector
+from loaderguard.run.script_trial import run_script, script_shows_its_bug
+from loaderguard.run.script_writer import plans_for
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
 from loaderguard.targets import resolve
+
+
+def plan_for(result, guard):
+    return plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+
+
+def run(plan):
+    return run_script(render_script(plan), plan, threading.Event())
+
+
+def failure(rule, *texts, **options):
+    scenario = Scenario("plain", [Iter(), Finish()], Options(**options))
+    return Result("test", scenario, Verdict.FAIL, findings=[rule.broken(2, "made up", *texts)])
+
 
 USED_AGAIN = "cause_left_behind/used-again-afterwards[no-workers]"
 NEW_ORDER = "set_epoch_misses_workers/each-epoch-has-a-new-order[no-workers]"
@@ -150,13 +169,18 @@ def test_script_tells_the_faulty_loader_from_the_sound_one(
 ):
     with guard_for(faulty) as guard:
         result = guard.judge(scenarios[scenario] if isinstance(scenario, str) else scenario, "test")
-        assert "import loaderguard" not in render_script(result, guard.target, guard.capabilities)
-        assert "from loaderguard" not in render_script(result, guard.target, guard.capabilities)
-        assert script_fails(result, guard)
-    name = sound if ":" in sound else f"sound.py:{sound}"
-    with guard_for(name) as guard:
+        plan = plan_for(result, guard)
+    script = render_script(plan)
+    assert "loaderguard" not in script.replace(str(Path(__file__).parents[1]), "")
+    assert script.count("\n") <= 70
+    status, printed = run(plan)
+    assert status == 1, script + printed
+    assert "BUG: " in printed or "Timeout (" in printed
+    with guard_for(sound if ":" in sound else f"sound.py:{sound}") as guard:
         assert guard.judge(result.scenario, "test").verdict is Verdict.PASS
-        assert not script_fails(result, guard)
+        plan = plan_for(result, guard)
+    status, printed = run(plan)
+    assert status == 0, render_script(plan) + printed
 
 
 def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loaders):
@@ -171,41 +195,94 @@ def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loade
         )
         result = guard.judge(race, "test")
         assert [finding.kind for finding in result.findings] == ["hang"]
-        assert script_fails(result, guard)
+        assert script_shows_its_bug(plan_for(result, guard))
     with Guard(resolve(f"{loaders}/planted.py:ConditionPrefetcher")) as guard:
         assert "has the code moved?" in guard.judge(race, "test").reason
 
 
-def test_script_that_dies_of_something_else_confirms_nothing(guard_for, scenarios):
-    scenario = scenarios["structure_queue/break-then-iterate[2-workers]"]
+def test_script_that_dies_of_something_else_has_status_2(guard_for):
     with guard_for("faulty.py:breaks_its_workers") as guard:
-        result = guard.judge(scenario, "test")
-        assert script_fails(result, guard)
-        other = replace(result, findings=[Finding(Kind.WRONG_DATA, 2, "stale")])
-        assert not script_fails(other, guard)
+        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+    assert run(plan)[0] == 0
+    assert (
+        run(replace(plan, scenario=replace(plan.scenario, options=Options(num_workers=2))))[0] == 2
+    )
 
 
-def test_script_kills_a_worker_that_was_forked_while_it_cleaned_up(guard_for, tmp_path):
-    noise = [Finding(Kind.EXIT_NOISE, 2, "a traceback")]
-    result = Result("test", Scenario("forks", [Iter(), Finish()]), Verdict.FAIL, findings=noise)
-    script, survivors = tmp_path / "script.py", tmp_path / "survivors"
+LOADER = """\
+"A docstring."
+from __future__ import annotations
+{}
+
+def unused():
+    return "not in the script"
+
+def Numbers(batch):
+    return {{"at": 1.5, "count": len(batch), "samples": batch}}
+
+def loader(dataset, batch_size):
+    for start in range(0, len(dataset) - {}, batch_size):
+        yield Numbers([dataset[i] for i in range(start, start + batch_size)])
+
+if __name__ == "__main__":
+    raise SystemExit("not in the script")
+"""
+
+
+@pytest.mark.parametrize(("lost", "status"), [(0, 0), (4, 1)])
+def test_small_file_is_copied_and_other_numbers_in_a_batch_are_no_samples(lost, status, tmp_path):
+    (tmp_path / "mine.py").write_text(LOADER.format("", lost))
+    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
+        script = render_script(plan_for(failure(Rule.SHORT_EPOCH), guard))
+    (tmp_path / "mine.py").unlink()
+    assert str(tmp_path) not in script
+    assert "not in the script" not in script
+    assert subprocess.run([sys.executable, "-c", script]).returncode == status
+
+
+def test_missing_import_is_status_2(tmp_path):
+    (tmp_path / "beside.py").touch()
+    (tmp_path / "mine.py").write_text(LOADER.format("import beside", 4))
+    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
+        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+    assert run(plan)[0] == 1
+    (tmp_path / "beside.py").unlink()
+    status, printed = run_script(
+        render_script(plan).replace("numpy\n", "no_such\n"), plan, threading.Event()
+    )
+    assert (status, "ModuleNotFoundError" in printed) == (2, True)
+
+
+def test_batches_that_no_indexing_reads_get_no_script(tmp_path):
+    (tmp_path / "mine.py").write_text("def load(dataset):\n    yield {object(): dataset[0]}\n")
+    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard, pytest.raises(NoScriptError):
+        render_script(plan_for(failure(Rule.SHORT_EPOCH), guard))
+
+
+def test_trial_kills_a_worker_that_was_forked_while_it_cleaned_up(guard_for, tmp_path, monkeypatch):
     with guard_for("wild.py:replaces_its_worker_for_ever") as guard:
-        script.write_text(render_script(result, guard.target, guard.capabilities))
-    with survivors.open("w+") as file:
-        environment = {**os.environ, "SURVIVORS": file.name}
-        run = subprocess.run([sys.executable, script], env=environment, capture_output=True)
-        assert b"BUG: a traceback" in run.stderr
+        plan = plan_for(failure(Rule.DEADLOCK), guard)
+    script = render_script(plan).replace(
+        '__main__":\n', '__main__":\n    faulthandler.dump_traceback_later(1, exit=True)\n'
+    )
+    with (tmp_path / "survivors").open("w+") as file:
+        monkeypatch.setenv("SURVIVORS", file.name)
+        assert run_script(script, plan, threading.Event())[0] == 1
         fcntl.flock(file, fcntl.LOCK_EX)
         assert file.read() == ""
 
 
+def test_trial_removes_the_shared_memory_that_its_script_made(guard_for):
+    name = f"/dev/shm/loaderguard-test-{os.getpid()}"
+    with guard_for("sound.py:generator") as guard:
+        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+    assert run_script(f"open({name!r}, 'x')", plan, threading.Event()) == (0, "")
+    assert not os.path.exists(name)
+
+
 def test_targets_text_cannot_become_code(tmp_path):
     text = f'"""\nopen({os.fspath(tmp_path / "ran")!r}, "w")\r\x0c\u2028{{{{ 1/0 }}}} coding: rot13'
-    scenario = Scenario("text", [Iter(), Finish()], Options(num_workers=1))
-    result = Result(
-        "test", scenario, Verdict.FAIL, findings=[Finding(Kind.WRONG_DATA, 2, text, text, text)]
-    )
     with Guard(resolve("reference")) as guard:
-        (tmp_path / "script.py").write_text(render_script(result, guard.target, guard.capabilities))
-    assert subprocess.run([sys.executable, tmp_path / "script.py"]).returncode == 0
+        plan = plan_for(failure(Rule.OUT_OF_ORDER, text, text, num_workers=1), guard)
+    assert run(replace(plan, title=text)) == (0, "")
     assert not (tmp_path / "ran").exists()

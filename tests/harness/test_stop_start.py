@@ -1,13 +1,12 @@
 """The step that stops a loader while its workers start, on loaders of other designs."""
 
-import subprocess
-import sys
-
 import pytest
 
 from loaderguard.findings import Kind, Verdict
-from loaderguard.render.scripts import render_script
-from loaderguard.targets import resolve
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.run.inspector import Inspector
+from loaderguard.run.script_trial import script_shows_its_bug
+from loaderguard.run.script_writer import plans_for
 
 INTERRUPTS = "start_interrupted/interrupts-leave-nothing"
 
@@ -27,12 +26,9 @@ def test_what_was_not_provoked_is_no_pass(judge, target, reason):
     assert reason in result.reason
 
 
-def test_unguarded_start_leaks_and_its_script_shows_that(judge, guard_for, loaders, tmp_path):
+def test_unguarded_start_leaks_and_its_script_shows_that(judge, guard_for):
     result = judge("starting.py:Leaks", INTERRUPTS)
     assert [finding.kind for finding in result.findings] == [Kind.LEAK]
-    target, script = resolve(f"{loaders}/starting.py:Leaks"), tmp_path / "script.py"
     with guard_for("starting.py:Leaks") as guard:
-        script.write_text(render_script(result, target, guard.capabilities))
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "growth" in done.stderr
+        plan = plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+    assert script_shows_its_bug(plan)

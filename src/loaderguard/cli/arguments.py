@@ -9,12 +9,14 @@ from pathlib import Path
 from rich.console import Console
 
 from ..core.errors import UsageError
-from ..files.baseline import Baseline, Known
+from ..files.baseline import Baseline
+from ..files.baseline_update import update
+from ..files.known import Known
 from ..files.settings import nearest_settings
 from ..files.writing import require_writable
-from ..findings import Result
 from ..observe.linux.machine import usable_cores
 from ..render.text import escape
+from ..run.bugs import Cause
 from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import built_in_targets
@@ -89,15 +91,21 @@ def baseline_from(arguments: argparse.Namespace) -> Baseline:
 
 
 def update_baseline(
-    out: Console, path: Path, results: Sequence[Result], gone: Sequence[Known] = ()
+    out: Console, path: Path, causes: Sequence[Cause], gone: Sequence[Known] = ()
 ) -> Baseline:
     """The file is read again, because it may have been edited during the run."""
     current = Baseline.load(path) if path.exists() else Baseline()
-    added = current.update(path, results, gone)
-    removed = sum(each in gone for each in current.entries)
-    advice = ". Give each new one its reason." if added else ""
-    out.print(escape(f"{path}: {added} added, {removed} removed{advice}"))
+    done = update(path, current, [(each.as_bug(), each.group) for each in causes], gone)
+    migrated = f", {done.migrated} of format 1 migrated" if done.migrated else ""
+    advice = ". Give each new one its reason." if done.added else ""
+    out.print(escape(f"{path}: {done.added} added, {done.removed} removed{migrated}{advice}"))
     return Baseline.load(path)
+
+
+def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="also print each scenario that fails"
+    )
 
 
 def add_play_arguments(parser: argparse.ArgumentParser, what: str) -> None:

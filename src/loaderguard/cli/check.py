@@ -1,6 +1,7 @@
 """Play the regressions against a target."""
 
 import argparse
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,18 +12,24 @@ from rich.console import Console
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
 from ..findings import Result, Verdict
+from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
+from ..observe.linux.machine import usable_cores
 from ..plugin.target_run import TargetRun, result_in
 from ..regression import PACKAGE, scenarios_by_id
 from ..render.text import escape
+from ..run.bugs import Cause, under
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
-from ..run.reporting import command_for, entry_for, report_of
+from ..run.reporting import entry_for, report_of
 from ..run.reproductions import require_folder, unused_file, write_reproduction
+from ..run.triage import Triage
+from ..targets import Target
 from .arguments import (
     add_baseline_arguments,
     add_play_arguments,
     add_target_arguments,
+    add_verbose_argument,
     apply_settings,
     baseline_from,
     guard_from,
@@ -31,9 +38,11 @@ from .arguments import (
     target_from,
     update_baseline,
 )
-from .console import Progress, console, heading, print_failure, print_report
+from .console import Progress, console, heading, print_report
 from .embedded_pytest import run_pytest
 from .report_files import add_report_arguments
+
+_LEAST_SHRINK_SECONDS = 15.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,13 +55,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         metavar="DIR",
         type=Path,
-        help="write a scenario file and a script for each failure",
+        help="write each bug's scenario file, script and report into DIR/bugs",
     )
+    add_verbose_argument(parser)
     add_baseline_arguments(parser)
     parser.add_argument(
         "--strict-baseline",
         action="store_true",
-        help="also fail if one of its findings has gone, or can no longer be checked",
+        help="also fail if one of its bugs has gone, or can no longer be checked",
     )
     add_play_arguments(parser, "scenarios")
 
@@ -65,60 +75,82 @@ def run(arguments: argparse.Namespace) -> Status:
     if arguments.out:
         require_folder(arguments.out)
     out, started = console(), time.monotonic()
-    with (
-        Progress(out) as progress,
-        guard_from(arguments, target) as guard,
-        Confirmations(guard) as confirmations,
-    ):
+    with guard_from(arguments, target) as guard:
         out.print(f"Checking {heading(target, guard.capabilities)}")
-        live = _LiveOutput(out, progress, guard, baseline, confirmations)
-        selection = [f"-k={arguments.k or ''}"]
-        run_pytest(
-            PACKAGE, selection, TargetRun(guard, confirms=False), [live], jobs_from(arguments)
-        )
-        live.settle()
-    if not live.total:
-        out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
-    order = list(scenarios_by_id())
-    results = sorted(live.results, key=lambda result: order.index(result.id))
-    for result in results:
-        if arguments.out and result.verdict is Verdict.FAIL:
-            write_reproduction(unused_file(arguments.out, result.id), result, guard)
+        wants_scripts = bool(arguments.out) or reports.shows_scripts
+        results, causes = _play(arguments, out, guard, baseline, scripts=wants_scripts)
+    existing = list(scenarios_by_id())
     if arguments.update_baseline:
+        gone = baseline.gone(results, existing)
         try:
-            baseline = update_baseline(out, arguments.baseline, results, baseline.gone(results))
+            baseline = update_baseline(out, arguments.baseline, causes, gone)
         except UsageError:  # An edit during the run has broken the file, and the results remain.
-            reports.write(report_of(guard, (entry_for(each, guard) for each in results)))
+            reports.write(report_of(guard, (entry_for(each, guard) for each in results), causes))
             raise
         results = [baseline.applied_to(result) for result in results]
+        causes = under(baseline, causes)
+    if arguments.out:
+        _write_failures(arguments.out, results, causes, target)
     stale = {
-        "gone": baseline.gone(results),
-        "matches no scenario": baseline.unmatched(order),
+        "gone": baseline.gone(results, existing),
+        "matches no scenario": baseline.unmatched(existing),
         "its scenario is unsupported now": baseline.unchecked(results),
     }
-    remarks = [
-        f"{each.scenario} ({each.kind}): {why}"
-        for why, entries in stale.items()
-        for each in entries
-    ]
+    remarks = [f"{each.name}: {why}" for why, entries in stale.items() for each in entries]
     for remark in remarks:
         out.print(escape(f"In the baseline: {remark}"), style="yellow")
-    report = report_of(
-        guard, (entry_for(each, guard) for each in results), {"stale_baseline": remarks}
-    )
-    print_report(out, report, seconds=time.monotonic() - started)
+    entries = (entry_for(each, guard) for each in results)
+    report = report_of(guard, entries, causes, {"stale_baseline": remarks}, arguments.out)
+    print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
     reports.write(report)
     return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
 
 
+def _play(
+    arguments: argparse.Namespace, out: Console, guard: Guard, baseline: Baseline, *, scripts: bool
+) -> tuple[list[Result], list[Cause]]:
+    started, jobs = time.monotonic(), jobs_from(arguments)
+    with Confirmations(guard) as confirmations:
+        with Progress(out) as progress:
+            live = _LiveOutput(out, progress, baseline, confirmations)
+            selection = [f"-k={arguments.k or ''}"]
+            run_pytest(PACKAGE, selection, TargetRun(guard, confirms=False), [live], jobs)
+        if not live.total:
+            out.print(
+                f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all."
+            )
+        seconds = max(_LEAST_SHRINK_SECONDS, (time.monotonic() - started) / 2)
+        if arguments.update_baseline:  # An entry is only as general as its bug was shown to be.
+            baseline, seconds = baseline.by_bug, math.inf
+        with Triage(
+            guard, min(jobs, usable_cores() + 1), seconds=seconds, scripts=scripts
+        ) as triage:
+            if triage.begin(live.results, baseline):
+                out.print(f"Shrinking each bug{', and trying its script' * scripts}")
+            live.settle()
+            order = list(scenarios_by_id())
+            results = sorted(live.results, key=lambda result: order.index(result.id))
+            return results, triage.causes(results, baseline)
+
+
+def _write_failures(
+    folder: Path, results: Sequence[Result], causes: Sequence[Cause], target: Target
+) -> None:
+    """Each failed scenario is saved as it is, with the script of its worst new bug."""
+    for result in (each for each in results if each.verdict is Verdict.FAIL):
+        own = (each.study.script for each in causes if result.id in each.group.scenarios)
+        script = next((each.text for each in own if each), None)
+        file = unused_file(folder, result.id)
+        write_reproduction(file, result.scenario, result.findings[0], target, script)
+
+
 class _LiveOutput:
-    """A pytest plugin that shows each failure as soon as it is known."""
+    """A pytest plugin that names each new symptom as soon as it is seen."""
 
     def __init__(
         self,
         out: Console,
         progress: Progress,
-        guard: Guard,
         baseline: Baseline,
         confirmations: Confirmations,
     ) -> None:
@@ -128,7 +160,7 @@ class _LiveOutput:
         self.total = 0
         self._out = out
         self._progress = progress
-        self._guard = guard
+        self._announced: set[str] = set()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.total = len(session.items)
@@ -150,7 +182,7 @@ class _LiveOutput:
         result = self._baseline.applied_to(result)
         self.results.append(result)
         if result.verdict is Verdict.FAIL:
-            print_failure(self._out, result, command_for(result, self._guard))
+            self._announce(result)
             self._confirmations.begin(result)
         failed = sum(each.verdict is Verdict.FAIL for each in self.results)
         self._progress.update(
@@ -159,16 +191,20 @@ class _LiveOutput:
             f"{len(self.results)} of {self.total} scenarios, {failed} failed",
         )
 
+    def _announce(self, result: Result) -> None:
+        for each in occurrences_in([result]):
+            if each.keys[0] not in self._announced and not self._baseline.excuse_for(each):
+                self._announced.update(each.keys)
+                self._out.print(escape(f"FAIL {result.id}: {each.finding.kind}"), style="red")
+
     def settle(self) -> None:
         """Wait for the confirmations, and take back each failure that does not stand."""
         if pending := self._confirmations.pending:
-            self._out.print(f"\nConfirming {pending} bug(s) on the wall clock")
+            self._out.print(f"Confirming {pending} bug(s) on the wall clock")
         for position, result in enumerate(self._confirmations.settle(self.results)):
             if result is self.results[position]:
                 continue
             result = self.results[position] = self._baseline.applied_to(result)
             self._out.print(
-                escape(f"\nNOT CONFIRMED {result.id}: played again, it is {result.verdict}")
+                escape(f"NOT CONFIRMED {result.id}: played again, it is {result.verdict}")
             )
-            if result.verdict is Verdict.FAIL:
-                print_failure(self._out, result, command_for(result, self._guard))

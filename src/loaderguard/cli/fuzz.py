@@ -2,14 +2,14 @@
 
 import argparse
 import random
-import textwrap
 import time
 from pathlib import Path
 
 from rich.console import Console
 
+from ..files.report import Report
+from ..findings import Verdict
 from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
-from ..judge.identity import Identity
 from ..judge.status import Status
 from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
@@ -19,6 +19,7 @@ from .arguments import (
     add_baseline_arguments,
     add_play_arguments,
     add_target_arguments,
+    add_verbose_argument,
     apply_settings,
     baseline_from,
     guard_from,
@@ -28,7 +29,7 @@ from .arguments import (
     target_from,
     update_baseline,
 )
-from .console import Progress, console, heading
+from .console import Progress, console, heading, print_bugs, print_failure
 from .embedded_pytest import run_pytest
 from .report_files import RENDERERS, add_report_arguments
 
@@ -52,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
     )
     add_report_arguments(parser)
+    add_verbose_argument(parser)
     add_baseline_arguments(parser)
     add_play_arguments(parser, "searches")
     parser.add_argument(
@@ -78,6 +80,8 @@ def run(arguments: argparse.Namespace) -> Status:
     with guard_from(arguments, target) as guard:
         title = heading(target, guard.capabilities)
         out.print(f"Fuzzing {title} for {arguments.seconds:g} s, with seed {seed}")
+        if arguments.update_baseline:
+            baseline = baseline.by_bug
         campaign = Campaign(guard, seed, arguments.out, baseline)
         options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
         interrupted = True
@@ -87,18 +91,19 @@ def run(arguments: argparse.Namespace) -> Status:
                 run_pytest(
                     "loaderguard.property_tests.test_campaign",
                     options,
-                    TargetRun(guard),
+                    TargetRun(guard, baseline),
                     [CampaignRun(campaign, live.refresh)],
                     jobs_from(arguments),
                     arguments.tx,
                 )
             interrupted = False
             if arguments.update_baseline:
-                campaign.baseline = update_baseline(out, arguments.baseline, campaign.results)
+                campaign.baseline = update_baseline(out, arguments.baseline, campaign.causes)
         finally:
+            report = campaign.report(interrupted=interrupted)
             if campaign.counts or not interrupted:
-                _summarise(out, campaign)
-            reports.write(campaign.report(interrupted=interrupted))
+                _summarise(out, campaign, report, verbose=arguments.verbose)
+            reports.write(report)
     return campaign.status
 
 
@@ -111,22 +116,24 @@ class _LiveOutput:
         self._campaign = campaign
         self._seconds = seconds
         self._started = time.monotonic()
-        self._announced: set[Identity] = set()
+        self._announced: set[str] = set()
 
     def refresh(self) -> None:
         campaign, elapsed = self._campaign, time.monotonic() - self._started
-        for identity, failure in campaign.failures.items():
-            if identity not in self._announced:
-                self._announced.add(identity)
+        for name, failure in campaign.failures.items():
+            if name not in self._announced and not campaign.baseline.excuse_for(failure.occurrence):
+                self._announced.add(name)
                 message = failure.result.findings[0].message
-                self._out.print(escape(f"{elapsed:4.0f} s  found {identity.name}: {message}"))
+                self._out.print(escape(f"{elapsed:4.0f} s  found {name}: {message}"))
         text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, "
         text += f"{len(campaign.failures)} distinct failure(s)"
         self._progress.update(elapsed, self._seconds, text)
 
 
-def _summarise(out: Console, campaign: Campaign) -> None:
-    for identity, failure in campaign.failures.items():
-        out.print(f"\n{campaign.judged(failure).verdict.upper()} {identity.name}", style="bold red")
-        out.print(textwrap.indent(campaign.describe(failure), "  "))
+def _summarise(out: Console, campaign: Campaign, report: Report, *, verbose: bool) -> None:
+    for entry in report.with_verdict(Verdict.FAIL) if verbose else []:
+        print_failure(out, entry.result, None)
+    print_bugs(out, report.bugs)
+    for entry in report.with_verdict(Verdict.INCONCLUSIVE):
+        out.print(escape(f"\nInconclusive: {entry.result.id}: {entry.result.reason}"))
     out.print(f"\n{campaign.summary()}")

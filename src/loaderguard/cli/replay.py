@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from ..files import scenario_file
+from ..files.baseline import Baseline
 from ..files.settings import nearest_settings
 from ..findings import Result, Verdict
 from ..judge.status import Status
@@ -12,6 +13,7 @@ from ..render.text import escape, explain
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..run.reporting import entry_for, report_of
+from ..run.triage import Triage
 from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
 from .console import Progress, console
 from .report_files import ReportFiles, add_report_arguments
@@ -54,6 +56,8 @@ def run(arguments: argparse.Namespace) -> Status:
             confirmations.begin(results[-1])
             progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
         results = confirmations.settle(results)
+        with Triage(guard, 1, seconds=0, scripts=reports.shows_scripts) as triage:
+            causes = triage.causes(results, Baseline())
     failed = [result for result in results if result.verdict is Verdict.FAIL]
     if failed:
         out.print(textwrap.indent(explain(failed[0]), "  "))
@@ -62,6 +66,6 @@ def run(arguments: argparse.Namespace) -> Status:
     ):
         out.print(escape(remark))
     out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")
-    report = report_of(guard, (entry_for(each, guard) for each in results))
+    report = report_of(guard, (entry_for(each, guard) for each in results), causes)
     reports.write(report)
     return report.status

@@ -4,28 +4,28 @@ import argparse
 from pathlib import Path
 
 from ..files.report import Report
-from ..findings import Verdict
 from ..judge.status import Status
 from ..render.text import escape
-from .console import console, print_failure, print_report
+from ..run.bugs import with_bugs
+from .arguments import add_verbose_argument
+from .console import console, print_report
 from .report_files import ReportFiles, add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="REPORT.json", type=Path)
     add_report_arguments(parser, leaving_out="json")
+    add_verbose_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> Status:
     files = ReportFiles(arguments, {"the report that it reads": arguments.file})
-    report = Report.load(arguments.file)
+    report = with_bugs(Report.load(arguments.file))
     files.write(report)
     if not files.paths:
         out = console()
         versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
         for line in (f"{report.target} ({versions})", *report.remarks):
             out.print(escape(line))
-        for entry in report.with_verdict(Verdict.FAIL):
-            print_failure(out, entry.result, entry.again)
-        print_report(out, report)
+        print_report(out, report, verbose=arguments.verbose)
     return Status.CLEAN

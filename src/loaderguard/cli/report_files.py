@@ -46,6 +46,11 @@ class ReportFiles:
             _refuse_users_own(name, path)
             _refuse_newer(path)
 
+    @property
+    def shows_scripts(self) -> bool:
+        """A script is tried before it is offered, so none is written unless it will be seen."""
+        return not self.paths.keys().isdisjoint({"html", "markdown"})
+
     def write(self, report: Report) -> None:
         for name, path in self.paths.items():
             write_text(path, RENDERERS[name][1](report))

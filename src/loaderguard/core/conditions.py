@@ -92,6 +92,6 @@ _IMPLIED = {
     Condition.ITERABLE: (Condition.REWINDS,),
     Condition.SLOW_READ: (Condition.WORKER_STUCK,),
     Condition.NEW_EPOCH: (Condition.AFTER_RESUME, Condition.TWO_ITERATORS),
-    Condition.UNFINISHED: (Condition.CYCLE,),
+    Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK),
     Condition.RESUMED: (Condition.SAVED_AT_END,),
 }

@@ -26,6 +26,10 @@ class Reader(ABC):
     def report_set_epoch(self) -> None: ...
 
 
+def method(signature: str, *body: str) -> list[str]:
+    return [f"def {signature}:", *(f"    {line}" for line in body)]
+
+
 class Probe:
     """The object that a loader is given. Its class also tells the harness what to expect of it."""
 
@@ -62,6 +66,15 @@ class Probe:
     def unavoidable_read_ahead(spec: Dataset, options: Options) -> int:
         """Samples that a loader has to read early, because they come in larger units."""
         return 0
+
+    @staticmethod
+    def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:
+        """The methods of this dataset in a stand-alone script.
+
+        `read` is the body of a method that returns sample `i`. `worker` is an expression for the
+        calling worker's number, if the target has workers with copies of the dataset.
+        """
+        raise NotImplementedError
 
     def __init__(self, spec: Dataset, reader: Reader) -> None:
         self._spec = spec

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from ..core.options import Options
-from .base import Probe
+from .base import Probe, method
 from .spec import Dataset
 
 
@@ -24,6 +24,15 @@ class ChunkProbe(Probe):
     @staticmethod
     def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
         return spec.pieces()[sample // spec.piece_size]
+
+    @staticmethod
+    def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:
+        piece = f"range({spec.length})[n * {spec.piece_size} :][:{spec.piece_size}]"
+        return [
+            *method("chunk_count(self)", f"return {len(spec.pieces())}"),
+            *method("read_chunk(self, n)", f"return [self.read(i) for i in {piece}]"),
+            *method("read(self, i)", *read),
+        ]
 
     def chunk_count(self) -> int:
         return len(self._spec.pieces())

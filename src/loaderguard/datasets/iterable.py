@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..core.options import Options
-from .base import Probe
+from .base import Probe, method
 from .spec import Dataset
 
 
@@ -27,6 +27,27 @@ class IterableProbe(Probe):
         """The error ends that worker's generator."""
         shares = IterableProbe.worker_shares(spec, options)
         return [each for share in shares if sample in share for each in share if each >= sample]
+
+    @staticmethod
+    def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:
+        share, workers = f"range({spec.length})", options.num_workers
+        if worker and workers > 1:
+            shares = f"{IterableProbe.worker_shares(spec, options)}[{worker}]"
+            share = shares if spec.shares else f"range({worker}, {spec.length}, {workers})"
+        one_pass = f"(self.read(i) for i in {share})"
+        methods = method("__iter__(self)", f"return {one_pass}")
+        if spec.rewinds:
+            methods = [
+                *method("__iter__(self)", f"self.rest = {one_pass}", "return self"),
+                *method(
+                    "__next__(self)",
+                    "for sample in self.rest:",
+                    "    return sample",
+                    "iter(self)  # It starts over if it is asked again.",
+                    "raise StopIteration",
+                ),
+            ]
+        return [*methods, *method("read(self, i)", *read)]
 
     def __iter__(self) -> Iterator[Any]:
         return _Rewinding(self._one_pass) if self._spec.rewinds else self._one_pass()

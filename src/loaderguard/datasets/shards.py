@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Sequence
 
 from ..core.options import Options
-from .base import Probe, Reader
+from .base import Probe, Reader, method
 from .spec import Dataset
 
 
@@ -23,6 +23,21 @@ class ShardProbe(Probe):
     @staticmethod
     def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
         return spec.pieces()[sample // spec.piece_size]
+
+    @staticmethod
+    def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:
+        piece = f"range({spec.length})[int(path[-6:]) * {spec.piece_size} :][:{spec.piece_size}]"
+        return [
+            "@property",
+            *method(
+                "pattern(self)",
+                f"for n in range({len(spec.pieces()) or 1}):",
+                '    open(f"{shards.name}/{n:06}", "w").close()',
+                'return shards.name + "/*"',
+            ),
+            *method("read_shard(self, path)", f"return (self.read(i) for i in {piece})"),
+            *method("read(self, i)", *read),
+        ]
 
     def __init__(self, spec: Dataset, reader: Reader) -> None:
         super().__init__(spec, reader)

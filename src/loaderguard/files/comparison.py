@@ -1,22 +1,57 @@
-"""What broke, what changed and what was fixed between two saved reports."""
+"""Which bugs came, changed and went between two saved reports."""
 
 import contextlib
+import enum
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from ..core.conditions import Condition, Role
 from ..core.stacks import Frame, Stack
 from ..findings import Finding, Kind, Result, Rule, Verdict
+from ..judge.conditions import with_role
+from ..judge.grouping import Pattern, group
+from ..judge.occurrences import Occurrence, occurrences_in
 from ..judge.status import Status
-from ..judge.symptoms import Symptoms, without_incidentals
+from ..judge.titles import title_of
 from ..scenario import Scenario
 from .reading import errors_in
 from .report import read_report
 from .schema import validated
 
-_TOLD_BY_MESSAGE = (Kind.WRONG_DATA, Kind.WRONG_ERROR, Kind.CRASH, Kind.EXIT_NOISE)
+
+class Change(enum.Enum):
+    BROKE = "Broke"
+    CHANGED = "Changed"
+    """The scenario has a finding of the same kind, but another thing is wrong, or elsewhere."""
+    NEW_BUT_KNOWN = "New, but in the baseline"
+    SEEN_IN_NEW_SCENARIOS = "Not new, but in scenarios that the old report lacks"
+    FIXED = "Fixed"
+    PARTLY_FIXED = "Gone from some scenarios"
+
+
+@dataclass
+class Comparison:
+    changes: dict[Change, dict[str, list[str]]] = field(default_factory=dict)
+    """For each kind of change, the scenarios of each bug."""
+    no_longer_checked: list[str] = field(default_factory=list)
+    still_passing: int = 0
+    still_failing: int = 0
+    in_doubt: bool = False
+
+    @property
+    def status(self) -> Status:
+        if Change.BROKE in self.changes or Change.CHANGED in self.changes:
+            return Status.FINDINGS
+        return Status.INCONCLUSIVE if self.in_doubt else Status.CLEAN
+
+    def note(self, change: Change, bug: str, scenario: str) -> None:
+        scenarios = self.changes.setdefault(change, {}).setdefault(bug, [])
+        if scenario not in scenarios[-1:]:
+            scenarios.append(scenario)
 
 
 class _Finding(msgspec.Struct):
@@ -27,6 +62,8 @@ class _Finding(msgspec.Struct):
     place: str | None = None
     rule: str | None = None
     about: list[str] = []
+    stacks: list[Stack] = []
+    output: str | None = None
 
 
 class _Result(msgspec.Struct):
@@ -38,109 +75,149 @@ class _Result(msgspec.Struct):
     scenario: Any = None
 
 
+class _Bug(msgspec.Struct):
+    kind: str
+    title: str
+    scenarios: list[str] = []
+    symptoms: list[str] = []
+    conditions: list[str] = []
+
+
 class _Report(msgspec.Struct):
     results: list[_Result]
+    bugs: list[_Bug] = []
 
 
-@dataclass
-class Comparison:
-    broke: list[str] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
-    """The scenario has a finding of the same kind, but another thing is wrong, or elsewhere."""
-    new_but_known: list[str] = field(default_factory=list)
-    fixed: list[str] = field(default_factory=list)
-    no_longer_checked: list[str] = field(default_factory=list)
-    still_passing: int = 0
-    still_failing: int = 0
-    in_doubt: bool = False
+@dataclass(frozen=True)
+class _Seen:
+    """An occurrence, or as much as can be read of a finding that this version does not know."""
 
-    @property
-    def status(self) -> Status:
-        if self.broke or self.changed:
-            return Status.FINDINGS
-        return Status.INCONCLUSIVE if self.in_doubt else Status.CLEAN
+    kind: str
+    bug: str
+    symptoms: Sequence[str] = ()
+    occurrence: Occurrence | None = None
+
+
+class _Run:
+    def __init__(self, report: _Report, *, by_message: bool) -> None:
+        self.results = {each.id: each for each in report.results}
+        self.patterns: list[Pattern] = []
+        found = {e.id: _occurrences(e, by_message) for e in self.results.values() if e.findings}
+        titles = dict(self._titles(report.bugs, found))
+        self.seen = {
+            name: [_Seen(e.finding.kind, titles[e], e.symptoms, e) for e in occurrences]
+            or [_Seen(e.kind, f"{e.kind}: {e.message}") for e in self.results[name].findings]
+            for name, occurrences in found.items()
+        }
+
+    def _titles(
+        self, bugs: Sequence[_Bug], found: Mapping[str, list[Occurrence]]
+    ) -> Iterator[tuple[Occurrence, str]]:
+        """A report's own bugs have been shrunk, so they are used where it has them."""
+        rest = dict.fromkeys(each for some in found.values() for each in some)
+        for bug in bugs:
+            with contextlib.suppress(ValueError):  # A later version may have more conditions.
+                pattern = Pattern(bug.symptoms, frozenset(map(Condition, bug.conditions)))
+                self.patterns.append(pattern)
+                for each in (one for name in bug.scenarios for one in found.get(name, ())):
+                    if each in rest and pattern.covers(each):
+                        del rest[each]
+                        yield each, f"{bug.kind}: {bug.title}"
+        for one in group(rest):
+            self.patterns.append(one.pattern)
+            title = title_of(one.example, one.occurrences, with_role(one.conditions, Role.TRIGGER))
+            yield from ((each, f"{one.example.finding.kind}: {title}") for each in one.occurrences)
 
 
 def compare(old_file: Path, new_file: Path) -> Comparison:
-    old, new = _load(old_file), _load(new_file)
+    reports = [_load(old_file), _load(new_file)]
+    # Version 0.1.0 names few rules. Its messages tell as much, and have kept their words.
+    by_message = any(f.rule is None for each in reports for r in each.results for f in r.findings)
+    old, new = (_Run(each, by_message=by_message) for each in reports)
     comparison = Comparison()
-    for name in {**old, **new}:
-        before, after = old.get(name), new.get(name)
+    for name in {**old.results, **new.results}:
+        before, after = old.results.get(name), new.results.get(name)
         if after is not None and after.verdict.was_played:
-            _compare_findings(comparison, before or _Result(name, Verdict.UNSUPPORTED), after)
+            _compare_scenario(comparison, name, old, new)
         elif before is not None and before.verdict.was_played:
             comparison.no_longer_checked.append(f"{name}: {after.verdict if after else 'absent'}")
-    verdicts = [each.verdict for each in new.values()]
-    checked_nothing = bool(old or new) and not any(each.was_played for each in verdicts)
+    _set_apart_the_partly_fixed(comparison, old, new)
+    verdicts = [each.verdict for each in new.results.values()]
+    checked_nothing = bool(old.results or new.results) and not any(e.was_played for e in verdicts)
     comparison.in_doubt = checked_nothing or Verdict.INCONCLUSIVE in verdicts
     return comparison
 
 
-def _compare_findings(comparison: Comparison, before: _Result, after: _Result) -> None:
-    old, new = ({each.kind: each.message for each in r.findings} for r in (before, after))
-    came = [f"{after.id}: {kind}: {text}" for kind, text in new.items() if kind not in old]
-    went = [f"{after.id}: {kind}: {text}" for kind, text in old.items() if kind not in new]
-    changed = [
-        f"{after.id}: {kind}: was {was}; is {now}" for kind, was, now in _changes(before, after)
-    ]
-    if after.verdict is Verdict.KNOWN:
-        comparison.new_but_known += came + changed
-    else:
-        comparison.broke += came
-        comparison.changed += changed
-    comparison.fixed += went
-    if before.verdict.was_played and not (came or went or changed):
-        comparison.still_failing += bool(new)
-        comparison.still_passing += not new
+def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -> None:
+    was_played = name in old.results and old.results[name].verdict.was_played
+    before, after = old.seen.get(name, []), new.seen.get(name, [])
+    first_of_kind = {each.kind: each for each in reversed(before)}
+    known = {symptom for each in before for symptom in each.symptoms}
+    is_the_same = True
+    for now in after:
+        was = first_of_kind.get(now.kind)
+        if was and not (was.symptoms and now.symptoms and known.isdisjoint(now.symptoms)):
+            continue
+        is_the_same = False
+        change, bug = Change.BROKE, now.bug
+        if was:
+            change, bug = Change.CHANGED, f"{bug} (was {was.symptoms[0]}; is {now.symptoms[0]})"
+        if new.results[name].verdict is Verdict.KNOWN:
+            change = Change.NEW_BUT_KNOWN
+        elif (
+            not was_played
+            and now.occurrence
+            and any(e.covers(now.occurrence) for e in old.patterns)
+        ):
+            change = Change.SEEN_IN_NEW_SCENARIOS
+        comparison.note(change, bug, name)
+    kinds = {each.kind for each in after}
+    for was in (each for each in before if each.kind not in kinds):
+        is_the_same = False
+        comparison.note(Change.FIXED, was.bug, name)
+    if was_played and is_the_same:
+        comparison.still_failing += bool(after)
+        comparison.still_passing += not after
 
 
-def _changes(before: _Result, after: _Result) -> list[tuple[str, Symptoms, Symptoms]]:
-    if not (before.findings and after.findings):
-        return []
-    # Version 0.1.0 names few rules. Its messages tell as much, and have kept their words.
-    by_message = any(each.rule is None for each in before.findings + after.findings)
-    old: dict[Kind, dict[tuple[str | None, str | None], Symptoms]] = {}
-    for was in _symptoms(before, by_message):
-        same = old.setdefault(was.kind, {}).get((was.step, was.place), was)
-        old[was.kind][was.step, was.place] = replace(was, what=was.what | same.what)
-    changes = []
-    for now in _symptoms(after, by_message):
-        if of_its_kind := old.get(now.kind):
-            # A hang is placed by chance in one report and not in the other if only one was busy.
-            places = [(now.step, now.place), (now.step, None)]
-            fitting = [of_its_kind[each] for each in places if each in of_its_kind]
-            fitting = list(of_its_kind.values())[:9] if now.place is None else fitting
-            if not any(now.what <= was.what and now.step == was.step for was in fitting):
-                changes.append((now.kind.value, next(iter(of_its_kind.values())), now))
-    return changes
+def _set_apart_the_partly_fixed(comparison: Comparison, old: _Run, new: _Run) -> None:
+    fixed = comparison.changes.pop(Change.FIXED, {})
+    still_there = {
+        was.bug
+        for name, seen in old.seen.items()
+        for was in seen
+        if any(now.kind == was.kind for now in new.seen.get(name, ()))
+    }
+    for bug, scenarios in fixed.items():
+        change = Change.PARTLY_FIXED if bug in still_there else Change.FIXED
+        comparison.changes.setdefault(change, {})[bug] = scenarios
 
 
-def _symptoms(stored: _Result, by_message: bool) -> list[Symptoms]:
+def _occurrences(stored: _Result, by_message: bool) -> list[Occurrence]:
     """There are none for a result with a step, kind or rule that this version does not know."""
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
-        result = Result("", Scenario.from_json(stored.scenario), stored.verdict)
-        return [_symptoms_of(each, result, by_message) for each in stored.findings]
+        regression, _, name = stored.id.partition("/")
+        scenario = replace(Scenario.from_json(stored.scenario), name=name)
+        findings = [_finding(each, by_message) for each in stored.findings]
+        return occurrences_in([Result(regression, scenario, stored.verdict, findings=findings)])
     return []
 
 
-def _symptoms_of(stored: _Finding, result: Result, by_message: bool) -> Symptoms:
+def _finding(stored: _Finding, by_message: bool) -> Finding:
     file, _, function = (stored.place or "").partition(":")
-    finding = Finding(
+    at_its_place = [Stack("consumer, main thread", [Frame(file, 0, function)])] * bool(file)
+    return Finding(
         Kind(stored.kind),
         stored.step,
         stored.message,
         received=stored.received,
-        stacks=[Stack("", [Frame(file, 0, function)])] if stored.place else [],
-        rule=Rule(stored.rule) if stored.rule else None,
+        stacks=stored.stacks or at_its_place,
+        output=stored.output,
+        rule=None if by_message or not stored.rule else Rule(stored.rule),
         about=stored.about,
     )
-    symptoms = Symptoms.of(finding, result)
-    if not by_message:
-        return symptoms
-    told = without_incidentals(stored.message, words=12)
-    return replace(symptoms, what=frozenset([told] if finding.kind in _TOLD_BY_MESSAGE else []))
 
 
-def _load(path: Path) -> dict[str, _Result]:
+def _load(path: Path) -> _Report:
     with errors_in(path):
-        return {each.id: each for each in validated(read_report(path), _Report).results}
+        return validated(read_report(path), _Report)

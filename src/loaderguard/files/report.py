@@ -57,13 +57,15 @@ class Entry:
     result: Result
     again: str | None = None
     """The command that plays it again."""
-    script_text: str | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
     """More keys for the JSON."""
 
     def to_json(self) -> dict[str, Any]:
-        ways = {"again": self.again, "script_text": self.script_text}
-        return {**self.extra, **self.result.to_json(), **{k: v for k, v in ways.items() if v}}
+        return {
+            **self.extra,
+            **self.result.to_json(),
+            **({"again": self.again} if self.again else {}),
+        }
 
 
 @dataclass(frozen=True)
@@ -166,11 +168,16 @@ class _StoredResult(msgspec.Struct):
     timeline: list[Mark] = []
     skipped: float = 0.0
     again: str | None = None
-    script_text: str | None = None
 
     def __post_init__(self) -> None:
         if self.verdict is Verdict.FAIL and not self.findings:
             raise ValueError("it failed, but has no finding")
+        if not all(
+            0 <= each.step < len(self.scenario.scenario().program) for each in self.findings
+        ):
+            raise ValueError("a finding is at a step that its scenario does not have")
+        if self.findings and (problem := self.scenario.scenario().contradiction()):
+            raise ValueError(f"scenario: {problem}")
         if not all(math.isfinite(each.start + each.end) for each in self.timeline):
             raise ValueError("its timeline has a time that is not a finite number")
 
@@ -185,7 +192,7 @@ class _StoredResult(msgspec.Struct):
             self.timeline,
             self.skipped,
         )
-        return Entry(result, self.again, self.script_text, extra)
+        return Entry(result, self.again, extra)
 
 
 class _StoredReport(msgspec.Struct):

@@ -28,7 +28,11 @@ else:
     _Options, _Dataset = struct_for(Options), struct_for(Dataset)
     _Step = functools.reduce(
         operator.or_,
-        (struct_for(each, tag_field="step", tag=name) for name, each in STEP_TYPES.items()),
+        (
+            struct_for(each, tag_field="step", tag=name)
+            for name, each in STEP_TYPES.items()
+            if not each.is_internal
+        ),
     )
 
 

@@ -23,7 +23,7 @@ Count = Annotated[int, msgspec.Meta(gt=0, le=1 << 40, description="a whole numbe
 
 _COMPLAINT = re.compile(r"(.*?)(?: - at `\$((?:\.[\w-]+|\[\d+\]|\[\.\.\.\])*)`)?", re.DOTALL)
 _FIELD = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.DOTALL)
-_LABELS = ("step", "id", "scenario")
+_LABELS = ("bug", "id", "scenario", "step")
 """An element of a list is named by the first of these keys that it has."""
 _WORDS: dict[type[inspect.Type], str] = {
     inspect.BoolType: "true or false",

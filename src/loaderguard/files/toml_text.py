@@ -1,7 +1,8 @@
 """What has to be known about a TOML file's text, apart from its data."""
 
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 _STRING_OR_COMMENT = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\\n])*"|\'[^\'\n]*\'|#[^\n]*', re.DOTALL
@@ -29,22 +30,34 @@ def first_excess(text: str) -> tuple[int, str] | None:
 
 
 def without_tables(text: str, positions: Collection[int]) -> str:
-    """Take out these `[[tables]]`, counted from 0, with the comments that belong to them.
+    """Take out these `[[tables]]`, counted from 0, with the comments that belong to them."""
+    removed = {
+        at for position, lines in enumerate(_tables(text)) if position in positions for at in lines
+    }
+    kept = (line for at, line in enumerate(text.split("\n")) if at not in removed)
+    return "\n".join(kept).rstrip("\n") + "\n"
+
+
+def comments_of_tables(text: str) -> list[list[str]]:
+    lines = text.split("\n")
+    tables = ("\n".join(lines[each.start : each.stop]) for each in _tables(text))
+    return [[e for e in _STRING_OR_COMMENT.findall(table) if e[0] == "#"] for table in tables]
+
+
+def _tables(text: str) -> Iterator[range]:
+    """The lines of each `[[table]]`, its comments and the blank lines after it included.
 
     A comment belongs to the header right below it, or else to the key right above it. tomlkit
     would give each one to the table before.
     """
-    lines, bare = text.split("\n"), [line.strip() for line in _bare(text).split("\n")]
+    bare = [line.strip() for line in _bare(text).split("\n")]
     starts = [at for at, line in enumerate(bare) if line.startswith("[[")]
     for position, start in enumerate(starts):
         while start and bare[start - 1] == "#":
             start = starts[position] = start - 1
-    removed: set[int] = set()
-    for position in positions:
-        start, limit = starts[position], [*starts, len(lines)][position + 1]
+    for start, limit in itertools.pairwise([*starts, len(bare)]):
         end = max(at for at in range(start, limit) if bare[at] not in ("", "#")) + 1
         for filler in ("#", ""):
             while end < limit and bare[end] == filler:
                 end += 1
-        removed.update(range(start, end))
-    return "\n".join(line for at, line in enumerate(lines) if at not in removed).rstrip("\n") + "\n"
+        yield range(start, end)

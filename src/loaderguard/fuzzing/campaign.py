@@ -7,9 +7,9 @@ from typing import assert_never
 from ..files.baseline import Baseline
 from ..files.report import Report
 from ..findings import Result, Verdict
-from ..judge.identity import Identity
 from ..judge.status import Status, status_of
-from ..render.text import escape, explain
+from ..render.text import escape
+from ..run.bugs import Cause, causes_of
 from ..run.guard import Guard
 from ..run.reporting import entry_for, report_of
 from ..run.reproductions import unused_file, write_reproduction
@@ -24,13 +24,13 @@ class Campaign:
     def __init__(self, guard: Guard, seed: int, folder: Path | None, baseline: Baseline) -> None:
         self.baseline = baseline
         self.seed = seed
-        self.failures: dict[Identity, Failure] = {}
+        self.failures: dict[str, Failure] = {}
         self.counts: Counter[str] = Counter()
         self._aborts: list[str] = []
         self._guard = guard
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
-        self._files: dict[Identity, Path] = {}
+        self._files: dict[str, Path] = {}
 
     @property
     def played(self) -> int:
@@ -39,6 +39,11 @@ class Campaign:
     @property
     def results(self) -> list[Result]:
         return [self.judged(failure) for failure in self.failures.values()]
+
+    @property
+    def causes(self) -> list[Cause]:
+        standing = [e for e in self.failures.values() if e.judged.verdict is Verdict.FAIL]
+        return causes_of({each.occurrence: each.study for each in standing}, self.baseline)
 
     def judged(self, failure: Failure) -> Result:
         return self.baseline.applied_to(failure.judged)
@@ -50,9 +55,9 @@ class Campaign:
                 for group, found in message.covered.items():
                     self._covered.setdefault(group, set()).update(found)
             case Found(failure):
-                known = self.failures.get(failure.identity)
+                known = self.failures.get(failure.name)
                 if known is None or failure.quality >= known.quality:
-                    self.failures[failure.identity] = failure
+                    self.failures[failure.name] = failure
                     self._write(failure)
             case _:
                 assert_never(message)
@@ -64,29 +69,11 @@ class Campaign:
     def _write(self, failure: Failure) -> None:
         if self._folder is None or self.judged(failure).verdict is Verdict.KNOWN:
             return
-        if failure.identity not in self._files:
-            self._files[failure.identity] = unused_file(self._folder, failure.identity.name)
-        write_reproduction(self._files[failure.identity], failure.result, self._guard)
-
-    def describe(self, failure: Failure) -> str:
-        if (judged := self.judged(failure)).verdict is Verdict.KNOWN:
-            return escape(f"in the baseline: {judged.reason}")
-        lines = [explain(failure.result), ""]
-        if failure.tries:
-            lines.append(
-                f"reproduced {failure.reproduced} of {failure.tries} in a fresh interpreter"
-            )
-        else:
-            lines.append("not shrunk or confirmed: the campaign ended first")
-        if file := self._files.get(failure.identity):
-            shows = {
-                True: "it shows the failure",
-                False: "it did NOT show the failure",
-                None: "not tried",
-            }
-            lines.append(f"replay: loaderguard replay {file}")
-            lines.append(f"script: {file.with_suffix('.py')} ({shows[failure.script_fails]})")
-        return escape("\n".join(lines))
+        if failure.name not in self._files:
+            self._files[failure.name] = unused_file(self._folder, failure.name)
+        result, script = failure.result, failure.script.text if failure.script else None
+        file = self._files[failure.name]
+        write_reproduction(file, result.scenario, result.findings[0], self._guard.target, script)
 
     def summary(self) -> str:
         size = {group: len(found) for group, found in self._covered.items()}
@@ -100,7 +87,8 @@ class Campaign:
             f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
             f"{size.get('configurations', 0)} configurations and "
             f"{size.get('delayed_lines', 0)} delayed lines.\n"
-            f"{len(self.failures)} distinct failure(s) in {self.played} scenarios"
+            f"{len(self.causes)} bug(s), from {len(self.failures)} distinct failure(s) "
+            f"in {self.played} scenarios"
             + (f" (also {', '.join(others)})" if others else "")
             + f", with seed {self.seed}."
         )
@@ -119,6 +107,7 @@ class Campaign:
         return Verdict.PASS if self.played else Verdict.UNSUPPORTED
 
     def report(self, *, interrupted: bool) -> Report:
+        """This also writes the files of each bug."""
         extra = {
             "seed": self.seed,
             "scenarios": self.played,
@@ -126,9 +115,9 @@ class Campaign:
             "interrupted": interrupted,
             "covered": {group: sorted(found) for group, found in self._covered.items()},
         }
-        files = {identity: str(file) for identity, file in self._files.items()}
+        files = {name: str(file) for name, file in self._files.items()}
         entries = (
-            entry_for(self.judged(each), self._guard, {**each.to_json(), "file": files.get(key)})
+            entry_for(self.judged(each), self._guard, {**each.counts, "file": files.get(key)})
             for key, each in self.failures.items()
         )
-        return report_of(self._guard, entries, extra)
+        return report_of(self._guard, entries, self.causes, extra, self._folder)

@@ -1,19 +1,29 @@
 """One seeded search: play scenarios, and shrink and confirm each new failure."""
 
+import contextlib
 import functools
 import itertools
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from .. import steps
+from ..files.baseline import Baseline
 from ..findings import Kind, Result
+from ..judge.grouping import Group, Pattern
 from ..judge.history import History
-from ..judge.identity import Identity
+from ..judge.occurrences import Occurrence, occurrences_in
+from ..judge.titles import title_of
+from ..render.scripts import NoScriptError
 from ..run.guard import Guard
-from ..run.script_trial import script_fails
+from ..run.inheritance import Frameworks
+from ..run.inspector import Inspector
+from ..run.script_writer import first_that_shows, plans_for, script_of
+from ..run.shrink import Shrinker
+from ..run.study import study
 from ..run.supervisor import Mode
 from ..scenario import Scenario
 from .coverage import orderings
@@ -21,7 +31,6 @@ from .failures import REGRESSION, Failure
 from .messages import Found, Progress, Send
 from .races import RaceExplorer, steadier
 from .shared_failures import SharedFailures
-from .shrink import Shrinker
 from .steering import Steering
 
 _RACE_SHARE = 0.3
@@ -30,6 +39,7 @@ _OVERTIME_SECONDS = 15.0
 """This allows for shrinking what was found just before the budget ran out."""
 _CONFIRM_SECONDS = 4.0
 _STEADYING_TRIES = 30
+_MOST_CAUSES_OF_A_SYMPTOM = 4
 _PROGRESS_SECONDS = 0.5
 
 
@@ -45,7 +55,13 @@ class Search:
         seconds: float,
         send: Send,
         shared: SharedFailures | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
+        self._baseline = baseline or Baseline()
+        self._inspector = Inspector()
+        self._seen: list[Pattern] = []
+        self._shrunk: dict[str, str] = {}
+        """The symptom of each failure that any search has shrunk, by the failure's name."""
         self._guard = guard
         self._send = send
         self._shared = shared or SharedFailures()
@@ -92,16 +108,34 @@ class Search:
             self._covered.setdefault(group, set()).update(found)
         self._steering.learn(result)
         # Only the first finding counts, because a later one may be its consequence.
-        for finding in result.findings[:1]:
-            identity = Identity.of(finding, result)
-            if not self._steering.knows(identity):
-                self._steering.remember(identity, result.scenario)
-                if self._shared.claim(identity):
-                    self._shrink_and_confirm(Failure.of(result, finding))
+        for occurrence in occurrences_in([result])[:1]:
+            if not any(each.covers(occurrence) for each in self._seen):
+                self._follow_up(occurrence)
         if time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
             for failure in self._shared.unread():
-                self._steering.remember(failure.identity, failure.result.scenario)
+                self._remember(failure)
             self._send_progress()
+
+    def _follow_up(self, occurrence: Occurrence) -> None:
+        """One symptom may have several causes, so it is shrunk again if none so far covers it."""
+        symptom = occurrence.symptoms[0]
+        earlier = sum(each == symptom for each in self._shrunk.values())
+        excuse = self._baseline.excuse_for(occurrence)
+        first = Failure.of(occurrence, excuse.reason if excuse else earlier)
+        if first.name not in self._shrunk:
+            self._steering.remember(first.name, first.occurrence)
+        if excuse:
+            self._seen.append(Pattern(occurrence.symptoms, occurrence.conditions))
+            self._send(Found(first))
+        elif earlier < _MOST_CAUSES_OF_A_SYMPTOM and self._shared.claim(first.claim):
+            # Shrinking may slip to another cause, and this one must not then be shrunk for ever.
+            self._seen.append(Pattern(occurrence.symptoms, occurrence.conditions))
+            self._shrink_and_confirm(first)
+
+    def _remember(self, failure: Failure) -> None:
+        self._shrunk[failure.name] = failure.occurrence.symptoms[0]
+        self._seen.append(Group([failure.occurrence]).pattern)
+        self._steering.remember(failure.name, failure.occurrence)
 
     def _send_progress(self) -> None:
         covered = {group: sorted(found) for group, found in self._covered.items()}
@@ -112,19 +146,35 @@ class Search:
 
     def _shrink_and_confirm(self, first: Failure) -> None:
         self._send_progress()
-        self._send(Found(first))  # It is kept even if the campaign is interrupted now.
+        # It is kept even if the campaign is interrupted now.
+        self._send(Found(self._with_script(first, tries=False)))
         steady = self._steadied(first) if first.result.scenario.has(steps.Delay) else None
-        failure = self._confirmed(first, self._shrunk(steady or first))
+        failure = self._confirmed(first, self._smallest(steady or first))
         if not failure.reproduced and time.monotonic() < self._end + _OVERTIME_SECONDS:
             failure = self._confirmed(first, first.result.scenario)
         if failure.reproduced < failure.tries and (steady := self._steadied(failure)):
             failure = max(
-                failure, self._confirmed(first, self._shrunk(steady)), key=lambda each: each.quality
+                failure,
+                self._confirmed(first, self._smallest(steady)),
+                key=lambda each: each.quality,
             )
-        self._steering.remember(first.identity, failure.result.scenario)
+        learned = study(Group([failure.occurrence]), self._guard, self._allowance(), trims=False)
+        failure = replace(failure, conditions=learned.conditions, needs=learned.needs)
+        self._remember(failure)
         self._shared.publish(failure)
-        self._send(Found(failure))
-        self._send(Found(replace(failure, script_fails=script_fails(failure.result, self._guard))))
+        self._send(Found(failure := self._with_script(failure, tries=False)))
+        with contextlib.closing(Frameworks(self._inspector, threading.Event())) as frameworks:
+            inherited = frameworks.has_it_too(failure.occurrence, self._guard)
+        self._send(Found(self._with_script(replace(failure, inherited=inherited), tries=True)))
+
+    def _with_script(self, failure: Failure, *, tries: bool) -> Failure:
+        example = failure.occurrence
+        plans = plans_for(example, [], self._guard, self._inspector)
+        with contextlib.suppress(NoScriptError):
+            plan, shows = first_that_shows(plans, threading.Event()) if tries else (plans[0], None)
+            title = title_of(example, [], example.triggers | failure.needs)
+            return replace(failure, script=script_of(plan, title, shows))
+        return failure
 
     def _steadied(self, failure: Failure) -> Failure | None:
         """The same failure, with a delay that shows it five times running."""
@@ -139,8 +189,8 @@ class Search:
         for scenario in itertools.islice(found, _STEADYING_TRIES):
             if all(has_time() and self._shows(failure, scenario) for _ in range(5)):
                 result = self._guard.judge(scenario, REGRESSION)
-                if finding := failure.identity.find_in(result):
-                    return Failure.of(result, finding)
+                if again := failure.occurrence.again_in(result):
+                    return failure.as_in(again)
         return None
 
     def _allowance(self) -> Callable[[], bool]:
@@ -148,14 +198,13 @@ class Search:
         return lambda: time.monotonic() < stop
 
     def _shows(self, failure: Failure, scenario: Scenario) -> bool:
-        is_stuck = failure.identity.kind in (Kind.HANG, Kind.STALL)
-        is_slow = is_stuck or failure.identity.kind is Kind.SPIN
+        is_slow = failure.result.findings[0].kind in (Kind.HANG, Kind.STALL, Kind.SPIN)
         result = self._guard.judge(
             scenario, REGRESSION, Mode.STOP_AT_FIRST_STALL if is_slow else Mode.FULL
         )
-        return failure.identity.find_in(result, or_stuck=is_stuck) is not None
+        return failure.occurrence.again_in(result) is not None
 
-    def _shrunk(self, failure: Failure) -> Scenario:
+    def _smallest(self, failure: Failure) -> Scenario:
         fails = functools.partial(self._shows, failure)
         shrinker = Shrinker(failure.result.scenario, fails, self._allowance())
         return shrinker.shrink(failure.result.findings[0].step)
@@ -170,6 +219,7 @@ class Search:
             while tries < 5 and (time.monotonic() < stop or (not reproduced and tries < 3)):
                 result = fresh.judge(scenario, REGRESSION)
                 tries += 1
-                if finding := first.identity.find_in(result):
-                    failure, reproduced = Failure.of(result, finding), reproduced + 1
+                again = first.occurrence.again_in(result)
+                if again and again.finding.kind is first.occurrence.finding.kind:
+                    failure, reproduced = first.as_in(again), reproduced + 1
         return replace(failure, reproduced=reproduced, tries=tries)

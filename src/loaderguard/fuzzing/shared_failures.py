@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..files.writing import write_json
-from ..judge.identity import Identity
 from .failures import Failure
 
 
@@ -16,18 +15,18 @@ class SharedFailures:
         self._folder = Path(folder) if folder and os.access(folder, os.W_OK) else None
         self._read: set[Path] = set()
 
-    def claim(self, identity: Identity) -> bool:
+    def claim(self, name: str) -> bool:
         """Whether shrinking it is up to this search."""
         if self._folder is not None:
             try:
-                (self._folder / identity.name).touch(exist_ok=False)
+                (self._folder / name).touch(exist_ok=False)
             except FileExistsError:
                 return False
         return True
 
     def publish(self, failure: Failure) -> None:
         if self._folder is not None:
-            write_json(self._folder / f"{failure.identity.name}.json", failure.to_json())
+            write_json(self._folder / f"{failure.name}.json", failure.to_json())
 
     def unread(self) -> Iterator[Failure]:
         for file in set(self._folder.glob("*.json") if self._folder else ()) - self._read:

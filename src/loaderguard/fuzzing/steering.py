@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import steps
 from ..core.fields import non_defaults
 from ..findings import Result
-from ..judge.identity import Identity
+from ..judge.occurrences import Occurrence
 from ..scenario import Scenario
 
 _LEAST_CHANCE = 0.03
@@ -14,7 +14,7 @@ _LEAST_CHANCE = 0.03
 
 @dataclass
 class _Known:
-    identity: Identity
+    occurrence: Occurrence
     traits: set[object]
     outline: list[str]
     plays: int = 1
@@ -26,13 +26,11 @@ class Steering:
 
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
-        self._known: dict[Identity, _Known] = {}
+        self._known: dict[str, _Known] = {}
 
-    def knows(self, identity: Identity) -> bool:
-        return identity in self._known
-
-    def remember(self, identity: Identity, smallest: Scenario) -> None:
-        self._known[identity] = _Known(identity, _traits(smallest), _outline(smallest))
+    def remember(self, name: str, smallest: Occurrence) -> None:
+        scenario = smallest.result.scenario
+        self._known[name] = _Known(smallest, _traits(scenario), _outline(scenario))
 
     def allows(self, scenario: Scenario) -> bool:
         risk = max((known.recurrences / known.plays for known in self._within(scenario)), default=0)
@@ -41,7 +39,7 @@ class Steering:
     def learn(self, result: Result) -> None:
         for known in self._within(result.scenario):
             known.plays += 1
-            known.recurrences += known.identity.find_in(result) is not None
+            known.recurrences += known.occurrence.again_in(result) is not None
 
     def _within(self, scenario: Scenario) -> list[_Known]:
         traits, outline = _traits(scenario), _outline(scenario)

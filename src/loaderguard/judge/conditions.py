@@ -27,6 +27,8 @@ def with_role(conditions: Iterable[Condition], *roles: Role) -> Conditions:
 
 def in_words(conditions: Collection[Condition]) -> list[str]:
     implied = {weaker for each in conditions for weaker in each.implies}
+    if Condition.UNFINISHED in conditions:  # What comes after it is a later epoch, if any.
+        implied.add(Condition.NEW_EPOCH)
     return [each.words for each in Condition if each in conditions and each not in implied]
 
 

@@ -26,6 +26,18 @@ _LOST_ITS_PLACE = (
 
 
 @dataclass(frozen=True)
+class Pattern:
+    """What a bug is known by in a later run, or in a scenario that it has not been seen in."""
+
+    symptoms: Sequence[str]
+    conditions: Conditions
+
+    def covers(self, occurrence: Occurrence) -> bool:
+        has_a_symptom = any(each in self.symptoms for each in occurrence.symptoms)
+        return has_a_symptom and self.conditions <= with_equivalents(occurrence.conditions)
+
+
+@dataclass(frozen=True)
 class Group:
     occurrences: Sequence[Occurrence]
 
@@ -37,11 +49,13 @@ class Group:
     @property
     def conditions(self) -> Conditions:
         """Those that held every time."""
-        return _in_common(self.occurrences)
+        held = (with_equivalents(each.conditions) for each in self.occurrences)
+        return self.example.conditions.intersection(*held)
 
     @property
-    def symptoms(self) -> list[str]:
-        return sorted({symptom for each in self.occurrences for symptom in each.symptoms})
+    def pattern(self) -> Pattern:
+        symptoms = sorted({symptom for each in self.occurrences for symptom in each.symptoms})
+        return Pattern(symptoms, with_role(self.conditions, Role.TRIGGER, Role.SETTING))
 
     @property
     def scenarios(self) -> list[str]:
@@ -55,11 +69,6 @@ class Group:
         triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
         essence = [example.symptoms[0], *sorted(each.value for each in triggers)]
         return f"{example.finding.kind}-{hashlib.sha256(ascii(essence).encode()).hexdigest()[:6]}"
-
-    def covers(self, other: Occurrence) -> bool:
-        """Whether that would be one more occurrence of this bug."""
-        keys = {key for each in self.occurrences for key in each.keys}
-        return _follows_from(other, keys, self.occurrences)
 
 
 def group(occurrences: Iterable[Occurrence]) -> list[Group]:

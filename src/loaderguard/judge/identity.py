@@ -1,6 +1,5 @@
-"""What makes two findings the same bug, however each was reached."""
+"""What the baseline entries of format 1 know a finding by."""
 
-import hashlib
 from typing import NamedTuple, Self
 
 from ..findings import Finding, Kind, Result, Rule
@@ -32,19 +31,3 @@ class Identity(NamedTuple):
             # One `__next__` raises every error, so the type has to tell them apart.
             place = f"{place} {finding.received.partition(':')[0]}"
         return cls(finding.kind, _SAME_CALL.get(step, step), place)
-
-    @property
-    def name(self) -> str:
-        digest = hashlib.sha256(str(self.place).encode(errors="replace")).hexdigest()[:6]
-        return f"{self.kind}-at-{self.step}" + (f"-{digest}" if self.place else "")
-
-    def find_in(self, result: Result, *, or_stuck: bool = False) -> Finding | None:
-        """With `or_stuck`, a hang and a stall count as the same."""
-        stuck = (Kind.HANG, Kind.STALL) if or_stuck else ()
-        for finding in result.findings:
-            other = Identity.of(finding, result)
-            if other[1:] == self[1:] and (
-                other.kind == self.kind or {other.kind, self.kind} <= set(stuck)
-            ):
-                return finding
-        return None

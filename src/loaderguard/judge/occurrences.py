@@ -52,6 +52,12 @@ class Occurrence:
     def step(self) -> steps.Step:
         return self.result.scenario.program[self.finding.step]
 
+    @property
+    def place(self) -> str | None:
+        """A printed traceback has its own, which need not be that of the finding's first."""
+        _, found, place = self.symptoms[0].partition(" in ")
+        return place if found and self.finding.rule is Rule.TRACEBACK else self.finding.place
+
     def again_in(self, result: Result) -> "Occurrence | None":
         """The same symptom in another play of the same target."""
         return next((each for each in occurrences_in([result]) if self.keys[0] in each.keys), None)
@@ -130,7 +136,7 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
         if rule in _NOTICED_ANYWHERE:
             return [_Signature([str(rule)], [str(rule), error])]
         return [_Signature([f"{error}, in {finding.place}"], [error])]
-    if rule is Rule.CENSUS:
+    if rule is Rule.CENSUS or (rule is None and finding.message.endswith("pile up")):
         return [_Signature([each]) for each in _what_leaks(finding)]
     if finding.kind is Kind.SPIN:
         is_consumer = any(_is_consumer(each) and "(busy)" in each.thread for each in finding.stacks)
@@ -169,9 +175,10 @@ def _of_a_wait(finding: Finding, step: steps.Step) -> _Signature:
 
 def _what_leaks(finding: Finding) -> list[str]:
     """Descriptors and memory grow along with leaked workers, and memory with shared files."""
-    if {Resource.THREADS, Resource.PROCESSES} & set(finding.about):
+    named = [each.value for each in Resource if each in finding.message]
+    if {Resource.THREADS, Resource.PROCESSES} & set(named):
         return ["threads or processes"]
-    return [each for each in finding.about if each != Resource.MEMORY] or ["memory"]
+    return [each for each in named if each != Resource.MEMORY] or ["memory"]
 
 
 def _is_consumer(stack: Stack) -> bool:

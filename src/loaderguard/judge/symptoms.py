@@ -1,7 +1,7 @@
 """What went wrong in a finding, and where, without line numbers, pids and the like.
 
-Baselines and `compare` use this to tell a finding that they know from a changed one of the same
-kind in the same scenario.
+The baseline entries of format 1 use this to tell a finding that they know from a changed one of the
+same kind in the same scenario.
 """
 
 import re
@@ -45,10 +45,6 @@ class Symptoms:
 
     def is_at(self, step: str | None, place: str | None) -> bool:
         return self.step in (None, step) and self.place in (None, place or "")
-
-    def __str__(self) -> str:
-        where = filter(None, [self.step, self.place])
-        return "; ".join(sorted(self.what)) + "".join(f", at {each}" for each in where)
 
 
 def _what(finding: Finding) -> list[str]:

@@ -7,7 +7,6 @@ from ..core.conditions import Condition, Role
 from ..findings import Finding, Kind, Rule
 from .checkers.clues import Clue
 from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
-from .grouping import Group
 from .occurrences import CONSUMER_SPINS, NATIVE_CRASH, Occurrence
 
 _LONGEST_ERROR = 70
@@ -63,13 +62,10 @@ _OF_RULES = {
 }
 
 
-def title_of(group: Group, needs: Conditions) -> str:
+def title_of(example: Occurrence, every: Sequence[Occurrence], needs: Conditions) -> str:
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
-    example = group.example
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
-    if Condition.UNFINISHED in named:
-        named -= {Condition.NEW_EPOCH}
-    symptom = _symptom(example, group.occurrences)
+    symptom = _symptom(example, [example, *every])
     if "(" not in symptom.partition(" ")[0]:
         symptom = symptom[:1].upper() + symptom[1:]
     return f"{symptom} {as_one_phrase(in_words(named))}".strip()

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import textwrap
 import threading
 import traceback
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ from ..fuzzing.messages import Message, Send, decode, encode
 from ..fuzzing.search import Search, search_seed
 from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
+from ..render.bugs import with_title
 from ..run.reproductions import require_folder
 from ..scenario import Scenario
 from .options import option
@@ -84,10 +84,8 @@ class CampaignRun:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.campaign.counts:
             terminalreporter.section("loaderguard campaign")
-            for identity, failure in self.campaign.failures.items():
-                terminalreporter.line(
-                    f"{identity.name}\n{textwrap.indent(self.campaign.describe(failure), '  ')}\n"
-                )
+            for bug in self.campaign.report(interrupted=False).bugs:
+                terminalreporter.line(f"{with_title(bug)}\n")
             terminalreporter.line(self.campaign.summary())
 
     def pytest_unconfigure(self) -> None:
@@ -110,11 +108,12 @@ def search_in(
         to_campaign(message)
 
     shared = SharedFailures(getattr(config, "workerinput", {}).get(_SHARED_FOLDER))
-    search = Search(run.guard, seed, option(config, "--fuzz-seconds") or math.inf, send, shared)
+    seconds = option(config, "--fuzz-seconds") or math.inf
+    search = Search(run.guard, seed, seconds, send, shared, run.baseline)
     search.run(scenarios(run.guard.capabilities, seed))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:
-        described = map(own.describe, own.failures.values())
+        described = map(with_title, own.report(interrupted=False).new_bugs)
         pytest.fail("\n\n".join(["The search found:", *described]), pytrace=False)
     if own.verdict is Verdict.INCONCLUSIVE:
         pytest.skip(f"inconclusive: {own.summary()}")

@@ -8,10 +8,12 @@ import time
 from collections.abc import Iterator
 from typing import Any, Self
 
+import msgspec
 import pytest
 
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
+from ..files.known import Known
 from ..findings import Result
 from ..judge.capabilities import Capabilities
 from ..judge.status import Status
@@ -26,6 +28,7 @@ RESULT = pytest.StashKey[Result]()
 COST = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
+_BASELINE = "loaderguard-baseline"
 _PROPERTY = "loaderguard_result"
 
 
@@ -52,7 +55,7 @@ class TargetRun:
         run: Self | None = config.pluginmanager.get_plugin(_NAME)
         if run is None:
             with usage_errors_end_the_run():
-                baseline = baseline_for(config)
+                baseline = _baseline_of_the_run(config)
                 confirms = getattr(config, "workerinput", {}).get(_CONFIRMS, True)
                 run = cls(_guard_of_the_run(config), baseline, confirms=confirms)
             config.pluginmanager.register(run, _NAME)
@@ -85,6 +88,7 @@ class TargetRun:
         """Spare each xdist worker the preflight."""
         node.workerinput[_NAME] = self.guard.capabilities.to_json()
         node.workerinput[_CONFIRMS] = self._confirmations is not None
+        node.workerinput[_BASELINE] = [msgspec.to_builtins(e) for e in self.baseline.entries]
         self.guard.close()  # The controller plays nothing, so its template can go.
 
     @pytest.hookimpl(wrapper=True)
@@ -121,6 +125,14 @@ def usage_errors_end_the_run() -> Iterator[None]:
 def baseline_for(config: pytest.Config) -> Baseline:
     path = option(config, "--loader-baseline")
     return Baseline() if path is None else Baseline.load(path)
+
+
+def _baseline_of_the_run(config: pytest.Config) -> Baseline:
+    """A worker gets the controller's, as it may be on a host that lacks the file."""
+    entries = getattr(config, "workerinput", {}).get(_BASELINE)
+    if entries is None:
+        return baseline_for(config)
+    return Baseline(msgspec.convert(entries, list[Known]))
 
 
 def _guard_of_the_run(config: pytest.Config) -> Guard:

@@ -38,6 +38,12 @@ def is_link(text: str) -> bool:
     return bool(re.fullmatch(r"https://[\w./#?=%-]+", text))
 
 
+def with_title(bug: Bug) -> str:
+    title = escape(f"{bug.kind}: {bug.title} [{heading_of(bug)}]")
+    body = as_text(bug) if bug.known is None else escape(f"in the baseline: {bug.known}")
+    return f"{title}\n{textwrap.indent(body, '  ')}"
+
+
 def as_text(bug: Bug) -> str:
     """All but the title."""
     lines = []

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..core.stacks import Owner, Stack
+from ..core.stacks import Frame, Owner, Stack
 
 _PID = re.compile(r"(?<=^worker) \d+|(?<=^process) \d+")
 
@@ -49,7 +49,7 @@ def in_full(stacks: Sequence[Stack]) -> Iterator[str]:
 
 def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
     """Only the innermost line of the loader's own code, for the first few stacks."""
-    shown, _ = split_idle(stacks)
+    shown, _ = split_idle([each for each in stacks if each.place or not _is_held(each)])
     for stack in shown[:most]:
         yield f"{stack.thread}: {stack.place or _inside(stack) or 'no Python code is running'}"
         if stack.place and stack.place.source:
@@ -63,16 +63,20 @@ def _without_pid(stack: Stack) -> str:
 
 
 def _is_held(stack: Stack) -> bool:
-    return any(each.function == "wait_at" and each.owner is Owner.HARNESS for each in stack.frames)
+    return any(e.function == "wait_at" and e.owner is Owner.HARNESS for e in _called(stack))
+
+
+def _called(stack: Stack) -> Sequence[Frame]:
+    """The frames that the loader's innermost has called."""
+    return stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
 
 
 def _inside(stack: Stack) -> str | None:
     if _is_held(stack):
         return "waiting at one of the scenario's gates"
-    inner = stack.frames[: stack.frames.index(stack.place)] if stack.place else stack.frames
     calls = [
         f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
-        for frame in reversed(inner)
+        for frame in reversed(_called(stack))
         if not frame.function.startswith("_bootstrap")
     ]
     return f"inside {' > '.join(calls)}" if calls else None

@@ -13,7 +13,7 @@ from typing import Self
 
 from ..core.errors import TargetError
 from ..findings import Kind, Result, Verdict
-from ..judge.identity import Identity
+from ..judge.occurrences import occurrences_in
 from .guard import Guard
 
 _MOST_AT_ONCE = 4
@@ -22,7 +22,7 @@ _TRIES = 3
 _RETRY_SECONDS = 20.0
 """A true failure may be intermittent, so it is tried again unless that takes longer than this."""
 
-_Bug = frozenset[tuple[Kind, str | None]]
+_Bug = frozenset[str]
 
 
 class Confirmations:
@@ -100,8 +100,7 @@ class Confirmations:
 
 
 def _bug(result: Result) -> _Bug:
-    """The step is left out, because one bug shows at many."""
-    return frozenset((each.kind, Identity.of(each, result).place) for each in result.findings)
+    return frozenset(each.keys[0] for each in occurrences_in([result]))
 
 
 def _kinds(result: Result) -> set[Kind]:

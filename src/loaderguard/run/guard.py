@@ -4,7 +4,6 @@ import errno
 import threading
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 from ..findings import Result, Verdict
@@ -49,9 +48,10 @@ class Guard:
         self._runner.preload(self.capabilities.frameworks)
         self._runner.preload_also(self.capabilities.imports)
 
-    @property
-    def scratch(self) -> Path | None:
-        return self._runner.scratch
+    def another(self, cancelled: threading.Event) -> "Guard":
+        """One for another thread. It starts its own template when it first plays."""
+        settings = {"fresh": self.fresh, "wall_clock": self.wall_clock}
+        return Guard(self.target, self.capabilities, **settings, cancelled=cancelled)
 
     def without_shortcuts(self, cancelled: threading.Event) -> "Guard":
         """Another guard for the same target, to confirm what this one finds."""
@@ -98,6 +98,11 @@ class Guard:
             round(history.skipped, 3),
         )
         return result, history
+
+    def history_of(self, scenario: Scenario) -> History:
+        """Play it as it is, whatever the target is known to support, and judge nothing."""
+        fitted = self.capabilities.fitted(scenario)
+        return self._runner.play(fitted, self.capabilities, Mode.STOP_AT_FIRST_STALL)
 
     def close(self) -> None:
         self._runner.close()

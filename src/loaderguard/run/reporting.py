@@ -3,31 +3,40 @@
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from .. import __version__
 from ..files.report import Entry, Report
 from ..findings import Result
 from ..regression import scenarios_by_id
-from ..render.scripts import render_script
 from ..targets import MEMORY_CAP_MIB
+from .bugs import Cause
 from .guard import Guard
+from .reproductions import write_bug
 
 
 def report_of(
-    guard: Guard, entries: Iterable[Entry], extra: Mapping[str, Any] | None = None
+    guard: Guard,
+    entries: Iterable[Entry],
+    causes: Iterable[Cause] = (),
+    extra: Mapping[str, Any] | None = None,
+    folder: Path | None = None,
 ) -> Report:
+    """With a folder, each new bug's files are written there."""
     target, capabilities = guard.target, guard.capabilities
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
-    return Report(target.name, target.like, versions, capabilities.caveats, [*entries], extra or {})
+    bugs = [each.as_bug(lambda result: command_for(result, guard)) for each in causes]
+    if folder is not None:
+        bugs = [write_bug(folder, each, target, versions) for each in bugs]
+    return Report(
+        target.name, target.like, versions, capabilities.caveats, [*entries], extra or {}, bugs
+    )
 
 
 def entry_for(result: Result, guard: Guard, extra: Mapping[str, Any] | None = None) -> Entry:
-    if not result.findings:
-        return Entry(result, extra=extra or {})
-    script = render_script(result, guard.target, guard.capabilities)
-    return Entry(result, command_for(result, guard), script, extra or {})
+    return Entry(result, command_for(result, guard) if result.findings else None, extra or {})
 
 
 def command_for(result: Result, guard: Guard) -> str | None:

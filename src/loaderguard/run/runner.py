@@ -43,11 +43,6 @@ class Runner:
         self.is_fresh = fresh
         self._launcher: LauncherHandle | None = None
 
-    @property
-    def scratch(self) -> Path | None:
-        """While a launcher is running, a folder that is removed even if this process is killed."""
-        return None if self._launcher is None else self._launcher.folder
-
     def preload(self, frameworks: Iterable[str]) -> None:
         """From now on, fork subjects from a template that has imported these."""
         self._use(replace(self._template, frameworks=self._target.preloadable(frameworks)))

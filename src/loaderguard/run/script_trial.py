@@ -1,40 +1,46 @@
-"""Runs a script once, to see whether it shows what the harness saw."""
+"""Runs a script once, as a user would, to see whether it shows its bug."""
 
-import signal
+import os
+import select
 import subprocess
+import sys
 import tempfile
+import threading
 from pathlib import Path
 
-from ..findings import Result
-from ..render.scripts import render_script
-from .guard import Guard
+from ..findings import Kind
+from ..render.scripts import Plan, render_script
+from ..render.scripts.plan import BUG
+from .launcher import Cancelled
+from .package_links import expose
 
-_BESIDES_THE_DEADLINE = 35.0
-
-
-def script_fails(result: Result, guard: Guard) -> bool:
-    deadline = guard.capabilities.contract.deadline(result.scenario.options.num_workers)
-    with tempfile.TemporaryDirectory(dir=guard.scratch, ignore_cleanup_errors=True) as folder:
-        script = Path(folder, "reproduction.py")
-        script.write_text(render_script(result, guard.target, guard.capabilities), encoding="utf-8")
-        with subprocess.Popen(
-            [guard.target.python, script],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            preexec_fn=_receive_signals,
-        ) as run:
-            try:
-                said = run.communicate(timeout=deadline + _BESIDES_THE_DEADLINE)[1]
-            except subprocess.TimeoutExpired:
-                return False
-            finally:
-                run.send_signal(signal.SIGINT)  # It is not killed, as it has a child to clean up.
-                run.wait()
-    return run.returncode == 1 and b"\nBUG: " in said
+_BESIDES_THE_DEADLINE = 60.0
 
 
-def _receive_signals() -> None:
-    """Our xdist workers have SIGINT and SIGTERM blocked, and a background job ignores SIGINT."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def script_shows_its_bug(plan: Plan, cancelled: threading.Event | None = None) -> bool:
+    status, printed = run_script(render_script(plan), plan, cancelled or threading.Event())
+    last_word = "Timeout (" if plan.finding.kind in (Kind.HANG, Kind.STALL) else BUG
+    return status == 1 and (last_word in printed or BUG in printed)
+
+
+def run_script(text: str, plan: Plan, cancelled: threading.Event) -> tuple[int | None, str]:
+    """Its exit status, which is None if it took too long, and the end of what it printed."""
+    seconds = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
+    seconds += _BESIDES_THE_DEADLINE
+    folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))  # The keeper removes it.
+    (folder / "script").mkdir()
+    (script := folder / "script" / "reproduction.py").write_text(text, encoding="utf-8")
+    keeper = expose(folder) / "subject" / "keeper.py"
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", keeper, folder, str(seconds), plan.target.python, script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as run:
+        assert run.stdout is not None
+        # Leaving this block hangs up, and the keeper then cleans up, as it does if we are killed.
+        while not select.select([run.stdout], [], [], 0.1)[0]:
+            if cancelled.is_set():
+                raise Cancelled
+        status, _, printed = os.fsdecode(run.stdout.read()).partition("\n")
+    return (int(status) if status else None), printed

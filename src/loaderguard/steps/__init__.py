@@ -6,6 +6,7 @@ script spells it. The last two are abstract, so mypy objects to a step that lack
 
 from .base import STEP_TYPES, Step
 from .ending import Exit
+from .inspection import Inspect
 from .iterator import Break, Finish, Iter, IteratorStep, Next, Reset
 from .loader import Build, Close, Collect, DropLoader, Fork, Load, Save, SetEpoch
 from .startup import StopStart
@@ -35,6 +36,7 @@ __all__ = [
     "Finish",
     "Fork",
     "Hold",
+    "Inspect",
     "Iter",
     "IteratorStep",
     "KillWorker",

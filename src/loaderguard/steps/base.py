@@ -88,11 +88,13 @@ class ScriptContext:
     """The variables that have `close()`."""
     has_set_epoch: str | None
     """The variable that is told the epoch's number."""
-    resumes: bool
-    compares_epochs: bool
-    counts_resources: bool
     fill_seconds: float
-    hold_seconds: float
+    is_plain_iterator: bool
+    """Whether a `for` loop over an iterator goes on with its epoch."""
+    most_batches: int | None
+    """Where to stop an epoch that may be endless."""
+    each_batch: Sequence[str]
+    """What the script's check does with each `batch` that this step takes."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Step(ABC):
     starts_epoch: ClassVar[bool] = False
     shuts_down: ClassVar[bool] = False
     """Whether a loader may stop its workers in this step."""
+    is_internal: ClassVar[bool] = False
+    """Whether it is for the harness alone, and so not for scenario files."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -11,6 +11,9 @@ from typing import Any
 from ..core.fields import one_of
 from .base import Consumer, ScriptContext, State, Step
 
+SCRIPT_STATUS = 7
+"""A script that ends early has this status, since 1 and 2 are taken."""
+
 
 class DeliberateError(Exception):
     """Ends the program for `Exit("raise")`."""
@@ -47,17 +50,14 @@ class Exit(Step):
             consumer.wait_to_be_killed()
 
     def script(self, context: ScriptContext) -> list[str]:
-        lines: dict[str, list[str]] = {
-            "return": [],
-            "raise": ["raise SystemExit('training failed')"],
-            "sys.exit": [f"sys.exit({self.status})"],
-            "SIGINT": [
-                "sys.excepthook = lambda *_: None  # for our own KeyboardInterrupt",
-                "os.killpg(os.getpid(), signal.SIGINT)",
-                "time.sleep(1)",
-            ],
-        }
-        return lines.get(self.how, [f"os.kill(os.getpid(), signal.{self.how})", "time.sleep(1)"])
+        if self.how == "return":
+            return []
+        if self.status > 0:
+            return [f"sys.exit({SCRIPT_STATUS})  # Training ends early."]
+        if self.how == "SIGINT":
+            hook = f"sys.excepthook = lambda *error: sys.exit({SCRIPT_STATUS})"
+            return [hook, "os.killpg(0, signal.SIGINT)  # Ctrl-C", "time.sleep(2)"]
+        return [f"os.kill(os.getpid(), signal.{self.how})", "time.sleep(2)"]
 
 
 def _print_no_traceback_for(*own: type[BaseException]) -> None:

@@ -27,11 +27,6 @@ class IteratorStep(ConsumerStep):
     def _described(self) -> str:
         return super().__str__()
 
-    @property
-    def _variables(self) -> str:
-        """A script's names for the iterator and for the samples that it has given."""
-        return f"{variable_of(self.iterator)}, {'seen_by_second' if self.iterator else 'seen'}"
-
 
 @dataclass(frozen=True)
 class _Start(IteratorStep):
@@ -56,11 +51,7 @@ class _Start(IteratorStep):
 
     def script(self, context: ScriptContext) -> list[str]:
         loader = context.build if context.rebuilt_each_epoch else "loader"
-        if context.resumes:
-            return [f"{self._variables}, resumed = iter({loader}), resumed, []"]
-        is_compared = context.compares_epochs and not self.iterator
-        start = f"{self._variables} = iter({loader}), []"
-        return [start, "epochs.append(seen)"] if is_compared else [start]
+        return [f"{variable_of(self.iterator)} = iter({loader})"]
 
 
 class Iter(_Start):
@@ -92,8 +83,17 @@ class _Take(IteratorStep):
         text = super()._described().replace("take 1 batches", "take a batch")
         return text + (", keeping what it gives" if self.keep else "")
 
-    def _call(self, *more: str) -> str:
-        return f"take({', '.join([self._variables, *more, *['keep=True'] * self.keep])})"
+    def _loop(self, context: ScriptContext, batches: int | None) -> list[str]:
+        iterator = variable_of(self.iterator)
+        body = context.each_batch or ["kept.append(batch)"] * self.keep
+        if batches == 1 and not body:
+            return [f"next({iterator}, None)"]
+        source = (
+            iterator if context.is_plain_iterator else f"map(next, itertools.repeat({iterator}))"
+        )
+        if batches is not None:
+            source = f"itertools.islice({source}, {batches})"
+        return [f"for batch in {source}:", *(f"    {line}" for line in body or ["pass"])]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Next(_Take):
         self._take(consumer, self.batches)
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [self._call(f"batches={self.batches}")]
+        return self._loop(context, self.batches)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Finish(_Take):
         self._take(consumer, None)
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [f"{self._call()}  # to the end"]
+        return self._loop(context, context.most_batches)
 
 
 @dataclass(frozen=True)

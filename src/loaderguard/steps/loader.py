@@ -26,9 +26,7 @@ class Build(ConsumerStep):
         consumer.build()
 
     def script(self, context: ScriptContext) -> list[str]:
-        if context.rebuilt_each_epoch:
-            return []
-        return [f"loader = {context.build}", *(["seen = resumed = []"] if context.resumes else [])]
+        return [] if context.rebuilt_each_epoch else [f"loader = {context.build}"]
 
 
 class _LoaderStep(ConsumerStep):
@@ -107,7 +105,7 @@ class Save(_ResumeStep):
         consumer.saved_state = pickle.dumps(consumer.loader.state_dict())
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ["state, so_far = pickle.dumps(loader.state_dict()), list(seen)"]
+        return ["state = pickle.dumps(loader.state_dict())"]
 
 
 class Load(_ResumeStep):
@@ -124,7 +122,7 @@ class Load(_ResumeStep):
         consumer.loader.load_state_dict(pickle.loads(consumer.saved_state))
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ["loader.load_state_dict(pickle.loads(state))", "seen = resumed = list(so_far)"]
+        return ["loader.load_state_dict(pickle.loads(state))"]
 
 
 @dataclass(frozen=True)
@@ -142,8 +140,8 @@ class SetEpoch(_LoaderStep):
             consumer.set_epoch_on_dataset(self.epoch)
 
     def script(self, context: ScriptContext) -> list[str]:
-        call = [f"{context.has_set_epoch}.set_epoch(told)"] if context.has_set_epoch else []
-        return [f"told = {self.epoch}", *call]
+        told = context.has_set_epoch
+        return [f"{told}.set_epoch({self.epoch})"] if told else []
 
 
 @dataclass(frozen=True)
@@ -175,5 +173,13 @@ class Fork(ConsumerStep):
         gc.collect()
 
     def script(self, context: ScriptContext) -> list[str]:
-        action = f"take(iter({context.first_build}), [])" if self.reads else "gc.collect()"
-        return [f"in_a_forked_child(lambda: {action})"]
+        read = [f"for batch in {context.first_build}:", "    pass"] * self.reads
+        return [
+            "def in_the_child():",
+            *(f"    {line}" for line in [*(context.each_batch or read), "gc.collect()"]),
+            'forked = multiprocessing.get_context("fork").Process(target=in_the_child)',
+            "forked.start()",
+            "forked.join()",
+            "if forked.exitcode:",
+            '    sys.exit("BUG: the forked child failed")',
+        ]

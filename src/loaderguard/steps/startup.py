@@ -74,5 +74,5 @@ class StopStart(ConsumerStep):
             consumer.report_stopped_start()
 
     def script(self, context: ScriptContext) -> list[str]:
-        source = inspect.getsource(stop_at_first_worker).splitlines()
+        source = inspect.getsource(stop_at_first_worker).replace("\n\n", "\n").splitlines()
         return ["from typing import Any", *source, f"stop_at_first_worker(loader, {self.by!r})"]

@@ -46,7 +46,7 @@ class SupervisorStep(Step):
 
 
 def _sleep(context: ScriptContext) -> list[str]:
-    return [f"time.sleep({context.fill_seconds:g})  # let prefetch fill"]
+    return [f"time.sleep({context.fill_seconds:g})  # Prefetch fills."]
 
 
 class Fill(SupervisorStep):
@@ -96,8 +96,7 @@ class Hold(SupervisorStep):
         supervisor.hold(self)
 
     def script(self, context: ScriptContext) -> list[str]:
-        stuck = ", stuck=True" if self.stuck else ""
-        return [f"hold('{self.at} of {self.sample}', seconds={context.hold_seconds}{stuck})"]
+        return []  # The dataset sleeps instead.
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Delay(SupervisorStep):
         supervisor.hold(self)
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [f"hold('line {self.line}', seconds={context.hold_seconds})"]
+        return ["armed.truncate(1)  # From now on, `trace` counts."]
 
 
 class Release(SupervisorStep):
@@ -136,7 +135,7 @@ class Release(SupervisorStep):
         supervisor.release_all()
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ["release()"]
+        return []
 
 
 class KillWorker(SupervisorStep):
@@ -148,7 +147,8 @@ class KillWorker(SupervisorStep):
         supervisor.kill_worker()
 
     def script(self, context: ScriptContext) -> list[str]:
-        return [f"kill_a_worker(settle={context.fill_seconds:g})"]
+        wait = ["while not os.path.getsize(note.name):", "    time.sleep(0.1)", *_sleep(context)]
+        return [*wait, "os.kill(int(note.read()), signal.SIGKILL)", "time.sleep(0.5)"]
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,14 @@ class Signal(SupervisorStep):
 
     def script(self, context: ScriptContext) -> list[str]:
         # The supervisor waits first too. What a worker is doing as it dies decides the error.
-        receiver = f"{'-' * (self.to == 'group')}os.getpid()"
-        return [*_sleep(context), f"handle(signal.{self.signal}, {receiver})"]
+        kill = f"kill -{self.signal[3:]} {'-' * (self.to == 'group')}{{os.getpid()}}"
+        return [
+            *_sleep(context),
+            f"signal.signal(signal.{self.signal}, lambda *_: None)",
+            "# Another process sends it, as a worker may treat a signal from its parent apart.",
+            f'subprocess.run(f"{kill}", shell=True, start_new_session=True)',
+            "time.sleep(0.5)",
+        ]
 
 
 class Census(SupervisorStep):
@@ -188,4 +194,4 @@ class Census(SupervisorStep):
         supervisor.count_resources()
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ["counts.append(census())"] if context.counts_resources else []
+        return []

@@ -62,6 +62,6 @@ TARGET = BuiltIn(
         transform="paddle.to_tensor(values).numpy()",
         tensor="paddle.to_tensor(values)",
         for_rank="batch_sampler=paddle.io.DistributedBatchSampler("
-        "Samples(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
+        "Numbers(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
     ),
 )

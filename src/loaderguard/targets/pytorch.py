@@ -68,6 +68,6 @@ TARGET = BuiltIn(
         tensor="torch.tensor(values)",
         draw="torch.rand(1, dtype=torch.float64).item()",
         for_rank="sampler=torch.utils.data.DistributedSampler("
-        "Samples(), {world_size}, {rank}, {shuffle})",
+        "Numbers(), {world_size}, {rank}, {shuffle})",
     ),
 )

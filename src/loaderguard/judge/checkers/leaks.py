@@ -29,12 +29,14 @@ def check_growth(history: History) -> Iterator[Finding]:
     if len(censuses) < history.program.count(Census()) or not (names := growing(history)):
         return
     series = (f"{name}: {', '.join(str(c.counts[name]) for c in censuses)}" for name in names)
+    stacks = [stack for each in history.all(StillGrowing) for stack in each.stacks]
     yield Rule.CENSUS.broken(
         censuses[-1].step,
         f"{' and '.join(names)} pile up",
         "no growth from census to census",
         "; ".join(series),
-        stacks=[stack for each in history.all(StillGrowing) for stack in each.stacks],
+        # Stacks show where leaked workers are stuck. They say nothing of memory or descriptors.
+        stacks=stacks if {Resource.THREADS, Resource.PROCESSES} & set(names) else [],
         about=[name.value for name in names],
     )
 

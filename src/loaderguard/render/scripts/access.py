@@ -2,77 +2,124 @@
 
 import ast
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
-from ...judge.capabilities import Capabilities
-from ...scenario import Scenario
+from ... import steps
 from ...subject.loading import import_root
-from ...targets import Target
 from ...targets.built_in import Recipe, built_in_targets, is_declaration
+from .copying import copy_of
+from .plan import Plan
+
+FACTORY = "\0"
+"""It stands for the user's function or class until the script's own names have been chosen."""
 
 
 class Access:
-    def __init__(self, target: Target, capabilities: Capabilities) -> None:
-        self._target = target
-        self._capabilities = capabilities
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        target = self._target = plan.target
         recipe = target.built_in.recipe if target.built_in else None
-        self.recipe = recipe or Recipe()
-        self.through_adapter = capabilities.own_adapter or (
-            target.built_in is not None and not recipe
-        )
+        self._recipe = recipe or Recipe()
+        lacks_recipe = target.built_in is not None and not recipe
+        self.through_adapter = plan.capabilities.own_adapter or lacks_recipe
 
-    def imports(self) -> Iterator[str]:
+    def imports(self) -> list[str]:
+        """The framework, and any code of ours that stands for its user's."""
+        embeds = self._recipe.embeds if self._target.is_built_in else ()
+        numpy = ["import numpy"] * ("numpy" in self._plan.capabilities.frameworks)
+        return [*numpy, *self._recipe.imports.splitlines(), *map(_embedded, embeds)]
+
+    def copy(self) -> str | None:
+        """The user's own code, if it is small and stands alone."""
+        if self._target.is_built_in or self._plan.scenario.has(steps.Delay):
+            return None  # A delay names a line of the file.
+        place, attribute = self._target.location
+        return copy_of(Path(place if self._target.is_file else f"{place}.py"), attribute)
+
+    def import_of_target(self) -> tuple[list[str], str]:
+        """The lines that import the user's own code, and its name after them."""
+        if self._target.is_built_in:
+            return [], ""
+        place, attribute = self._target.location
+        folder, module = import_root(place) if self._target.is_file else (os.getcwd(), place)
+        top = Path(folder, module.partition(".")[0])
+        is_there = self._target.is_file or top.is_dir() or top.with_suffix(".py").exists()
+        lines = [f"sys.path.append({folder!a})"] * is_there
+        return [*lines, *_import(module, attribute, "Target")], "Target"
+
+    def adapter(self) -> list[str]:
+        if not self.through_adapter:
+            return []
         target = self._target
-        if self.recipe.imports:
-            yield self.recipe.imports
-        if target.is_built_in:
-            yield from (embedded(f"targets/{file}") for file in self.recipe.embeds)
-        else:
-            place, attribute = target.location
-            folder, module = import_root(place) if target.is_file else (os.getcwd(), place)
-            yield f"sys.path[:0] = {[folder, os.path.relpath(folder)]!r}  # here, or elsewhere"
-            yield from _import(module, attribute, "Target")
-        if self.through_adapter:
-            adapter = target.built_in.adapter if target.built_in else target.like
-            if adapter is None:
-                yield "adapter = Target()"
-            else:
-                module, _, name = adapter.partition(":")
-                yield from _import(module, name, "Adapter")
-                yield f"adapter = Adapter({'' if target.is_built_in else 'Target'})"
+        location = target.built_in.adapter if target.built_in else target.like
+        if location is None:
+            return [f"adapter = {FACTORY}()"]
+        module, _, name = location.partition(":")
+        factory = "" if target.is_built_in else FACTORY
+        return [*_import(module, name, "TargetAdapter"), f"adapter = TargetAdapter({factory})"]
 
-    def build(self, scenario: Scenario, number: int) -> str:
-        options = scenario.options.arguments(self._capabilities.options_for(scenario), number)
-        dataset = "dataset" if scenario.dataset.epoch_aware else "Samples()"
+    def build(self, number: int) -> str:
+        """The call that makes the scenario's loader of this number, counted from 0."""
+        scenario, capabilities = self._plan.scenario, self._plan.capabilities
+        options = scenario.options.arguments(capabilities.options_for(scenario), number)
+        dataset = "dataset" if scenario.dataset.epoch_aware else "Numbers()"
         if self.through_adapter:
             return f"adapter.build({dataset}, {options!r})"
-        given, share = {**self._capabilities.required, **options}, []
-        if "rank" in options and (template := self.recipe.for_rank):
+        given, share = {**capabilities.required, **options}, []
+        if "rank" in options and (template := self._recipe.for_rank):
             share = [template.format(**{"shuffle": False, "drop_last": False, **options})]
             given = {name: value for name, value in given.items() if f"{{{name}}}" not in template}
         arguments = [dataset, *(f"{name}={value!r}" for name, value in given.items()), *share]
-        factory = "Target"
+        factory = FACTORY
         if built_in := built_in_targets().get(self._target.name):
-            factory = "make_loader" if self.recipe.embeds else built_in.factory
+            factory = "make_loader" if self._recipe.embeds else built_in.factory
         return f"{factory}({', '.join(arguments)})"
 
+    def base_of(self, kind: str) -> str:
+        return self._recipe.iterable_base if kind == "iterable" and not self.through_adapter else ""
 
-def _import(module: str, attribute: str, alias: str) -> Iterator[str]:
+    @property
+    def worker_number(self) -> str | None:
+        """It is None if the dataset is not meant to split itself among workers."""
+        if self.through_adapter:
+            return "adapter.worker_info()[0]"
+        return f"{self._recipe.worker_info}.id" if self._recipe.iterable_base else None
+
+    @property
+    def draw(self) -> str:
+        return "adapter.draw()" if self.through_adapter else self._recipe.draw
+
+    @property
+    def transform(self) -> list[str]:
+        """The framework's own transform of `values`. Without one, a script has a stand-in."""
+        call = "adapter.transform(values)" if self.through_adapter else self._recipe.transform
+        return [f"values = {call}"] if call else []
+
+    def as_tensor(self, values: str) -> str:
+        call = "adapter.as_tensor(values)" if self.through_adapter else self._recipe.tensor
+        return call.replace("values", values)
+
+
+def _import(module: str, attribute: str, alias: str) -> list[str]:
     if all(part.isidentifier() for part in [*module.split("."), attribute]):
-        yield f"from {module} import {attribute} as {alias}"
-    else:
-        yield f"module = importlib.import_module({module!r})"
-        yield f"{alias} = operator.attrgetter({attribute!r})(module)"
+        return [f"from {module} import {attribute} as {alias}"]
+    return [f"{alias} = operator.attrgetter({attribute!a})(importlib.import_module({module!a}))"]
 
 
-def embedded(file: str) -> str:
-    """One of our own files, without what needs the harness."""
-    source = (Path(__file__).parents[2] / file).read_text(encoding="utf-8")
-    lines = source.splitlines()
-    for node in reversed(ast.parse(source).body):
-        is_ours = isinstance(node, ast.ImportFrom) and (node.level or node.module == "__future__")
-        is_adapter = isinstance(node, ast.ClassDef) and node.name.endswith("Adapter")
-        if is_ours or is_adapter or is_declaration(node) or isinstance(node, ast.Expr):
-            del lines[node.lineno - 1 : node.end_lineno]
-    return "\n".join(lines).strip() + "\n\n"
+def _embedded(file: str) -> str:
+    """A built-in target's file, without what needs the harness, and without its annotations."""
+    tree = ast.parse((Path(__file__).parents[2] / "targets" / file).read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    tree.body = [node for node in tree.body if not _is_for_the_harness(node)]
+    return ast.unparse(tree)
+
+
+def _is_for_the_harness(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return bool(node.level) or node.module in ("__future__", "typing")
+    is_adapter = isinstance(node, ast.ClassDef) and node.name.endswith("Adapter")
+    return is_adapter or is_declaration(node) or isinstance(node, ast.Expr)

@@ -1,159 +1,134 @@
-"""A scenario's steps as lines of Python, with a check at the one that fails."""
+"""A script's main part: the scenario's steps, with the check around and between them."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ... import steps
-from ...findings import Finding, Kind, Rule
-from ...judge.capabilities import Capabilities
-from ...scenario import Scenario
+from ...core.timeline import MarkType
+from ...findings import Kind, Rule
 from ...steps.base import ScriptContext
+from ...steps.ending import SCRIPT_STATUS
 from ...steps.iterator import variable_of
 from ...steps.ordering import state_after
+from . import progress_checks
 from .access import Access
+from .check import Check
+from .data_checks import data_check
+from .error_checks import error_check
+from .parent import is_judged_from_outside, status_of
+from .plan import Plan, block
 
-_FILL_SECONDS = 0.5
-_SPAWN_SECONDS = 8.0
-_SPIN_SECONDS = 2.0
-_DEADLOCK_SECONDS = 4.0
-_CHECKS: dict[Rule | None, str] = {
-    Rule.DRAWS: "check_draws()",
-    Rule.RESHUFFLE: "require(epochs[-1] != epochs[-2], 'the shuffled order repeats')",
-    Rule.NOT_SHUFFLED: "require(seen != sorted(seen), 'the samples are not shuffled')",
-    Rule.NO_RECOVERY: "require(None not in seen, 'the new epoch failed too')",
-    Rule.LOST_AFTER_ERROR: "require(seen[-1] is None or len(set(seen)) > {}, 'samples are lost')",
-    Rule.EPOCH_NUMBER: "check_epoch_number(seen, told)",
-    Rule.RANKS: "check_ranks(epochs)",
-    Rule.CENSUS: "assert_no_growth(counts)",
-}
+_MAY_BE_ENDLESS = (Rule.REPEATED, Rule.SURPLUS)
 
 
 class Program:
-    def __init__(
-        self, scenario: Scenario, finding: Finding, capabilities: Capabilities, access: Access
-    ) -> None:
-        self._scenario = scenario
-        self._finding = finding
-        self._capabilities = capabilities
+    def __init__(self, plan: Plan, access: Access) -> None:
+        self._plan = plan
         self._access = access
-        self._steps = scenario.program
-        self._spawns = scenario.options.multiprocessing_context in ("spawn", "forkserver")
-        self._fill_seconds = _SPAWN_SECONDS if self._spawns else _FILL_SECONDS
+        self.check = Check(0)
+        self.check = self._chosen_check()
 
-    def lines(self) -> Iterator[str]:
-        rule, numbered = self._finding.rule, list(enumerate(self._steps))
-        if self._scenario.dataset.epoch_aware:
-            yield "dataset = Samples()"
-        if rule in (Rule.RESHUFFLE, Rule.RANKS):
-            yield "epochs = []"
+    def lines(self) -> list[str]:
+        check, plan = self.check, self._plan
+        if check.body is not None:
+            return list(check.body)
+        played = range(check.last_step + 1)
+        if plan.scenario.leak_check and plan.finding.rule is Rule.SHARED_MEMORY:
+            played = range(plan.program.index(steps.Build(), 1))
+        if check.wrapped_from is None:
+            return [*self._lines_of(played), *check.after]
+        first, wrapped = played[: check.wrapped_from], played[check.wrapped_from :]
+        body = [line for number in wrapped for line in self._step(number)]
+        before = check.before.get(check.wrapped_from, [])
+        return [*self._lines_of(first), *before, *check.wrap(body), *check.after]
+
+    def _chosen_check(self) -> Check:
+        plan = self._plan
+        kind, rule, last = plan.finding.kind, plan.finding.rule, len(plan.program) - 1
+        if (
+            rule is Rule.EXIT_STATUS
+            and plan.finding.step < last
+            and status_of(plan) == SCRIPT_STATUS
+        ):
+            return Check(last - 1, after=[f"sys.exit({SCRIPT_STATUS})  # It got to the end."])
+        if is_judged_from_outside(plan) or rule is Rule.LATE_TRANSFORM:
+            goes_on = rule in (Rule.FLOOD, Rule.MEMORY_LIMIT)
+            return Check(last, {last: ["time.sleep(10)  # It may go on meanwhile."] * goes_on})
+        if rule is Rule.SURVIVED:
+            return Check(last, after=[plan.fail("the signal did not end the program")])
+        if rule is Rule.DESCRIPTORS:
+            own = ["own = os.open(os.devnull, os.O_RDONLY)"]
+            test = [
+                *block("try:", "os.fstat(own), os.fstat(2)"),
+                *block("except OSError:", "os._exit(1)"),
+            ]
+            return Check(last - 1, {0: own}, after=test)
         if rule is Rule.CENSUS:
-            yield "counts = []"
-        if not self._scenario.leak_check or rule is not Rule.CENSUS:
-            yield from (line for number, step in numbered for line in self._guarded(number, step))
-            return
-        rest = itertools.takewhile(lambda each: each[1] != steps.Build(), numbered[1:])
-        yield "for cycle in range(1, 10):"
-        for number, step in [numbered[0], *rest]:
-            yield from (f"    {line}" for line in self._lines(number, step))
-        yield from ("    if cycle % 3 == 0:", "        counts.append(census())", _CHECKS[rule])
-        yield from self._lines(*numbered[-1])
+            return progress_checks.leak_check(plan, self._lines_of)
+        if kind is Kind.WRONG_DATA:
+            return data_check(plan, self._access)
+        return {
+            Kind.WRONG_ERROR: error_check,
+            Kind.SPIN: progress_checks.spin_check,
+            Kind.OVERRUN: progress_checks.read_ahead_check,
+        }.get(kind, progress_checks.stuck_check)(plan)
 
-    def _guarded(self, number: int, step: steps.Step) -> Iterator[str]:
-        lines, kind, rule = self._lines(number, step), self._finding.kind, self._finding.rule
-        if number != self._finding.step:
-            yield from lines
-        elif rule in _CHECKS:
-            yield from (*lines, _CHECKS[rule].format(*self._finding.about))
-        elif rule is Rule.SURVIVED:
-            yield from (*lines, "open(FOLDER + '/survived', 'w').close()")
-        elif rule in (Rule.FLOOD, Rule.MEMORY_LIMIT):
-            yield from (*lines, "time.sleep(10)  # while it goes on")
-        elif kind in (Kind.HANG, Kind.STALL):
-            yield f"faulthandler.dump_traceback_later({self._patience():g}, exit=True)  # stuck:"
-            yield from lines
-            if not isinstance(step, steps.Exit):
-                yield "faulthandler.cancel_dump_traceback_later()"
-        elif kind is Kind.SPIN:
-            yield from _watched_for_spin(step, lines)
-        elif kind is Kind.OVERRUN:
-            allowed = self._capabilities.contract.read_ahead * self._scenario.options.batch_size
-            yield "time.sleep(3)"
-            yield f"require(len(logged('readers')) <= {allowed}, 'it reads on without limit')"
+    def _lines_of(self, numbers: Sequence[int]) -> list[str]:
+        return [line for number in numbers for line in self._tolerant(number)]
+
+    def _tolerant(self, number: int) -> Iterator[str]:
+        """An error that the harness let pass, or that a sound loader may raise, is let pass."""
+        plan, step, lines = self._plan, self._plan.program[number], self._step(number)
+        yield from self.check.before.get(number, [])
+        marks = plan.occurrence.result.timeline
+        has_raised = any(each.what is MarkType.ERROR and each.step == number for each in marks)
+        faults = (steps.KillWorker, steps.Signal)
+        is_after_a_loss = plan.loses_a_worker and (
+            plan.scenario.dataset.exiting
+            or any(isinstance(e, faults) for e in plan.program[: number + 1])
+        )
+        may_raise = (is_after_a_loss and number > 1 and not isinstance(step, steps.Exit)) or (
+            plan.has_faults
+            and not plan.loses_a_worker
+            and isinstance(step, steps.Next | steps.Finish)
+        )
+        if lines and (has_raised or may_raise):
+            yield from block("with contextlib.suppress(Exception):", *lines)
         else:
             yield from lines
-            if self._scenario.keeps and kind is Kind.WRONG_DATA:
-                yield "require(all(leaves(a) == b for a, b in kept), 'a kept batch has changed')"
 
-    def _patience(self) -> float:
-        contract = self._capabilities.contract
-        held = (_SPAWN_SECONDS if self._spawns else 0) + sum(
-            self._hold_seconds(number)
-            for number, step in enumerate(self._steps)
-            if isinstance(step, steps.Hold | steps.Delay)
-        )
-        if self._finding.kind is Kind.STALL:
-            return round(contract.stall_after + min(held, 1), 1)
-        if self._finding.rule is Rule.DEADLOCK:
-            return round(held + _DEADLOCK_SECONDS, 1)
-        return round(held + contract.deadline(self._scenario.options.num_workers), 1)
-
-    def _hold_seconds(self, number: int) -> float:
-        """A hold lasts through the waits that follow, and then for its own seconds."""
-        hold = self._steps[number]
-        assert isinstance(hold, steps.Hold | steps.Delay)
-        later = itertools.takewhile(lambda step: step != steps.Release(), self._steps[number + 1 :])
-        waits = sum(
-            2  # A signal has a wait before it and another after it.
-            if isinstance(step, steps.Signal)
-            else isinstance(step, steps.Fill | steps.Pause | steps.KillWorker)
-            for step in later
-        )
-        watched = _SPIN_SECONDS if self._finding.kind is Kind.SPIN else 0
-        return round(waits * self._fill_seconds + hold.seconds + 0.3 + watched, 2)
-
-    def _build(self, number: int) -> str:
-        builds = self._steps[: number + 1].count(steps.Build())
-        return self._access.build(self._scenario, builds - 1)
-
-    def _lines(self, number: int, step: steps.Step) -> list[str]:
-        rule, is_hold = self._finding.rule, isinstance(step, steps.Hold | steps.Delay)
+    def _step(self, number: int) -> list[str]:
+        plan, step = self._plan, self._plan.program[number]
+        if number == self.check.last_step and self.check.reads_to_the_end:
+            assert isinstance(step, steps.Next | steps.Finish)
+            step = steps.Finish(step.iterator)
         context = ScriptContext(
-            build=self._build(number),
-            first_build=self._build(0),
-            rebuilt_each_epoch=self._capabilities.rebuilt_each_epoch,
+            build=self._access.build(plan.program[: number + 1].count(steps.Build()) - 1),
+            first_build=self._access.build(0),
+            rebuilt_each_epoch=plan.capabilities.rebuilt_each_epoch,
             closable=self._closable(number),
             has_set_epoch=self._has_set_epoch(),
-            resumes=self._scenario.has(steps.Save),
-            compares_epochs=rule in (Rule.RESHUFFLE, Rule.RANKS),
-            counts_resources=rule is Rule.CENSUS,
-            fill_seconds=self._fill_seconds,
-            hold_seconds=self._hold_seconds(number) if is_hold else 0.0,
+            fill_seconds=plan.fill_seconds,
+            is_plain_iterator=plan.inspection.is_plain_iterator,
+            most_batches=None,
+            each_batch=self.check.each_batch.get(number, ()),
         )
-        return [
-            *(self._before_exit() if isinstance(step, steps.Exit) else []),
-            *step.script(context),
-        ]
+        if plan.finding.rule in _MAY_BE_ENDLESS:
+            context = replace(context, most_batches=plan.scenario.dataset.length + 1)
+        return step.script(context)
 
     def _has_set_epoch(self) -> str | None:
-        if self._capabilities.sets_epoch:
+        capabilities, scenario = self._plan.capabilities, self._plan.scenario
+        if capabilities.sets_epoch:
             return "loader"
-        options = self._capabilities.options_for(self._scenario)
-        return "dataset" if self._scenario.sets_epoch_on_dataset(options) else None
+        return (
+            "dataset"
+            if scenario.sets_epoch_on_dataset(capabilities.options_for(scenario))
+            else None
+        )
 
     def _closable(self, number: int) -> list[str]:
-        if "close" in self._capabilities.methods:
+        if "close" in self._plan.capabilities.methods:
             return ["loader"]
-        return [variable_of(each) for each in sorted(state_after(self._steps[1:number]).iterators)]
-
-    def _before_exit(self) -> Iterator[str]:
-        if self._finding.rule is Rule.DESCRIPTORS:
-            yield "os.fstat(1), os.fstat(2), os.fstat(SENTINEL)"
-        if self._finding.kind not in (Kind.HANG, Kind.STALL, Kind.ORPHAN, Kind.EXIT_NOISE):
-            yield "open(FOLDER + '/reached-the-end', 'w').close()"
-
-
-def _watched_for_spin(step: steps.Step, lines: list[str]) -> list[str]:
-    start, check = "before = cpu_seconds()", "require(cpu_seconds() - before < {}, 'it spins')"
-    if isinstance(step, steps.Pause):
-        return [*lines, start, f"time.sleep({_SPIN_SECONDS:g})", check.format(0.15)]
-    return [start, *lines, check.format(0.6)]
+        live = state_after(self._plan.program[1:number]).iterators
+        return [variable_of(each) for each in sorted(live)]

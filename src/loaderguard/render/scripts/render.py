@@ -1,106 +1,145 @@
-"""Fills the script's templates."""
+"""Puts the parts of a script together."""
 
-import functools
+import builtins
 import re
 import textwrap
-from pathlib import Path
-
-import jinja2
+from collections.abc import Iterator, Sequence
 
 from ... import steps
-from ...datasets.spec import FAILURE_MESSAGE
-from ...findings import Finding, Kind, Result, Rule
-from ...judge.capabilities import Capabilities
-from ...judge.expectation import expectation
-from ...judge.history import PassedOutputLimit, Resource
-from ...targets import Target
-from .access import Access, embedded
+from ...findings import Kind, Rule
+from . import linux
+from .access import FACTORY, Access
+from .copying import names_bound_by
+from .dataset import dataset_blocks
+from .parent import parent_of
+from .plan import Plan, block
 from .program import Program
 
 _STANDARD_MODULES = [
-    *("array", "atexit", "collections", "contextlib", "ctypes", "faulthandler", "gc", "glob"),
-    *("importlib", "multiprocessing", "operator", "os", "pickle", "random", "signal", "subprocess"),
-    *("sys", "tempfile", "threading", "time", "traceback"),
+    *("array", "atexit", "contextlib", "ctypes", "faulthandler", "gc", "glob", "importlib"),
+    *("itertools", "multiprocessing", "operator", "os", "pathlib", "pickle", "random", "signal"),
+    *("subprocess", "sys", "tempfile", "threading", "time", "traceback"),
 ]
+_STATUS_TWO = "sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))"
+_MADE_ON_DEMAND = {
+    "note": "note = tempfile.NamedTemporaryFile()  # A worker leaves its pid here.",
+    "armed": "armed = tempfile.NamedTemporaryFile()",
+    "shards": "shards = tempfile.TemporaryDirectory()",
+    "kept": "kept = []",
+    "dataset": "dataset = Numbers()",
+}
+_FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 
 
-@functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return environment.get_template("script.py.jinja")
+def render_script(plan: Plan, note: str | None = None) -> str:
+    """It raises NoScriptError for a bug that no short script can check."""
+    access = Access(plan)
+    program = Program(plan, access)
+    parent, steps_lines = parent_of(plan, program.check.last_step), program.lines()
+    definitions = [access.adapter(), *dataset_blocks(plan, access), *_tracing(plan)]
+    main = [*_setup(plan, access, _text([*definitions, steps_lines])), *steps_lines]
+    if plan.leaves_at_once and not parent:
+        main.append("os._exit(0)  # The exit has a bug of its own, or may have one.")
+    if plan.in_processes and not parent and re.search(r"exit=True|os._exit\(1", _text([main])):
+        main[:0] = linux.END_WITH_THE_SCRIPT
+    head = [[_STATUS_TWO], *_helpers([parent]), parent, [*_last_hook(plan), *access.imports()]]
+    tail = [*definitions, *_helpers([main]), block('if __name__ == "__main__":', *main)]
+    body = _with_target(plan, access, _text(head), _text(tail))
+    future = "".join(each.rstrip() + "\n" for each in _FUTURE.findall(body))
+    imports = f"import {', '.join(_modules_in(_text([*head, *tail])))}"
+    return f"{_about(plan, note)}\n{future}{imports}\n\n{_FUTURE.sub('', body)}\n"
 
 
-def render_script(result: Result, target: Target, capabilities: Capabilities) -> str:
-    """The script for the result's first finding."""
-    finding = result.findings[0]
-    scenario, access = capabilities.fitted(result.scenario), Access(target, capabilities)
-    dataset, workers, ending = scenario.dataset, scenario.options.num_workers, scenario.program[-1]
-    assert isinstance(ending, steps.Exit)
-    disturbed = (
-        scenario.has(steps.KillWorker, steps.Signal) and finding.rule is not Rule.DIES_OF_SIGTERM
-    )
-    splits = access.through_adapter or access.recipe.iterable_base
-    source = _template().render(
-        about=_about(finding, result, capabilities),
-        access=access,
-        body=textwrap.indent(
-            "\n".join(Program(scenario, finding, capabilities, access).lines()), " " * 4
-        ),
-        steps=steps,
-        scenario=scenario,
-        dataset=dataset,
-        finding=finding,
-        kind=finding.kind,
-        rule=finding.rule,
-        contract=capabilities.contract,
-        expected=expectation(scenario, capabilities),
-        shares=[dataset.share_of(n, workers) for n in range(max(1, workers))] if splits else None,
-        checks_data=finding.kind is Kind.WRONG_DATA and finding.rule is not Rule.DRAWS,
-        has_faults=bool(dataset.failing or dataset.unpicklable or dataset.exiting) or disturbed,
-        has_numpy="numpy" in capabilities.frameworks,
-        stand_in=dataset.needs_mode and not access.through_adapter and not access.recipe.transform,
-        late_text=embedded("subject/late_sending.py") if dataset.sent_late else None,
-        counts_memory=Resource.MEMORY in finding.about,
-        counts_shared_files=Resource.SHARED_FILES in finding.about,
-        error_type=_error_type(finding),
-        failure_message=FAILURE_MESSAGE,
-        status=ending.status,
-        cap_mib=PassedOutputLimit.LIMIT_MIB if finding.rule is Rule.FLOOD else target.memory_cap,
-    )
-    used = [
-        name
-        for name in _STANDARD_MODULES
-        if re.search(rf"(?<![\w./]){name}\.\w", source) and f"\nimport {name}\n" not in source
-    ]
-    return source.replace("\nIMPORTS\n", "".join(f"\nimport {name}" for name in used) + "\n", 1)
+def _text(blocks: Sequence[Sequence[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _error_type(finding: Finding) -> str | None:
-    """The type of the error that the program is expected to die of."""
-    if finding.kind is not Kind.WRONG_ERROR or not finding.stacks:
-        return None
-    return (finding.received or "").partition(":")[0].rpartition(".")[2]
+def _modules_in(code: str) -> list[str]:
+    return [name for name in _STANDARD_MODULES if re.search(rf"(?<![\w./]){name}\.\w", code)]
 
 
-def _about(finding: Finding, result: Result, capabilities: Capabilities) -> str:
-    versions = {"Python": capabilities.python, **capabilities.frameworks}
-    texts = (("expected", finding.expected), ("received", finding.received))
+def _helpers(blocks: Sequence[Sequence[str]]) -> list[list[str]]:
+    code = _text(blocks)
+    code += _text([lines for name, lines in linux.HELPERS.items() if name in code])
+    return [lines for name, lines in linux.HELPERS.items() if re.search(rf"\b{name}[(,]", code)]
+
+
+def _with_target(plan: Plan, access: Access, head: str, tail: str) -> str:
+    """Where a copy of the user's code has taken one of our names, ours gives way."""
+    copy = access.copy()
+    taken = names_bound_by(copy) if copy else set()
+    own = set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", f"{head}\n{tail}"))
+    renamed = taken & names_bound_by(tail.replace(FACTORY, "_"))
+    shadowed = taken & own & {*_STANDARD_MODULES, *dir(builtins), "numpy"}
+    if copy is None or shadowed:
+        lines, factory = access.import_of_target()
+        return _text([[head, *lines], [tail.replace(FACTORY, factory)]])
+    for name in renamed:
+        tail = re.sub(rf"(?<![\w.]){name}\b", f"{name}_", tail)
+    place, factory = plan.target.location
+    origin = _comment(f"This part is a copy from {place.rpartition('/')[2]}. Try a fix on it here.")
+    return _text([[head], [origin, copy], [tail.replace(FACTORY, factory)]])
+
+
+def _setup(plan: Plan, access: Access, code: str) -> Iterator[str]:
+    for name, line in _MADE_ON_DEMAND.items():
+        if re.search(rf"(?<![\w.]){name}[.,](?! *$)", code) and line not in code:
+            yield line
+    dataset = plan.scenario.dataset
+    if dataset.draws and "numpy" in plan.capabilities.frameworks:
+        yield "numpy.random.seed(0)"
+    if dataset.needs_mode and access.through_adapter:
+        yield "atexit.register(adapter.leave_mode)"
+    elif dataset.needs_mode and not access.transform:
+        yield "exiting = threading.Event()  # It stands for a mode that transforms need."
+        yield "atexit.register(exiting.set)"
+    if plan.scenario.has(steps.Delay):
+        yield "threading.settrace(trace), sys.settrace(trace), atexit.register(sys.settrace, None)"
+
+
+def _last_hook(plan: Plan) -> list[str]:
+    is_at_exit = plan.finding.kind is Kind.EXIT_NOISE or plan.finding.rule is Rule.EXIT_STATUS
+    if not (is_at_exit and plan.holds and plan.scenario.dataset.needs_mode):
+        return []
+    seconds = sum(plan.holds.values())
+    return [f"atexit.register(time.sleep, {seconds:g})  # The last hook waits for the slow read."]
+
+
+def _tracing(plan: Plan) -> Iterator[list[str]]:
+    body: list[str] = []
+    for delay, seconds in plan.holds.items():
+        if isinstance(delay, steps.Delay):
+            is_there = f"code.co_name == {delay.function!a}"
+            is_there += f" and code.co_filename.endswith({delay.file!a})"
+            at_line = f'event == "line" and frame.f_lineno == {delay.line}'
+            is_its_turn = f"os.path.getsize(armed.name) and next(hits[{delay.line}]) == {delay.hit}"
+            sleep = block(
+                f"if {at_line}:", *block(f"if {is_its_turn}:", f"time.sleep({seconds:g})")
+            )
+            body += block(f"if {is_there}:", *sleep, "return trace")
+    if body:
+        lines = (each.line for each in plan.holds if isinstance(each, steps.Delay))
+        head = "def trace(frame, event, argument):  # It holds one thread in the race's window."
+        yield [
+            f"hits = {{{', '.join(f'{line}: itertools.count(1)' for line in lines)}}}",
+            *block(head, "code = frame.f_code", *body),
+        ]
+
+
+def _about(plan: Plan, note: str | None) -> str:
+    versions = {"Python": plan.capabilities.python, **plan.capabilities.frameworks}
     lines = [
-        f"{finding.kind} at '{result.scenario.program[finding.step]}': {finding.message}",
-        *(f"{label}: {text}" for label, text in texts if text),
-        "seen with " + ", ".join(f"{name} {version}" for name, version in versions.items()),
+        f"{plan.title}.",
+        f"Seen on Linux with {', '.join(f'{name} {number}' for name, number in versions.items())}.",
+        "The exit status is 1 while the bug is there, 0 once it is gone, and 2 for other errors.",
     ]
-    return "\n".join(map(_comment, lines))
+    return "\n".join(map(_comment, filter(None, [*lines, note])))
 
 
 def _comment(text: str) -> str:
     """The text is escaped and put in comments, so that nothing a target said can become code."""
     escaped = text.encode("ascii", "backslashreplace").decode()
     printable = "".join(each if each.isprintable() else " " for each in escaped)
-    return textwrap.fill(printable, 96, initial_indent="# ", subsequent_indent="#   ")
+    # Python would take this word for the declaration of the file's encoding.
+    printable = re.sub(r"coding(?=[:=])", "coding ", printable)
+    return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="#   ")

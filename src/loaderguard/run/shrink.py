@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import steps
 from ..core.fields import non_defaults
-from ..scenario import Scenario
+from ..scenario import Dataset, Scenario
 from ..steps.ordering import repaired
 
 Fails = Callable[[Scenario], bool]
@@ -45,6 +45,25 @@ class Shrinker:
             if self.best == before:
                 break
         return self.best
+
+    def trim(self) -> None:
+        """One cheap pass, for a scenario that was written by hand and fails every time.
+
+        The steps of a leak check stay, as they have to repeat.
+        """
+        if not self.best.has(steps.Census):
+            for at in reversed(range(len(self.best.steps))):
+                listed = self.best.steps
+                if at < len(listed) and not _orders_events(listed, at):
+                    rest = _without_idle_waits(repaired([*listed[:at], *listed[at + 1 :]]))
+                    if any(each.starts_epoch for each in rest):
+                        self._try(replace(self.best, steps=rest))
+            one = [
+                replace(e, batches=1) if isinstance(e, steps.Next) else e for e in self.best.steps
+            ]
+            self._try(replace(self.best, steps=one))
+        if self.best.dataset.length > Dataset.length:
+            self._try(replace(self.best, dataset=replace(self.best.dataset, length=Dataset.length)))
 
     def _steady(self) -> None:
         """A failure that comes and goes may only be waiting for a full buffer."""
@@ -121,6 +140,19 @@ def _is_no_smaller(candidate: Scenario, best: Scenario) -> bool:
 def _wakes_before_delay(listed: Sequence[steps.Step]) -> int:
     before = itertools.takewhile(lambda step: not isinstance(step, steps.Delay), listed)
     return sum(isinstance(step, steps.Next) for step in before)
+
+
+def _orders_events(listed: Sequence[steps.Step], at: int) -> bool:
+    """Without a wait, or an epoch's first read, a sure failure may become a race."""
+    earlier = [each for each in listed[:at] if isinstance(each, steps.IteratorStep)]
+    is_first_read = isinstance(listed[at], steps.Next | steps.Finish) and earlier[-1].starts_epoch
+    return is_first_read or isinstance(listed[at], steps.Fill | steps.Hold)
+
+
+def _without_idle_waits(listed: Sequence[steps.Step]) -> list[steps.Step]:
+    """A wait has nothing to wait for at the start, or straight after another."""
+    pairs = itertools.pairwise([steps.Fill(), *listed])
+    return [step for before, step in pairs if not before == step == steps.Fill()]
 
 
 def _count_fills(scenario: Scenario) -> int:

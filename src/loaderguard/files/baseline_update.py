@@ -1,0 +1,93 @@
+"""Writes a run's bugs into a baseline, and leaves all else in the file as it was typed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from ..judge.grouping import Group
+from . import scenario_entries
+from .baseline import FORMAT, Baseline
+from .bug import Bug
+from .known import FROM_FUZZING, Known
+from .toml_text import comments_of_tables, without_tables
+from .writing import write_text
+
+_MOST_SCENARIOS = 3
+
+
+@dataclass(frozen=True)
+class Update:
+    added: int
+    removed: int
+    migrated: int
+    """The entries of format 1 that are now part of an entry for a bug."""
+
+
+def update(
+    path: Path, baseline: Baseline, found: Sequence[tuple[Bug, Group]], gone: Collection[Known]
+) -> Update:
+    """A bug takes the place, the reasons and the comments of the old entries that excused it."""
+    by_bug, text = baseline.by_bug, baseline.text.replace("\r\n", "\n")
+    new = [
+        (bug, group, _old_entries_of(group, baseline))
+        for bug, group in found
+        if not all(map(by_bug.excuse_for, group.occurrences))
+    ]
+    migrated = {at for _, _, old in new for at in old}
+    removed = {at for at, entry in enumerate(baseline.entries) if entry in gone} - migrated
+    document = tomlkit.parse(text)
+    if new:
+        document["format"] = FORMAT
+    tables = [(_entry(bug, [baseline.entries[at] for at in old]), old) for bug, _, old in new]
+    if isinstance(known := document.get("known"), tomlkit.items.Array):
+        for position in sorted(removed | migrated, reverse=True):
+            del known[position]
+        for values, _ in tables:
+            known.append(table := tomlkit.inline_table())
+            table.update(values)
+        text = tomlkit.dumps(document)
+    else:
+        text, comments = tomlkit.dumps(document), comments_of_tables(text)
+        text = without_tables(text, removed | migrated)
+        for values, old in tables:
+            kept = dict.fromkeys(line for at in old for line in comments[at])
+            text += "".join(f"\n{line}" for line in [*kept, _as_table(values)])
+    write_text(path, text.replace("\n", "\r\n") if "\r\n" in baseline.text else text)
+    return Update(sum(not old for _, old in tables), len(removed), len(migrated))
+
+
+def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
+    old = [each for each in baseline.entries if each.scenario]
+    used = [
+        entry
+        for each in group.occurrences
+        for finding in (each.finding, *each.side_effects)
+        for entry in scenario_entries.entries_for(finding, each.result, old)
+    ]
+    return [at for at, entry in enumerate(baseline.entries) if entry in used]
+
+
+def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
+    reason = "; ".join(dict.fromkeys(each.reason for each in old))
+    entry = {
+        "bug": bug.id,
+        "kind": bug.kind.value,
+        "reason": reason or f"not yet explained: {ascii(bug.title)[1:-1]}",
+        "intermittent": bool(old) and all(each.intermittent for each in old),
+        "symptoms": bug.symptoms,
+        "conditions": bug.conditions,
+        "scenarios": [e for e in bug.scenarios if not e.startswith(FROM_FUZZING)][:_MOST_SCENARIOS],
+    }
+    return {key: value for key, value in entry.items() if value}
+
+
+def _as_table(values: dict[str, Any]) -> str:
+    table = tomlkit.table()
+    for key, value in values.items():
+        table[key] = value
+        if isinstance(value, list) and len(str(value)) > 85:
+            table[key].multiline(True)
+    return f"[[known]]\n{table.as_string()}"

@@ -1,0 +1,52 @@
+"""One entry of a baseline."""
+
+import msgspec
+
+from ..core.conditions import Condition
+from ..findings import Kind
+from ..judge.grouping import Pattern
+from .schema import Line, Words
+
+FROM_FUZZING = "fuzz/"
+
+
+class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """It has `bug` and the three fields after it, or as in format 1, `scenario` and those after."""
+
+    kind: Kind
+    reason: Words
+    intermittent: bool = False
+    bug: Line | None = None
+    symptoms: tuple[Words, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    scenarios: tuple[Words, ...] = ()
+    """If all of these are played and the bug shows nowhere, it has gone."""
+    scenario: Words | None = None
+    step: Words | None = None
+    place: Words | None = None
+    what: tuple[Words, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.scenario is None and not (self.bug and self.symptoms):
+            raise ValueError(f"the key {'symptoms' if self.bug else 'bug'!r} is missing")
+        by_bug = self.bug is not None or self.symptoms or self.conditions or self.scenarios
+        if by_bug and (self.scenario or self.step or self.place or self.what):
+            raise ValueError("an entry for a bug has no scenario, step, place or what")
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern(self.symptoms, frozenset(self.conditions))
+
+    @property
+    def name(self) -> str:
+        return self.bug or f"{self.scenario} ({self.kind})"
+
+    @property
+    def catalogued(self) -> list[str]:
+        """The scenarios that it names, but for those that were fuzzed and never come again."""
+        named = [self.scenario] if self.scenario else self.scenarios
+        return [each for each in named if not each.startswith(FROM_FUZZING)]
+
+    def __str__(self) -> str:
+        where = "".join(f", at {each}" for each in (self.step, self.place) if each)
+        return " or ".join(self.symptoms or self.what or [self.kind]) + where

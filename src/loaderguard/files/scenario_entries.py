@@ -1,0 +1,44 @@
+"""The baseline entries of format 1, each of which excuses one kind of finding in one scenario."""
+
+from collections.abc import Sequence
+
+from ..findings import Finding, Kind, Result, Rule
+from ..judge.identity import Identity
+from ..judge.symptoms import Symptoms
+from .known import FROM_FUZZING, Known
+
+
+def entries_for(
+    finding: Finding, result: Result, entries: Sequence[Known], *, from_file: bool = False
+) -> list[Known]:
+    """Those that together account for the finding. A saved scenario goes by identity too."""
+    if from_file or result.id.startswith(FROM_FUZZING):
+        identity = Identity.of(finding, result)
+        if same := [each for each in entries if _identity_of(each) == identity]:
+            return same[:1]
+    if result.id.startswith(FROM_FUZZING):
+        return []
+    listed = [each for each in entries if (each.scenario, each.kind) == (result.id, finding.kind)]
+    for entry in listed:
+        # Version 0.1.0 wrote one entry, without `what`, for all findings of a kind.
+        if not entry.what and any(describes(entry, each, result) for each in result.findings):
+            return [entry]
+    fitting = [each for each in listed if describes(each, finding, result)]
+    known = {one for each in fitting for one in each.what or ()}
+    return fitting if Symptoms.of(finding, result).what <= known else []
+
+
+def describes(entry: Known, finding: Finding, result: Result) -> bool:
+    """Each of `step`, `place` and `what` that is given narrows what the entry excuses."""
+    now, place = Symptoms.of(finding, result), _identity_of(entry).place
+    if entry.kind is not now.kind or (entry.what and now.what.isdisjoint(entry.what)):
+        return False
+    if entry.kind is Kind.EXIT_NOISE and place and not entry.what:
+        places = [each.rpartition(" in ")[2] for each in now.what]
+        return place in (Identity.of(finding, result).place, *places)
+    return now.is_at(entry.step or now.step, place if place or entry.step else now.place)
+
+
+def _identity_of(entry: Known) -> Identity:
+    is_renamed = entry.place == "glut"  # Version 0.1.0 called the rule that.
+    return Identity(entry.kind, entry.step or "", Rule.GLUT.value if is_renamed else entry.place)

@@ -1,0 +1,195 @@
+"""Checks on what the batches hold."""
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+
+from ... import steps
+from ...findings import Rule
+from ...judge.expectation import expectation
+from ...judge.inspection import Layout
+from .access import Access
+from .check import Check
+from .error_checks import raising_is_the_bug
+from .plan import NoScriptError, Plan, block
+
+
+def data_check(plan: Plan, access: Access) -> Check:
+    finding, last = plan.finding, plan.finding.step
+    numbers = _layout(plan, plan.inspection.numbers).expression()
+    if finding.rule is Rule.OVERWRITTEN:
+        return _kept_batches(plan, numbers)
+    if finding.rule is Rule.RANKS:
+        return Check(last, body=_ranks(plan, access, numbers))
+    if isinstance(plan.program[last], steps.Fork):
+        read = [f"got = [n for batch in {access.build(0)} for n in {numbers}]"]
+        return Check(last, each_batch={last: [*read, *_whole_epoch(plan)]})
+    epochs = reads_by_epoch(plan.program[: last + 1])
+    reads = next(each for each in epochs if last in each)
+    if test := _test_of_each_batch(plan, numbers):
+        before = {reads[0]: ["short = []"] * (finding.rule is Rule.SHORT_BATCH)}
+        each_batch = dict.fromkeys(reads if before[reads[0]] else [last], test)
+        return Check(
+            last,
+            before,
+            each_batch,
+            wrapped_from=last,
+            wrap=partial(_around_the_last_read, plan, []),
+        )
+    if finding.rule is Rule.DRAWS:
+        reads = sorted(itertools.chain(*epochs))
+    before = {reads[0]: ["got = []"]}
+    each_batch = {number: [f"got += {numbers}"] for number in reads}
+    if finding.rule is Rule.RESHUFFLE:
+        before[epochs[-2][0]] = ["previous = []"]
+        each_batch |= {number: [f"previous += {numbers}"] for number in epochs[-2]}
+    after, reads_to_the_end = _test_of_the_epoch(plan, reads)
+    wrap = partial(_around_the_last_read, plan, after)
+    return Check(last, before, each_batch, [], last, wrap, reads_to_the_end)
+
+
+def reads_by_epoch(played: Sequence[steps.Step]) -> list[list[int]]:
+    """The steps that take each epoch's batches. A resumed epoch has those from before the save."""
+    epochs: list[list[int]] = []
+    reading: dict[int, list[int]] = {}
+    saved: list[int] = []
+    upcoming: list[int] = []
+    for number, step in enumerate(played):
+        if isinstance(step, steps.Iter | steps.Reset):
+            epochs.append(upcoming)
+            reading[step.iterator], upcoming = upcoming, []
+        elif isinstance(step, steps.Next | steps.Finish):
+            reading[step.iterator].append(number)
+        elif isinstance(step, steps.Save):
+            saved = list(upcoming or (epochs[-1] if epochs else []))
+            saved = [] if any(isinstance(played[each], steps.Finish) for each in saved) else saved
+        elif isinstance(step, steps.Load):
+            upcoming = list(saved)
+    return [each for each in epochs if each]
+
+
+def _layout(plan: Plan, layout: Layout | None) -> Layout:
+    is_wide = plan.scenario.dataset.array_bytes > 8 and layout is plan.inspection.numbers
+    if layout is None or (is_wide and not layout.to_leaf):
+        raise NoScriptError("no simple indexing finds the samples in this loader's batches")
+    return layout
+
+
+def _around_the_last_read(plan: Plan, after: Sequence[str], lines: list[str]) -> list[str]:
+    """If the loader may raise, then it is at fault only if it does not."""
+    if plan.has_faults:
+        return block("with contextlib.suppress(Exception):", *lines, *after)
+    # Timing may decide whether one bug gives a wrong batch or an error.
+    return [*(raising_is_the_bug(plan, lines) if plan.errors else lines), *after]
+
+
+def _test_of_each_batch(plan: Plan, numbers: str) -> list[str]:
+    rule, dataset = plan.finding.rule, plan.scenario.dataset
+    size = plan.scenario.options.batch_size
+    if rule is Rule.MIXED:
+        texts = _layout(plan, plan.inspection.texts).expression()
+        fail = plan.fail("the arrays of samples {arrays} came with the texts of {texts}")
+        return [f"arrays = {numbers}", f"texts = {texts}", *block("if arrays != texts:", fail)]
+    if rule is Rule.SHORT_BATCH:
+        most = expectation(plan.scenario, plan.capabilities).short_batches
+        fail = plan.fail("these batches are short: {short}")
+        read = [f"got = {numbers}", f"short += [got] if len(got) < {size} else []"]
+        return [*read, *block(f"if len(short) > {most}:", fail)]
+    if rule is Rule.BATCH_SIZE:
+        return [f"got = {numbers}", *block(f"if len(got) > {size}:", plan.fail("a batch of {got}"))]
+    if rule not in (Rule.NO_SAMPLE, Rule.DAMAGED):
+        return []
+    test = f"got and max(got) < {dataset.length}"
+    layout = _layout(plan, plan.inspection.numbers)
+    if rule is Rule.DAMAGED and layout.to_leaf.endswith("[0]"):
+        rows = Layout(layout.to_samples, layout.to_leaf.removesuffix("[0]")).expression(
+            "{}.tolist()"
+        )
+        test += f" and {rows} == [[n] * {dataset.array_bytes // 8} for n in got]"
+    return [
+        "is_whole = False",
+        *block(
+            "with contextlib.suppress(LookupError, TypeError):",
+            f"got = {numbers}",
+            f"is_whole = {test}",
+        ),
+        *block("if not is_whole:", plan.fail("this is no batch of whole samples: {batch!r:.300}")),
+    ]
+
+
+def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
+    """The lines, and whether they need the epoch to be read to its end."""
+    rule, options = plan.finding.rule, plan.scenario.options
+    told = [each.epoch for each in plan.program[: reads[-1]] if isinstance(each, steps.SetEpoch)]
+    number, least = (told or [0])[-1], (plan.finding.about or [""])[0]
+    tests: dict[Rule | None, tuple[str, str]] = {
+        Rule.DRAWS: ("len(set(got)) < len(got)", "random numbers repeat: {sorted(got)}"),
+        Rule.NOT_SHUFFLED: ("got == sorted(got)", "the samples are not shuffled: {got}"),
+        Rule.RESHUFFLE: ("got == previous", "both epochs have the order {got}"),
+        Rule.EPOCH_NUMBER: (
+            f"set(got) != {{{number}}}",
+            f"epoch {number} was read as {{set(got)}}",
+        ),
+        Rule.LOST_AFTER_ERROR: (f"len(got) < {least}", "it gave only {got}"),
+        Rule.REPEATED: ("len(set(got)) < len(got)", "samples come twice: {got}"),
+    }
+    expected, last = expectation(plan.scenario, plan.capabilities), plan.program[reads[-1]]
+    if rule is Rule.REPEATED and expected.ordered and not plan.has_faults:
+        del tests[rule]
+    if plan.has_faults and rule is Rule.OUT_OF_ORDER:
+        tests[rule] = "got != sorted(got)", "the samples are out of order: {got}"
+    if rule in tests:
+        return block(f"if {tests[rule][0]}:", plan.fail(tests[rule][1])), False
+    if isinstance(last, steps.Next) and expected.ordered and expected.batch_size:
+        batches = sum(
+            getattr(plan.program[each], "batches", len(expected.samples)) for each in reads
+        )
+        return _compared(plan, "got", expected.samples[: batches * options.batch_size]), False
+    return _whole_epoch(plan), True
+
+
+def _whole_epoch(plan: Plan) -> list[str]:
+    expected = expectation(plan.scenario, plan.capabilities)
+    if expected.ordered:
+        return _compared(plan, "got", expected.samples)
+    if not plan.scenario.options.drop_last:
+        return _compared(plan, "sorted(got)", expected.samples)
+    count = len(expected.samples)
+    fail = plan.fail(f"expected {count} different samples, got {{got}}")
+    return block(f"if not len(got) == len(set(got)) == {count}:", fail)
+
+
+def _compared(plan: Plan, got: str, samples: Sequence[int]) -> list[str]:
+    is_plain = list(samples) == list(range(len(samples)))
+    wanted = f"list(range({len(samples)}))" if is_plain else str(list(samples))
+    if plan.capabilities.contract.pads_last_batch:
+        got = got.replace("got", f"got[:{len(samples)}]")
+    said = f"0 to {len(samples) - 1}" if is_plain and samples else wanted
+    return block(f"if {got} != {wanted}:", plan.fail(f"expected samples {said}, got {{{got}}}"))
+
+
+def _kept_batches(plan: Plan, numbers: str) -> Check:
+    keeping = [at for at, step in enumerate(plan.program) if getattr(step, "keep", False)]
+    fail = plan.fail("a batch of samples {was} now holds {now}")
+    after = block("for batch, was in kept:", f"now = {numbers}", *block("if now != was:", fail))
+    each_batch = {number: [f"kept.append((batch, {numbers}))"] for number in keeping}
+    return Check(plan.finding.step, {keeping[0]: ["kept = []"]}, each_batch, after)
+
+
+def _ranks(plan: Plan, access: Access, numbers: str) -> list[str]:
+    options, length = plan.scenario.options, plan.scenario.dataset.length
+    shares = [f"[{numbers} for batch in {access.build(n)}]," for n in range(options.world_size)]
+    lines = [*block("ranks = [", *shares), "]"]
+    if "batches" in (plan.finding.received or ""):
+        fail = plan.fail("the ranks get {list(map(len, ranks))} batches")
+        return [*lines, *block("if len(set(map(len, ranks))) > 1:", fail)]
+    slack = options.world_size * options.batch_size
+    return [
+        *lines,
+        "got = [n for batches in ranks for batch in batches for n in batch]",
+        f"missing, repeated = {length} - len(set(got)), len(got) - len(set(got))",
+        *block(
+            f"if max(missing, repeated) >= {slack} or (missing and repeated):",
+            plan.fail("{missing} samples are on no rank, and {repeated} are repeated"),
+        ),
+    ]

@@ -1,0 +1,125 @@
+"""All that the parts of one script have to agree on."""
+
+import functools
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ... import steps
+from ...findings import Finding, Kind, Rule
+from ...judge.capabilities import Capabilities
+from ...judge.inspection import Inspection
+from ...judge.occurrences import Occurrence
+from ...scenario import Scenario
+from ...targets import Target
+
+BUG = "BUG: "
+"""A script says this when it shows its bug, unless faulthandler has the last word."""
+BAD_SAMPLE = "this sample is bad"
+SPIN_SECONDS = 2.0
+_FILL_SECONDS = 0.5
+_SPAWN_SECONDS = 8.0
+
+
+class NoScriptError(Exception):
+    """Its message says why there can be none."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    occurrence: Occurrence
+    scenario: Scenario
+    """The occurrence's, with the structure of sample that the script uses."""
+    target: Target
+    capabilities: Capabilities
+    inspection: Inspection
+    errors: Collection[str] = ()
+    """The types of the errors that are other forms of the same bug."""
+    is_cautious: bool = False
+    """Whether to wait longer and leave at once, for a bug that a plainer script did not show."""
+
+    @property
+    def finding(self) -> Finding:
+        return self.occurrence.finding
+
+    @functools.cached_property
+    def program(self) -> list[steps.Step]:
+        return self.scenario.program
+
+    @property
+    def in_processes(self) -> bool:
+        options = self.scenario.options
+        has_workers = options.num_workers > 0 and options.worker_type != "thread"
+        return has_workers and self.capabilities.worker_processes
+
+    @property
+    def spawns(self) -> bool:
+        return self.scenario.options.multiprocessing_context in ("spawn", "forkserver")
+
+    @property
+    def fill_seconds(self) -> float:
+        return _SPAWN_SECONDS if self.spawns else _FILL_SECONDS * (6 if self.is_cautious else 1)
+
+    @property
+    def holds(self) -> dict[steps.Hold | steps.Delay, float]:
+        """A script has no gates. It sleeps through the waits that follow, and then a little."""
+        seconds = {}
+        for number, hold in enumerate(self.program):
+            if isinstance(hold, steps.Hold | steps.Delay):
+                later = itertools.takewhile(
+                    lambda each: each != steps.Release(), self.program[number:]
+                )
+                waits = sum(
+                    # A signal and a kill each have a wait before them and another after.
+                    isinstance(each, steps.Fill | steps.Pause)
+                    + 2 * isinstance(each, steps.Signal | steps.KillWorker)
+                    for each in later
+                )
+                watched = SPIN_SECONDS if self.finding.kind is Kind.SPIN else 0
+                seconds[hold] = round(waits * self.fill_seconds + hold.seconds + watched + 0.5, 1)
+        return seconds
+
+    @property
+    def has_faults(self) -> bool:
+        """Whether a sound loader may raise."""
+        dataset = self.scenario.dataset
+        in_samples = dataset.failing or dataset.unpicklable or dataset.structure == "subclass"
+        return bool(in_samples) or self.loses_a_worker
+
+    @property
+    def loses_a_worker(self) -> bool:
+        signalled = (
+            self.scenario.has(steps.Signal) and self.finding.rule is not Rule.DIES_OF_SIGTERM
+        )
+        return (
+            bool(self.scenario.dataset.exiting) or signalled or self.scenario.has(steps.KillWorker)
+        )
+
+    @property
+    def leaves_at_once(self) -> bool:
+        """Whether to skip the exit, where another bug would hang or change the status."""
+        others = [each for each in self.occurrence.result.findings if each is not self.finding]
+        is_at_exit = isinstance(self.occurrence.step, steps.Exit)
+        has_more = any(each.kind in (Kind.HANG, Kind.CRASH) for each in others)
+        return not is_at_exit and (has_more or self.is_cautious)
+
+    def fail(self, message: str) -> str:
+        """The statement that ends the script with status 1."""
+        text = quoted(BUG + message)
+        if self.leaves_at_once:
+            return f"print({text}, file=sys.stderr, flush=True), os._exit(1)"
+        return f"sys.exit({text})"
+
+
+def quoted(message: str) -> str:
+    """A message of ours as a literal, which is an f-string if it has braces."""
+    return f'f"{message}"' if "{" in message else f'"{message}"'
+
+
+def indented(lines: Collection[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
+
+
+def block(head: str, *body: str) -> list[str]:
+    return [head, *indented(body)]

@@ -1,0 +1,36 @@
+"""Asks a target what its batches look like, and which framework's loader it is built on."""
+
+from dataclasses import replace
+
+from .. import steps
+from ..judge.inspection import Inspection
+from ..scenario import Dataset, Options, Scenario
+from ..targets.built_in import built_in_targets
+from .guard import Guard
+
+
+class Inspector:
+    """It keeps its answers, and may be given any guard of the one target."""
+
+    def __init__(self) -> None:
+        self._answers: dict[tuple[str, str, bool], Inspection] = {}
+
+    def inspect(self, guard: Guard, like: Scenario, structure: str = "default") -> Inspection:
+        """A loader may take another path for another kind of dataset, or with workers."""
+        dataset, has_workers = like.dataset, like.options.num_workers > 0
+        if (key := (dataset.kind, structure, has_workers)) not in self._answers:
+            classes = " ".join(each.factory for each in built_in_targets().values())
+            scenario = Scenario(
+                "inspection",
+                [steps.Inspect(classes)],
+                Options(num_workers=like.options.num_workers),
+                replace(Dataset(400), kind=dataset.kind, structure=structure),
+            )
+            self._answers[key] = Inspection.of(guard.history_of(scenario))
+        return self._answers[key]
+
+    def framework_under(self, guard: Guard, like: Scenario) -> str | None:
+        """The built-in target that this one subclasses or wraps."""
+        names = {each.factory: name for name, each in built_in_targets().items()}
+        used = (names[each] for each in self.inspect(guard, like).classes)
+        return next((name for name in used if name != guard.target.name), None)

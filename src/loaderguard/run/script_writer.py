@@ -1,0 +1,63 @@
+"""Writes a bug's script, and tries it before it is offered."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..findings import Kind, Rule
+from ..judge.occurrences import Occurrence
+from ..render.scripts import Plan, render_script
+from ..steps import Finish
+from ..steps.ordering import repaired
+from .guard import Guard
+from .inspector import Inspector
+from .script_trial import script_shows_its_bug
+from .study import Script
+
+_NOTES = {
+    True: None,
+    False: "NOTE: it did NOT show the bug when it was tried. `loaderguard replay` may.",
+    None: "NOTE: it has not been tried.",
+}
+
+
+def plans_for(
+    example: Occurrence, others: Iterable[Occurrence], guard: Guard, inspector: Inspector
+) -> list[Plan]:
+    """The plainest comes first, and then one that keeps closer to the scenario."""
+    scenario = guard.capabilities.fitted(example.result.scenario)
+    dataset = scenario.dataset
+    if example.finding.rule is Rule.DIES_OF_SIGTERM:  # A loader may notice only when it is read.
+        scenario = replace(
+            scenario, steps=repaired([*scenario.steps[: example.finding.step], Finish()])
+        )
+    raised = [each.finding for each in (example, *others) if each.finding.kind is Kind.WRONG_ERROR]
+    errors = {(each.received or "").partition(":")[0] for each in raised if each.stacks}
+
+    def plan(structure: str) -> Plan:
+        # A subclass may not survive collation, and a dict has the same layout.
+        inspection = inspector.inspect(guard, scenario, structure.replace("subclass", "dict"))
+        shaped = replace(scenario, dataset=replace(dataset, structure=structure))
+        return Plan("", example, shaped, guard.target, guard.capabilities, inspection, errors)
+
+    faithful = plan(dataset.structure)
+    needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
+    has_own_structure = example.result.scenario.dataset.structure != "default"
+    plainest = faithful
+    if not (needs_text or has_own_structure or example.finding.rule is Rule.MIXED):
+        plainest = plain if (plain := plan("array")).inspection.numbers else faithful
+    return [plainest, replace(faithful, is_cautious=True)]
+
+
+def script_of(plan: Plan, title: str, shows: bool | None) -> Script:
+    return Script(render_script(replace(plan, title=title), _NOTES[shows]), shows)
+
+
+def first_that_shows(plans: Iterable[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:
+    """If none does, it is the first. This raises NoScriptError if none can be written."""
+    tried = []
+    for plan in plans:
+        tried.append(plan)
+        if script_shows_its_bug(plan, cancelled):
+            return plan, True
+    return tried[0], False

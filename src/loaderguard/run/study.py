@@ -1,0 +1,112 @@
+"""Plays variations of a failing scenario, to find its smallest form and what its bug needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .. import steps
+from ..core.conditions import Condition, Role
+from ..findings import Kind, Verdict
+from ..judge.conditions import Conditions
+from ..judge.grouping import Group
+from ..judge.occurrences import Occurrence
+from ..scenario import Scenario
+from .guard import Guard
+from .shrink import Shrinker
+from .supervisor import Mode
+from .variation import without
+
+_NEVER_ADOPTED = (Condition.NO_WORKERS, Condition.FULL_PREFETCH, Condition.SMALL_PREFETCH)
+"""Workers make no scenario plainer, and the other two may be all that makes a failure sure."""
+_PLAYS_WITHOUT_A_HOLD = 3
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    shows: bool | None = None
+    """Whether it showed the bug. It is None until it has been tried."""
+
+
+@dataclass(frozen=True)
+class Study:
+    example: Occurrence
+    conditions: Conditions
+    """Those that held in every play that showed the bug."""
+    needs: Conditions = frozenset()
+    """Those without which a play did not show it."""
+    inherited: bool = False
+    script: Script | None = None
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def without_a_play(cls, occurrence: Occurrence) -> "Study":
+        return cls(occurrence, occurrence.conditions)
+
+
+def study(found: Group, guard: Guard, has_time: Callable[[], bool], *, trims: bool) -> Study:
+    """Without `trims`, the example has been shrunk already, and stays as it is."""
+    plays = _Plays(found.example, guard)
+    plays.common -= set(_NEVER_ADOPTED) - found.conditions  # The run has shown as much.
+    if trims and has_time():
+        plays.cut_off_the_rest()
+    # A condition that says more goes first, as it may settle those that it implies.
+    for condition in sorted(Condition, key=lambda each: (each.role.value, -len(each.implies))):
+        if has_time():
+            plays.try_without(condition, adopts=trims)
+    if trims:
+        Shrinker(plays.best.result.scenario, plays.adopts, has_time).trim()
+    remarks = () if has_time() else ("There was no time to finish shrinking it.",)
+    return Study(plays.best, plays.common, plays.needs & plays.common, remarks=remarks)
+
+
+class _Plays:
+    def __init__(self, start: Occurrence, guard: Guard) -> None:
+        self.best = self._start = start
+        self.common = start.conditions
+        self.needs: Conditions = frozenset()
+        self._guard = guard
+
+    def cut_off_the_rest(self) -> None:
+        scenario, step = self.best.result.scenario, self.best.finding.step
+        if not scenario.leak_check and step < len(scenario.steps):
+            self.adopts(replace(scenario, steps=scenario.steps[:step]))
+
+    def try_without(self, condition: Condition, *, adopts: bool) -> None:
+        is_implied = any(condition in each.implies for each in self.needs)
+        if condition not in self.common or is_implied:
+            return
+        if (varied := without(condition, self.best.result.scenario)) is None:
+            return
+        if self._guard.capabilities.why_unsupported(varied):
+            if condition.role is Role.SETTING:  # The target has no other way to be set up.
+                self.common -= {condition}
+            return
+        if (found := self._play(varied)) is None:
+            self.needs |= {condition}
+        elif adopts and condition not in _NEVER_ADOPTED:
+            again = _PLAYS_WITHOUT_A_HOLD - 1 if condition is Condition.SLOW_READ else 0
+            if all(self._play(varied) for _ in range(again)):
+                self.best = found
+
+    def adopts(self, scenario: Scenario) -> bool:
+        found = self._play(scenario)
+        self.best = found or self.best
+        return found is not None
+
+    def _play(self, scenario: Scenario) -> Occurrence | None:
+        start = self._start
+        # A wrong batch or a wait for one cannot show with no step that takes a batch.
+        reads = (steps.Next, steps.Finish)
+        if (
+            isinstance(start.step, reads)
+            and not start.has_its_own_place
+            and not scenario.has(*reads)
+        ):
+            return None
+        mode = Mode.STOP_AT_FIRST_STALL if start.finding.kind is Kind.SPIN else Mode.FULL
+        result = self._guard.judge(scenario, start.result.regression, mode)
+        found = start.again_in(result) if result.verdict is Verdict.FAIL else None
+        if found is None or found.finding.kind is not start.finding.kind:
+            return None
+        self.common &= found.conditions
+        return found

@@ -1,0 +1,149 @@
+"""From a run's results to its bugs: each new one is shrunk, and its script is tried.
+
+Shrinking may show that two groups are one bug, so groups with a symptom in common take turns.
+A bug that the baseline knows is not played again, and so a green run pays nothing.
+"""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Self
+
+from ..core.errors import TargetError
+from ..files.baseline import Baseline
+from ..findings import Kind, Result, Verdict
+from ..judge.grouping import Group, group
+from ..judge.occurrences import Occurrence, occurrences_in
+from ..render.scripts import NoScriptError, Plan
+from .bugs import Cause, causes_of
+from .guard import Guard
+from .inheritance import Frameworks
+from .inspector import Inspector
+from .script_writer import first_that_shows, plans_for, script_of
+from .study import Study, study
+
+_MOST_SCRIPTS_AT_ONCE = 8
+"""A script mostly sleeps."""
+
+_Key = tuple[int, int, str]
+
+
+class Triage:
+    def __init__(
+        self, guard: Guard, jobs: int, *, seconds: float = math.inf, scripts: bool
+    ) -> None:
+        """It shrinks for no more than `seconds`. With none, it only groups and writes scripts."""
+        self._stop = time.monotonic() + seconds
+        self._shrinks = seconds > 0
+        self._wants_scripts = scripts
+        self._cancelled = threading.Event()
+        self._guard = guard
+        self._guards = [guard.another(self._cancelled) for _ in range(jobs)]
+        self._idle: queue.LifoQueue[Guard] = queue.LifoQueue()
+        for each in self._guards:
+            self._idle.put(each)
+        self._players = ThreadPoolExecutor(jobs, "triage")
+        self._trials = ThreadPoolExecutor(_MOST_SCRIPTS_AT_ONCE, "script")
+        self._inspector = Inspector()
+        self._frameworks = Frameworks(self._inspector, self._cancelled)
+        self._studies: dict[_Key, Future[Study]] = {}
+        self._scripts: dict[int, Future[tuple[Plan, bool]]] = {}
+        """They are kept by the id of a study's example."""
+
+    def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
+        """Start on the groups that have no study yet, and return whether there were any."""
+        new = [each for each in _failures_in(results) if not baseline.excuse_for(each)]
+        groups = group(self._narrowed(each) for each in new)
+        waiting = [each for each in groups if self._studies.keys().isdisjoint(_keys_of(each))]
+        by_symptom = {each.example.keys[0]: each for each in reversed(waiting)}
+        # A hang's script waits for longest, so it is best begun first.
+        for each in sorted(
+            by_symptom.values(), key=lambda e: e.example.finding.kind is not Kind.HANG
+        ):
+            self._studies[_key(each.example)] = self._players.submit(self._study, each)
+        return bool(waiting)
+
+    def causes(self, results: Sequence[Result], baseline: Baseline) -> list[Cause]:
+        while True:
+            for future in self._studies.values():
+                future.result()
+            if not self.begin(results, baseline):
+                break
+        done = {key: future.result() for key, future in self._studies.items()}
+        studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
+        played = {each.id for each in results if each.verdict is not Verdict.INCONCLUSIVE}
+        return [self._with_script(each) for each in causes_of(studied, baseline, played)]
+
+    def _narrowed(self, occurrence: Occurrence) -> Occurrence:
+        future = self._studies.get(_key(occurrence))
+        if future is None or not future.done():
+            return occurrence
+        return replace(occurrence, conditions=future.result().conditions)
+
+    def _study(self, found: Group) -> Study:
+        learned = Study.without_a_play(found.example)
+        try:
+            with self._borrowed_guard() as guard:
+                if self._shrinks:
+                    learned = study(found, guard, self._has_time, trims=True)
+                    is_inherited = self._frameworks.has_it_too(learned.example, guard)
+                    learned = replace(learned, inherited=is_inherited)
+                if self._wants_scripts:
+                    plans = plans_for(learned.example, found.occurrences, guard, self._inspector)
+                    trial = self._trials.submit(first_that_shows, plans, self._cancelled)
+                    self._scripts[id(learned.example)] = trial
+        except TargetError as error:  # The results stand, though the target has gone since.
+            return replace(learned, remarks=(f"It could not be played again: {error}",))
+        return learned
+
+    def _has_time(self) -> bool:
+        return time.monotonic() < self._stop
+
+    @contextlib.contextmanager
+    def _borrowed_guard(self) -> Iterator[Guard]:
+        guard = self._idle.get()
+        try:
+            yield guard
+        finally:
+            self._idle.put(guard)
+
+    def _with_script(self, cause: Cause) -> Cause:
+        if (trial := self._scripts.get(id(cause.study.example))) is None:
+            return cause
+        try:
+            plan, shows = trial.result()
+        except NoScriptError as error:
+            remarks = (*cause.study.remarks, f"It has no script, as {error}.")
+            return replace(cause, study=replace(cause.study, remarks=remarks))
+        return replace(
+            cause, study=replace(cause.study, script=script_of(plan, cause.title, shows))
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._cancelled.set()
+        for pool in (self._players, self._trials):
+            pool.shutdown(cancel_futures=True)
+        self._frameworks.close()
+        for guard in self._guards:
+            guard.close()
+
+
+def _failures_in(results: Sequence[Result]) -> list[Occurrence]:
+    return occurrences_in(each for each in results if each.verdict in (Verdict.FAIL, Verdict.KNOWN))
+
+
+def _key(occurrence: Occurrence) -> _Key:
+    """A confirmation may put another result in this one's place, and that is studied afresh."""
+    return id(occurrence.finding), occurrence.finding.step, occurrence.symptoms[0]
+
+
+def _keys_of(found: Group) -> Iterator[_Key]:
+    return map(_key, found.occurrences)

@@ -1,0 +1,91 @@
+"""A scenario with one condition taken away."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from .. import steps
+from ..core.conditions import Condition
+from ..core.options import Options, options_that
+from ..judge.conditions import reads_after_the_end, unfinished_epochs
+from ..scenario import Scenario
+from ..steps.ordering import repaired
+
+_NO_WORKERS = {name: getattr(Options, name) for name in options_that("needs_workers")}
+_OPTIONS: dict[Condition, dict[str, Any]] = {
+    Condition.NO_WORKERS: {"num_workers": 1, "worker_type": "default"},
+    Condition.WORKERS: {"num_workers": 0, "worker_type": "default", **_NO_WORKERS},
+    Condition.SEVERAL_WORKERS: {"num_workers": 1},
+    Condition.THREADS: {"worker_type": "default"},
+    Condition.PERSISTENT: {"persistent_workers": False},
+    Condition.SPAWN: {"multiprocessing_context": "default"},
+    Condition.SHUFFLE: {"shuffle": False},
+    Condition.DROP_LAST: {"drop_last": False},
+    Condition.RANKS: {"world_size": 1},
+    Condition.SMALL_PREFETCH: {"prefetch_factor": None},
+    Condition.PIECES: {"buffer_size": None},
+}
+_DATASET: dict[Condition, dict[str, Any]] = {
+    Condition.ITERABLE: {"kind": "map", "shares": (), "rewinds": False},
+    Condition.PIECES: {"kind": "map"},
+    Condition.RAISES: {"failing": (), "error": "plain"},
+    Condition.STOP_ITERATION: {"error": "plain"},
+    Condition.TWO_ARGUMENTS: {"error": "plain"},
+    Condition.UNPICKLABLE_ERROR: {"error": "plain"},
+    Condition.UNPICKLABLE_SAMPLE: {"unpicklable": ()},
+    Condition.TENSORS: {"tensors": False},
+    Condition.SUBCLASS: {"structure": "default"},
+    Condition.REWINDS: {"rewinds": False},
+    Condition.EMPTY: {"length": 40},
+    Condition.NEEDS_MODE: {"needs_mode": False},
+    Condition.WORKER_DIES: {"exiting": ()},
+    Condition.SLOW_READ: {"slow": ()},
+    Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
+}
+_STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
+    Condition.WORKER_DIES: lambda step: isinstance(step, steps.KillWorker),
+    Condition.CTRL_C: lambda step: "SIGINT" in vars(step).values(),
+    Condition.SIGTERM: lambda step: getattr(step, "signal", None) == "SIGTERM",
+    Condition.KILLED: lambda step: isinstance(step, steps.Exit),
+    Condition.TWO_ITERATORS: lambda step: getattr(step, "iterator", 0) == 1,
+    Condition.LOADER_DROPPED: lambda step: isinstance(step, steps.DropLoader),
+    Condition.STOPPED_START: lambda step: isinstance(step, steps.StopStart),
+    Condition.FORK: lambda step: isinstance(step, steps.Fork),
+    Condition.RESUMED: lambda step: isinstance(step, steps.Save | steps.Load),
+    Condition.AFTER_RESUME: lambda step: isinstance(step, steps.Save | steps.Load),
+    Condition.FULL_PREFETCH: lambda step: isinstance(step, steps.Fill),
+    Condition.SLOW_READ: lambda step: isinstance(step, steps.Hold | steps.Release),
+    Condition.RACE: lambda step: isinstance(step, steps.Delay),
+}
+_FLAGS = {Condition.CYCLE: "cycle", Condition.KEPT: "keep", Condition.WORKER_STUCK: "stuck"}
+
+
+def without(condition: Condition, scenario: Scenario) -> Scenario | None:
+    """It is None if the scenario makes no sense without it."""
+    options = replace(scenario.options, **_OPTIONS.get(condition, {}))
+    dataset = replace(scenario.dataset, **_DATASET.get(condition, {}))
+    if condition is Condition.REMAINDER:
+        whole = options.batch_size * max(1, options.num_workers)
+        dataset = replace(dataset, length=dataset.length + -dataset.length % whole, shares=())
+    listed = repaired(_steps_without(condition, list(scenario.steps)))
+    varied = replace(scenario, steps=listed, options=options, dataset=dataset)
+    is_the_same = varied == replace(scenario, steps=list(scenario.steps))
+    return None if is_the_same or varied.contradiction() else varied
+
+
+def _steps_without(condition: Condition, listed: list[steps.Step]) -> Iterable[steps.Step]:
+    if condition in _STEPS_TO_DROP:
+        return (step for step in listed if not _STEPS_TO_DROP[condition](step))
+    if flag := _FLAGS.get(condition):
+        return (replace(step, **{flag: False}) if hasattr(step, flag) else step for step in listed)
+    if condition is Condition.ASKED_AGAIN:
+        return (step for at, step in enumerate(listed) if at not in reads_after_the_end(listed))
+    if condition is Condition.NEW_EPOCH:
+        last = max(
+            at for at, step in enumerate(listed) if isinstance(step, steps.Iter | steps.Reset)
+        )
+        return [*(step for step in listed[:last] if isinstance(step, steps.Hold)), *listed[last:]]
+    if condition is Condition.UNFINISHED:
+        for at, iterator in reversed(unfinished_epochs([*listed, steps.Exit()])):
+            listed.insert(at, steps.Finish(iterator))
+    return listed
