@@ -1,6 +1,9 @@
 """Copies of Paddle with old bugs put back. Stock Paddle is held to its baseline."""
 
 import importlib.util
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -12,6 +15,12 @@ REVERTED_QUEUE = [
     ("self._structure_infos = []", "self._structure_infos = stdlib_multiprocessing.Queue()"),
     ("self._structure_infos.append(", "self._structure_infos.put("),
     ("self._structure_infos.pop(0)", "self._structure_infos.get()"),
+]
+DRAINS_BY_STRUCTURE = [
+    (
+        "        while self._blocking_queue.size() >= len(self._places):\n",
+        "        for _ in self._structure_infos:\n",
+    )
 ]
 SHARED_MODE = [("class GlobalThreadLocal(threading.local):", "class GlobalThreadLocal:")]
 
@@ -63,3 +72,13 @@ def test_rebroken_paddle_is_caught(file, edits, scenario, kind, cli, edited_copy
     )
     assert done.status == 1, done.out + done.err
     assert kind in kinds(done.report, scenario.partition("/")[0]), done.out
+
+
+def test_reset_bug_is_one_bug_whose_script_passes_on_a_fixed_copy(cli, edited_copy, tmp_path):
+    selection = "structure_queue and 1-persistent"
+    done = cli("check", "paddle", "-k", selection, "--out=out", "--json=report.json", "--jobs=2")
+    (bug,) = done.report["bugs"]
+    assert bug["report"].endswith("/48964")
+    assert bug["script_shows"]
+    fixed = {**os.environ, "PYTHONPATH": str(edited_copy("paddle", ITERATOR, *DRAINS_BY_STRUCTURE))}
+    assert subprocess.run([sys.executable, bug["script"]], cwd=tmp_path, env=fixed).returncode == 0

@@ -38,6 +38,34 @@ def test_subclass_that_skips_the_reset_is_caught(cli, tmp_path):
     assert [each["verdict"] for each in done.report["results"]] == ["pass", "pass", "fail"]
 
 
+def test_wrappers_own_bug_comes_before_those_that_it_inherits(cli, tmp_path):
+    (tmp_path / "wrapper.py").write_text(
+        "from torch.utils.data import DataLoader\n"
+        "def load(dataset, batch_size, num_workers):\n"
+        "    try:\n"
+        "        yield from DataLoader(dataset, batch_size, num_workers=num_workers)\n"
+        "    except Exception:\n"
+        "        raise RuntimeError('loading failed') from None\n"
+    )
+    selection = "getitem-raises-it[no or first-sample-fails[no"
+    done = cli("check", "wrapper.py:load", "-k", selection, "--jobs=1", "--json=report.json")
+    assert [(each["inherited"], each["finding"]["rule"]) for each in done.report["bugs"]] == [
+        (False, "lost-message"),
+        (True, "lost-error"),
+    ]
+
+
+def test_loader_that_only_imports_pytorch_inherits_nothing(cli, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import torch\ndef load(dataset):\n"
+        "    return map(dataset.__getitem__, range(len(dataset)))\n"
+    )
+    done = cli(
+        "check", "own.py:load", "-k", "getitem-raises-it[no", "--jobs=1", "--json=report.json"
+    )
+    assert [each["inherited"] for each in done.report["bugs"]] == [False]
+
+
 def test_bisect_recipe_finds_the_commit_that_planted_a_hang(tmp_path):
     def run(command):
         tools = os.path.dirname(sys.executable)

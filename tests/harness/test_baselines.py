@@ -7,12 +7,23 @@ import pytest
 
 from loaderguard.core.errors import UsageError
 from loaderguard.files.baseline import Baseline
+from loaderguard.files.baseline_update import Update, update
 from loaderguard.findings import Finding, Kind, Result, Rule, Verdict
-from loaderguard.scenario import Scenario
-from loaderguard.steps import Finish, Iter, Next
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.regression import PERSISTENT, WORKERS
+from loaderguard.run.bugs import causes_of
+from loaderguard.scenario import Options, Scenario
+from loaderguard.steps import Break, Fill, Finish, Iter, Next, Reset
 
 FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
+FORMAT_2 = FORMAT_1.with_name("baseline-format-2.toml")
 ENTRY = 'format = 1\n\n[[known]]\nscenario = "a/one"\nkind = "hang"\nreason = "why"\n'
+
+
+def updated_with(file, results, gone=()):
+    baseline = Baseline.load(file)
+    causes = causes_of(dict.fromkeys(occurrences_in(results)), baseline.by_bug)
+    return update(file, baseline, [(each.as_bug(), each.group) for each in causes], gone)
 
 
 def result(name, *kinds, last=Finish):
@@ -66,23 +77,61 @@ def test_update_keeps_what_was_typed(encoding, newline, tmp_path):
     file = tmp_path / "known.toml"
     file.write_text(FORMAT_1.read_text("utf-8"), encoding, newline=newline)
     baseline, results = Baseline.load(file), [result("a/one", "hang", "leak"), result("a/two")]
-    assert baseline.update(file, results, baseline.gone(results)) == 1
+    assert updated_with(file, results, baseline.gone(results)) == Update(1, 1, 1)
     updated = Baseline.load(file)
-    assert [(each.scenario, each.kind) for each in updated.entries] == [
-        ("a/one", "hang"),
-        ("a/sometimes", "spin"),
-        ("a/one", "leak"),
+    assert [(each.catalogued, each.kind, bool(each.bug)) for each in updated.entries] == [
+        (["a/sometimes"], "spin", False),
+        (["a/one"], "hang", True),
+        (["a/one"], "leak", True),
     ]
-    assert updated.entries[0] == baseline.entries[0]
-    assert f"# see the tracker{newline}" in updated.text
-    assert updated.update(file, results, []) == 0
+    assert updated.entries[1].reason == baseline.entries[0].reason
+    assert f'# see the tracker{newline}[[known]]{newline}bug = "hang-' in updated.text
+    assert updated.text.startswith("format = 2")
+    assert updated_with(file, results) == Update(0, 0, 0)
     assert Baseline.load(file) == updated
+
+
+def test_entries_of_one_bug_become_one_with_all_their_reasons_and_comments(tmp_path):
+    other = ENTRY.removeprefix("format = 1\n\n").replace("one", "two").replace("why", "why not")
+    (file := tmp_path / "known.toml").write_text(f"{ENTRY}# below\n\n# above\n{other}")
+    assert updated_with(file, [result("a/one", "hang"), result("a/two", "hang")]) == Update(0, 0, 2)
+    (entry,) = Baseline.load(file).entries
+    assert (entry.reason, entry.scenarios) == ("why; why not", ("a/one", "a/two"))
+    assert "# below\n# above\n[[known]]" in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("rule", "steps", "options", "verdict"),
+    [
+        (Rule.MIXED, [Iter(), Break(), Iter(), Finish()], PERSISTENT, "known"),
+        (
+            Rule.MIXED,
+            [Iter(), Next(3), Fill(), Reset(), Next()],
+            {**PERSISTENT, "shuffle": True},
+            "known",
+        ),
+        (Rule.MIXED, [Iter(), Break(), Iter(), Finish()], WORKERS, "fail"),
+        (Rule.MIXED, [Iter(), Finish(), Reset(), Finish()], PERSISTENT, "fail"),
+        (Rule.DAMAGED, [Iter(), Break(), Iter(), Finish()], PERSISTENT, "fail"),
+    ],
+)
+def test_entry_knows_its_bug_in_a_new_scenario_and_no_other(rule, steps, options, verdict):
+    scenario = Scenario("new", steps, Options(**options))
+    played = Result("later", scenario, Verdict.FAIL, findings=[rule.broken(len(steps), "")])
+    assert Baseline.load(FORMAT_2).applied_to(played).verdict == verdict
+
+
+def test_bug_has_gone_only_once_all_of_its_scenarios_have_been_played():
+    baseline = Baseline.load(FORMAT_2)
+    assert baseline.gone([result("a/one")]) == []
+    assert baseline.gone([result("a/one"), result("a/two")]) == baseline.entries
+    assert baseline.gone([result("a/one")], existing=["a/one"]) == baseline.entries
 
 
 @pytest.mark.parametrize("text", ["format = 1", "format = 1\nknown = []\n"])
 def test_update_of_a_baseline_with_no_entries(text, tmp_path):
     (file := tmp_path / "known.toml").write_text(text)
-    Baseline.load(file).update(file, [result("a/one", "hang")], [])
+    updated_with(file, [result("a/one", "hang")])
     assert len(Baseline.load(file).entries) == 1
 
 
@@ -90,7 +139,10 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
     ("text", "message"),
     [
         ("", "format: the format must be given"),
-        ("# new\nformat = 2", "format: 2 is newer"),
+        ("# new\nformat = 3", "format: 3 is newer"),
+        (FORMAT_2.read_text().replace("later-epoch", "later-epcoh"), "Did you mean 'later-epoch'"),
+        (FORMAT_2.read_text().replace("symptoms", "# "), "the key 'symptoms' is missing"),
+        (FORMAT_2.read_text() + 'step = "next"', "an entry for a bug has no scenario, step"),
         (ENTRY + "reason = ", "not valid TOML.*line 7"),
         (
             ENTRY.replace("hang", "hnag"),
@@ -109,7 +161,7 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
         (ENTRY + "step = 1979-05-27", 'step: must be text, and not empty, not "1979-05-27"'),
         (
             ENTRY.replace("[[known]]", "[known]"),
-            r"known: write each finding under its own \[\[known",
+            r"known: write each bug under its own \[\[known",
         ),
         (ENTRY.replace("known", "knwon"), "unknown key 'knwon'. Did you mean 'known'"),
     ],
@@ -153,7 +205,7 @@ def test_baseline_makes_a_run_green_until_something_else_breaks(cli, loaders):
     assert check("faulty.py:JoinsWithoutDraining").status == 1
     fixed = check("sound.py:ThreadAndQueue")
     assert fixed.status == 0
-    assert "break-then-iterate[no-workers] (wrong-data): gone" in fixed.out
+    assert "break-then-iterate[no-workers]: gone" in fixed.out
 
 
 def test_fuzz_honours_a_baseline(cli, loaders):
@@ -170,6 +222,7 @@ def test_fuzz_honours_a_baseline(cli, loaders):
     ]
     assert cli(*arguments, "--update-baseline").status == 0
     done = cli(*arguments, "--json", "report.json")
+    assert done.report["results"][0]["tries"] == 0  # It was not shrunk again.
     assert (done.status, [each["verdict"] for each in done.report["results"]]) == (0, ["known"])
 
 
@@ -191,12 +244,12 @@ def report(**verdicts):
     ("new", "status", "said"),
     [
         (report(a="pass", b=["hang"]), 0, "Unchanged: 1 passing, 1 failing"),
-        (report(a="pass", b="pass"), 0, "Fixed (1)\n  b: hang"),
-        (report(a="pass", b=["hang", "leak"]), 1, "Broke (1)\n  b: leak: \\x1b[2J"),
+        (report(a="pass", b="pass"), 0, "Fixed (1)\n  hang: \\x1b[2J\n    b\n"),
+        (report(a="pass", b=["hang", "leak"]), 1, "Broke (1)\n  leak: \\x1b[2J\n    b\n"),
         (
             report(a=["leak"], b=["hang"]).replace("fail", "known"),
             0,
-            "New, but in the baseline (1)\n  a: leak",
+            "New, but in the baseline (1)\n  leak: \\x1b[2J\n    a\n",
         ),
         (report(a="pass", b="unsupported"), 0, "No longer checked (1)\n  b: unsupported"),
         (report(a="inconclusive", b=["hang"]), 3, "a: inconclusive"),

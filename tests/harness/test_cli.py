@@ -66,7 +66,7 @@ def test_failure_prints_expected_received_and_a_command_that_repeats_it(cli, loa
         "report.json",
     )
     assert done.status == 1
-    assert "expected: samples [0, 1, 2, 3]\n    received: samples [4, 5, 6, 7]" in done.out
+    assert "expected   samples [0, 1, 2, 3]\n  got        samples [4, 5, 6, 7]" in done.out
     assert f"--fresh -k '{name}'" in done.out
     (result,) = done.report["results"]
     assert (result["id"], result["verdict"], result["findings"][0]["kind"]) == (

@@ -38,14 +38,14 @@ def test_hang_is_a_timeline_with_a_lane_for_each_worker(cli, loaders, tmp_path):
     assert len(stuck) == 3
 
     page = Page((tmp_path / "page.html").read_text())
-    assert sum(tag == "rect" and each["class"] == "stuck" for tag, each in page.tags) == 3
-    assert all(words in page.text for words in (*stuck, "pipe.send(", "def program():"))
-    assert not [each for _, each in page.tags if {"src", "href"} & set(each)]
+    assert sum(tag == "rect" and each["class"] == "stuck" for tag, each in page.tags) == 2
+    assert all(words in page.text for words in ("Exit hangs", "pipe.send(", "class Numbers:"))
+    assert [tag for tag, each in page.tags if {"src", "href"} & set(each)] == ["a"]
 
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["3", "1", "1"]
     assert suite.find("testcase/failure").get("type") == "hang"
-    assert "<b>hang</b> in <code>partial_read/exit-with" in (tmp_path / "pr.md").read_text()
+    assert "<b>hang</b>: <code>Exit hangs" in (tmp_path / "pr.md").read_text()
 
     (saved,) = (tmp_path / "out").glob("*.json")
     assert saved.with_suffix(".py").exists()
@@ -56,11 +56,18 @@ def test_targets_text_stays_text(cli, tmp_path):
     (tmp_path / "<b>.py").write_text(
         f"def load(dataset):\n    yield [dataset[0]]\n    raise ValueError({NASTY!r})\n"
     )
-    assert cli("check", "<b>.py:load", "-k", "finish-then-exit", "--jobs=1", *ALL).status == 1
-    markdown = MarkdownIt().render((tmp_path / "pr.md").read_text())
-    for page in (Page(markdown), Page((tmp_path / "page.html").read_text())):
+    assert (
+        cli("check", "<b>.py:load", "-k", "finish-then-exit", "--jobs=1", "--out=out", *ALL).status
+        == 1
+    )
+    files = [tmp_path / "pr.md", *tmp_path.glob("out/bugs/*.md"), tmp_path / "page.html"]
+    assert len(files) == 3
+    for file in files:
+        page = Page(
+            MarkdownIt().render(file.read_text()) if file.suffix == ".md" else file.read_text()
+        )
         assert not {"script", "img"} & {tag for tag, _ in page.tags}
-        assert "<b>.py:load" in page.text
+        assert "<b>.py" in page.text
         assert "</pre><script>alert(1)</script> ]]> ``` <img src=x> \\x1b[2J" in page.text
     assert "<img src=x> \\x1b" in ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
 
@@ -102,10 +109,12 @@ def test_stored_report_of_format_1_opens(cli, tmp_path):
     assert (done.status, done.out.strip()) == (0, "Unchanged: 1 passing, 1 failing")
     assert cli("report", STORED, *ALL[1:]).status == 0  # AllenNLP is not installed.
     assert (
-        "allennlp: 1 pass, 1 fail, 1 unsupported" in Page((tmp_path / "page.html").read_text()).text
+        "allennlp: 1 bug; 1 pass, 1 fail, 1 unsupported"
+        in Page((tmp_path / "page.html").read_text()).text
     )
     assert ElementTree.parse(tmp_path / "junit.xml").find("testsuite").get("failures") == "1"
-    assert "FAIL partial_read/" in cli("report", STORED).out
+    assert "BUG 1, spin: " in cli("report", STORED).out
+    assert "FAIL partial_read/" in cli("report", STORED, "-v").out
 
 
 @pytest.mark.parametrize(

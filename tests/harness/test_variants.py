@@ -3,10 +3,14 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from loaderguard.judge.grouping import group
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.judge.resemblance import resembled
 from loaderguard.regression import Family, catalogue
 from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
@@ -26,11 +30,15 @@ def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, varia
         result = guard.judge(scenario, regression.name)
     found = [(finding.kind, type(scenario.program[finding.step])) for finding in result.findings]
     assert found[:1] == [(variant.kind, variant.step)], explain(result)
+    first = group(occurrences_in([replace(result, findings=result.findings[:1])]))[0]
+    assert resembled(first, catalogue()) is not None
 
 
 @pytest.mark.parametrize("regression", catalogue(), ids=lambda each: each.name)
-def test_every_regression_has_a_variant_and_a_link(regression):
+def test_every_regression_has_a_variant_a_link_a_sign_and_a_remedy(regression):
     assert regression.variants
+    assert regression.signs
+    assert regression.remedy
     assert regression.link.startswith("https://")
 
 

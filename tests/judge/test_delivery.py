@@ -181,3 +181,21 @@ def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
     assert found(check_delivery, Iter(), Next(), refusal, dataset=subclass) == []
     emptied = found(check_delivery, Iter(), Next(), Batch([], [], "{}"), dataset=subclass)
     assert emptied == [(Rule.NO_SAMPLE, 2)]
+
+
+@pytest.mark.parametrize(
+    ("items", "settings", "clues"),
+    [
+        ([Iter(), Finish(), B, C, END], {}, ["skipped"]),
+        ([Iter(), Finish(), B, A, C, END], {}, []),
+        ([Iter(), Next(), B], {}, []),
+        ([Iter(), Read(2, 0), Reset(), Next(), B], {}, ["stale"]),
+        ([Iter(), Read(2, 0), Reset(), Read(2, 0), Next(), B], {}, []),
+        ([Iter(), Read(2, 0), Finish(), A, C, FAILS], FAILING, ["came later"]),
+        ([Iter(), Read(2, 0), Finish(), END], FAILING, ["ended early"]),
+        ([Iter(), Read(2, 0), Finish(), A, END], FAILING, []),
+    ],
+)
+def test_clues_to_a_wrong_batch(items, settings, clues, history):
+    (finding,) = check_delivery(history(*items, **settings))
+    assert finding.about == clues

@@ -1,13 +1,17 @@
 """Say which bugs came, changed and went between two reports."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from rich.console import Console
 
 from ..files.comparison import Change, compare
 from ..judge.status import Status
 from ..render.text import escape
 from .console import console
+
+_MOST_SCENARIOS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,24 +22,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     found, out = compare(arguments.old, arguments.new), console()
-    sections = {
-        change.value: [
-            f"{bug}, in {_named(scenarios, arguments.verbose)}"
-            for bug, scenarios in found.changes.get(change, {}).items()
-        ]
-        for change in Change
-    }
-    sections["No longer checked"] = found.no_longer_checked
-    for title, lines in sections.items():
-        if lines:
-            out.print(f"{title} ({len(lines)})", style="bold")
-            out.file.writelines(f"  {escape(' '.join(line.split()))}\n" for line in lines)
-            out.print()
+    for change in Change:
+        if bugs := found.changes.get(change):
+            most = None if arguments.verbose else _MOST_SCENARIOS
+            lines = (
+                line for bug, scenarios in bugs.items() for line in _lines(bug, scenarios, most)
+            )
+            _print_section(out, f"{change.value} ({len(bugs)})", lines)
+    if unchecked := found.no_longer_checked:
+        _print_section(out, f"No longer checked ({len(unchecked)})", map(_one_line, unchecked))
     out.print(f"Unchanged: {found.still_passing} passing, {found.still_failing} failing")
     return found.status
 
 
-def _named(scenarios: Sequence[str], verbose: bool) -> str:
-    if verbose or len(scenarios) == 1:
-        return ", ".join(scenarios)
-    return f"{scenarios[0]} and {len(scenarios) - 1} more"
+def _print_section(out: Console, title: str, lines: Iterable[str]) -> None:
+    out.print(title, style="bold")
+    out.file.writelines(f"  {escape(line)}\n" for line in lines)
+    out.print()
+
+
+def _lines(bug: str, scenarios: Sequence[str], most: int | None) -> Iterator[str]:
+    yield _one_line(bug)
+    yield from (f"  {_one_line(each)}" for each in scenarios[:most])
+    if left_out := len(scenarios) - len(scenarios[:most]):
+        yield f"  and {left_out} more"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

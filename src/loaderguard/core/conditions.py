@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import enum
 
+from .fields import StrEnum
+
 
 class Role(enum.Enum):
     TRIGGER = enum.auto()
@@ -14,14 +16,14 @@ class Role(enum.Enum):
     """A state that other scenarios also reach by chance, so it never tells two bugs apart."""
 
 
-class Condition(enum.Enum):
+class Condition(StrEnum):
     """The value is its name in a baseline. `words` follows "only", or the symptom in a title."""
 
     role: Role
     words: str
 
     def __new__(cls, value: str, role: Role = Role.TRIGGER, words: str = "") -> Condition:
-        member = object.__new__(cls)
+        member = str.__new__(cls, value)
         member._value_, member.role, member.words = value, role, words
         return member
 

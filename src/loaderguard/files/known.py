@@ -39,7 +39,9 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     @property
     def name(self) -> str:
-        return self.bug or f"{self.scenario} ({self.kind})"
+        if self.bug is None:
+            return f"{self.scenario} ({self.kind})"
+        return f"{self.bug}, as in {self.scenarios[0]}" if self.scenarios else self.bug
 
     @property
     def catalogued(self) -> list[str]:

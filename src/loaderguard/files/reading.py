@@ -76,5 +76,5 @@ def require_format(data: dict[str, Any], current: int) -> None:
     if type(found) is int and found > current:
         problem = f"{found} is newer than the format {current} that this loaderguard reads"
         raise Invalid("format", problem)
-    if type(found) is not int or found != current:
+    if type(found) is not int or found < 1:
         raise Invalid("format", f"the format must be given, as {current}")

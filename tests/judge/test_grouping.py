@@ -1,0 +1,144 @@
+"""Literal results in, and the scenarios of each bug out."""
+
+import pytest
+
+from loaderguard.core.conditions import Condition
+from loaderguard.core.stacks import Frame, Owner, Stack
+from loaderguard.findings import Result, Rule, Verdict
+from loaderguard.judge.conditions import conditions_at
+from loaderguard.judge.grouping import group
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.judge.resemblance import resembled
+from loaderguard.judge.titles import title_of
+from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
+from loaderguard.run.variation import without
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.steps import Break, Close, Finish, Iter, Next, Reset
+
+EPOCH, AFTER_A_BREAK = [Iter(), Finish()], [Iter(), Next(), Break(), Iter(), Finish()]
+JOIN = Frame("threading.py", 1, "join", owner=Owner.PYTHON)
+PRODUCER = Stack("consumer, thread running fill", [Frame("mine.py", 20, "fill")])
+DIED = "Exception in thread Thread-1:\nTraceback (most recent call last):"
+
+
+def consumer(*frames):
+    return Stack("consumer, main thread", frames)
+
+
+def failed(name, steps, *findings, options=None, **dataset):
+    scenario = Scenario(name, steps, Options(**options or {}), Dataset(**dataset))
+    return Result("t", scenario, Verdict.FAIL, findings=list(findings))
+
+
+def hang(step, *stacks):
+    return Rule.DEADLOCK.broken(step, "deadlock", stacks=stacks)
+
+
+def error(step, text, rule=Rule.UNPROVOKED_ERROR):
+    return rule.broken(step, "", "no error", text, stacks=[Stack("", [Frame("mine.py", 1, "f")])])
+
+
+def wrong(rule, steps, *about):
+    return rule.broken(len(steps), "", about=about)
+
+
+def bugs(*results):
+    groups = group(occurrences_in(results))
+    return [sorted(each.removeprefix("t/") for each in one.scenarios) for one in groups]
+
+
+def test_one_hang_through_break_reset_close_and_exit_is_one_bug():
+    at_exit = consumer(Frame("threading.py", 1, "_shutdown", owner=Owner.PYTHON))
+    results = [
+        *(
+            failed(
+                step.name,
+                [Iter(), step],
+                hang(2, consumer(JOIN, Frame("mine.py", n, step.name)), PRODUCER),
+            )
+            for n, step in enumerate([Break(), Reset(), Close()])
+        ),
+        failed("exit", [Iter()], hang(2, PRODUCER, at_exit)),
+    ]
+    (one,) = group(occurrences_in(results))
+    assert title_of(one.example, one.occurrences, one.conditions - {Condition.NO_WORKERS}) == (
+        "Break, a new iter(), close() and exit hang after an epoch was left unfinished"
+    )
+    assert resembled(one, catalogue()).name == "chunk_buffer"
+    assert resembled(one, catalogue(), played=scenarios_by_id()) is None
+
+
+def test_a_generators_join_and_its_wait_for_a_batch_are_two_bugs():
+    joins, waits = consumer(JOIN, Frame("mine.py", 9, "f")), consumer(Frame("mine.py", 5, "f"))
+    assert bugs(
+        failed("break", [Iter(), Break()], hang(2, joins)),
+        failed("end", EPOCH, hang(2, joins)),
+        failed("raises", EPOCH, hang(2, waits), failing=(1,)),
+    ) == [["break", "end"], ["raises"]]
+
+
+def test_one_wait_is_one_bug_for_each_trigger():
+    waits = hang(2, consumer(Frame("mine.py", 5, "__next__")))
+    assert bugs(
+        failed("raises", EPOCH, waits, failing=(1,)),
+        failed("raises-with-workers", EPOCH, waits, options=WORKERS, failing=(1,)),
+        failed("stop", EPOCH, waits, failing=(1,), error="StopIteration"),
+        failed("pickle", EPOCH, waits, options=WORKERS, unpicklable=(1,)),
+    ) == [["raises", "raises-with-workers", "stop"], ["pickle"]]
+
+
+def test_a_plain_bug_explains_its_symptom_only_where_it_has_what_it_needs():
+    short, later = wrong(Rule.SHORT_EPOCH, EPOCH), wrong(Rule.SHORT_EPOCH, AFTER_A_BREAK)
+    assert bugs(
+        failed("remainder", EPOCH, short, length=41),
+        failed("remainder-later", AFTER_A_BREAK, later, length=41),
+        failed("later", AFTER_A_BREAK, later),
+    ) == [["remainder", "remainder-later"], ["later"]]
+
+
+def test_all_forms_of_a_lost_place_after_one_trigger_are_one_bug_and_the_worst_leads():
+    results = [
+        failed("raises", AFTER_A_BREAK, error(5, "IndexError: pop"), options=PERSISTENT),
+        failed("mixed", AFTER_A_BREAK, wrong(Rule.MIXED, AFTER_A_BREAK), options=PERSISTENT),
+    ]
+    (one,) = group(occurrences_in(results))
+    assert one.scenarios == ["t/mixed", "t/raises"]
+    assert resembled(one, catalogue()).link.endswith("/48964")
+
+
+def test_with_no_trigger_a_wrong_order_and_a_loss_are_one_bug_only_by_a_clue():
+    short = failed("short", EPOCH, wrong(Rule.SHORT_EPOCH, EPOCH))
+    assert len(bugs(short, failed("late", EPOCH, wrong(Rule.OUT_OF_ORDER, EPOCH)))) == 2
+    assert len(bugs(short, failed("gap", EPOCH, wrong(Rule.OUT_OF_ORDER, EPOCH, "skipped")))) == 1
+
+
+def test_bugs_that_share_a_scenario_stay_apart_and_come_worst_first():
+    noise = Rule.TRACEBACK.broken(3, "", about=["KeyError in a.py:f", "OSError in a.py:g"])
+    result = failed("all", EPOCH, Rule.STALL.broken(1, ""), wrong(Rule.REPEATED, EPOCH), noise)
+    groups = group(occurrences_in([result]))
+    assert [each.example.finding.kind for each in groups] == [
+        *("wrong-data", "stall", "exit-noise", "exit-noise")
+    ]
+    assert {each.example.place for each in groups[2:]} == {"a.py:f", "a.py:g"}
+
+
+def test_a_threads_death_and_the_wait_for_it_are_one_bug():
+    death = Rule.TRACEBACK.broken(2, "", output=DIED, about=["KeyError in a.py:fill"])
+    stall = Rule.STALL.broken(2, "", stacks=[consumer(Frame("a.py", 1, "__next__"))])
+    assert len(bugs(failed("dies", EPOCH, death, stall, error(2, "RuntimeError: gone")))) == 1
+
+
+def test_messages_are_told_apart_by_their_words_and_not_by_their_numbers():
+    texts = {"a": "OSError: pid 12 died", "b": "OSError: pid 345 died", "c": "OSError: closed"}
+    assert bugs(*(failed(n, EPOCH, error(2, t)) for n, t in texts.items())) == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize("condition", sorted(set(Condition) - {Condition.RACE}, key=str), ids=str)
+def test_each_condition_is_in_the_catalogue_and_its_variation_lacks_it(condition):
+    def holds(scenario):
+        return condition in conditions_at(scenario, len(scenario.program) - 1)
+
+    having = list(filter(holds, scenarios_by_id().values()))
+    varied = list(filter(None, (without(condition, each) for each in having)))
+    assert having
+    assert condition is Condition.SAVED_AT_END or not all(map(holds, varied))
