@@ -1,0 +1,73 @@
+"""Prints docs/grouping.md: how many bugs `check` makes of each known-bad variant, and of pairs."""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from loaderguard.loader.dataloader import DataLoader
+from loaderguard.regression import catalogue
+
+INTRODUCTION = """\
+# Variants as bugs
+
+Each known-bad variant of the reference loader has one planted fault. Here each has met the whole
+catalogue, and the table gives the [bugs](bugs.md) that `check` made of its failures. The pairs are
+drawn at random, and each is one loader with both faults.
+Made by `python docs/generators/grouping.py > docs/grouping.md`.
+"""
+PAIR = """\
+from dataclasses import fields
+from loaderguard.loader.dataloader import Parts
+from {0.__module__} import {0.__name__} as One
+from {1.__module__} import {1.__name__} as Other
+
+def both(name):
+    one, other = getattr(One.parts, name), getattr(Other.parts, name)
+    if issubclass(one, other) or issubclass(other, one):
+        return one if issubclass(one, other) else other
+    return type(name, (one, other), {{}})
+
+class Pair(One, Other):
+    parts = Parts(**{{each.name: both(each.name) for each in fields(Parts)}})
+"""
+
+
+def row(name, target, folder):
+    file = folder / "report.json"
+    command = [sys.executable, "-m", "loaderguard", "check", target, "--like=reference"]
+    subprocess.run([*command, f"--json={file}"], stdout=subprocess.DEVNULL, cwd=folder)
+    report = json.loads(file.read_text())
+    file.unlink()
+    failed = sum(each["verdict"] == "fail" for each in report["results"])
+    titles = "<br>".join(f"{each['title']} ({len(each['scenarios'])})" for each in report["bugs"])
+    print(f"| {name} | {failed} | {len(report['bugs'])} | {titles} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=8)
+    parser.add_argument("-k", default="", help="only the variants with one of these in their name")
+    arguments = parser.parse_args()
+    variants = {each.loader: each.target for one in catalogue() for each in one.variants}
+    head = "| {} | Scenarios failed | Bugs | Titles, and their scenarios |\n|---|---|---|---|"
+    print(INTRODUCTION)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(head.format("Variant"))
+        for loader, target in variants.items():
+            if any(word in loader.__name__ for word in arguments.k.split(" ")):
+                row(loader.__name__, target, folder)
+        print(f"\n{head.format('Pair')}")
+        loaders = [each for each in variants if issubclass(each, DataLoader)]
+        drawn = random.Random(0).sample(loaders, 2 * arguments.pairs)
+        for one, other in zip(drawn[::2], drawn[1::2], strict=True):
+            (folder / "pair.py").write_text(PAIR.format(one, other))
+            row(f"{one.__name__} and {other.__name__}", "pair.py:Pair", folder)
+
+
+if __name__ == "__main__":
+    main()
