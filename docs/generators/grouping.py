@@ -16,7 +16,8 @@ INTRODUCTION = """\
 
 Each known-bad variant of the reference loader has one planted fault. Here each has met the whole
 catalogue, and the table gives the [bugs](bugs.md) that `check` made of its failures. The pairs are
-drawn at random, and each is one loader with both faults.
+drawn at random, and each is one loader with both faults. A script showed each bug, unless its
+row says otherwise.
 Made by `python docs/generators/grouping.py > docs/grouping.md`.
 """
 PAIR = """\
@@ -36,14 +37,21 @@ class Pair(One, Other):
 """
 
 
+def described(bug):
+    script = "" if bug["script_shows"] else ", **no script shows it**"
+    return f"{bug['title']} ({len(bug['scenarios'])}{script})"
+
+
 def row(name, target, folder):
     file = folder / "report.json"
     command = [sys.executable, "-m", "loaderguard", "check", target, "--like=reference"]
-    subprocess.run([*command, f"--json={file}"], stdout=subprocess.DEVNULL, cwd=folder)
+    subprocess.run(
+        [*command, f"--json={file}", "--html=page.html"], stdout=subprocess.DEVNULL, cwd=folder
+    )
     report = json.loads(file.read_text())
     file.unlink()
     failed = sum(each["verdict"] == "fail" for each in report["results"])
-    titles = "<br>".join(f"{each['title']} ({len(each['scenarios'])})" for each in report["bugs"])
+    titles = "<br>".join(map(described, report["bugs"]))
     print(f"| {name} | {failed} | {len(report['bugs'])} | {titles} |", flush=True)
 
 

@@ -37,6 +37,8 @@ class Condition(StrEnum):
     RANKS = "ranks", Role.SETTING, "with several ranks"
     ITERABLE = "iterable", Role.SETTING, "with an iterable dataset"
     PIECES = "chunks-or-shards", Role.SETTING, "with a dataset in chunks or shards"
+    SMALL_PREFETCH = "small-prefetch", Role.SETTING, "with prefetch_factor=1"
+    LARGE = "large-batches", Role.SETTING, "with large batches"
     REMAINDER = "short-last-batch", Role.SETTING, "with a short last batch"
 
     RAISES = "dataset-raises", Role.TRIGGER, "when the dataset raises"
@@ -68,10 +70,8 @@ class Condition(StrEnum):
     SAVED_AT_END = "saved-at-the-end", Role.TRIGGER, "from a state saved after an epoch's end"
 
     SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
-    SMALL_PREFETCH = "small-prefetch", Role.TIMING, "with prefetch_factor=1"
     FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
     SLOW_READ = "slow-read", Role.TIMING, "with a slow read"
-    LARGE = "large-batches", Role.TIMING, "with large batches"
     RACE = "race", Role.TIMING, "with a thread that is preempted at one line"
 
     @property

@@ -71,7 +71,10 @@ def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
 
 
 def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
-    reason = "; ".join(dict.fromkeys(each.reason for each in old))
+    reasons = dict.fromkeys(each.reason for each in old)
+    reason = "; ".join(
+        e for e in reasons if not any(e != one and one.startswith(e) for one in reasons)
+    )
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,

@@ -65,6 +65,7 @@ _OF_RULES = {
 def title_of(example: Occurrence, every: Sequence[Occurrence], needs: Conditions) -> str:
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
+    named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
     symptom = _symptom(example, [example, *every])
     if "(" not in symptom.partition(" ")[0]:
         symptom = symptom[:1].upper() + symptom[1:]

@@ -17,7 +17,7 @@ from typing import Self
 from ..core.errors import TargetError
 from ..files.baseline import Baseline
 from ..findings import Kind, Result, Verdict
-from ..judge.grouping import Group, group
+from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..render.scripts import NoScriptError, Plan
 from .bugs import Cause, causes_of
@@ -28,7 +28,6 @@ from .script_writer import first_that_shows, plans_for, script_of
 from .study import Study, study
 
 _MOST_SCRIPTS_AT_ONCE = 8
-"""A script mostly sleeps."""
 
 _Key = tuple[int, int, str]
 
@@ -52,19 +51,16 @@ class Triage:
         self._inspector = Inspector()
         self._frameworks = Frameworks(self._inspector, self._cancelled)
         self._studies: dict[_Key, Future[Study]] = {}
-        self._scripts: dict[int, Future[tuple[Plan, bool]]] = {}
-        """They are kept by the id of a study's example."""
+        self._plans: dict[Occurrence, list[Plan]] = {}
+        self._scripts: dict[Occurrence, Future[tuple[Plan, bool]]] = {}
 
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
         new = [each for each in _failures_in(results) if not baseline.excuse_for(each)]
         groups = group(self._narrowed(each) for each in new)
         waiting = [each for each in groups if self._studies.keys().isdisjoint(_keys_of(each))]
-        by_symptom = {each.example.keys[0]: each for each in reversed(waiting)}
-        # A hang's script waits for longest, so it is best begun first.
-        for each in sorted(
-            by_symptom.values(), key=lambda e: e.example.finding.kind is not Kind.HANG
-        ):
+        first_of_symptom = {each.example.keys[0]: each for each in reversed(waiting)}.values()
+        for each in sorted(first_of_symptom, key=lambda e: (not _sleeps(e), severity(e.example))):
             self._studies[_key(each.example)] = self._players.submit(self._study, each)
         return bool(waiting)
 
@@ -77,7 +73,10 @@ class Triage:
         done = {key: future.result() for key, future in self._studies.items()}
         studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
         played = {each.id for each in results if each.verdict is not Verdict.INCONCLUSIVE}
-        return [self._with_script(each) for each in causes_of(studied, baseline, played)]
+        causes = causes_of(studied, baseline, played)
+        for cause in causes:
+            self._start_trial(cause.study.example)
+        return [self._with_script(each) for each in causes]
 
     def _narrowed(self, occurrence: Occurrence) -> Occurrence:
         future = self._studies.get(_key(occurrence))
@@ -94,12 +93,19 @@ class Triage:
                     is_inherited = self._frameworks.has_it_too(learned.example, guard)
                     learned = replace(learned, inherited=is_inherited)
                 if self._wants_scripts:
-                    plans = plans_for(learned.example, found.occurrences, guard, self._inspector)
-                    trial = self._trials.submit(first_that_shows, plans, self._cancelled)
-                    self._scripts[id(learned.example)] = trial
+                    example = learned.example
+                    self._plans[example] = plans_for(
+                        example, found.occurrences, guard, self._inspector
+                    )
+            if _sleeps(found):
+                self._start_trial(learned.example)
         except TargetError as error:  # The results stand, though the target has gone since.
             return replace(learned, remarks=(f"It could not be played again: {error}",))
         return learned
+
+    def _start_trial(self, example: Occurrence) -> None:
+        if plans := self._plans.pop(example, None):
+            self._scripts[example] = self._trials.submit(first_that_shows, plans, self._cancelled)
 
     def _has_time(self) -> bool:
         return time.monotonic() < self._stop
@@ -113,7 +119,7 @@ class Triage:
             self._idle.put(guard)
 
     def _with_script(self, cause: Cause) -> Cause:
-        if (trial := self._scripts.get(id(cause.study.example))) is None:
+        if (trial := self._scripts.get(cause.study.example)) is None:
             return cause
         try:
             plan, shows = trial.result()
@@ -134,6 +140,11 @@ class Triage:
         self._frameworks.close()
         for guard in self._guards:
             guard.close()
+
+
+def _sleeps(found: Group) -> bool:
+    """Such a script waits out a deadline, so it starts at once. The rest follow the shrinking."""
+    return found.example.finding.kind in (Kind.HANG, Kind.ORPHAN, Kind.LEAK)
 
 
 def _failures_in(results: Sequence[Result]) -> list[Occurrence]:

@@ -45,7 +45,7 @@ class LateText(str):  # A feeder thread is still pickling this as its worker exi
         self.exiting, self.pickled = threading.Event(), threading.Event()
         atexit.register(id, AfterExitHooks(self))
     def __reduce_ex__(self, protocol):
-        if threading.current_thread().daemon and self.exiting.wait(0.5):
+        if threading.current_thread().daemon and self.exiting.wait(10):
             os.sched_setaffinity(0, CORE)
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
             sum(range(300_000))  # From now on the main thread runs first.

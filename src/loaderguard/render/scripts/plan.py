@@ -58,8 +58,18 @@ class Plan:
         return self.scenario.options.multiprocessing_context in ("spawn", "forkserver")
 
     @property
+    def start_seconds(self) -> float:
+        """How long a worker may take to start."""
+        return _SPAWN_SECONDS * self.spawns
+
+    @property
     def fill_seconds(self) -> float:
-        return _SPAWN_SECONDS if self.spawns else _FILL_SECONDS * (6 if self.is_cautious else 1)
+        starts_once = sum(each.starts_epoch for each in self.program) == 1
+        reads_first = isinstance(self.program[min(2, len(self.program) - 1)], steps.Next)
+        has_started = starts_once and reads_first and self.scenario.options.num_workers == 1
+        if self.spawns and not has_started:
+            return _SPAWN_SECONDS
+        return _FILL_SECONDS * (6 if self.is_cautious else 1)
 
     @property
     def holds(self) -> dict[steps.Hold | steps.Delay, float]:

@@ -1,6 +1,6 @@
 """A script's main part: the scenario's steps, with the check around and between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import steps
@@ -25,7 +25,7 @@ class Program:
     def __init__(self, plan: Plan, access: Access) -> None:
         self._plan = plan
         self._access = access
-        self.check = Check(0)
+        self.check = Check(0)  # A leak's check is made of steps, which ask what the check is.
         self.check = self._chosen_check()
 
     def lines(self) -> list[str]:
@@ -76,26 +76,25 @@ class Program:
     def _lines_of(self, numbers: Sequence[int]) -> list[str]:
         return [line for number in numbers for line in self._tolerant(number)]
 
-    def _tolerant(self, number: int) -> Iterator[str]:
-        """An error that the harness let pass, or that a sound loader may raise, is let pass."""
-        plan, step, lines = self._plan, self._plan.program[number], self._step(number)
-        yield from self.check.before.get(number, [])
+    def _tolerant(self, number: int) -> list[str]:
+        lines = self._step(number)
+        if lines and self._may_raise(number):
+            lines = block("with contextlib.suppress(Exception):", *lines)
+        return [*self.check.before.get(number, []), *lines]
+
+    def _may_raise(self, number: int) -> bool:
+        """It has raised in the harness's play, or a sound loader might."""
+        plan, step = self._plan, self._plan.program[number]
         marks = plan.occurrence.result.timeline
-        has_raised = any(each.what is MarkType.ERROR and each.step == number for each in marks)
-        faults = (steps.KillWorker, steps.Signal)
-        is_after_a_loss = plan.loses_a_worker and (
-            plan.scenario.dataset.exiting
-            or any(isinstance(e, faults) for e in plan.program[: number + 1])
-        )
-        may_raise = (is_after_a_loss and number > 1 and not isinstance(step, steps.Exit)) or (
-            plan.has_faults
-            and not plan.loses_a_worker
-            and isinstance(step, steps.Next | steps.Finish)
-        )
-        if lines and (has_raised or may_raise):
-            yield from block("with contextlib.suppress(Exception):", *lines)
-        else:
-            yield from lines
+        if any(each.what is MarkType.ERROR and each.step == number for each in marks):
+            return True
+        if not plan.loses_a_worker:
+            return plan.has_faults and isinstance(step, steps.Next | steps.Finish)
+        # A signal handler may report a worker's death in any step that follows it.
+        deaths = (steps.KillWorker, steps.Signal)
+        has_died = any(isinstance(each, deaths) for each in plan.program[: number + 1])
+        may_have_exited = bool(plan.scenario.dataset.exiting) and number > 1
+        return (has_died or may_have_exited) and not isinstance(step, steps.Exit)
 
     def _step(self, number: int) -> list[str]:
         plan, step = self._plan, self._plan.program[number]

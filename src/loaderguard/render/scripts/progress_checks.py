@@ -25,7 +25,7 @@ def stuck_check(plan: Plan) -> Check:
 
 def patience(plan: Plan) -> float:
     contract, scenario = plan.capabilities.contract, plan.scenario
-    held = sum(plan.holds.values()) + plan.fill_seconds * plan.spawns
+    held = sum(plan.holds.values()) + plan.start_seconds
     if plan.finding.kind is Kind.STALL:
         return round(contract.stall_after + min(held, 1), 1)
     # A mended loader may notice a dead or stuck worker only after a bounded wait.

@@ -12,7 +12,7 @@ from .access import FACTORY, Access
 from .copying import names_bound_by
 from .dataset import dataset_blocks
 from .parent import parent_of
-from .plan import Plan, block
+from .plan import NoScriptError, Plan, block
 from .program import Program
 
 _STANDARD_MODULES = [
@@ -33,6 +33,13 @@ _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 
 def render_script(plan: Plan, note: str | None = None) -> str:
     """It raises NoScriptError for a bug that no short script can check."""
+    try:
+        return _rendered(plan, note)
+    except (LookupError, StopIteration, ValueError) as error:  # The bug is reported all the same.
+        raise NoScriptError(f"loaderguard's own script writer raised {error!r}") from error
+
+
+def _rendered(plan: Plan, note: str | None) -> str:
     access = Access(plan)
     program = Program(plan, access)
     parent, steps_lines = parent_of(plan, program.check.last_step), program.lines()
