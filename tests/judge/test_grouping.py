@@ -87,6 +87,21 @@ def test_one_wait_is_one_bug_for_each_trigger():
     ) == [["raises", "raises-with-workers", "stop"], ["pickle"]]
 
 
+def test_one_place_that_two_faults_lead_to_is_one_bug_that_needs_either():
+    stuck, again = hang(3, consumer(Frame("mine.py", 7, "reset"))), [*EPOCH, Reset()]
+    (one,) = group(
+        occurrences_in(
+            [
+                failed("raises", again, stuck, failing=(1,)),
+                failed("dies", again, stuck, exiting=(1,)),
+            ]
+        )
+    )
+    assert one.one_of == {Condition.RAISES, Condition.WORKER_DIES}
+    assert all(map(one.pattern.covers, one.occurrences))
+    assert not one.pattern.covers(occurrences_in([failed("plain", again, stuck)])[0])
+
+
 def test_a_plain_bug_explains_its_symptom_only_where_it_has_what_it_needs():
     short, later = wrong(Rule.SHORT_EPOCH, EPOCH), wrong(Rule.SHORT_EPOCH, AFTER_A_BREAK)
     assert bugs(

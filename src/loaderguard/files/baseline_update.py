@@ -82,6 +82,7 @@ def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
         "intermittent": bool(old) and all(each.intermittent for each in old),
         "symptoms": bug.symptoms,
         "conditions": bug.conditions,
+        "one_of": bug.one_of,
         "scenarios": [e for e in bug.scenarios if not e.startswith(FROM_FUZZING)][:_MOST_SCENARIOS],
     }
     return {key: value for key, value in entry.items() if value}

@@ -35,7 +35,8 @@ class Bug:
     """Each of these completes "only ...": the bug went when the scenario was played without it."""
     symptoms: list[str] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)
-    """With `symptoms`, what a baseline knows the bug by."""
+    one_of: list[str] = field(default_factory=list)
+    """With `symptoms` and `conditions`, what a baseline knows the bug by."""
     resembles: str | None = None
     """The title of `report`."""
     remedy: str | None = None

@@ -81,6 +81,7 @@ class _Bug(msgspec.Struct):
     scenarios: list[str] = []
     symptoms: list[str] = []
     conditions: list[str] = []
+    one_of: list[str] = []
 
 
 class _Report(msgspec.Struct):
@@ -117,7 +118,8 @@ class _Run:
         rest = dict.fromkeys(each for some in found.values() for each in some)
         for bug in bugs:
             with contextlib.suppress(ValueError):  # A later version may have more conditions.
-                pattern = Pattern(bug.symptoms, frozenset(map(Condition, bug.conditions)))
+                needs = (frozenset(map(Condition, each)) for each in (bug.conditions, bug.one_of))
+                pattern = Pattern(bug.symptoms, *needs)
                 self.patterns.append(pattern)
                 for each in (one for name in bug.scenarios for one in found.get(name, ())):
                     if each in rest and pattern.covers(each):

@@ -11,7 +11,7 @@ FROM_FUZZING = "fuzz/"
 
 
 class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """It has `bug` and the three fields after it, or as in format 1, `scenario` and those after."""
+    """It has `bug` and the four fields after it, or as in format 1, `scenario` and those after."""
 
     kind: Kind
     reason: Words
@@ -19,6 +19,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     bug: Line | None = None
     symptoms: tuple[Words, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    one_of: tuple[Condition, ...] = ()
     scenarios: tuple[Words, ...] = ()
     """If all of these are played and the bug shows nowhere, it has gone."""
     scenario: Words | None = None
@@ -35,7 +36,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     @property
     def pattern(self) -> Pattern:
-        return Pattern(self.symptoms, frozenset(self.conditions))
+        return Pattern(self.symptoms, frozenset(self.conditions), frozenset(self.one_of))
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..core.conditions import Role
+from ..core.conditions import Condition, Role
 from ..findings import Kind, Rule
 from .conditions import Conditions, with_equivalents, with_role
 from .occurrences import Occurrence
@@ -31,10 +31,14 @@ class Pattern:
 
     symptoms: Sequence[str]
     conditions: Conditions
+    one_of: Conditions = frozenset()
+    """If there are any, one of these has to hold as well."""
 
     def covers(self, occurrence: Occurrence) -> bool:
         has_a_symptom = any(each in self.symptoms for each in occurrence.symptoms)
-        return has_a_symptom and self.conditions <= with_equivalents(occurrence.conditions)
+        holding = with_equivalents(occurrence.conditions)
+        is_triggered = not self.one_of or not self.one_of.isdisjoint(holding)
+        return has_a_symptom and is_triggered and self.conditions <= holding
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,18 @@ class Group:
         return self.example.conditions.intersection(*held)
 
     @property
+    def one_of(self) -> Conditions:
+        """Where no trigger held every time, but each time had one of its own."""
+        common = self.conditions
+        own = [[c for c in Condition if c in each.triggers - common] for each in self.occurrences]
+        return frozenset(each[0] for each in own) if all(own) else frozenset()
+
+    @property
     def pattern(self) -> Pattern:
         symptoms = sorted({symptom for each in self.occurrences for symptom in each.symptoms})
-        return Pattern(symptoms, with_role(self.conditions, Role.TRIGGER, Role.SETTING))
+        return Pattern(
+            symptoms, with_role(self.conditions, Role.TRIGGER, Role.SETTING), self.one_of
+        )
 
     @property
     def scenarios(self) -> list[str]:

@@ -62,14 +62,20 @@ _OF_RULES = {
 }
 
 
-def title_of(example: Occurrence, every: Sequence[Occurrence], needs: Conditions) -> str:
+def title_of(
+    example: Occurrence,
+    every: Sequence[Occurrence],
+    needs: Conditions,
+    one_of: Conditions = frozenset(),
+) -> str:
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
     named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
     symptom = _symptom(example, [example, *every])
     if "(" not in symptom.partition(" ")[0]:
         symptom = symptom[:1].upper() + symptom[1:]
-    return f"{symptom} {as_one_phrase(in_words(named))}".strip()
+    when = [as_one_phrase(in_words(named)), " or ".join(in_words(one_of))]
+    return f"{symptom} {', '.join(filter(None, when))}".strip()
 
 
 def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:

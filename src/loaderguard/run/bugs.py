@@ -30,7 +30,7 @@ class Cause:
     def title(self) -> str:
         conditions = self.group.conditions
         named = with_role(conditions, Role.TRIGGER) | (conditions & self.study.needs)
-        return title_of(self.study.example, self.group.occurrences, named)
+        return title_of(self.study.example, self.group.occurrences, named, self.group.one_of)
 
     def as_bug(self, command_for: Callable[[Result], str | None] = lambda _: None) -> Bug:
         example, script, pattern = self.study.example, self.study.script, self.group.pattern
@@ -49,6 +49,7 @@ class Cause:
             needs=in_words(self.group.conditions & self.study.needs),
             symptoms=list(pattern.symptoms),
             conditions=sorted(each.value for each in pattern.conditions),
+            one_of=sorted(each.value for each in pattern.one_of),
             remarks=[*changes[:1], *self.study.remarks],
             again=command_for(self.group.example.result),
             script_text=script.text if script else None,
