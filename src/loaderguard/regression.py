@@ -91,6 +91,9 @@ class Regression:
     """How the reference loader avoids the bug, in a sentence."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "family", Family(self.family))
+        if not all(isinstance(each, Scenario) for each in self.scenarios):
+            raise TypeError(f"{self.name}: scenarios must be a flat list of Scenario")
         names = [scenario.name for scenario in self.scenarios]
         for scenario in self.scenarios:
             if names.count(scenario.name) > 1:

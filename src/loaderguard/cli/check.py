@@ -9,14 +9,17 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from .. import __version__
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
+from ..files.own_regressions import Suite
+from ..files.report import Report
 from ..findings import Result, Verdict
 from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
 from ..plugin.target_run import TargetRun, result_in
-from ..regression import PACKAGE, scenarios_by_id
+from ..regression import PACKAGE
 from ..render.text import escape
 from ..run.bugs import Cause, under
 from ..run.confirmation import Confirmations
@@ -39,7 +42,7 @@ from .arguments import (
     update_baseline,
 )
 from .console import Progress, console, heading, print_report
-from .embedded_pytest import run_pytest
+from .embedded_pytest import run_pytest, selects_any
 from .report_files import add_report_arguments
 
 _LEAST_SHRINK_SECONDS = 15.0
@@ -49,6 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
     parser.add_argument(
         "-k", metavar="EXPR", help="only scenarios whose name or family matches, as in pytest"
+    )
+    parser.add_argument(
+        "--regressions",
+        metavar="PATH",
+        type=Path,
+        action="append",
+        help="also play your own: a module, a saved scenario or a folder of them; repeatable",
     )
     add_report_arguments(parser)
     parser.add_argument(
@@ -74,18 +84,25 @@ def run(arguments: argparse.Namespace) -> Status:
     reports = report_files_from(arguments, target)
     if arguments.out:
         require_folder(arguments.out)
-    out, started = console(), time.monotonic()
+    out, started, suite = console(), time.monotonic(), Suite.load(arguments.regressions or ())
+    existing = list(suite.scenarios)
+    is_plain = any((arguments.k or "") in each for each in existing)
+    if not is_plain and not selects_any(PACKAGE, _selection(arguments)):
+        out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
+        reports.write(Report(target.name, target.like, {"loaderguard": __version__}, None, []))
+        return Status.INCONCLUSIVE
     with guard_from(arguments, target) as guard:
         out.print(f"Checking {heading(target, guard.capabilities)}")
         wants_scripts = bool(arguments.out) or reports.shows_scripts
-        results, causes = _play(arguments, out, guard, baseline, scripts=wants_scripts)
-    existing = list(scenarios_by_id())
+        results, causes = _play(arguments, out, guard, baseline, suite, scripts=wants_scripts)
     if arguments.update_baseline:
         gone = baseline.gone(results, existing)
         try:
             baseline = update_baseline(out, arguments.baseline, causes, gone)
         except UsageError:  # An edit during the run has broken the file, and the results remain.
-            reports.write(report_of(guard, (entry_for(each, guard) for each in results), causes))
+            reports.write(
+                report_of(guard, (entry_for(each, guard, suite=suite) for each in results), causes)
+            )
             raise
         results = [baseline.applied_to(result) for result in results]
         causes = under(baseline, causes)
@@ -99,25 +116,33 @@ def run(arguments: argparse.Namespace) -> Status:
     remarks = [f"{each.name}: {why}" for why, entries in stale.items() for each in entries]
     for remark in remarks:
         out.print(escape(f"In the baseline: {remark}"), style="yellow")
-    entries = (entry_for(each, guard) for each in results)
+    entries = (entry_for(each, guard, suite=suite) for each in results)
     report = report_of(guard, entries, causes, {"stale_baseline": remarks}, arguments.out)
     print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
     reports.write(report)
     return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
 
 
+def _selection(arguments: argparse.Namespace) -> list[str]:
+    own = (f"--loader-regressions={each}" for each in arguments.regressions or ())
+    return [f"-k={arguments.k or ''}", *own]
+
+
 def _play(
-    arguments: argparse.Namespace, out: Console, guard: Guard, baseline: Baseline, *, scripts: bool
+    arguments: argparse.Namespace,
+    out: Console,
+    guard: Guard,
+    baseline: Baseline,
+    suite: Suite,
+    *,
+    scripts: bool,
 ) -> tuple[list[Result], list[Cause]]:
     started, jobs = time.monotonic(), jobs_from(arguments)
     with Confirmations(guard) as confirmations:
         with Progress(out) as progress:
-            live = _LiveOutput(out, progress, baseline, confirmations)
-            selection = [f"-k={arguments.k or ''}"]
-            run_pytest(PACKAGE, selection, TargetRun(guard, confirms=False), [live], jobs)
-        if not live.total:
-            out.print(
-                f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all."
+            live = _LiveOutput(out, progress, baseline, confirmations, suite)
+            run_pytest(
+                PACKAGE, _selection(arguments), TargetRun(guard, confirms=False), [live], jobs
             )
         seconds = max(_LEAST_SHRINK_SECONDS, (time.monotonic() - started) / 2)
         if arguments.update_baseline:  # An entry is only as general as its bug was shown to be.
@@ -128,9 +153,9 @@ def _play(
             if triage.begin(live.results, baseline):
                 out.print(f"Shrinking each bug{', and trying its script' * scripts}")
             live.settle()
-            order = list(scenarios_by_id())
+            order = list(suite.scenarios)
             results = sorted(live.results, key=lambda result: order.index(result.id))
-            return results, triage.causes(results, baseline)
+            return results, triage.causes(results, baseline, suite.regressions)
 
 
 def _write_failures(
@@ -153,7 +178,9 @@ class _LiveOutput:
         progress: Progress,
         baseline: Baseline,
         confirmations: Confirmations,
+        suite: Suite,
     ) -> None:
+        self._suite = suite
         self._confirmations = confirmations
         self._baseline = baseline
         self.results: list[Result] = []
@@ -174,7 +201,7 @@ class _LiveOutput:
         if result is None and report.failed:  # That is our own bug, or a killed xdist worker.
             module, _, name = report.nodeid.rpartition("/")[2].partition(".py::")
             regression = module.removeprefix("test_")
-            scenario = scenarios_by_id()[f"{regression}/{name}"]
+            scenario = self._suite.scenarios[f"{regression}/{name}"]
             reason = f"the scenario could not be played:\n{report.longreprtext}"
             result = Result(regression, scenario, Verdict.INCONCLUSIVE, reason=reason)
         if result is None:

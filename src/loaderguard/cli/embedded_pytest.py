@@ -90,12 +90,7 @@ def run_pytest(
         spread = [f"--tx={jobs}*popen//python={python}", "--dist=load", "--maxschedchunk=1"]
     target = run.guard.target
     arguments = [
-        *("--pyargs", package),
         *selection,
-        # A path is joined to its flag, or xdist would take it for something to copy to each host.
-        *(f"--config-file={os.devnull}", "--noconftest", "--import-mode=importlib"),
-        *("--disable-plugin-autoload", "-p", "loaderguard", "-p", "xdist", "-p", "timeout"),
-        *("-p", "no:cacheprovider", "-p", "no:tmpdir", "--assert=plain", "--capture=no", "-q"),
         f"--loader={target.name}",
         *([f"--loader-python={target.python}"] if target.python != sys.executable else []),
         *([f"--loader-like={target.like}"] if target.like else []),
@@ -104,16 +99,34 @@ def run_pytest(
         *(["--loader-wall-clock"] if run.guard.wall_clock else []),
         *spread,
     ]
+    _run(package, arguments, [run, *plugins], " on every --tx node" if nodes else "")
+
+
+def selects_any(package: str, selection: Sequence[str]) -> bool:
+    """This only collects, so no target is loaded."""
+    code = _run(package, [*selection, "--collect-only"], [])
+    return code != pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+def _run(package: str, more: Sequence[str], plugins: Sequence[object], where: str = "") -> int:
+    arguments = [
+        *("--pyargs", package),
+        # A path is joined to its flag, or xdist would take it for something to copy to each host.
+        *(f"--config-file={os.devnull}", "--noconftest", "--import-mode=importlib"),
+        *("--disable-plugin-autoload", "-p", "loaderguard", "-p", "xdist", "-p", "timeout"),
+        *("-p", "no:cacheprovider", "-p", "no:tmpdir", "--assert=plain", "--capture=no", "-q"),
+        *more,
+    ]
     interruption, errors, unread = _Interruption(), _Errors(), io.StringIO()
     with _own_settings(), contextlib.redirect_stdout(unread), contextlib.redirect_stderr(unread):
-        code = pytest.main(arguments, plugins=[run, *plugins, interruption, errors])
+        code = pytest.main(arguments, plugins=[*plugins, interruption, errors])
     if interruption.happened:
         raise KeyboardInterrupt
     if errors.internal:
-        where = " on every --tx node" if nodes else ""
         raise UsageError(f"pytest could not run{where}: {errors.internal}")
     if code in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERRUPTED):
         raise UsageError(errors.usage or "pytest did not accept its arguments")
+    return code
 
 
 @contextlib.contextmanager

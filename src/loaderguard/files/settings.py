@@ -24,6 +24,7 @@ class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     junit: Line | None = None
     markdown: Line | None = None
     html: Line | None = None
+    regressions: list[Line] | None = None
     jobs: Count | None = None
     memory_cap: Count | None = None
     seconds: _Seconds | None = None
@@ -52,6 +53,8 @@ def _mentions_us(file: Path) -> bool:
 
 def _from_here(key: str, value: Any, folder: Path) -> Any:
     """Paths in the file are relative to the file."""
+    if key == "regressions":
+        return [_from_here("baseline", each, folder) for each in value]
     is_path = key in _PATHS or (key == "python" and os.sep in value)
     if is_path or (key == "target" and Target(value).is_file):
         value = os.path.expanduser(value)

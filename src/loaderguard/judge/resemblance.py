@@ -26,11 +26,13 @@ def resembled(
         is_there = not sign.steps or reached <= set(sign.steps)
         return is_there and bool(rules & set(sign.rules)) and set(sign.needs) <= group.conditions
 
-    ranked = []
+    ranked: list[tuple[tuple[float, ...], Regression]] = []
     for regression in regressions:
         ids = [f"{regression.name}/{each.name}" for each in regression.scenarios]
         failed = len(scenarios.intersection(ids)) / max(1, len(ids))
-        if failed or not all(each in played for each in ids):
+        if failed and regression.link and not regression.signs:  # A user's own need have no sign.
+            ranked.append(((math.inf, 0.0, failed), regression))
+        elif failed or not all(each in played for each in ids):
             ranked += [
                 ((len(sign.needs), -(len(sign.steps) or math.inf), failed), regression)
                 for sign in filter(fits, regression.signs)

@@ -45,8 +45,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """A campaign runs only when it is given time, and then alone, so that each worker gets one."""
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> None:
+    if paths := option(config, "--loader-regressions"):
+        from .items import own_scenarios
+
+        items += own_scenarios(session, paths)
+    # A campaign runs only when it is given time, and then alone, so that each worker gets one.
     searches = [item for item in items if item.get_closest_marker("loaderguard_campaign")]
     if searches:
         wanted = bool(option(config, "--fuzz-seconds"))

@@ -1,6 +1,7 @@
 """Scenarios as pytest items."""
 
 import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pytest
 
 from ..core.errors import TargetError, UsageError
 from ..files import scenario_file
+from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
 from ..regression import Regression
 from ..render.text import escape, explain
@@ -102,3 +104,16 @@ def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioI
         )
         for scenario in declared.scenarios
     ]
+
+
+def own_scenarios(session: pytest.Session, paths: Sequence[Path]) -> Iterator[ScenarioItem]:
+    with usage_errors_end_the_run():
+        suite = Suite.load(paths)
+    for regression, scenario, declared in suite.own.values():
+        name, nodeid = scenario.name, f"test_{regression}.py::{scenario.name}"
+        item = ScenarioItem.from_parent(
+            session, name=name, nodeid=nodeid, regression=regression, scenario=scenario
+        )
+        if declared is not None:
+            item.extra_keyword_matches |= {declared.family.value, declared.family.replace("_", "-")}
+        yield item

@@ -15,6 +15,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--loader-wall-clock": {"action": "store_true", "help": "wait out the loader's timeouts"},
     "--loader-memory-cap": {"metavar": "MIB", "type": int, "help": "for any one of its processes"},
     "--loader-baseline": {"metavar": "FILE", "type": Path, "help": "known findings become xfails"},
+    "--loader-regressions": {
+        "metavar": "PATH",
+        "type": Path,
+        "action": "append",
+        "help": "also play these modules and saved scenarios against --loader",
+    },
     "--fuzz-seconds": {"metavar": "S", "type": float, "help": "run a campaign of this length"},
     "--fuzz-seed": {"metavar": "N", "type": int, "help": "for the state machines (default: 0)"},
     "--fuzz-out": {"metavar": "DIR", "type": Path, "help": "for scenario files and scripts"},

@@ -1,13 +1,13 @@
 """Joins each group of occurrences with what is known about it, and words it as a bug."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.conditions import Role
 from ..files.baseline import Baseline
 from ..files.bug import Bug, likeness
 from ..files.report import Report
-from ..findings import Result, Verdict
+from ..findings import Verdict
 from ..judge.conditions import in_words, with_role
 from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
@@ -32,7 +32,8 @@ class Cause:
         named = with_role(conditions, Role.TRIGGER) | (conditions & self.study.needs)
         return title_of(self.study.example, self.group.occurrences, named, self.group.one_of)
 
-    def as_bug(self, command_for: Callable[[Result], str | None] = lambda _: None) -> Bug:
+    def as_bug(self, again: Mapping[str, str | None] | None = None) -> Bug:
+        """`again` has the command that plays each scenario."""
         example, script, pattern = self.study.example, self.study.script, self.group.pattern
         reasons = (each.result.reason or "" for each in self.group.occurrences)
         changes = [each for each in reasons if each.startswith("changed:") and self.known is None]
@@ -51,7 +52,7 @@ class Cause:
             conditions=sorted(each.value for each in pattern.conditions),
             one_of=sorted(each.value for each in pattern.one_of),
             remarks=[*changes[:1], *self.study.remarks],
-            again=command_for(self.group.example.result),
+            again=(again or {}).get(self.group.example.result.id),
             script_text=script.text if script else None,
             script_shows=script.shows if script else None,
             known=self.known,
@@ -60,7 +61,10 @@ class Cause:
 
 
 def causes_of(
-    studied: Mapping[Occurrence, Study | None], baseline: Baseline, played: Container[str] = ()
+    studied: Mapping[Occurrence, Study | None],
+    baseline: Baseline,
+    played: Container[str] = (),
+    regressions: Sequence[Regression] = (),
 ) -> list[Cause]:
     """The target's own come first, then inherited ones, then known ones, each the worst first."""
     excuses = {each: baseline.excuse_for(each) for each in studied}
@@ -74,7 +78,7 @@ def causes_of(
             reasons = [excuse.reason for e in found.occurrences if (excuse := excuses[e])]
             known = "; ".join(dict.fromkeys(reasons)) or None
             unique = _unused(name or found.id, [each.id for each in causes], baseline, bool(name))
-            like = resembled(found, catalogue(), played)
+            like = resembled(found, regressions or catalogue(), played)
             causes.append(Cause(unique, found, _best_study(found, studied), like, known))
     return sorted(
         causes, key=lambda e: (e.known is not None, e.study.inherited, severity(e.study.example))
@@ -98,7 +102,7 @@ def with_bugs(report: Report) -> Report:
         for cause in causes_of(dict.fromkeys(occurrences), Baseline()):
             reason = cause.group.example.result.reason or "known"
             known = reason if verdict is Verdict.KNOWN else None
-            bugs.append(replace(cause, known=known).as_bug(lambda result: again[result.id]))
+            bugs.append(replace(cause, known=known).as_bug(again))
     return replace(report, bugs=bugs)
 
 

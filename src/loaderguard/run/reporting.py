@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..files.own_regressions import Suite
 from ..files.report import Entry, Report
 from ..findings import Result
-from ..regression import scenarios_by_id
 from ..targets import MEMORY_CAP_MIB
 from .bugs import Cause
 from .guard import Guard
@@ -27,22 +27,25 @@ def report_of(
     target, capabilities = guard.target, guard.capabilities
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
-    bugs = [each.as_bug(lambda result: command_for(result, guard)) for each in causes]
+    entries = list(entries)
+    again = {each.result.id: each.again for each in entries}
+    bugs = [each.as_bug(again) for each in causes]
     if folder is not None:
         bugs = [write_bug(folder, each, target, versions) for each in bugs]
     return Report(
-        target.name, target.like, versions, capabilities.caveats, [*entries], extra or {}, bugs
+        target.name, target.like, versions, capabilities.caveats, entries, extra or {}, bugs
     )
 
 
-def entry_for(result: Result, guard: Guard, extra: Mapping[str, Any] | None = None) -> Entry:
-    return Entry(result, command_for(result, guard) if result.findings else None, extra or {})
+def entry_for(
+    result: Result, guard: Guard, extra: Mapping[str, Any] | None = None, suite: Suite | None = None
+) -> Entry:
+    """A result of the suite's gets the command that plays it again."""
+    again = _command_for(result, guard, suite) if suite and result.findings else None
+    return Entry(result, again, extra or {})
 
 
-def command_for(result: Result, guard: Guard) -> str | None:
-    """What plays this scenario again, if it is one of the catalogue's."""
-    if result.id not in scenarios_by_id():
-        return None
+def _command_for(result: Result, guard: Guard, suite: Suite) -> str:
     target = guard.target
     words = ["loaderguard", "check", target.name]
     words += ["--like", target.like] if target.like else []
@@ -50,4 +53,6 @@ def command_for(result: Result, guard: Guard) -> str | None:
     words += ["--memory-cap", str(target.memory_cap)] if target.memory_cap != MEMORY_CAP_MIB else []
     words += ["--fresh"] if guard.fresh else []
     words += ["--wall-clock"] if guard.wall_clock else []
+    for path in suite.paths if result.id in suite.own else ():
+        words += ["--regressions", str(path)]
     return shlex.join([*words, "-k", result.id])

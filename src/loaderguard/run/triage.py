@@ -19,6 +19,7 @@ from ..files.baseline import Baseline
 from ..findings import Kind, Result, Verdict
 from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
+from ..regression import Regression
 from ..render.scripts import NoScriptError, Plan
 from .bugs import Cause, causes_of
 from .guard import Guard
@@ -64,7 +65,9 @@ class Triage:
             self._studies[_key(each.example)] = self._players.submit(self._study, each)
         return bool(waiting)
 
-    def causes(self, results: Sequence[Result], baseline: Baseline) -> list[Cause]:
+    def causes(
+        self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
+    ) -> list[Cause]:
         while True:
             for future in self._studies.values():
                 future.result()
@@ -73,7 +76,7 @@ class Triage:
         done = {key: future.result() for key, future in self._studies.items()}
         studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
         played = {each.id for each in results if each.verdict is not Verdict.INCONCLUSIVE}
-        causes = causes_of(studied, baseline, played)
+        causes = causes_of(studied, baseline, played, regressions)
         for cause in causes:
             self._start_trial(cause.study.example)
         return [self._with_script(each) for each in causes]

@@ -1,0 +1,119 @@
+"""The scenarios of a run: the catalogue's, and those in the user's own modules and saved files."""
+
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from ..core.errors import UsageError, suggestion
+from ..regression import Regression, catalogue, scenarios_by_id
+from ..scenario import Scenario
+from . import scenario_file
+
+_DECLARES_ONE = re.compile(rb"\bRegression\b")
+
+
+class Own(NamedTuple):
+    regression: str
+    """A saved scenario has the name of its folder here."""
+    scenario: Scenario
+    declared: Regression | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.regression}/{self.scenario.name}"
+
+
+@dataclass(frozen=True)
+class Suite:
+    paths: Sequence[Path] = ()
+    own: dict[str, Own] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, paths: Sequence[Path]) -> Self:
+        """This runs the user's modules. It does not import the target that a saved file names."""
+        own: dict[str, Own] = {}
+        files = {each.resolve(): each for path in paths for each in _files_in(path)}
+        taken = {each.name for each in catalogue()}
+        for file in files.values():
+            for each in _scenarios_in(file, is_named=file in paths):
+                if each.regression in taken or own.setdefault(each.id, each) != each:
+                    name = each.regression if each.regression in taken else each.id
+                    raise UsageError(f"{file}: the name {name!r} is taken")
+        if paths and not own:
+            raise UsageError(f"--regressions: no regression or scenario file in {paths[0]}")
+        return cls(paths, own)
+
+    @property
+    def scenarios(self) -> dict[str, Scenario]:
+        return {**scenarios_by_id(), **{name: each.scenario for name, each in self.own.items()}}
+
+    @property
+    def regressions(self) -> list[Regression]:
+        declared = {each.regression: each.declared for each in self.own.values()}
+        return [*catalogue(), *filter(None, declared.values())]
+
+
+def _files_in(path: Path) -> list[Path]:
+    """In a folder, a file that is plainly something else is passed over, and never run."""
+    if not path.is_dir():
+        if not path.exists():
+            beside = [each.name for each in path.parent.glob("*")]
+            raise UsageError(f"--regressions: there is no {path}.{suggestion(path.name, beside)}")
+        return [path]
+    files = sorted(each for each in path.rglob("*") if each.is_file())
+    return [
+        each
+        for each in files
+        if (each.suffix == ".py" and _DECLARES_ONE.search(each.read_bytes()))
+        or (each.suffix == ".json" and scenario_file.looks_like_one(each))
+    ]
+
+
+def _scenarios_in(file: Path, *, is_named: bool) -> Iterator[Own]:
+    if file.suffix != ".py":
+        yield Own(file.resolve().parent.name, scenario_file.load(file).scenario)
+        return
+    declared = [each for each in _run(file).values() if isinstance(each, Regression)]
+    declared = [each for each in declared if each not in catalogue()]
+    if is_named and not declared:
+        raise UsageError(f"{file}: it assigns no Regression to a name")
+    yield from (Own(each.name, one, each) for each in declared for one in each.scenarios)
+
+
+def _run(file: Path) -> dict[str, object]:
+    """As under pytest, a module may import those beside it."""
+    name = f"loaderguard_own_{file.stem}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(folder := str(file.resolve().parent))
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{file}{_line_of(error, file)}: {_explained(error)}") from None
+    finally:
+        sys.path.remove(folder)
+    return vars(module)
+
+
+def _line_of(error: BaseException, file: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [each.lineno for each in frames if Path(each.filename).resolve() == file.resolve()]
+    line = lines[-1] if lines else getattr(error, "lineno", None)
+    return f", line {line}" if line else ""
+
+
+def _explained(error: BaseException) -> str:
+    said = f"{type(error).__name__}: {getattr(error, 'msg', None) or error}"
+    if missing := re.search(r"cannot import name '(\w+)' from '([\w.]+)'", said):
+        names = [each for each in dir(sys.modules.get(missing[2])) if not each.startswith("_")]
+        return f"{missing[0]}.{suggestion(missing[1], names)}"
+    if isinstance(error, AttributeError) and error.name and error.obj is not None:
+        return f"{said}.{suggestion(error.name, dir(error.obj))}"
+    return said
