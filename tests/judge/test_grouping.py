@@ -65,7 +65,7 @@ def test_one_hang_through_break_reset_close_and_exit_is_one_bug():
         "Break, a new iter(), close() and exit hang after an epoch was left unfinished"
     )
     assert resembled(one, catalogue()).name == "chunk_buffer"
-    assert resembled(one, catalogue(), played=scenarios_by_id()) is None
+    assert resembled(one, catalogue(), dict.fromkeys(scenarios_by_id(), Verdict.PASS)) is None
 
 
 def test_a_generators_join_and_its_wait_for_a_batch_are_two_bugs():

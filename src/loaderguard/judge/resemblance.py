@@ -1,20 +1,21 @@
 """Finds the documented bug that one of a target's is, or looks like."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 
 from .. import steps
+from ..findings import Verdict
 from ..regression import Regression, Sign
 from .grouping import Group
 
 
 def resembled(
-    group: Group, regressions: Iterable[Regression], played: Container[str] = ()
+    group: Group, regressions: Iterable[Regression], verdicts: Mapping[str, Verdict] | None = None
 ) -> Regression | None:
     """The one with the most specific sign that fits, and then with the most scenarios failed.
 
-    `played` are the ids of the run's scenarios. If all that a regression has are among them, and
-    none shows the bug, it is not that bug.
+    `verdicts` are those of the run. If a regression was played as far as the target allows, and
+    none of its scenarios shows the bug, it is not that bug.
     """
     example, scenarios = group.example, set(group.scenarios)
     rules = {each.finding.rule for each in group.occurrences}
@@ -32,9 +33,14 @@ def resembled(
         failed = len(scenarios.intersection(ids)) / max(1, len(ids))
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
             ranked.append(((math.inf, 0.0, failed), regression))
-        elif failed or not all(each in played for each in ids):
+        elif failed or not _was_played(ids, verdicts or {}):
             ranked += [
                 ((len(sign.needs), -(len(sign.steps) or math.inf), failed), regression)
                 for sign in filter(fits, regression.signs)
             ]
     return max(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+def _was_played(ids: Iterable[str], verdicts: Mapping[str, Verdict]) -> bool:
+    found = {verdicts.get(each, Verdict.INCONCLUSIVE) for each in ids} - {Verdict.UNSUPPORTED}
+    return bool(found) and Verdict.INCONCLUSIVE not in found

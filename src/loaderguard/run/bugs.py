@@ -1,6 +1,6 @@
 """Joins each group of occurrences with what is known about it, and words it as a bug."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.conditions import Role
@@ -63,7 +63,7 @@ class Cause:
 def causes_of(
     studied: Mapping[Occurrence, Study | None],
     baseline: Baseline,
-    played: Container[str] = (),
+    verdicts: Mapping[str, Verdict] | None = None,
     regressions: Sequence[Regression] = (),
 ) -> list[Cause]:
     """The target's own come first, then inherited ones, then known ones, each the worst first."""
@@ -78,7 +78,7 @@ def causes_of(
             reasons = [excuse.reason for e in found.occurrences if (excuse := excuses[e])]
             known = "; ".join(dict.fromkeys(reasons)) or None
             unique = _unused(name or found.id, [each.id for each in causes], baseline, bool(name))
-            like = resembled(found, regressions or catalogue(), played)
+            like = resembled(found, regressions or catalogue(), verdicts)
             causes.append(Cause(unique, found, _best_study(found, studied), like, known))
     return sorted(
         causes, key=lambda e: (e.known is not None, e.study.inherited, severity(e.study.example))

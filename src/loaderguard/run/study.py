@@ -67,6 +67,10 @@ class _Plays:
         self._guard = guard
 
     def cut_off_the_rest(self) -> None:
+        scenario = self.best.result.scenario
+        if self.best.finding.kind is not Kind.LEAK and steps.Census() in scenario.program:
+            uncounted = [each for each in scenario.steps if each != steps.Census()]
+            self.adopts(replace(scenario, steps=uncounted, leak_check=False))
         scenario, step = self.best.result.scenario, self.best.finding.step
         if not scenario.leak_check and step < len(scenario.steps):
             self.adopts(replace(scenario, steps=scenario.steps[:step]))

@@ -75,8 +75,8 @@ class Triage:
                 break
         done = {key: future.result() for key, future in self._studies.items()}
         studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
-        played = {each.id for each in results if each.verdict is not Verdict.INCONCLUSIVE}
-        causes = causes_of(studied, baseline, played, regressions)
+        verdicts = {each.id: each.verdict for each in results}
+        causes = causes_of(studied, baseline, verdicts, regressions)
         for cause in causes:
             self._start_trial(cause.study.example)
         return [self._with_script(each) for each in causes]

@@ -22,7 +22,9 @@ def error_check(plan: Plan) -> Check:
         first = next(at for at, step in enumerate(played) if isinstance(step, steps.Signal))
         last = max(last, len(plan.program) - 2)
         return Check(last, wrapped_from=first, wrap=partial(raising_is_the_bug, plan))
-    return Check(last, wrapped_from=last, wrap=partial(raising_is_the_bug, plan))
+    # What a worker does wrong may be noticed in any step of its epoch.
+    first = began if plan.in_processes and not plan.has_faults else last
+    return Check(last, wrapped_from=first, wrap=partial(raising_is_the_bug, plan))
 
 
 def raising_is_the_bug(plan: Plan, lines: list[str]) -> list[str]:

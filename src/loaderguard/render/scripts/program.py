@@ -33,8 +33,10 @@ class Program:
         if check.body is not None:
             return list(check.body)
         played = range(check.last_step + 1)
-        if plan.scenario.leak_check and plan.finding.rule is Rule.SHARED_MEMORY:
-            played = range(plan.program.index(steps.Build(), 1))
+        if plan.scenario.leak_check and is_judged_from_outside(plan):
+            cycle = self._lines_of(range(plan.program.index(steps.Build(), 1)))
+            rounds = plan.program.count(steps.Build())
+            return [*block(f"for _ in range({rounds}):", *cycle), "gc.collect()", *check.after]
         if check.wrapped_from is None:
             return [*self._lines_of(played), *check.after]
         first, wrapped = played[: check.wrapped_from], played[check.wrapped_from :]
