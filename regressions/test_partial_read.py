@@ -199,7 +199,7 @@ regression = Regression(
     signs=[
         Sign(*HANGS, Exit),
         Sign(Rule.TRACEBACK, Condition.UNFINISHED, Condition.PIECES),
-        Sign(*NEXT_HANGS, Condition.RAISES),
+        Sign(*NEXT_HANGS, Condition.RAISES, Condition.PIECES),
     ],
     remedy="It stops its workers before the interpreter joins them, and sends an error in its "
     "batch's place.",

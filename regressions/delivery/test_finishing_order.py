@@ -11,7 +11,6 @@ from loaderguard.regression import (
     MIB,
     THREADS,
     WORKERS,
-    Condition,
     Family,
     Regression,
     Sign,
@@ -65,6 +64,6 @@ regression = Regression(
             Finish,
         )
     ],
-    signs=[Sign(Rule.OUT_OF_ORDER, Condition.WORKERS)],
+    signs=[Sign(Rule.OUT_OF_ORDER)],
     remedy="It notes which worker got each request, and takes the replies in that order.",
 )

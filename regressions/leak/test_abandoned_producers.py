@@ -19,6 +19,7 @@ from loaderguard.regression import (
     PERSISTENT,
     THREADS,
     WORKERS,
+    Condition,
     Family,
     Regression,
     Sign,
@@ -114,6 +115,6 @@ regression = Regression(
         Variant(LeavesProducers, "one-loader-many-breaks[no-workers]", Kind.LEAK, Census),
         Variant(KeepsEveryBatch, "one-loader-many-large-epochs[no-workers]", Kind.LEAK, Census),
     ],
-    signs=[Sign(Rule.CENSUS)],
+    signs=[Sign(Rule.CENSUS, Condition.UNFINISHED), Sign(Rule.CENSUS, Condition.LARGE)],
     remedy="No worker refers back to the iterator, so dropping it stops them at once.",
 )

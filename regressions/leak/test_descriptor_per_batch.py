@@ -63,7 +63,7 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/973",
     scenarios=SCENARIOS,
     variants=[Variant(HoldsDescriptors, "batches-kept[2-workers]", Kind.LEAK, Census)],
-    signs=[Sign(Rule.CENSUS, Condition.KEPT)],
+    signs=[Sign(Rule.CENSUS, Condition.KEPT), Sign(Rule.CENSUS, Condition.KEPT, Condition.LARGE)],
     remedy="Batches lie in a few reused blocks of shared memory, and a mapped block keeps no "
     "descriptor.",
 )

@@ -137,6 +137,11 @@ class Finding:
         frame = place_of(self.stacks)
         return None if frame is None else frame.name
 
+    @property
+    def live_stacks(self) -> list[Stack]:
+        """The stacks, unless they only repeat a traceback in `output`."""
+        return [] if self.output and self.kind is not Kind.HANG else self.stacks
+
     def to_json(self) -> dict[str, Any]:
         return {**as_json(self), "place": self.place}
 

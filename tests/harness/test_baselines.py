@@ -121,6 +121,15 @@ def test_entry_knows_its_bug_in_a_new_scenario_and_no_other(rule, steps, options
     assert Baseline.load(FORMAT_2).applied_to(played).verdict == verdict
 
 
+@pytest.mark.parametrize(("name", "verdict"), [("later/new", "known"), ("a/one", "fail")])
+def test_lost_place_may_show_in_another_way_only_in_another_scenario(name, verdict):
+    baseline = Baseline.parse(FORMAT_2.read_text().replace("mixed", "out-of-order"))
+    regression, _, name = name.partition("/")
+    scenario = Scenario(name, [Iter(), Reset(), Finish()], Options(**PERSISTENT))
+    played = Result(regression, scenario, Verdict.FAIL, findings=[Rule.SHORT_EPOCH.broken(3, "")])
+    assert baseline.applied_to(played).verdict == verdict
+
+
 def test_bug_has_gone_only_once_all_of_its_scenarios_have_been_played():
     baseline = Baseline.load(FORMAT_2)
     assert baseline.gone([result("a/one")]) == []

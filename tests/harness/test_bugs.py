@@ -76,3 +76,11 @@ def test_script_that_does_not_show_its_bug_says_so(cli, tmp_path):
     assert "did NOT show the bug" in done.out
     assert "did NOT show the bug" in (tmp_path / bug["script"]).read_text()
     assert subprocess.run([sys.executable, tmp_path / bug["script"]]).returncode == 0
+
+
+def test_hang_shows_the_traceback_of_the_thread_that_died(cli, loaders):
+    done = check(cli, f"{loaders}/faulty.py:DiesOfErrors", "first-sample-fails[no")
+    (bug,) = done.report["bugs"]
+    assert "in fill" in bug["finding"]["output"]
+    assert "\n  printed " in done.out
+    assert "\n  where " in done.out

@@ -153,6 +153,7 @@ def test_interrupted_campaign_keeps_both_of_two_bugs_merged_from_two_workers(tmp
     for each in report["results"]:
         assert json.loads((tmp_path / each["file"]).read_text())["target"] == target
         assert (tmp_path / each["file"]).with_suffix(".py").exists()
+    assert len(list(tmp_path.glob("findings/bugs/*.json"))) == len(report["bugs"]) >= 2
     assert (tmp_path / "findings/wrong-data-at-next.json").read_text() == "an earlier campaign's"
 
 

@@ -187,11 +187,11 @@ def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
     ("items", "settings", "clues"),
     [
         ([Iter(), Finish(), B, C, END], {}, ["skipped"]),
-        ([Iter(), Finish(), B, A, C, END], {}, []),
+        ([Iter(), Finish(), B, A, C, END], {}, ["overtaken"]),
         ([Iter(), Next(), B], {}, []),
         ([Iter(), Read(2, 0), Reset(), Next(), B], {}, ["stale"]),
         ([Iter(), Read(2, 0), Reset(), Read(2, 0), Next(), B], {}, []),
-        ([Iter(), Read(2, 0), Finish(), A, C, FAILS], FAILING, ["came later"]),
+        ([Iter(), Read(2, 0), Finish(), A, C, FAILS], FAILING, ["may be late"]),
         ([Iter(), Read(2, 0), Finish(), END], FAILING, ["ended early"]),
         ([Iter(), Read(2, 0), Finish(), A, END], FAILING, []),
     ],

@@ -55,7 +55,7 @@ class Baseline:
 
     def excuse_for(self, occurrence: Occurrence, *, from_file: bool = False) -> Excuse | None:
         """Where two entries fit, the one that needs more is the likelier cause."""
-        if fitting := [each for each in self.entries if each.pattern.covers(occurrence)]:
+        if fitting := [each for each in self.entries if each.covers(occurrence)]:
             entry = max(fitting, key=lambda each: len(each.conditions))
             return Excuse(entry.bug, entry.reason, [entry])
         old = [each for each in self.entries if each.scenario]
@@ -108,7 +108,7 @@ class Baseline:
 
         def shows(entry: Known, each: Occurrence) -> bool:
             if entry.scenario is None:
-                return entry.pattern.covers(each)
+                return entry.covers(each)
             is_there = each.result.id == entry.scenario
             findings = (each.finding, *each.side_effects) if is_there else ()
             return any(scenario_entries.describes(entry, one, each.result) for one in findings)

@@ -5,6 +5,7 @@ import msgspec
 from ..core.conditions import Condition
 from ..findings import Kind
 from ..judge.grouping import Pattern
+from ..judge.occurrences import Occurrence
 from .schema import Line, Words
 
 FROM_FUZZING = "fuzz/"
@@ -34,9 +35,10 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         if by_bug and (self.scenario or self.step or self.place or self.what):
             raise ValueError("an entry for a bug has no scenario, step, place or what")
 
-    @property
-    def pattern(self) -> Pattern:
-        return Pattern(self.symptoms, frozenset(self.conditions), frozenset(self.one_of))
+    def covers(self, occurrence: Occurrence) -> bool:
+        """In a scenario that it names, any other symptom is a change."""
+        pattern = Pattern(self.symptoms, frozenset(self.conditions), frozenset(self.one_of))
+        return pattern.covers(occurrence, exactly=occurrence.result.id in self.scenarios)
 
     @property
     def name(self) -> str:

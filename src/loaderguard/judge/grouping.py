@@ -23,6 +23,11 @@ _LOST_ITS_PLACE = (
     Rule.UNPROVOKED_ERROR,
 )
 """Once a trigger has made a loader lose its place in the data, timing decides which one shows."""
+_MISPLACED = {
+    f"{each.kind}: {each}"
+    for each in (Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH)
+}
+"""Which of these a wrong position gives depends on the epoch's length and order."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,12 @@ class Pattern:
     one_of: Conditions = frozenset()
     """If there are any, one of these has to hold as well."""
 
-    def covers(self, occurrence: Occurrence) -> bool:
-        has_a_symptom = any(each in self.symptoms for each in occurrence.symptoms)
+    def covers(self, occurrence: Occurrence, *, exactly: bool = False) -> bool:
+        """Unless `exactly`, a lost place may show in any of the ways that a scenario decides."""
+        symptoms = set(self.symptoms)
+        if not exactly and symptoms & _MISPLACED and with_role(self.conditions, Role.TRIGGER):
+            symptoms |= _MISPLACED
+        has_a_symptom = not symptoms.isdisjoint(occurrence.symptoms)
         holding = with_equivalents(occurrence.conditions)
         is_triggered = not self.one_of or not self.one_of.isdisjoint(holding)
         return has_a_symptom and is_triggered and self.conditions <= holding

@@ -26,7 +26,7 @@ _KEYS_OF_CLUES = {
     Clue.SKIPPED.value: _LOST,
     Clue.ENDED_EARLY.value: _LOST,
     Clue.ONLY_MISSING.value: _LOST,
-    Clue.CAME_LATER.value: _MISPLACED,
+    Clue.MAY_BE_LATE.value: _MISPLACED,
 }
 
 

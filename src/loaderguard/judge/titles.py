@@ -29,6 +29,7 @@ _CALLS: dict[type[steps.Step], str] = {
 _OF_CLUES = {
     Clue.STALE.value: "A batch of the previous epoch is served",
     Clue.SKIPPED.value: "Samples are silently skipped",
+    Clue.OVERTAKEN.value: "Batches come in the wrong order",
 }
 _OF_RULES = {
     Rule.ENDLESS_READING: "The loader reads on for ever and delivers nothing",
@@ -38,12 +39,12 @@ _OF_RULES = {
     Rule.DAMAGED: "A batch holds a damaged sample",
     Rule.MIXED: "A batch mixes parts of different samples",
     Rule.REPEATED: "Samples come twice in one epoch",
-    Rule.OUT_OF_ORDER: "Batches come in the wrong order",
+    Rule.OUT_OF_ORDER: "The wrong batch comes next",
     Rule.SURPLUS: "The epoch has a batch too many",
     Rule.BATCH_SIZE: "A batch is larger than batch_size",
     Rule.SHORT_BATCH: "Batches are smaller than batch_size",
     Rule.LOST_AFTER_ERROR: "More than the failed batch is lost",
-    Rule.SHORT_EPOCH: "The epoch silently ends with samples missing",
+    Rule.SHORT_EPOCH: "Samples are silently missing from the epoch",
     Rule.OVERWRITTEN: "A delivered batch is overwritten",
     Rule.NOT_SHUFFLED: "The samples are not shuffled",
     Rule.RESHUFFLE: "The shuffled order repeats",
@@ -82,7 +83,8 @@ def title_of(
 
 def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
     finding = example.finding
-    if clues := [_OF_CLUES[each] for each in finding.about if each in _OF_CLUES]:
+    alike = (each.finding for each in every if each.finding.rule is finding.rule)
+    if clues := [_OF_CLUES[one] for each in alike for one in each.about if one in _OF_CLUES]:
         return clues[0]
     if finding.rule in _OF_RULES:
         return _OF_RULES[finding.rule]

@@ -31,7 +31,8 @@ class CampaignRun:
 
     __name__ = _NAME
 
-    def __init__(self, campaign: Campaign, on_message: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, campaign: Campaign, on_message: Callable[[], None] | None = None) -> None:
+        """Whoever follows the messages also makes the report at the end."""
         self.campaign = campaign
         self._on_message = on_message
         self._shared_folder: tempfile.TemporaryDirectory[str] | None = None
@@ -55,7 +56,8 @@ class CampaignRun:
     def receive(self, message: Message) -> None:
         with self._lock:
             self.campaign.receive(message)
-            self._on_message()
+            if self._on_message:
+                self._on_message()
 
     def _receive_from_worker(self, data: dict[str, Any]) -> None:
         try:
@@ -82,7 +84,7 @@ class CampaignRun:
             self._abort(report.longreprtext)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self.campaign.counts:
+        if self.campaign.counts and self._on_message is None:
             terminalreporter.section("loaderguard campaign")
             for bug in self.campaign.report(interrupted=False).bugs:
                 terminalreporter.line(f"{with_title(bug)}\n")

@@ -15,6 +15,7 @@ from .text import escape
 
 _WIDTH, _LABEL = 100, 11
 _PRINTED_LINES = 4
+_OUR_FRAME = re.compile(r'  File ".*/loaderguard/(?:subject|datasets|targets)/.*\n(?:    .*\n)*')
 _OF_SCRIPTS = {
     True: "tried, and it shows the bug",
     False: "tried, and it did NOT show the bug",
@@ -68,9 +69,11 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
     for label, text in expected_and_got(bug).items():
         yield label, text if not bug.scenario else text.partition("\n")[0][:300], bool(bug.scenario)
     if finding.output:
-        lines = [each for each in finding.output.split("\n") if each.strip(" ^~")]
+        lines = [
+            each for each in _OUR_FRAME.sub("", finding.output).split("\n") if each.strip(" ^~")
+        ]
         yield "printed", "\n".join(each[:200] for each in lines[-_PRINTED_LINES:]), False
-    elif finding.stacks:
+    if finding.live_stacks:
         most = 2 if bug.scenario else len(finding.stacks)
         yield "where", "\n".join(in_brief(finding.stacks, most)), False
     yield from (("note", remark, True) for remark in bug.remarks)

@@ -78,8 +78,9 @@ def _bug_report(bug: Bug, versions: Mapping[str, str]) -> Iterator[str]:
     for label, text in said.items():
         yield f"## {label.capitalize()}"
         yield _fenced(text)
-    if evidence := bug.finding.output or "\n".join(in_full(bug.finding.stacks)):
-        yield _fenced(evidence)
+    yield from map(
+        _fenced, filter(None, [bug.finding.output, "\n".join(in_full(bug.finding.live_stacks))])
+    )
     if bug.report:
         yield f"It resembles {_code(bug.resembles or '')}: {_link(bug.report)}"
 

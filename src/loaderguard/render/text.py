@@ -74,5 +74,4 @@ def _finding(finding: Finding) -> Iterator[str]:
             yield f"  {label}: {textwrap.indent(text, ' ' * 12).lstrip()}"
     if finding.output:
         yield textwrap.indent(finding.output, "  | ", lambda line: True)
-        return
-    yield from (f"  {line}" for line in in_full(finding.stacks))
+    yield from (f"  {line}" for line in in_full(finding.live_stacks))

@@ -45,7 +45,7 @@ class Study:
 
 def study(found: Group, guard: Guard, has_time: Callable[[], bool], *, trims: bool) -> Study:
     """Without `trims`, the example has been shrunk already, and stays as it is."""
-    plays = _Plays(found.example, guard)
+    plays = _Plays(_steadiest(found), guard)
     plays.common -= set(_NEVER_ADOPTED) - found.conditions  # The run has shown as much.
     if trims and has_time():
         plays.cut_off_the_rest()
@@ -56,7 +56,20 @@ def study(found: Group, guard: Guard, has_time: Callable[[], bool], *, trims: bo
     if trims:
         Shrinker(plays.best.result.scenario, plays.adopts, has_time).trim()
     remarks = () if has_time() else ("There was no time to finish shrinking it.",)
-    return Study(plays.best, plays.common, plays.needs & plays.common, remarks=remarks)
+    common = plays.common & found.example.conditions
+    return Study(plays.best, common, plays.needs & common, remarks=remarks)
+
+
+def _steadiest(found: Group) -> Occurrence:
+    """What takes several workers may be a race between them, which a held read decides."""
+    example = found.example
+    alike = (
+        e
+        for e in found.occurrences
+        if (e.symptoms, e.triggers) == (example.symptoms, example.triggers)
+    )
+    held = [each for each in alike if each.result.scenario.has(steps.Hold)]
+    return held[0] if held and Condition.SEVERAL_WORKERS in found.conditions else example
 
 
 class _Plays:
@@ -65,6 +78,8 @@ class _Plays:
         self.common = start.conditions
         self.needs: Conditions = frozenset()
         self._guard = guard
+        self._verdict = Verdict.FAIL
+        """That of the latest play."""
 
     def cut_off_the_rest(self) -> None:
         scenario = self.best.result.scenario
@@ -77,6 +92,11 @@ class _Plays:
 
     def try_without(self, condition: Condition, *, adopts: bool) -> None:
         is_implied = any(condition in each.implies for each in self.needs)
+        # A spin or an overrun is judged in the wait, so that would seem to be needed.
+        is_implied |= condition is Condition.FULL_PREFETCH and self.best.step.name in (
+            "fill",
+            "pause",
+        )
         if condition not in self.common or is_implied:
             return
         if (varied := without(condition, self.best.result.scenario)) is None:
@@ -85,12 +105,18 @@ class _Plays:
             if condition.role is Role.SETTING:  # The target has no other way to be set up.
                 self.common -= {condition}
             return
-        if (found := self._play(varied)) is None:
-            self.needs |= {condition}
-        elif adopts and condition not in _NEVER_ADOPTED:
-            again = _PLAYS_WITHOUT_A_HOLD - 1 if condition is Condition.SLOW_READ else 0
-            if all(self._play(varied) for _ in range(again)):
-                self.best = found
+        # One play says little about a matter of timing.
+        plays = (self._play(varied) for _ in range(2 if condition.role is Role.TIMING else 1))
+        if (found := next(filter(None, plays), None)) is None:
+            self.needs |= {condition} if self._verdict is not Verdict.INCONCLUSIVE else set()
+        elif adopts and condition not in _NEVER_ADOPTED and self._is_steady(condition, varied):
+            self.best = found
+
+    def _is_steady(self, without_it: Condition, varied: Scenario) -> bool:
+        if without_it is not Condition.SLOW_READ:
+            return True
+        is_a_race = Condition.SEVERAL_WORKERS in self.needs
+        return not is_a_race and all(self._play(varied) for _ in range(_PLAYS_WITHOUT_A_HOLD - 1))
 
     def adopts(self, scenario: Scenario) -> bool:
         found = self._play(scenario)
@@ -109,6 +135,7 @@ class _Plays:
             return None
         mode = Mode.STOP_AT_FIRST_STALL if start.finding.kind is Kind.SPIN else Mode.FULL
         result = self._guard.judge(scenario, start.result.regression, mode)
+        self._verdict = result.verdict
         found = start.again_in(result) if result.verdict is Verdict.FAIL else None
         if found is None or found.finding.kind is not start.finding.kind:
             return None

@@ -17,8 +17,10 @@ class Clue(enum.StrEnum):
     """The batch was read for an earlier epoch, and not since."""
     SKIPPED = "skipped"
     """The epoch went on in order to its end, so the expected batch is lost and not late."""
-    CAME_LATER = "came later"
-    """The dataset's error did arrive, after batches that should have followed it."""
+    OVERTAKEN = "overtaken"
+    """Later in the epoch came samples that should have come first."""
+    MAY_BE_LATE = "may be late"
+    """A batch took the error's place, but the epoch did not end without it, so it may be late."""
     ENDED_EARLY = "ended early"
     """The epoch ended before it came to the batch that failed."""
     ONLY_MISSING = "only missing"
@@ -33,16 +35,17 @@ def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
     ended = min((at for at in starts if at > event.step), default=len(program))
     before, rest = history.events[:position], history.events[position:]
     rest = list(itertools.takewhile(lambda each: each.step < ended, rest))
+    has_ended = any(isinstance(each, events.EndOfEpoch) for each in rest)
     if not isinstance(event, events.Batch):
         return []
     if finding.rule is Rule.LOST_ERROR:
-        return [Clue.CAME_LATER] * any(isinstance(each, events.Raised) for each in rest)
+        return [] if has_ended else [Clue.MAY_BE_LATE]
     if finding.rule not in (Rule.OUT_OF_ORDER, Rule.REPEATED):
         return []
     reads = [e.step for e in before if isinstance(e, events.Read) and e.sample == event.samples[0]]
     if reads and max(reads) < began:
         return [Clue.STALE]
     later = [sample for e in rest if isinstance(e, events.Batch) for sample in e.samples]
-    has_ended = any(isinstance(each, events.EndOfEpoch) for each in rest)
-    is_a_gap = finding.rule is Rule.OUT_OF_ORDER and has_ended and later == sorted(later)
-    return [Clue.SKIPPED] * is_a_gap
+    if finding.rule is Rule.REPEATED or len(set(later)) < len(later):
+        return []
+    return [Clue.SKIPPED] * has_ended if later == sorted(later) else [Clue.OVERTAKEN]

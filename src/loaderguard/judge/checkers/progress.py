@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.stacks import place_of
 from ...datasets.spec import LONG, STRIDE
-from ...findings import Finding, Rule
+from ...findings import Finding, Kind, Rule
 from ...subject import events
 from ...subject.folder import sample_gate
 from .. import history as seen
 from ..history import History
 from ..symptoms import BUSY
+from .ending import SHOWN
+from .noise import printed_tracebacks
 
 
 def check_observations(history: History) -> Iterator[Finding]:
@@ -23,7 +25,15 @@ def check_observations(history: History) -> Iterator[Finding]:
         if rule is Rule.DEADLINE and history.caveat:
             message += f" ({history.caveat})"
         about = [BUSY] if isinstance(observation, seen.PassedDeadline) and observation.busy else []
-        yield rule.broken(max(0, observation.step), message, stacks=observation.stacks, about=about)
+        step = max(0, observation.step)
+        output = _last_words(history, step) if rule.kind is Kind.HANG else None
+        yield rule.broken(step, message, stacks=observation.stacks, output=output, about=about)
+
+
+def _last_words(history: History, step: int) -> str | None:
+    """What is waited for may have died of an error. Its traceback then shows the place to mend."""
+    uncaught = [each for at, each in printed_tracebacks(history) if at <= step and each.is_uncaught]
+    return uncaught[-1].text[-SHOWN:].rstrip() if uncaught else None
 
 
 def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str] | None:

@@ -82,7 +82,16 @@ class Program:
         lines = self._step(number)
         if lines and self._may_raise(number):
             lines = block("with contextlib.suppress(Exception):", *lines)
-        return [*self.check.before.get(number, []), *lines]
+        wait = [f"time.sleep({self._plan.fill_seconds:g})"] * self._waits_before(number)
+        return [*wait, *self.check.before.get(number, []), *lines]
+
+    def _waits_before(self, number: int) -> bool:
+        """A script runs its steps faster than the harness, so prefetch has less time to fill."""
+        plan, step = self._plan, self._plan.program[number]
+        is_at_work = isinstance(plan.program[number - 1], steps.Iter | steps.Reset | steps.Next)
+        stops_it = step.shuts_down or isinstance(step, steps.Reset | steps.Save)
+        is_stuck = number == plan.finding.step and plan.finding.kind in (Kind.HANG, Kind.STALL)
+        return is_at_work and stops_it and not plan.holds and (is_stuck or plan.is_cautious)
 
     def _may_raise(self, number: int) -> bool:
         """It has raised in the harness's play, or a sound loader might."""

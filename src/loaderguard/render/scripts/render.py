@@ -45,6 +45,8 @@ def _rendered(plan: Plan, note: str | None) -> str:
     parent, steps_lines = parent_of(plan, program.check.last_step), program.lines()
     definitions = [access.adapter(), *dataset_blocks(plan, access), *_tracing(plan)]
     main = [*_setup(plan, access, _text([*definitions, steps_lines])), *steps_lines]
+    if plan.finding.kind not in (Kind.HANG, Kind.STALL):
+        main.insert(0, _watchdog(plan, main))
     if plan.leaves_at_once and not parent:
         main.append("os._exit(0)  # The exit has a bug of its own, or may have one.")
     if plan.in_processes and not parent and re.search(r"exit=True|os._exit\(1", _text([main])):
@@ -59,6 +61,15 @@ def _rendered(plan: Plan, note: str | None) -> str:
 
 def _text(blocks: Sequence[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def _watchdog(plan: Plan, main: Sequence[str]) -> str:
+    """A hang is another bug than this script's."""
+    sleeps = sum(map(float, re.findall(r"time\.sleep\(([\d.]+)\)", "\n".join(main))))
+    deadline = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
+    rounds = 3 if steps.Census() in plan.program else 1
+    seconds = rounds * 2 * (deadline + sleeps + sum(plan.holds.values()) + plan.start_seconds)
+    return f"signal.signal(signal.SIGALRM, lambda *_: os._exit(2)), signal.alarm({seconds:.0f})"
 
 
 def _modules_in(code: str) -> list[str]:
