@@ -20,6 +20,8 @@ class Thread:
     """The system call that it is in, with or without a timeout."""
     descriptor: int | None = None
     """The one that this call reads or writes."""
+    in_private_wait: bool = False
+    """Whether it waits, with no timeout, for something that only its own process can release."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,6 @@ class Snapshot:
     def activity(self) -> dict[int, tuple[object, ...]]:
         """If this is the same in two snapshots, no thread ran in between."""
         return {tid: (each.state, each.runs, each.cpu) for tid, each in self.threads.items()}
+
+    def threads_of(self, pid: int) -> dict[int, Thread]:
+        return {tid: each for tid, each in self.threads.items() if each.pid == pid}

@@ -8,21 +8,30 @@ import fcntl
 import os
 import re
 import signal
-from typing import Iterator
+import sys
+from typing import Iterable, Iterator
 
 SHARED_MEMORY = "/dev/shm"
 STACK_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 5
 ONE_STACK_SIGNAL = STACK_SIGNAL - 1
 OWN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")
 LONGEST_SOCKET_PATH = 107
+PAGE = os.sysconf("SC_PAGE_SIZE")
 
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_MAPPED_BY_ONE_PROCESS = 1 << 56
 _KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 
 def become_subreaper() -> None:
     """From now on, this process adopts every descendant whose parent ends."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    """This lasts through an exec, and a child does not inherit it."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def is_on_the_shared_clock() -> bool:
@@ -104,6 +113,16 @@ def seconds_starved() -> float:
 def shared_mappings(pid: int) -> list[str]:
     """Those that can be written, and so carry a child's changes to its parent."""
     return re.findall(r"^\S+ .w.s .*", read(f"/proc/{pid}/maps"), re.MULTILINE)
+
+
+def are_unshared(addresses: Iterable[int]) -> list[bool] | None:
+    """Whether this process alone maps the page of each. None where the kernel does not say."""
+    try:
+        with open("/proc/self/pagemap", "rb", buffering=0) as pages:
+            entries = [os.pread(pages.fileno(), 8, each // PAGE * 8) for each in addresses]
+    except OSError:
+        return None
+    return [bool(int.from_bytes(each, sys.byteorder) & _MAPPED_BY_ONE_PROCESS) for each in entries]
 
 
 def command_line(pid: int) -> str:

@@ -43,6 +43,10 @@ def waits_for_another_program(now: Snapshot) -> bool:
     )
 
 
+def has_a_timer(pid: int) -> bool:
+    return bool(catches(pid, signal.SIGALRM) or read(f"/proc/{pid}/timers"))
+
+
 def _files_of(now: Snapshot) -> dict[_Descriptor, str]:
     return {(pid, n): file for pid in now.resident for n, file in descriptors(pid).items()}
 
@@ -56,7 +60,7 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
     return (
         sum(each.call == "flock" for each in now.threads.values()) > at_known_locks
         or "anon_inode:[timerfd]" in files.values()
-        or any(catches(pid, signal.SIGALRM) or read(f"/proc/{pid}/timers") for pid in now.resident)
+        or any(map(has_a_timer, now.resident))
         or any(_is_a_device(files[each]) for each in awaited)
         or bool(_leading_outside(now, files))
         or any(

@@ -4,13 +4,15 @@ import os
 import platform
 import re
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ...subject.linux import descendants, listed, read
+from ...subject.linux import PAGE, descendants, listed, read
 from ..snapshot import Snapshot, Thread
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
-_PAGE = os.sysconf("SC_PAGE_SIZE")
 _LONG_POLL_MS = 1000
+_FUTEX_PRIVATE = 128
 
 POLLS = ("select", "pselect6", "poll", "ppoll", "epoll_wait", "epoll_pwait")
 _TRANSFERS = (
@@ -32,26 +34,30 @@ _CALLS = {
         43: "accept", 44: "sendto", 45: "recvfrom", 46: "sendmsg", 47: "recvmsg", 61: "wait4",
         73: "flock", 202: "futex", 232: "epoll_wait", 247: "waitid", 270: "pselect6",
         271: "ppoll", 281: "epoll_pwait", 288: "accept4", 2: "open", 257: "openat", 42: "connect",
+        35: "nanosleep", 230: "nanosleep",
     },
     "aarch64": {
         22: "epoll_pwait", 32: "flock", 63: "read", 64: "write", 65: "readv", 66: "writev",
         72: "pselect6", 73: "ppoll", 95: "waitid", 98: "futex", 202: "accept", 206: "sendto",
         207: "recvfrom", 211: "sendmsg", 212: "recvmsg", 242: "accept4", 260: "wait4",
-        56: "openat", 203: "connect",
+        56: "openat", 203: "connect", 101: "nanosleep", 115: "nanosleep",
     },
 }.get(platform.machine(), {})  # fmt: skip
 
 
 def snapshot(root: int) -> Snapshot:
+    return snapshot_of(descendants(root))
+
+
+def snapshot_of(pids: Sequence[int]) -> Snapshot:
     threads, resident = {}, {}
-    pids = descendants(root)
     for pid in pids:
         for tid in listed(f"/proc/{pid}/task"):
             folder = f"/proc/{pid}/task/{tid}"
             fields = read(f"{folder}/stat").rpartition(")")[2].split()
             if not fields or fields[0] in "ZX":
                 continue
-            resident[pid] = int(fields[21]) * _PAGE
+            resident[pid] = int(fields[21]) * PAGE
             cpu, starved, runs = map(int, read(f"{folder}/schedstat").split() or (0, 0, 0))
             seconds = cpu / 1e9 if runs else (int(fields[11]) + int(fields[12])) * _TICK
             wait = _wait_in(read(f"{folder}/syscall") if runs and fields[0] == "S" else "")
@@ -61,7 +67,7 @@ def snapshot(root: int) -> Snapshot:
 
 def largest_resident(root: int) -> int:
     sizes = (read(f"/proc/{pid}/statm").split()[1:2] for pid in descendants(root))
-    return max((int(size[0]) * _PAGE for size in sizes if size), default=0)
+    return max((int(size[0]) * PAGE for size in sizes if size), default=0)
 
 
 def caveat(pid: int) -> str | None:
@@ -73,20 +79,30 @@ def caveat(pid: int) -> str | None:
     return None
 
 
-def _wait_in(syscall: str) -> tuple[str | None, bool, str | None, int | None]:
-    """A thread's `untimed_call`, `in_long_poll`, `call` and `descriptor`."""
+class _Wait(NamedTuple):
+    """The last fields of a `Thread`."""
+
+    untimed_call: str | None = None
+    in_long_poll: bool = False
+    call: str | None = None
+    descriptor: int | None = None
+    in_private_wait: bool = False
+
+
+def _wait_in(syscall: str) -> _Wait:
     number, *arguments = syscall.split() or ["unreadable"]
     call = _CALLS.get(int(number)) if number.isdigit() else None
     if call is None or call not in _TIMEOUTS:
-        return None, False, call, None
+        return _Wait(call=call)
     if (timeout := _TIMEOUTS[call]) is None:
-        return call, False, call, int(arguments[0], 16) if call in _TRANSFERS else None
+        return _Wait(call, False, call, int(arguments[0], 16) if call in _TRANSFERS else None)
     position, none = timeout
     value = int(arguments[position], 16)
     if not none:  # The timeout is a pointer, and only a tracer may read what it points to.
-        return None if value else call, False, call, None
+        is_private = call == "futex" and bool(int(arguments[1], 16) & _FUTEX_PRIVATE)
+        return _Wait(call=call) if value else _Wait(call, call=call, in_private_wait=is_private)
     is_timed, is_long = value & none != none, value & none >= _LONG_POLL_MS
-    return None if is_timed else call, is_timed and is_long, call, None
+    return _Wait(None if is_timed else call, is_timed and is_long, call)
 
 
 def exists(pid: int) -> bool:
