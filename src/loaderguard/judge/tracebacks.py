@@ -46,10 +46,13 @@ class Traceback:
         return self.lines[0].startswith(("Fatal Python error", "terminate called"))
 
     @property
+    def has_heading(self) -> bool:
+        """Python prints one for an uncaught exception, unless that ends the main thread."""
+        return bool(_UNCAUGHT.search(self.lines[0]))
+
+    @property
     def is_uncaught(self) -> bool:
-        """Python prints a heading for such an exception, unless it ends the main thread."""
-        has_heading = bool(_UNCAUGHT.search(self.lines[0]))
-        return has_heading or not self.frames or self.frames[0][2] == "<module>"
+        return self.has_heading or not self.frames or self.frames[0][2] == "<module>"
 
 
 def tracebacks_in(text: str) -> list[Traceback]:

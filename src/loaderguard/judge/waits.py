@@ -1,0 +1,199 @@
+"""Reads the stacks of a stuck job: what each thread waits for, and which is the likely cause.
+
+A stack's name is that of its process, a comma, and that of its thread.
+"""
+
+import enum
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..core.stacks import Frame, Owner, Stack, place_of
+from ..findings import Rule
+from .diagnosis import Diagnosis
+
+_READS = {"__getitem__", "__getitems__", "_worker_loop", "fetch"}
+_TAKES_A_BATCH = {"__next__", "_next_data", "_get_data"}
+_JOINS_A_PROCESS = {
+    *(("process.py", "join"), ("spawn.py", "join")),
+    *(("subprocess.py", "wait"), ("subprocess.py", "communicate"), ("api.py", "_invoke_run")),
+}
+_COLLECTIVE_FILES = ("/distributed_c10d.py", "/parallel/distributed.py", "/communication/")
+_COLLECTIVE_CALLS = ("backward(", "barrier(", "all_reduce(", "all_gather", "broadcast(")
+
+
+class Wait(enum.Enum):
+    """The likelier that it is the cause of a hang, the earlier it comes."""
+
+    READ = "is stuck reading a sample"
+    ROOM = "waits for room in a full queue"
+    COLLECTIVE = "waits in a collective"
+    OTHER = "is stuck"
+    ITEM = "waits for an item from an empty queue"
+    BATCH = "waits for a batch"
+    FEEDER = "waits for a queue to be emptied"
+    THREAD = "waits to join a thread"
+    EXIT = "waits at exit"
+    PROCESS = "waits for the end of a process"
+
+
+_JOINS = (Wait.EXIT, Wait.THREAD)
+_ADVICE = {
+    Wait.ROOM: "Let the producer stop when the consumer does: put with a timeout and look at a "
+    "stop event, or set that event and empty the queue before the join.",
+    Wait.COLLECTIVE: "Give every rank the same number of batches: use a distributed sampler, or "
+    "drop or pad the remainder.",
+}
+_FORKED_LOCK_ADVICE = (
+    "A fork copies a lock as it is, held or not, and copies no other thread (the cause is "
+    "inferred). Make the lock, queue or pool anew in each worker, with os.register_at_fork or a "
+    "worker_init_fn, or start the workers with spawn."
+)
+
+
+def is_main(stack: Stack) -> bool:
+    return ", main thread" in stack.thread
+
+
+def is_in_a_read(stack: Stack) -> bool:
+    return any(each.function in _READS for each in stack.frames)
+
+
+def is_at_exit(stack: Stack) -> bool:
+    exits = {("threading.py", "_shutdown"), ("util.py", "_exit_function")}
+    return is_main(stack) and bool(exits & _calls(stack))
+
+
+def is_installed(frame: Frame) -> bool:
+    """Whether it is in a package, or in a script that one has installed."""
+    is_a_command = frame.file.rpartition("/")[0].endswith("/bin") and not frame.file.endswith(".py")
+    return "-packages/" in frame.file or is_a_command
+
+
+def with_users_code_first(stacks: Sequence[Stack]) -> list[Stack]:
+    """Installed packages count as Python's own code, unless the job has no other. Ours is cut."""
+
+    def marked(frame: Frame) -> Frame:
+        return replace(frame, owner=Owner.PYTHON) if is_installed(frame) else frame
+
+    theirs = [
+        replace(stack, frames=[each for each in stack.frames if each.owner is not Owner.HARNESS])
+        for stack in stacks
+    ]
+    changed = [replace(stack, frames=[*map(marked, stack.frames)]) for stack in theirs]
+    return changed if place_of(changed) else theirs
+
+
+@dataclass(frozen=True)
+class StuckJob:
+    stacks: Sequence[Stack]
+    parents: Mapping[int, int]
+    locked: Collection[int] = ()
+    """The processes that have deadlocked by themselves."""
+    working_folder: str = ""
+
+    def diagnosis(self, rule: Rule, step: int, message: str) -> Diagnosis:
+        stacks = sorted(with_users_code_first(self.stacks), key=self._likelihood)
+        if place := place_of(stacks):
+            message += f", at {place.seen_from(self.working_folder)}"
+        waits = [self._wait_of(each) for each in stacks if self._is_involved(each)]
+        about, advice = [each.name.lower() for each in waits], None
+        if waits and waits[0] is Wait.READ and self._is_a_locked_worker(stacks[0]):
+            about, advice = ["locked-worker"], _FORKED_LOCK_ADVICE
+        elif waits:
+            advice = _ADVICE.get(waits[0])
+        lines = "\n".join(self._who_waits(stacks)) or None
+        finding = rule.broken(step, message, "progress", lines, stacks=stacks, about=about)
+        return Diagnosis(finding, advice)
+
+    def _is_a_locked_worker(self, stack: Stack) -> bool:
+        return stack.pid in self.locked and self.parents.get(stack.pid) in self._names()
+
+    def _names(self) -> dict[int, str]:
+        return {each.pid: each.thread.partition(",")[0] for each in self.stacks}
+
+    def _is_involved(self, stack: Stack) -> bool:
+        """An idle worker, or a library's own thread, waits in every sound job too."""
+        is_idle_worker = is_in_a_read(stack) and not any(
+            each.function in _READS - {"_worker_loop"} for each in stack.frames
+        )
+        if is_idle_worker and stack.pid not in self.locked:
+            return False
+        wait = self._wait_of(stack)
+        if is_main(stack):
+            return stack.place is not None or wait is not Wait.OTHER
+        if stack.place is None:
+            return False
+        # A thread that nobody waits for may only be a chore in the background.
+        awaiting = _JOINS if "sleep" in stack.place.source else (*_JOINS, Wait.ITEM, Wait.OTHER)
+        return wait not in (Wait.OTHER, Wait.ITEM) or any(
+            each.pid == stack.pid and self._wait_of(each) in awaiting
+            for each in filter(is_main, self.stacks)
+        )
+
+    def _likelihood(self, stack: Stack) -> tuple[object, ...]:
+        order = list(Wait).index(self._wait_of(stack))
+        return not self._is_involved(stack), order, stack.pid not in self.locked
+
+    def _wait_of(self, stack: Stack) -> Wait:
+        calls = _calls(stack)
+        functions = {function for _, function in calls}
+        for wait, applies in (
+            (Wait.FEEDER, ("queues.py", "_finalize_join") in calls),
+            (Wait.EXIT, is_at_exit(stack)),
+            (Wait.PROCESS, bool(_JOINS_A_PROCESS & calls)),
+            (Wait.THREAD, ("threading.py", "join") in calls),
+            (Wait.READ, is_in_a_read(stack)),
+            (Wait.ROOM, bool({("queue.py", "put"), ("queues.py", "put")} & calls)),
+            (Wait.COLLECTIVE, self._is_in_a_collective(stack)),
+            (Wait.BATCH, bool(functions & _TAKES_A_BATCH)),
+            (Wait.ITEM, bool({("queue.py", "get"), ("queues.py", "get")} & calls)),
+        ):
+            if applies:
+                return wait
+        return Wait.OTHER
+
+    def _is_in_a_collective(self, stack: Stack) -> bool:
+        """The backward pass of a parallel model is one, and is native code."""
+        is_in_one = any(
+            any(part in each.file for part in _COLLECTIVE_FILES)
+            or any(call in each.source for call in _COLLECTIVE_CALLS)
+            for each in stack.frames[:6]
+        )
+        return is_in_one and bool(self._siblings(stack.pid))
+
+    def _siblings(self, pid: int) -> list[int]:
+        parent = self.parents.get(pid)
+        return [each for each in self._names() if each != pid and self.parents.get(each) == parent]
+
+    def _who_waits(self, stacks: Sequence[Stack]) -> Iterator[str]:
+        involved = [each for each in stacks if self._is_involved(each)]
+        for stack in involved:
+            wait = self._wait_of(stack)
+            awaited = " and ".join(dict.fromkeys(self._awaited(stack, wait, involved)))
+            name = stack.thread.removesuffix(", main thread")
+            yield f"{name} {wait.value}" + (f" -> {awaited}" if awaited else "")
+
+    def _awaited(self, stack: Stack, wait: Wait, involved: Sequence[Stack]) -> list[str]:
+        """Only who could end the wait can be said, as a lock does not show its holder."""
+        names = self._names()
+        others = [each for each in involved if each is not stack]
+        threads = [
+            f"its {each.thread.partition(', ')[2]}" for each in others if each.pid == stack.pid
+        ]
+        children = [names[each.pid] for each in others if self.parents.get(each.pid) == stack.pid]
+        if wait is Wait.COLLECTIVE:
+            return [names[each.pid] for each in others if each.pid in self._siblings(stack.pid)]
+        if wait is Wait.READ and stack.pid in self.locked:
+            return ["a lock that no thread of its process will release"]
+        return {
+            Wait.EXIT: threads or children,
+            Wait.THREAD: threads,
+            Wait.ROOM: threads or [names.get(self.parents.get(stack.pid, 0), "its consumer")],
+            Wait.ITEM: threads or children,
+            Wait.BATCH: children or threads,
+            Wait.PROCESS: children,
+        }.get(wait, [])
+
+
+def _calls(stack: Stack) -> set[tuple[str, str]]:
+    return {(each.file.rpartition("/")[2], each.function) for each in stack.frames}
