@@ -108,7 +108,7 @@ class LauncherHandle:
             self.close()  # A hang-up, unlike a kill, also ends what the import has started.
             raise UnfitImportError(self._answers["unfit"])
 
-    def launch(self, folder: PlayFolder, scenario: Scenario, **switches: bool) -> None:
+    def launch(self, folder: PlayFolder, scenario: Scenario, **switches: object) -> None:
         self._answers.clear()
         self._ask({"folder": folder.path, "scenario": scenario.to_json(), **switches})
         self.subject: int = self._expect("pid")

@@ -41,17 +41,23 @@ def load_adapter(target: Target) -> Adapter:
         adapter = _registered_adapter(target.like)
     if target.is_built_in:
         return adapter()
-    place, attribute = target.location
-    found = _find(import_target(target), attribute, place)
+    found = load_function(target)
     if isinstance(found, type) and issubclass(found, Adapter):
         if target.like:
-            raise TargetError(f"{attribute} is an adapter already; leave out --like")
+            raise TargetError(f"{target.location[1]} is an adapter already; leave out --like")
         return found()
+    return adapter(found)
+
+
+def load_function(target: Target) -> Any:
+    """The function or class that the user's own target names."""
+    place, attribute = target.location
+    found = _find(import_target(target), attribute, place)
     if not callable(found):
         raise TargetError(
             f"{target.name} is {type(found).__name__}, not a function or class that makes a loader"
         )
-    return adapter(found)
+    return found
 
 
 def import_target(target: Target) -> ModuleType:

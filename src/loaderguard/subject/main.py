@@ -16,7 +16,12 @@ from loaderguard.subject import folder, launcher, notices, player, teardown, tra
 if __name__ == "__main__":
     job = launcher.serve(before_imports=player.register_last_exit_hook)
     # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
-    program = player.Player(job)
+    if "audit" in job:
+        from loaderguard.subject.audit.player import AuditPlayer
+
+        program: player.Player = AuditPlayer(job)
+    else:
+        program = player.Player(job)
     ending = teardown.Teardown(may_be_cut=not job["whole_exit"], unfreezes=job["has_learned"])
     program.play()
     ending.has_returned = True

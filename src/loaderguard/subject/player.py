@@ -154,25 +154,28 @@ class Player(Consumer):
         self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
         notices.install(self._folder)
         try:
-            self._adapter = self._load_adapter()
-            self._supported = loading.supported_by(self._adapter)
-            spec = self._scenario.dataset
-            reader = SampleReader(spec, self._folder, self._adapter)
-            self._probe = self._scenario.probe(spec, reader)
-            self._folder.emit(
-                events.Loaded(
-                    self._supported,
-                    own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
-                    contract=asdict(self._adapter.contract),
-                    frameworks=loading.framework_versions(),
-                    not_installed=loading.not_installed(),
-                    has_tensors=type(self._adapter).as_tensor is not Adapter.as_tensor,
-                )
-            )
+            self._prepare()
         except BaseException as error:
             advice = str(error) if isinstance(error, TargetError) else None
             self._folder.emit(events.LoadFailed(describe(error), advice))
             os._exit(2)
+
+    def _prepare(self) -> None:
+        self._adapter = self._load_adapter()
+        self._supported = loading.supported_by(self._adapter)
+        spec = self._scenario.dataset
+        reader = SampleReader(spec, self._folder, self._adapter)
+        self._probe = self._scenario.probe(spec, reader)
+        self._folder.emit(
+            events.Loaded(
+                self._supported,
+                own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
+                contract=asdict(self._adapter.contract),
+                frameworks=loading.framework_versions(),
+                not_installed=loading.not_installed(),
+                has_tensors=type(self._adapter).as_tensor is not Adapter.as_tensor,
+            )
+        )
 
     def _load_adapter(self) -> Adapter:
         if not self._records_imports:

@@ -44,7 +44,7 @@ class Leftovers:
         """Kill every descendant. Returns the shared-memory files that had to be removed."""
         pids = {*linux.descendants(os.getpid()), *[os.getpid()] * own_too}
         in_use = used_by(pids) if linux.shared_memory() - self._already_there else set()
-        _kill_descendants()
+        kill_descendants()
         fresh = linux.shared_memory() - self._already_there
         if not fresh:
             return []
@@ -68,7 +68,7 @@ def _has_a_sample(path: str) -> bool:
         return samples.is_in(file.read(4096))
 
 
-def _kill_descendants() -> None:
+def kill_descendants() -> None:
     """Only our own children are signalled, because their ids cannot be reused until we reap."""
     started = time.monotonic()
     while time.monotonic() - started < _KILL_SECONDS:
