@@ -1,12 +1,19 @@
 """The `loaderguard` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from .. import __version__
+
+_COMMANDS = {
+    **{name: name for name in ("check", "fuzz", "audit", "watch", "replay", "report", "compare")},
+    "list": "listing",
+}
+"""The module of each."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +36,6 @@ def _run(argv: Sequence[str] | None) -> int:
     from ..core.errors import UsageError
     from ..judge.status import Status
     from ..render.text import escape
-    from . import check, compare, fuzz, listing, replay, report
     from .console import prepare_stdout
 
     prepare_stdout()
@@ -41,14 +47,10 @@ def _run(argv: Sequence[str] | None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"loaderguard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {
-        "check": check,
-        "fuzz": fuzz,
-        "replay": replay,
-        "report": report,
-        "compare": compare,
-        "list": listing,
-    }.items():
+    words = sys.argv[1:] if argv is None else argv
+    # Only the command that is asked for is imported, as the imports are most of what `watch` costs.
+    for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
+        module = importlib.import_module(f".{_COMMANDS[name]}", __package__)
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

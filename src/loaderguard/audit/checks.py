@@ -1,0 +1,51 @@
+"""The topics of an audit, and what has become of each."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..findings import Verdict
+from ..judge.diagnosis import Diagnosis, Doubt
+
+
+class Topic(enum.StrEnum):
+    COVERAGE = "repeated or lost samples"
+    CONTENTS = "samples that differ"
+    DRAWS = "random draws"
+    MEMORY = "copy-on-read"
+    RANKS = "ranks"
+    EPOCHS = "two epochs and the exit"
+    BREAK = "break"
+
+
+@dataclass
+class Check:
+    topic: Topic
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    was_made: bool = False
+
+    def conclude(self, outcomes: Iterable[Diagnosis | Doubt]) -> None:
+        self.was_made = True
+        for each in outcomes:
+            if isinstance(each, Doubt):
+                self.doubts.append(each.reason)
+            else:
+                self.diagnoses.append(each)
+
+    def skip(self, reason: str) -> None:
+        """Nothing changes if it has been made, or skipped for another reason."""
+        if not self.was_made and not self.doubts:
+            self.doubts.append(reason)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.diagnoses:
+            return Verdict.FAIL
+        if not self.was_made:
+            return Verdict.UNSUPPORTED
+        return Verdict.INCONCLUSIVE if self.doubts else Verdict.PASS
+
+    def to_json(self) -> dict[str, Any]:
+        return {"topic": self.topic.value, "verdict": self.verdict.value, "doubts": self.doubts}

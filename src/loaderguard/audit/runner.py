@@ -1,0 +1,157 @@
+"""Plays the user's own loader, under the supervisor of `check` but with more patience.
+
+A slow read, a long build and a large process are all normal here, and none is for the probe.
+"""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from ..judge import history as seen
+from ..judge.audit.play import Play
+from ..judge.capabilities import Capabilities
+from ..judge.history import History, Machine, frame_key
+from ..judge.tracebacks import printed_frames
+from ..judge.waits import is_in_a_read
+from ..observe.clock import Clock
+from ..observe.idle import IdlePeriod
+from ..observe.linux import machine, procfs
+from ..observe.locked import LockedProcesses
+from ..run.gates import Gates
+from ..run.launcher import LauncherHandle
+from ..run.recorder import PlayOver, Recorder
+from ..run.runner import Runner
+from ..run.supervisor import Mode, Supervisor
+from ..scenario import Scenario
+from ..subject.audit.events import Delivered, Described, SampleRead, Tapped
+from ..subject.audit.settings import Settings
+from ..subject.events import Event
+from ..subject.folder import PlayFolder
+from ..targets import Target
+
+_NO_MEMORY_CAP = 1 << 30
+_LONGEST_BUILD = 20
+"""In units of `hang_after`, for an import or a build that is busy all the while."""
+_MOST_READS_FOR_A_BATCH = 300_000
+
+
+class AuditRunner(Runner):
+    def __init__(self, target: Target, hang_after: float, on_tick: Callable[[int], None]) -> None:
+        """`on_tick` is called often, with the number of batches that the play has given."""
+        super().__init__(target, wall_clock=True)
+        self._hang_after = hang_after
+        self._on_tick = on_tick
+
+    def audit(self, scenario: Scenario, settings: Settings, mode: Mode) -> Play:
+        self._settings, self._locked = settings, LockedProcesses()
+        history = self.play(scenario, Capabilities(), mode)
+        return Play(history, settings.workers, self._locked.pids)
+
+    def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
+        folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
+        for file in (folder.events, folder.output, folder.stacks):
+            Path(file).touch()
+        history.caveat = procfs.caveat(launcher.pid)
+        with contextlib.ExitStack() as cleanup:
+            gates = Gates(folder)
+            cleanup.callback(gates.open_all)
+            recorder = _Recorder(launcher, folder, history, self._on_tick)
+            cleanup.callback(recorder.close)
+            supervisor = _Supervisor(recorder, gates, mode, self._hang_after, self._locked)
+            launcher.launch(
+                folder,
+                history.scenario,
+                audit=asdict(self._settings),
+                record_lines=False,
+                record_imports=False,
+                whole_exit=True,
+            )
+            with contextlib.suppress(PlayOver):
+                supervisor.supervise()
+            recorder.finish()
+            free = shutil.disk_usage(folder.path).free
+            history.machine = Machine(
+                machine.shared_memory_bytes(), free, machine.descriptor_limit()
+            )
+            history.left_in_shared_memory = launcher.sweep()
+        shutil.rmtree(folder.path, ignore_errors=True)
+
+
+class _Recorder(Recorder):
+    def __init__(
+        self,
+        launcher: LauncherHandle,
+        folder: PlayFolder,
+        history: History,
+        on_tick: Callable[[int], None],
+    ) -> None:
+        super().__init__(launcher, Clock(launcher.pid), folder, history, _NO_MEMORY_CAP)
+        self._on_tick = on_tick
+        self._batches = self._reads_since_batch = 0
+
+    def tick(self) -> IdlePeriod | None:
+        self._on_tick(self._batches)
+        return super().tick()
+
+    def is_in_a_read(self, pids: set[int], idle: IdlePeriod) -> bool:
+        stacks = self._stacks.read(procfs.snapshot_of(sorted(pids & idle.latest.resident.keys())))
+        return any(map(is_in_a_read, stacks))
+
+    def _give_up_if_hopeless(self) -> None:
+        """The budget and the deadline bound a play, so it needs no limit on its time."""
+        if not self.launcher.alive:
+            reason = "the launcher was killed"
+        elif self._reads_since_batch > _MOST_READS_FOR_A_BATCH:
+            reason = f"{_MOST_READS_FOR_A_BATCH} samples were read, and no batch came of them"
+        else:
+            return
+        self._append(seen.GaveUp(reason))
+        raise PlayOver
+
+    def _follow(self, event: Event) -> None:
+        super()._follow(event)
+        if isinstance(event, SampleRead):
+            self._reads_since_batch += 1
+        elif isinstance(event, Delivered):
+            self._batches, self._reads_since_batch = self._batches + 1, 0
+
+    def finish(self) -> None:
+        super().finish()
+        history = self.history
+        places = [e.place for e in history.events if isinstance(e, Described | Tapped) and e.place]
+        places += (place for each in history.errors() for place in printed_frames(each.full_text))
+        history.frames |= {frame_key(*each): self._stacks.resolver.frame(*each) for each in places}
+
+
+class _Supervisor(Supervisor):
+    _recorder: _Recorder
+
+    def __init__(
+        self,
+        recorder: _Recorder,
+        gates: Gates,
+        mode: Mode,
+        hang_after: float,
+        locked: LockedProcesses,
+    ) -> None:
+        super().__init__(recorder, gates, mode)
+        self._deadline = hang_after
+        self._locked = locked
+        self._contract = replace(self._contract, stall_after=hang_after * _LONGEST_BUILD)
+
+    def _is_past_deadline(self, idle: IdlePeriod) -> bool:
+        if self._recorder.step > 0:
+            return idle.seconds >= self._deadline
+        return max(idle.asleep_seconds, idle.seconds / _LONGEST_BUILD) >= self._deadline
+
+    def _is_deadlock(self, idle: IdlePeriod) -> bool:
+        """A process of the user's may wait for ever on purpose, but not the consumer or a read."""
+        newly_locked = self._locked.update(idle.latest)
+        return (
+            self._launcher.subject in newly_locked
+            or (bool(newly_locked) and self._recorder.is_in_a_read(newly_locked, idle))
+            or super()._is_deadlock(idle)
+        )

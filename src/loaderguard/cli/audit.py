@@ -1,0 +1,104 @@
+"""Run your own loader or dataset with and without workers, and find what the workers break."""
+
+import argparse
+import contextlib
+import time
+
+from rich.console import Console
+
+from ..audit.auditor import Auditor
+from ..audit.checks import Check
+from ..audit.plays import Limits, Plays
+from ..core.errors import UsageError
+from ..findings import Verdict
+from ..judge.status import Status
+from ..render.bugs import headline_of
+from ..render.text import escape
+from ..run.job_report import report_on_job
+from ..targets import resolve
+from .arguments import positive, source_of
+from .console import Progress, console, print_bugs
+from .report_files import ReportFiles, add_report_arguments
+
+_WORDS = {
+    Verdict.PASS: "pass",
+    Verdict.FAIL: "fail",
+    Verdict.INCONCLUSIVE: "in part",
+    Verdict.UNSUPPORTED: "not checked",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target",
+        metavar="FILE.py:NAME",
+        help="a function that returns the loader or dataset; it is given whichever of "
+        "num_workers, rank and world_size it names",
+    )
+    parser.add_argument(
+        "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
+    )
+    for flag, metavar, kind, meaning in (
+        ("batches", "N", int, "read at most so many in an epoch"),
+        ("seconds", "SECONDS", float, "read for about so long in all, a tenth of it an epoch"),
+        ("hang-after", "SECONDS", float, "so long with no sample and no batch is a hang"),
+    ):
+        default = getattr(Limits, flag.replace("-", "_"))
+        parser.add_argument(
+            f"--{flag}",
+            metavar=metavar,
+            type=positive(kind),
+            default=default,
+            help=f"{meaning} (default: {default:g})",
+        )
+    for flag, whose in (("workers", "the loader's own"), ("world-size", "the function's own")):
+        parser.add_argument(
+            f"--{flag}", metavar="N", type=positive(int), help=f"(default: {whose}, and at least 2)"
+        )
+    add_report_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> Status:
+    if ":" not in arguments.target.rstrip(":"):
+        raise UsageError("name the function that returns your loader, as in train.py:make_loader")
+    target = resolve(arguments.target, python=arguments.python)
+    files = ReportFiles(arguments, dict(source_of(target)))
+    limits = Limits(**{name: getattr(arguments, name) for name in Limits.__dataclass_fields__})
+    out, started = console(), time.monotonic()
+    budget = f"up to {limits.batches} batches an epoch, and about {limits.seconds:g} s of reading"
+    out.print(escape(f"Auditing {target.name}: {budget}"))
+    with Progress(out) as progress:
+        plays = Plays(target, limits, lambda s, text: progress.update(s, limits.seconds, text))
+        with contextlib.closing(plays):
+            auditor = Auditor(plays)
+            auditor.run()
+    checks = list(auditor.checks.values())
+    report = report_on_job(
+        target.name,
+        (each for check in checks for each in check.diagnoses),
+        [f"{check.topic}: {each}" for check in checks for each in check.doubts],
+        {"summary": _summary(checks), "checks": [each.to_json() for each in checks]},
+        auditor.versions,
+    )
+    print_bugs(out, report.bugs)
+    _print_checks(out, checks)
+    out.print(
+        f"\n{escape(headline_of(report))} in {time.monotonic() - started:.1f} s", style="bold"
+    )
+    files.write(report)
+    if report.bugs:
+        return Status.FINDINGS
+    return Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
+
+
+def _summary(checks: list[Check]) -> str:
+    verdicts = [each.verdict for each in checks]
+    return ", ".join(f"{verdicts.count(v)} {word}" for v, word in _WORDS.items() if v in verdicts)
+
+
+def _print_checks(out: Console, checks: list[Check]) -> None:
+    out.print()
+    width = max(len(each.topic) for each in checks)
+    for each in checks:
+        line = f"{each.topic:<{width}}  {_WORDS[each.verdict]:<11}  {'; '.join(each.doubts)}"
+        out.print(escape(line.rstrip()))

@@ -1,0 +1,111 @@
+"""Tells from /proc alone whether a job makes progress, since an unchanged job reports none.
+
+A hung job is seldom still: loaders poll, launchers monitor and metrics threads log. So what counts
+is what the main thread of some process does, and data or memory that moves in bulk. What is left
+is for the stacks to decide, so this also notes which threads have run, and which have been busy.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .linux import process
+from .snapshot import Snapshot, Thread
+
+_BUSY = 0.03
+"""Of a core. A thread that polls a hundred times a second uses a tenth of that."""
+_BULK_READ, _BULK_WRITTEN, _BULK_GROWTH = 256 << 10, 4 << 10, 1 << 20
+_STOPPED = "Tt"
+
+
+@dataclass(frozen=True)
+class _Look:
+    snapshot: Snapshot
+    by_main_thread: dict[int, tuple[int, int]]
+    by_process: dict[int, tuple[int, int]]
+
+    @classmethod
+    def of(cls, now: Snapshot) -> "_Look":
+        return cls(
+            now,
+            {pid: process.bytes_moved(pid, pid) for pid in now.resident},
+            {pid: process.bytes_moved(pid) for pid in now.resident},
+        )
+
+
+class Progress:
+    def __init__(self, start: Snapshot, command: int, streams: Collection[object] = ()) -> None:
+        """A wait on one of `streams`, as `process.file_of` gives them, is a wait for the user."""
+        self.latest = start.time
+        """When the job last made progress."""
+        self.ran: dict[int, float] = {}
+        """When each thread last ran."""
+        self.busy: dict[int, float] = {}
+        self._command, self._streams = command, streams
+        self._look = _Look.of(start)
+        self._calls = {tid: each.call for tid, each in start.threads.items()}
+        self._resident = sum(start.resident.values())
+
+    def extend(self, now: Snapshot) -> None:
+        before, self._look = self._look, _Look.of(now)
+        elapsed = now.time - before.snapshot.time
+        has_moved = self._has_moved_data(before) or self._is_paused(now)
+        for tid, thread in now.threads.items():
+            old = before.snapshot.threads.get(tid)
+            if old is None or _has_run(old, thread):
+                self.ran[tid] = now.time
+                has_moved |= self._has_moved_on(tid, old, thread)
+            if old is not None and _is_busy(old, thread, elapsed):
+                self.busy[tid] = now.time
+        for ended in before.snapshot.threads.keys() - now.threads.keys():
+            has_moved |= self.busy.pop(ended, 0.0) > self.latest
+            self.ran.pop(ended, None)
+            self._calls.pop(ended, None)
+        if has_moved or now.resident.keys() != before.snapshot.resident.keys():
+            self.note(now.time)
+
+    def note(self, time: float) -> None:
+        self.latest = max(self.latest, time)
+        self._resident = sum(self._look.snapshot.resident.values())
+
+    def _has_moved_data(self, before: _Look) -> bool:
+        now = self._look
+        moved = [
+            (new[0] - old[0], new[1] - old[1])
+            for pid, new in now.by_process.items()
+            if (old := before.by_process.get(pid))
+        ]
+        return (
+            now.by_main_thread != before.by_main_thread
+            or any(read >= _BULK_READ or written >= _BULK_WRITTEN for read, written in moved)
+            or sum(now.snapshot.resident.values()) >= self._resident + _BULK_GROWTH
+        )
+
+    def _has_moved_on(self, tid: int, old: Thread | None, new: Thread) -> bool:
+        """Whether a main thread that has run was woken by something, or is in another wait now."""
+        if tid != new.pid:
+            return False
+        earlier = self._calls.get(tid)
+        if new.call in (None, "flock", "open", "openat"):  # A poll of a file passes through these.
+            return new.state == "D" and old is not None and old.state == "D"
+        self._calls[tid] = new.call
+        return new.call != earlier or new.untimed_call is not None
+
+    def _is_paused(self, now: Snapshot) -> bool:
+        """By Ctrl-Z or a debugger, at a prompt, or by a pager that does not take its output."""
+        command = now.threads.get(self._command)
+        return (command is not None and command.state in _STOPPED) or any(
+            each.descriptor is not None
+            and (tid == each.pid or each.call in ("write", "writev"))
+            and process.file_of(each.pid, each.descriptor) in self._streams
+            for tid, each in now.threads.items()
+        )
+
+
+def _has_run(old: Thread, new: Thread) -> bool:
+    return new.state == "R" or (old.runs, old.cpu) != (new.runs, new.cpu)
+
+
+def _is_busy(old: Thread, new: Thread, elapsed: float) -> bool:
+    """On a loaded machine a busy thread may get no core at all."""
+    is_starved = old.state == new.state == "R" and new.runs - old.runs <= 2
+    return is_starved or new.cpu - old.cpu >= _BUSY * elapsed

@@ -1,0 +1,1 @@
+"""`loaderguard watch`: follows the user's own job from outside, with nothing put into it."""

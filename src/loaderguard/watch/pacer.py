@@ -1,0 +1,37 @@
+"""Spaces out a piece of work, so that it costs a fixed share of a core however dear it is."""
+
+import contextlib
+import resource
+import time
+from collections.abc import Iterator
+
+_SHARE_OF_A_CORE = 0.004
+
+
+class Pacer:
+    def __init__(self, least_pause: float = 0.0) -> None:
+        self._least_pause = least_pause
+        self._due = time.monotonic()
+
+    @property
+    def is_due(self) -> bool:
+        return self.overdue_by >= 0
+
+    @property
+    def overdue_by(self) -> float:
+        return time.monotonic() - self._due
+
+    @contextlib.contextmanager
+    def spending(self) -> Iterator[None]:
+        began = _cpu_seconds()
+        try:
+            yield
+        finally:
+            pause = (_cpu_seconds() - began) / _SHARE_OF_A_CORE
+            self._due = time.monotonic() + max(self._least_pause, pause)
+
+
+def _cpu_seconds() -> float:
+    """This thread's and py-spy's. The job's are added when it is reaped, at other times."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.thread_time() + children.ru_utime + children.ru_stime
