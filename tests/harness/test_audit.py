@@ -1,0 +1,115 @@
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from loaderguard.files.report import Report
+
+JOBS = Path(__file__).parents[1] / "jobs"
+sys.path.insert(0, str(JOBS))
+FAULTS = importlib.import_module("faulty_jobs").FAULTS
+SOUND = importlib.import_module("sound_jobs").SOUND
+sys.path.remove(str(JOBS))
+
+# An audit takes two seconds of CPU, so plain `tox` has one job for each check, and one beside it.
+ALWAYS = {
+    *(
+        "unsplit_augmented_and_endless",
+        "remainder_lost",
+        "shared_file_under_noise",
+        "own_generator",
+    ),
+    *("list_of_labels", "uneven_ranks", "ranks_not_split", "lock_at_fork", "exit_joins_prefetcher"),
+    *("all_equal", "shuffle_buffer_with_one_seed", "file_under_a_lock", "seeded_for_each_sample"),
+    *("list_that_is_never_read", "ranks_padded", "pool_of_no_framework"),
+}
+
+OWN_FAULTS = """
+import os, time
+
+def needs_more(path, num_workers): ...
+def raises(): raise ValueError("no such split")
+def returns_nothing(): ...
+def returns_two(): return [1], [2]
+def dies(): os._exit(4)
+def is_empty(): return iter([])
+
+class Damaged:
+    def __len__(self): return 20
+    def __getitem__(self, index): return 1 / (index - 9)
+
+class Slow(Damaged):
+    def __getitem__(self, index): time.sleep(60)
+"""
+
+
+def chosen(names):
+    return [
+        each for each in names if each in ALWAYS or os.environ.get("LOADERGUARD_TESTS_ALL_JOBS")
+    ]
+
+
+@pytest.fixture
+def audit(cli):
+    def run(target, *flags):
+        budget = ["--batches", 40, "--seconds", 5 if "slow" in target else 600]
+        return cli("audit", JOBS / target, "--json", "report.json", *budget, *flags)
+
+    return run
+
+
+@pytest.mark.parametrize("name", chosen(FAULTS))
+def test_fault_is_named_once(name, audit, tmp_path):
+    kind, words = FAULTS[name]
+    done = audit(f"faulty_jobs.py:{name}")
+    bugs = Report.load(tmp_path / "report.json").bugs
+    assert (done.status, [each.kind for each in bugs]) == (1, [kind]), done.out + done.err
+    assert words in done.out
+
+
+@pytest.mark.parametrize("name", chosen(SOUND))
+def test_sound_job_passes(name, audit):
+    done = audit(f"sound_jobs.py:{name}")
+    assert (done.status, done.report["bugs"]) == (0, []), done.out + done.err
+    unchecked = [
+        each["topic"] for each in done.report["checks"] if each["verdict"] == "unsupported"
+    ]
+    assert set(unchecked) <= {"ranks"}
+
+
+def test_part_of_an_epoch_is_called_that(audit):
+    done = audit("sound_jobs.py:augmented_and_shuffled", "--batches", 3)
+    assert done.status == 0
+    assert "only the first 3 batches" in done.out
+    assert "only the first 3 batches" in done.report["caveat"]
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [
+        ("needs_more", 2, "it needs path"),
+        ("raises", 2, "ValueError: no such split (at job.py:5 in raises)"),
+        ("returns_nothing", 2, "it returned None"),
+        ("returns_two", 2, "it returned a tuple"),
+        ("dies", 2, "exited with status 4"),
+        ("is_missing", 2, "has no 'is_missing'"),
+        ("Damaged", 2, "(at job.py:13 in __getitem__)"),
+        ("is_empty", 3, "gave no batch"),
+        ("Slow", 3, "raise --hang-after"),
+    ],
+)
+def test_what_is_no_fault_of_the_loading_is_no_finding(name, status, said, cli, tmp_path):
+    (tmp_path / "job.py").write_text(OWN_FAULTS)
+    hang_after = 0.5 if name == "Slow" else 20
+    done = cli("audit", f"job.py:{name}", "--hang-after", hang_after, PYTHONDONTWRITEBYTECODE="")
+    assert (done.status, said in done.out + done.err) == (status, True), done.out + done.err
+    assert "Traceback" not in done.err
+    assert [each.name for each in tmp_path.iterdir()] == ["job.py"]
+
+
+def test_subject_imports_on_python_37(python37, cli, tmp_path):
+    (tmp_path / "job.py").write_text("def batches(): return ([n, n + 1] for n in range(0, 20, 2))")
+    done = cli("audit", "job.py:batches", "--python", python37)
+    assert done.status == 0, done.out + done.err
