@@ -3,22 +3,18 @@
 A slow read, a long build and a large process are all normal here, and none is for the probe.
 """
 
-import contextlib
-import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from ..judge import history as seen
 from ..judge.audit.play import Play
 from ..judge.capabilities import Capabilities
-from ..judge.history import History, Machine, frame_key
+from ..judge.history import History, frame_key
 from ..judge.tracebacks import printed_frames
 from ..judge.waits import is_in_a_read
 from ..observe.clock import Clock
 from ..observe.idle import IdlePeriod
-from ..observe.linux import machine, procfs
+from ..observe.linux import procfs
 from ..observe.locked import LockedProcesses
 from ..run.gates import Gates
 from ..run.launcher import LauncherHandle
@@ -50,34 +46,18 @@ class AuditRunner(Runner):
         history = self.play(scenario, Capabilities(), mode)
         return Play(history, settings.workers, self._locked.pids)
 
-    def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
-        folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
-        for file in (folder.events, folder.output, folder.stacks):
-            Path(file).touch()
-        history.caveat = procfs.caveat(launcher.pid)
-        with contextlib.ExitStack() as cleanup:
-            gates = Gates(folder)
-            cleanup.callback(gates.open_all)
-            recorder = _Recorder(launcher, folder, history, self._on_tick)
-            cleanup.callback(recorder.close)
-            supervisor = _Supervisor(recorder, gates, mode, self._hang_after, self._locked)
-            launcher.launch(
-                folder,
-                history.scenario,
-                audit=asdict(self._settings),
-                record_lines=False,
-                record_imports=False,
-                whole_exit=True,
-            )
-            with contextlib.suppress(PlayOver):
-                supervisor.supervise()
-            recorder.finish()
-            free = shutil.disk_usage(folder.path).free
-            history.machine = Machine(
-                machine.shared_memory_bytes(), free, machine.descriptor_limit()
-            )
-            history.left_in_shared_memory = launcher.sweep()
-        shutil.rmtree(folder.path, ignore_errors=True)
+    def _recorder(
+        self, launcher: LauncherHandle, folder: PlayFolder, history: History, mode: Mode
+    ) -> Recorder:
+        return _Recorder(launcher, folder, history, self._on_tick)
+
+    def _supervisor(self, recorder: Recorder, gates: Gates, mode: Mode) -> Supervisor:
+        assert isinstance(recorder, _Recorder)
+        return _Supervisor(recorder, gates, mode, self._hang_after, self._locked)
+
+    def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
+        own = {"audit": asdict(self._settings), "record_imports": False, "whole_exit": True}
+        return super()._switches(scenario, mode) | own
 
 
 class _Recorder(Recorder):

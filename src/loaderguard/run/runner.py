@@ -91,20 +91,13 @@ class Runner:
         for file in (folder.events, folder.output, folder.stacks):
             Path(file).touch()
         history.caveat = procfs.caveat(launcher.pid)
-        clock = _clock_for(launcher, mode)
         with contextlib.ExitStack() as cleanup:
             gates = Gates(folder)
             cleanup.callback(gates.open_all)
-            recorder = Recorder(launcher, clock, folder, history, self._target.memory_cap)
+            recorder = self._recorder(launcher, folder, history, mode)
             cleanup.callback(recorder.close)
-            supervisor = Supervisor(recorder, gates, mode)
-            launcher.launch(
-                folder,
-                history.scenario,
-                record_lines=mode is Mode.RECORD_LINES,
-                record_imports=mode is Mode.STOP_BEFORE_EXIT,
-                whole_exit=self.is_fresh or _is_about_the_exit(history.scenario),
-            )
+            supervisor = self._supervisor(recorder, gates, mode)
+            launcher.launch(folder, history.scenario, **self._switches(history.scenario, mode))
             with contextlib.suppress(PlayOver):
                 supervisor.supervise()
             recorder.finish()
@@ -114,6 +107,22 @@ class Runner:
             )
             history.left_in_shared_memory = launcher.sweep()
         shutil.rmtree(folder.path, ignore_errors=True)
+
+    def _recorder(
+        self, launcher: LauncherHandle, folder: PlayFolder, history: History, mode: Mode
+    ) -> Recorder:
+        clock = _clock_for(launcher, mode)
+        return Recorder(launcher, clock, folder, history, self._target.memory_cap)
+
+    def _supervisor(self, recorder: Recorder, gates: Gates, mode: Mode) -> Supervisor:
+        return Supervisor(recorder, gates, mode)
+
+    def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
+        return {
+            "record_lines": mode is Mode.RECORD_LINES,
+            "record_imports": mode is Mode.STOP_BEFORE_EXIT,
+            "whole_exit": self.is_fresh or _is_about_the_exit(scenario),
+        }
 
     def close(self) -> None:
         launcher, self._launcher = self._launcher, None
