@@ -11,9 +11,9 @@ from loaderguard.files.baseline_update import Update, update
 from loaderguard.findings import Finding, Kind, Result, Rule, Verdict
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.regression import PERSISTENT, WORKERS
-from loaderguard.run.bugs import causes_of
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Reset
+from loaderguard.triage.bugs import causes_of
 
 FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
 FORMAT_2 = FORMAT_1.with_name("baseline-format-2.toml")

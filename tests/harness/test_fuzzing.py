@@ -19,10 +19,10 @@ from loaderguard.fuzzing.steering import Steering
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.run.guard import Guard
-from loaderguard.run.shrink import Shrinker
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
+from loaderguard.triage.shrink import Shrinker
 
 
 def first_confirmed(target):

@@ -14,12 +14,12 @@ from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.render.scripts import NoScriptError, render_script
 from loaderguard.run.guard import Guard
-from loaderguard.run.inspector import Inspector
-from loaderguard.run.script_trial import run_script, script_shows_its_bug
-from loaderguard.run.script_writer import plans_for
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
 from loaderguard.targets import resolve
+from loaderguard.triage.inspector import Inspector
+from loaderguard.triage.script_trial import run_script, script_shows_its_bug
+from loaderguard.triage.script_writer import plans_for
 
 
 def plan_for(result, guard):

@@ -4,9 +4,9 @@ import pytest
 
 from loaderguard.findings import Kind, Verdict
 from loaderguard.judge.occurrences import occurrences_in
-from loaderguard.run.inspector import Inspector
-from loaderguard.run.script_trial import script_shows_its_bug
-from loaderguard.run.script_writer import plans_for
+from loaderguard.triage.inspector import Inspector
+from loaderguard.triage.script_trial import script_shows_its_bug
+from loaderguard.triage.script_writer import plans_for
 
 INTERRUPTS = "start_interrupted/interrupts-leave-nothing"
 

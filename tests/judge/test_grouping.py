@@ -11,9 +11,9 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
 from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
-from loaderguard.run.variation import without
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Close, Finish, Iter, Next, Reset
+from loaderguard.triage.variation import without
 
 EPOCH, AFTER_A_BREAK = [Iter(), Finish()], [Iter(), Next(), Break(), Iter(), Finish()]
 JOIN = Frame("threading.py", 1, "join", owner=Owner.PYTHON)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from .. import __version__
 
 _COMMANDS = {
-    **{name: name for name in ("check", "fuzz", "audit", "watch", "replay", "report", "compare")},
+    **{name: name for name in ("check", "fuzz", "init", "audit", "watch")},
+    **{name: name for name in ("replay", "report", "compare")},
     "list": "listing",
 }
 """The module of each."""

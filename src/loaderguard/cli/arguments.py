@@ -16,10 +16,10 @@ from ..files.settings import nearest_settings
 from ..files.writing import require_writable
 from ..observe.linux.machine import usable_cores
 from ..render.text import escape
-from ..run.bugs import Cause
 from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import built_in_targets
+from ..triage.bugs import Cause
 from .report_files import RENDERERS, ReportFiles
 
 _OF_THE_TARGET = ("like", "python", "baseline", "k", *RENDERERS)

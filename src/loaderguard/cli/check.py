@@ -21,13 +21,13 @@ from ..observe.linux.machine import usable_cores
 from ..plugin.target_run import TargetRun, result_in
 from ..regression import PACKAGE
 from ..render.text import escape
-from ..run.bugs import Cause, under
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
-from ..run.reporting import entry_for, report_of
-from ..run.reproductions import require_folder, unused_file, write_reproduction
-from ..run.triage import Triage
 from ..targets import Target
+from ..triage.bugs import Cause, under
+from ..triage.reporting import entry_for, report_of
+from ..triage.reproductions import require_folder, unused_file, write_reproduction
+from ..triage.triage import Triage
 from .arguments import (
     add_baseline_arguments,
     add_play_arguments,

@@ -14,7 +14,7 @@ from ..judge.status import Status
 from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
 from ..render.text import escape
-from ..run.reproductions import require_folder
+from ..triage.reproductions import require_folder
 from .arguments import (
     add_baseline_arguments,
     add_play_arguments,

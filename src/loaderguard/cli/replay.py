@@ -12,8 +12,8 @@ from ..judge.status import Status
 from ..render.text import escape, explain
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
-from ..run.reporting import entry_for, report_of
-from ..run.triage import Triage
+from ..triage.reporting import entry_for, report_of
+from ..triage.triage import Triage
 from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
 from .console import Progress, console
 from .report_files import ReportFiles, add_report_arguments

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..files.report import Report
 from ..judge.status import Status
 from ..render.text import escape
-from ..run.bugs import with_bugs
+from ..triage.bugs import with_bugs
 from .arguments import add_verbose_argument
 from .console import console, print_report
 from .report_files import ReportFiles, add_report_arguments

@@ -9,10 +9,10 @@ from ..files.report import Report
 from ..findings import Result, Verdict
 from ..judge.status import Status, status_of
 from ..render.text import escape
-from ..run.bugs import Cause, causes_of
 from ..run.guard import Guard
-from ..run.reporting import entry_for, report_of
-from ..run.reproductions import unused_file, write_reproduction
+from ..triage.bugs import Cause, causes_of
+from ..triage.reporting import entry_for, report_of
+from ..triage.reproductions import unused_file, write_reproduction
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
 from .messages import Found, Message, Progress

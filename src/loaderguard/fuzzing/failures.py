@@ -9,7 +9,7 @@ from ..core.conditions import Condition
 from ..findings import Kind, Result, Verdict
 from ..judge.conditions import Conditions
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..run.study import Script, Study
+from ..triage.study import Script, Study
 
 REGRESSION = "fuzz"
 

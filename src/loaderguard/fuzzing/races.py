@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from .. import steps
 from ..findings import Finding
 from ..judge.history import History
-from ..run.shrink import with_fills
 from ..scenario import Dataset, Scenario
 from ..steps.ordering import repaired
 from ..subject.events import LineRan, Started
+from ..triage.shrink import with_fills
 
 _TRIES_PER_PROFILE = 10
 _LONGEST_BASE = 6

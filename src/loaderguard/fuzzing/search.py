@@ -19,13 +19,13 @@ from ..judge.occurrences import Occurrence, occurrences_in
 from ..judge.titles import title_of
 from ..render.scripts import NoScriptError
 from ..run.guard import Guard
-from ..run.inheritance import Frameworks
-from ..run.inspector import Inspector
-from ..run.script_writer import first_that_shows, plans_for, script_of
-from ..run.shrink import Shrinker
-from ..run.study import study
 from ..run.supervisor import Mode
 from ..scenario import Scenario
+from ..triage.inheritance import Frameworks
+from ..triage.inspector import Inspector
+from ..triage.script_writer import first_that_shows, plans_for, script_of
+from ..triage.shrink import Shrinker
+from ..triage.study import study
 from .coverage import orderings
 from .failures import REGRESSION, Failure
 from .messages import Found, Progress, Send

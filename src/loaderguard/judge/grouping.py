@@ -23,6 +23,8 @@ _LOST_ITS_PLACE = (
     Rule.UNPROVOKED_ERROR,
 )
 """Once a trigger has made a loader lose its place in the data, timing decides which one shows."""
+_MOST_ALTERNATIVES = 3
+"""A bug that shows under more triggers than this is taken to need none, and to come and go."""
 _MISPLACED = {
     f"{each.kind}: {each}"
     for each in (Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH)
@@ -70,7 +72,8 @@ class Group:
         """Where no trigger held every time, but each time had one of its own."""
         common = self.conditions
         own = [[c for c in Condition if c in each.triggers - common] for each in self.occurrences]
-        return frozenset(each[0] for each in own) if all(own) else frozenset()
+        triggers = frozenset(each[0] for each in own) if all(own) else frozenset()
+        return triggers if len(triggers) <= _MOST_ALTERNATIVES else frozenset()
 
     @property
     def pattern(self) -> Pattern:

@@ -135,9 +135,10 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
         error = without_incidentals(finding.received or "")
         if rule in _NOTICED_ANYWHERE:
             return [_Signature([str(rule)], [str(rule), error])]
-        return [_Signature([f"{error}, in {finding.place}"], [error])]
+        return [_Signature([f"{error}, in {finding.place}" if finding.place else error], [error])]
     if rule is Rule.CENSUS or (rule is None and finding.message.endswith("pile up")):
-        return [_Signature([each]) for each in _what_leaks(finding)]
+        leaking = _what_leaks(finding)  # What piles up together is one leak.
+        return [_Signature([each], [each, *leaking]) for each in leaking]
     if finding.kind is Kind.SPIN:
         is_consumer = any(_is_consumer(each) and "(busy)" in each.thread for each in finding.stacks)
         return [_Signature([CONSUMER_SPINS if is_consumer else "the background spins"])]

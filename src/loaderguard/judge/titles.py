@@ -44,7 +44,7 @@ _OF_RULES = {
     Rule.BATCH_SIZE: "A batch is larger than batch_size",
     Rule.SHORT_BATCH: "Batches are smaller than batch_size",
     Rule.LOST_AFTER_ERROR: "More than the failed batch is lost",
-    Rule.SHORT_EPOCH: "Samples are silently missing from the epoch",
+    Rule.SHORT_EPOCH: "Samples are silently missing",
     Rule.OVERWRITTEN: "A delivered batch is overwritten",
     Rule.NOT_SHUFFLED: "The samples are not shuffled",
     Rule.RESHUFFLE: "The shuffled order repeats",

@@ -16,8 +16,8 @@ from ..fuzzing.search import Search, search_seed
 from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
 from ..render.bugs import with_title
-from ..run.reproductions import require_folder
 from ..scenario import Scenario
+from ..triage.reproductions import require_folder
 from .options import option
 from .target_run import TargetRun, usage_errors_end_the_run
 from .verdicts import VERDICT, verdict_in

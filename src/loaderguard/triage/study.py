@@ -9,10 +9,10 @@ from ..findings import Kind, Verdict
 from ..judge.conditions import Conditions
 from ..judge.grouping import Group
 from ..judge.occurrences import Occurrence
+from ..run.guard import Guard
+from ..run.supervisor import Mode
 from ..scenario import Scenario
-from .guard import Guard
 from .shrink import Shrinker
-from .supervisor import Mode
 from .variation import without
 
 _NEVER_ADOPTED = (Condition.NO_WORKERS, Condition.FULL_PREFETCH, Condition.SMALL_PREFETCH)

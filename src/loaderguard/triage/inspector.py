@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from .. import steps
 from ..judge.inspection import Inspection
+from ..run.guard import Guard
 from ..scenario import Dataset, Options, Scenario
 from ..targets.built_in import built_in_targets
-from .guard import Guard
 
 
 class Inspector:

@@ -21,8 +21,8 @@ from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..regression import Regression
 from ..render.scripts import NoScriptError, Plan
+from ..run.guard import Guard
 from .bugs import Cause, causes_of
-from .guard import Guard
 from .inheritance import Frameworks
 from .inspector import Inspector
 from .script_writer import first_that_shows, plans_for, script_of

@@ -11,8 +11,8 @@ from pathlib import Path
 from ..findings import Kind
 from ..render.scripts import Plan, render_script
 from ..render.scripts.plan import BUG
-from .launcher import Cancelled
-from .package_links import expose
+from ..run.launcher import Cancelled
+from ..run.package_links import expose
 
 _BESIDES_THE_DEADLINE = 60.0
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from ..findings import Kind, Rule
 from ..judge.occurrences import Occurrence
 from ..render.scripts import Plan, render_script
+from ..run.guard import Guard
 from ..steps import Finish
 from ..steps.ordering import repaired
-from .guard import Guard
 from .inspector import Inspector
 from .script_trial import script_shows_its_bug
 from .study import Script

@@ -10,9 +10,9 @@ from .. import __version__
 from ..files.own_regressions import Suite
 from ..files.report import Entry, Report
 from ..findings import Result
+from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB
 from .bugs import Cause
-from .guard import Guard
 from .reproductions import write_bug
 
 

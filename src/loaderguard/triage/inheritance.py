@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..core.errors import TargetError
 from ..judge.occurrences import Occurrence, occurrences_in
-from .guard import Guard
+from ..run.guard import Guard
 from .inspector import Inspector
 
 _TRIES = 2
