@@ -12,6 +12,7 @@ from ..files.bug import Bug, likeness
 from ..files.report import Report
 from ..findings import Finding, Kind
 from ..judge.diagnosis import Diagnosis
+from ..judge.grouping import WORST_FIRST
 from ..regression import PACKAGE, Regression, catalogue
 
 
@@ -24,7 +25,7 @@ def report_on_job(
 ) -> Report:
     """Findings of one kind at one place, and about the same thing, are one bug."""
     bugs: dict[str, Bug] = {}
-    for each in map(_bug, diagnoses):
+    for each in sorted(map(_bug, diagnoses), key=lambda bug: WORST_FIRST.index(bug.kind)):
         bugs.setdefault(each.id, each)
     versions = {"loaderguard": __version__, **(versions or {})}
     return Report(target, None, versions, "; ".join(remarks) or None, [], extra, [*bugs.values()])

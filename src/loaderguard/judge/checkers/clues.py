@@ -39,7 +39,8 @@ def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
     if not isinstance(event, events.Batch):
         return []
     if finding.rule is Rule.LOST_ERROR:
-        return [] if has_ended else [Clue.MAY_BE_LATE]
+        has_raised = any(isinstance(each, events.Raised) for each in rest)
+        return [Clue.MAY_BE_LATE] * (has_raised or not has_ended)
     if finding.rule not in (Rule.OUT_OF_ORDER, Rule.REPEATED):
         return []
     reads = [e.step for e in before if isinstance(e, events.Read) and e.sample == event.samples[0]]
