@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from loaderguard.files.baseline import Baseline
+from loaderguard.files.baseline_update import update
 from loaderguard.observe.linux.machine import usable_cores
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Scenario
@@ -72,7 +73,7 @@ def test_each_comment_stays_with_its_entry(gone, between, tmp_path):
     top, end = "# ours\nformat = 1\n\n# a section\n\n", "\n# the end\n"
     (file := tmp_path / "known.toml").write_text(top + between.join(entries) + end)
     baseline = Baseline.load(file)
-    baseline.update(file, [], [baseline.entries[gone]])
+    update(file, baseline, [], [baseline.entries[gone]])
     del entries[gone]
     assert file.read_text().split() == (top + "".join(entries) + end).split()
 

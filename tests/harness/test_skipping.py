@@ -109,7 +109,7 @@ def test_check_takes_back_what_the_wall_clock_does_not_show(cli, loaders, jobs):
     chosen = f"{ONE} or remainder-of-one"
     done = cli("check", target, "-k", chosen, "--jobs", jobs, "--json", "report.json")
     assert done.status == 0, done.out
-    assert done.out.count("FAIL ") == done.out.count("NOT CONFIRMED ") == 2
+    assert (done.out.count("NOT CONFIRMED "), done.out.count("BUG ")) == (2, 0)
     assert [each["verdict"] for each in done.report["results"]].count("pass") == 2
 
 

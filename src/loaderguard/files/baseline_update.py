@@ -72,9 +72,8 @@ def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
 
 def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
     reasons = dict.fromkeys(each.reason for each in old)
-    reason = "; ".join(
-        e for e in reasons if not any(e != one and one.startswith(e) for one in reasons)
-    )
+    # A reason that is the first sentences of another adds nothing.
+    reason = "; ".join(e for e in reasons if not any(one.startswith(f"{e}. ") for one in reasons))
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,
