@@ -11,6 +11,7 @@ from typing import ClassVar
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Fetch, Outcome
+from loaderguard.loader.sources import StreamSource
 from loaderguard.loader.worker import Worker
 from loaderguard.regression import (
     HANGS,
@@ -50,6 +51,8 @@ class WorkerOnAGlobalPool(Worker):
     readers: ClassVar[ThreadPoolExecutor] = ThreadPoolExecutor(1)
 
     def fetch(self, request: Fetch) -> Outcome:
+        if isinstance(self.source, StreamSource):  # A stream must be read on its worker's thread.
+            return super().fetch(request)
         return self.readers.submit(super().fetch, request).result()
 
 

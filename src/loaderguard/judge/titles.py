@@ -72,6 +72,8 @@ def title_of(
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
     named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
+    if isinstance(example.step, steps.Fork):
+        named -= {Condition.FORK}
     if example.finding.rule is Rule.DRAWS:  # Its message says whether it takes two epochs.
         named -= {Condition.NEW_EPOCH}
     symptom = _symptom(example, [example, *every])
