@@ -18,6 +18,7 @@ Each known-bad variant of the reference loader has one planted fault. Here each 
 catalogue, and the table gives the [bugs](bugs.md) that `check` made of its failures. The pairs are
 drawn at random, and each is one loader with both faults. A script showed each bug, unless its
 row says otherwise.
+Where a pair lacks one fault's bug, the other fault has overridden or masked it.
 Made by `python docs/generators/grouping.py > docs/grouping.md`.
 """
 PAIR = """\
