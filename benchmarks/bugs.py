@@ -15,7 +15,7 @@ RUNS = 5
 
 
 def timed_check(arguments, *more):
-    """The seconds until the last scenario had been played, the seconds after that, and the lines."""
+    """The seconds of playing, the seconds after that, their ratio, and the lines printed."""
     command = [sys.executable, "-m", "loaderguard", "check", arguments.target, *more]
     started = time.monotonic()
     with subprocess.Popen([*command, "--python", arguments.python], stdout=subprocess.PIPE) as run:
