@@ -49,7 +49,10 @@ def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
         counts = {0: 1}
     elif capabilities.refuses_no_workers or buffered:
         del counts[0]
-    workers = draw(weighted(counts))
+    pinned = {name: draw(st.sampled_from(values)) for name, values in capabilities.pins.items()}
+    if Options(**pinned).needs_workers and len(counts) > 1:
+        counts.pop(0, None)
+    workers = pinned["num_workers"] if "num_workers" in pinned else draw(weighted(counts))
     batch_size = draw(weighted({4: 3, 1: 2, 2: 1, 5: 1})) if "batch_size" in takes else 4
     choices: dict[str, st.SearchStrategy[Any]] = {
         "shuffle": one_in(6),
@@ -66,7 +69,15 @@ def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
     drawn = {name: draw(choice) for name, choice in choices.items() if name in takes}
     if drawn.get("worker_type") == "thread":
         drawn.pop("multiprocessing_context", None)
-    return Options(batch_size, workers, **drawn)
+    return dataclasses.replace(Options(batch_size, workers, **drawn), **pinned)
+
+
+@st.composite
+def own_options(draw: st.DrawFn, capabilities: Capabilities) -> dict[str, str]:
+    varied = capabilities.varied.items()
+    return {
+        name: draw(st.sampled_from(each)) for name, each in varied if name not in capabilities.pins
+    }
 
 
 @st.composite

@@ -25,7 +25,7 @@ from loaderguard.judge.capabilities import Capabilities
 from loaderguard.scenario import Scenario
 from loaderguard.steps.base import State
 
-from .configurations import datasets, options
+from .configurations import datasets, options, own_options
 
 _SCENARIOS_PER_RUN = 12
 
@@ -53,9 +53,9 @@ class ScenarioMachine(RuleBasedStateMachine):
             st.sampled_from([each for each in self.kinds if each in self.capabilities.supported])
         )
         chosen = data.draw(options(self.capabilities, kind))
-        self.scenario = Scenario(
-            type(self).__name__, [], chosen, data.draw(datasets(self.capabilities, kind, chosen))
-        )
+        dataset = data.draw(datasets(self.capabilities, kind, chosen))
+        own = data.draw(own_options(self.capabilities))
+        self.scenario = Scenario(type(self).__name__, [], chosen, dataset, own_options=own)
         self.begin(data)
 
     def begin(self, data: st.DataObject) -> None:

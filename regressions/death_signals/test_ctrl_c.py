@@ -4,6 +4,9 @@ The terminal sends SIGINT to the whole process group. Each of PyTorch's workers 
 `KeyboardInterrupt`, and the parent then reported that one had exited unexpectedly. Every loader
 must let Ctrl-C end the program and leave nothing. Silence is required only where the contract has
 `quiet_on_interrupt`.
+
+Ctrl-C must also end a `next()` that waits for a slow read, and cost no batch if the iterator goes
+on. For an asynchronous loader that is a cancellation.
 """
 
 import signal
@@ -27,8 +30,12 @@ from loaderguard.steps import (
     Exit,
     Fill,
     Finish,
+    Hold,
+    Interrupt,
     Iter,
     Next,
+    Release,
+    Reset,
     Signal,
 )
 
@@ -50,6 +57,10 @@ SCENARIOS = [
         Options(num_workers=2),
         Dataset(100),
     ),
+    *Scenario(
+        "interrupt-a-waiting-next",
+        [Hold(21), Iter(), Next(), Interrupt(10), Release(), Finish(), Reset(), Finish()],
+    ).across(NO_WORKERS, WORKERS),
 ]
 
 

@@ -37,6 +37,7 @@ SCENARIOS = [
         "shards-remainder", EPOCH, Options(5, num_workers=3), Dataset(38, "shards", piece_size=7)
     ),
     Scenario("less-than-a-batch", EPOCH, Options(8, num_workers=2), Dataset(5)),
+    Scenario("only-batch-dropped", EPOCH, Options(4, num_workers=2, drop_last=True), Dataset(3)),
     Scenario("shuffled-remainder", EPOCH, Options(5, num_workers=2, shuffle=True), Dataset(38)),
     Scenario("dropped-on-request", EPOCH, Options(5, num_workers=2, drop_last=True), Dataset(38)),
     Scenario(

@@ -3,8 +3,9 @@
 With fewer shards than processes, WebDataset left a rank with no data. It never reached the step's
 collective call, and the others waited. The explanation is a commenter's, so the cause is inferred.
 
-The ranks are played one after another, and their shares compared: the same number of batches on
-each, and every sample on one of them. A plain loader takes part by naming `rank` and `world_size`.
+The ranks are played at the same time, so a collective inside the loader hangs here too. Their
+shares are then compared: the same number of batches on each, and every sample on one of them. A
+plain loader takes part by naming `rank` and `world_size`.
 """
 
 from typing import Any
@@ -29,10 +30,10 @@ from loaderguard.steps import (
 )
 
 
-def ranks(name: str, length: int, options: Options) -> Scenario:
+def ranks(name: str, length: int, options: Options, kind: str = "map") -> Scenario:
     epoch = [Iter(), Finish()]
     others = [Break(), DropLoader(), Build(), *epoch] * (options.world_size - 1)
-    return Scenario(name, [*epoch, *others], options, Dataset(length))
+    return Scenario(name, [*epoch, *others], options, Dataset(length, kind))
 
 
 SCENARIOS = [
@@ -40,6 +41,7 @@ SCENARIOS = [
     ranks("one-sample-over", 25, Options(num_workers=2, world_size=3)),
     ranks("even-shares", 48, Options(world_size=2)),
     ranks("shuffled-shares", 50, Options(shuffle=True, world_size=2)),
+    ranks("shares-of-a-stream", 48, Options(num_workers=2, world_size=2), "iterable"),
 ]
 
 

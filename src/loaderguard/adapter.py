@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable, ClassVar, Generic, Iterator
+from types import MappingProxyType
+from typing import Any, Callable, ClassVar, Generic, Iterator, Mapping
 
 from .contract import Contract
 from .core.options import ALWAYS_GIVEN, RANK_OPTIONS, options_that, values_if_required
@@ -21,6 +22,8 @@ class Adapter:
     """The function or class that makes a loader. `--like` replaces it with the user's."""
     forwarded: ClassVar[tuple[str, ...]] = ALWAYS_GIVEN
     """The options that a `**kwargs` in the factory's signature is taken to accept."""
+    renames: Mapping[str, str] = MappingProxyType({})
+    """The factory's name for each of our options that it calls otherwise. `--rename` sets it."""
     _in_mode = True
 
     def __init__(self, factory: Callable[..., Any] | None = None) -> None:
@@ -34,8 +37,12 @@ class Adapter:
         return {"map": self.options_in_signature()}
 
     def build(self, dataset: Any, options: dict[str, Any]) -> Any:
-        """A new loader. `options` holds only supported names; `dataset.kind` says what it is."""
-        return self.factory(dataset, **{**self.required_options(), **options})
+        """A new loader. `options` has supported names, and those of `--option`."""
+        given = {**self.required_options(), **options}
+        keywords = {self.renames.get(name, name): value for name, value in given.items()}
+        if "dataset" in self.renames:
+            return self.factory(**{self.renames["dataset"]: dataset}, **keywords)
+        return self.factory(dataset, **keywords)
 
     def worker_info(self) -> tuple[int, int]:
         """The calling worker's number and how many there are, for an iterable dataset."""
@@ -77,6 +84,14 @@ class Adapter:
         return {name: value for name, value in values_if_required().items() if name in required}
 
     def _parameters(self) -> dict[str, inspect.Parameter]:
+        """The factory's, by our names for them."""
+        own = self._own_parameters()
+        optional = inspect.Parameter("any", inspect.Parameter.KEYWORD_ONLY, default=None)
+        renamed = {ours: own.get(theirs, optional) for ours, theirs in self.renames.items()}
+        kept = {name: each for name, each in own.items() if name not in self.renames.values()}
+        return {**kept, **renamed}
+
+    def _own_parameters(self) -> dict[str, inspect.Parameter]:
         try:
             # In Python 3.7 and 3.8, `Generic.__new__` hides the signature of a subclass.
             if isinstance(self.factory, type) and issubclass(self.factory, Generic):
@@ -101,6 +116,8 @@ def build_loader(adapter: Adapter, dataset: Any, options: dict[str, Any]) -> Any
     kind = type(loader)
     if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
         return BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
-    if not hasattr(kind, "__iter__") and not hasattr(kind, "__getitem__"):
+    if not any(
+        hasattr(kind, each) for each in ("__iter__", "__getitem__", "__next__", "__aiter__")
+    ):
         raise TypeError(f"the factory returned {kind.__name__}, which is not iterable")
     return loader

@@ -32,6 +32,8 @@ class Contract:
     """A short last batch is filled up with repeats of earlier samples."""
     interruptible_start: bool = False
     """Ctrl-C, or `close()` from another thread, leaves nothing even while workers are starting."""
+    endless: bool = False
+    """The stream repeats the dataset without end."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .core.fields import StrEnum, as_json
+from .core.options import without_option_values
 from .core.stacks import Stack, place_of
 from .core.timeline import Mark, MarkType
 from .scenario import Scenario
@@ -170,6 +171,11 @@ class Result:
     @property
     def id(self) -> str:
         return f"{self.regression}/{self.scenario.name}"
+
+    @property
+    def scenario_id(self) -> str:
+        """Its id without the values of `--option` that it was played with."""
+        return without_option_values(self.id)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Container, Sequence
+from typing import Any, Container, Mapping, Sequence
 
 from .core.errors import suggestion
-from .core.fields import as_json, non_defaults
-from .core.options import Options, options_that
+from .core.fields import as_json
+from .core.literals import is_literal
+from .core.options import Options
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
-from .steps import Build, Census, Collect, Exit, Hold, Save, Step
+from .steps import Build, Census, Collect, Exit, Fork, Hold, Interrupt, Save, Step, SupervisorStep
 from .steps.ordering import first_impossible, letting_go, state_after
 
 __all__ = ["Dataset", "Options", "Scenario"]
@@ -29,6 +30,8 @@ class Scenario:
     """The steps are played again and again, each time on a new loader, and resources counted."""
     needs_background: bool = False
     """A pass counts only if a sample was read off the consumer's thread, even with no workers."""
+    own_options: Mapping[str, str] = field(default_factory=dict)
+    """Keywords of the target's own, each with its value as a Python literal."""
 
     @property
     def program(self) -> list[Step]:
@@ -39,6 +42,20 @@ class Scenario:
             return [Build(), *body, ending]
         cycle = [Build(), *body, *letting_go(state_after(body))]
         return [*[*cycle * 3, Collect(), Census()] * Census.LEAST, ending]
+
+    @property
+    def ranks(self) -> list[range]:
+        """The numbers of each rank's steps, if the ranks are played at the same time.
+
+        They are where each has one build, and no step acts on the program as a whole.
+        """
+        program, world_size = self.program, self.options.world_size
+        builds = [at for at, step in enumerate(program) if isinstance(step, Build)]
+        of_the_program = (SupervisorStep, Interrupt, Fork, Exit)
+        needs_one_program = any(isinstance(step, of_the_program) for step in self.steps)
+        if world_size == 1 or len(builds) != world_size or needs_one_program:
+            return []
+        return [range(*each) for each in zip(builds, [*builds[1:], len(program) - 1])]
 
     @property
     def probe(self) -> type[Probe]:
@@ -81,6 +98,7 @@ class Scenario:
             "dataset": as_json(self.dataset),
             "leak_check": self.leak_check,
             "needs_background": self.needs_background,
+            **({"own_options": dict(self.own_options)} if self.own_options else {}),
             "steps": [step.to_json() for step in self.steps],
         }
 
@@ -93,7 +111,8 @@ class Scenario:
         steps = [Step.from_json(step) for step in data["steps"]]
         options = Options(**data["options"])
         flags = data["leak_check"], data.get("needs_background", False)
-        return Scenario(data["name"], steps, options, Dataset(**dataset), *flags)
+        own_options = dict(data.get("own_options", {}))
+        return Scenario(data["name"], steps, options, Dataset(**dataset), *flags, own_options)
 
 
 def _in_steps(scenario: Scenario) -> str | None:
@@ -121,13 +140,16 @@ def _in_dataset(dataset: Dataset) -> str | None:
 
 def _in_options(scenario: Scenario) -> str | None:
     options, probe = scenario.options, scenario.probe
-    for_workers = set(options_that("needs_workers")) & set(non_defaults(options))
+    for_workers = options.needs_workers
     if not options.num_workers and (for_workers or probe.needs_workers):
         return f"options.num_workers: must be 1 or more with {min(for_workers, default=probe.kind)}"
     if options.worker_type == "thread" and options.multiprocessing_context != "default":
         return "options.multiprocessing_context: is not for thread workers"
-    if options.world_size > 1 and (not probe.is_indexed or scenario.has(Save)):
-        return "options.world_size: needs a map-style dataset, and no save step"
+    if options.world_size > 1 and scenario.has(Save):
+        return "options.world_size: must be 1 with a save step"
+    for name, value in scenario.own_options.items():
+        if not (name.isidentifier() and is_literal(value)):
+            return f"own_options: {name[:60]!r} must be a name, and its value a Python literal"
     if options.shuffle and not scenario.dataset.length:
         return "options.shuffle: needs a dataset that is not empty"
     if scenario.bytes_at_once >> 30 >= _LARGEST_BATCH_GIB:

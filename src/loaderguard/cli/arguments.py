@@ -19,10 +19,16 @@ from ..render.text import escape
 from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB, Target, resolve
 from ..targets.built_in import built_in_targets
+from ..targets.overrides import REPEATABLE, Overrides
 from ..triage.bugs import Cause
 from .report_files import RENDERERS, ReportFiles
 
-_OF_THE_TARGET = ("like", "python", "baseline", "k", *RENDERERS)
+_OF_THE_TARGET = ("like", "python", "baseline", "k", *REPEATABLE, "dataset", *RENDERERS)
+_OVERRIDES = {
+    "--option": ("NAME=VALUE[,VALUE...]", "a keyword of the target's own, or a pin on one of ours"),
+    "--rename": ("OURS=THEIRS", "pass our option under the target's name for it"),
+    "--contract": ("FIELD=VALUE", "what the target does by design, such as ordered=false"),
+}
 
 
 def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...] = ()) -> None:
@@ -31,6 +37,9 @@ def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...
     named = [each for each in (settings.get("target"), arguments.target) if each is not None]
     if len(set(map(_canonical, named))) > 1:
         leaving_out += _OF_THE_TARGET
+    if "option" not in leaving_out:  # A flag replaces only the setting that has its name.
+        merged = Overrides.of(settings).updated_by(Overrides.of(vars(arguments)))
+        vars(arguments).update(merged.to_json())
     for name, value in settings.items():
         if name not in leaving_out and getattr(arguments, name, "not an option") is None:
             setattr(arguments, name, value)
@@ -66,6 +75,13 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
         type=positive(int),
         help=f"a process that grows past this is a leak (default: {MEMORY_CAP_MIB})",
     )
+    for flag, (form, meaning) in _OVERRIDES.items():
+        parser.add_argument(flag, metavar=form, action="append", help=f"{meaning}; repeatable")
+    parser.add_argument(
+        "--dataset",
+        metavar="map|iterable",
+        help="the one kind of dataset that the target takes; iterable has __iter__ alone",
+    )
 
 
 def add_baseline_arguments(parser: argparse.ArgumentParser) -> None:
@@ -91,11 +107,15 @@ def baseline_from(arguments: argparse.Namespace) -> Baseline:
 
 
 def update_baseline(
-    out: Console, path: Path, causes: Sequence[Cause], gone: Sequence[Known] = ()
+    out: Console,
+    path: Path,
+    causes: Sequence[Cause],
+    gone: Sequence[Known] = (),
+    features: Sequence[str] | None = None,
 ) -> Baseline:
     """The file is read again, because it may have been edited during the run."""
     current = Baseline.load(path) if path.exists() else Baseline()
-    done = update(path, current, [(each.as_bug(), each.group) for each in causes], gone)
+    done = update(path, current, [(each.as_bug(), each.group) for each in causes], gone, features)
     migrated = f", {done.migrated} of format 1 migrated" if done.migrated else ""
     advice = ". Give each new one its reason." if done.added else ""
     out.print(escape(f"{path}: {done.added} added, {done.removed} removed{migrated}{advice}"))
@@ -146,7 +166,9 @@ def report_files_from(arguments: argparse.Namespace, target: Target) -> ReportFi
 
 def target_from(arguments: argparse.Namespace) -> Target:
     name = "reference" if arguments.target is None else arguments.target
-    return resolve(name, arguments.like, arguments.python, arguments.memory_cap)
+    return resolve(
+        name, arguments.like, arguments.python, arguments.memory_cap, Overrides.of(vars(arguments))
+    )
 
 
 def source_of(target: Target) -> dict[str, Path]:

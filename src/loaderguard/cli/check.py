@@ -4,6 +4,7 @@ import argparse
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,12 @@ from rich.console import Console
 
 from .. import __version__
 from ..core.errors import UsageError
+from ..core.options import without_option_values
 from ..files.baseline import Baseline
 from ..files.own_regressions import Suite
 from ..files.report import Report
 from ..findings import Result, Verdict
+from ..judge.features import remarks_on
 from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
@@ -41,8 +44,8 @@ from .arguments import (
     target_from,
     update_baseline,
 )
-from .console import Progress, console, heading, print_report
-from .embedded_pytest import run_pytest, selects_any
+from .console import Progress, console, heading, print_remarks, print_report
+from .embedded_pytest import flags_for, run_pytest, selects_any
 from .report_files import add_report_arguments
 
 _LEAST_SHRINK_SECONDS = 15.0
@@ -84,21 +87,30 @@ def run(arguments: argparse.Namespace) -> Status:
     reports = report_files_from(arguments, target)
     if arguments.out:
         require_folder(arguments.out)
-    out, started, suite = console(), time.monotonic(), Suite.load(arguments.regressions or ())
+    out, started, suite = (
+        console(),
+        time.monotonic(),
+        Suite.load(arguments.regressions or (), target.overrides),
+    )
     existing = list(suite.scenarios)
     is_plain = any((arguments.k or "") in each for each in existing)
-    if not is_plain and not selects_any(PACKAGE, _selection(arguments)):
+    if not is_plain and not selects_any(
+        PACKAGE, [*_selection(arguments), *flags_for(target.overrides)]
+    ):
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
         reports.write(Report(target.name, target.like, {"loaderguard": __version__}, None, []))
         return Status.INCONCLUSIVE
     with guard_from(arguments, target) as guard:
-        out.print(f"Checking {heading(target, guard.capabilities)}")
+        target, capabilities = guard.target, guard.capabilities
+        out.print(f"Checking {heading(target, capabilities)}")
+        missing = [] if arguments.update_baseline else baseline.features_missing_from(capabilities)
+        print_remarks(out, remarks_on(target.like, capabilities.lost, missing, capabilities.hints))
         wants_scripts = bool(arguments.out) or reports.shows_scripts
         results, causes = _play(arguments, out, guard, baseline, suite, scripts=wants_scripts)
     if arguments.update_baseline:
         gone = baseline.gone(results, existing)
         try:
-            baseline = update_baseline(out, arguments.baseline, causes, gone)
+            baseline = update_baseline(out, arguments.baseline, causes, gone, capabilities.features)
         except UsageError:  # An edit during the run has broken the file, and the results remain.
             reports.write(
                 report_of(guard, (entry_for(each, guard, suite=suite) for each in results), causes)
@@ -117,7 +129,8 @@ def run(arguments: argparse.Namespace) -> Status:
     for remark in remarks:
         out.print(escape(f"In the baseline: {remark}"), style="yellow")
     entries = (entry_for(each, guard, suite=suite) for each in results)
-    report = report_of(guard, entries, causes, {"stale_baseline": remarks}, arguments.out)
+    extra = {"stale_baseline": remarks, "missing_features": missing}
+    report = report_of(guard, entries, causes, extra, arguments.out)
     print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
     reports.write(report)
     return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
@@ -154,7 +167,9 @@ def _play(
                 out.print(f"Shrinking each bug{', and trying its script' * scripts}")
             live.settle()
             order = list(suite.scenarios)
-            results = sorted(live.results, key=lambda result: order.index(result.id))
+            results = sorted(
+                live.results, key=lambda result: (order.index(result.scenario_id), result.id)
+            )
             return results, triage.causes(results, baseline, suite.regressions)
 
 
@@ -201,7 +216,8 @@ class _LiveOutput:
         if result is None and report.failed:  # That is our own bug, or a killed xdist worker.
             module, _, name = report.nodeid.rpartition("/")[2].partition(".py::")
             regression = module.removeprefix("test_")
-            scenario = self._suite.scenarios[f"{regression}/{name}"]
+            listed = self._suite.scenarios[without_option_values(f"{regression}/{name}")]
+            scenario = replace(listed, name=name)
             reason = f"the scenario could not be played:\n{report.longreprtext}"
             result = Result(regression, scenario, Verdict.INCONCLUSIVE, reason=reason)
         if result is None:

@@ -22,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     found, out = compare(arguments.old, arguments.new), console()
+    if found.lost:
+        _print_section(out, f"Lost features ({len(found.lost)})", map(_one_line, found.lost))
     for change in Change:
         if bugs := found.changes.get(change):
             most = None if arguments.verbose else _MOST_SCENARIOS

@@ -6,7 +6,7 @@ import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from rich import progress
@@ -57,8 +57,21 @@ def heading(target: Target, capabilities: Capabilities) -> str:
         *(f"{name} from {folder}" for name, folder in capabilities.not_installed.items()),
     ]
     like = f" like {target.like}" if target.like else ""
-    caveat = f"; {capabilities.caveats}" if capabilities.caveats else ""
-    return escape(f"{target.name}{like} ({', '.join(versions)}{caveat})")
+    like += ", as it is a subclass" * bool(capabilities.base)
+    habits = [
+        "it is driven by async for" if capabilities.is_asynchronous else None,
+        "epochs start with reset()" if capabilities.resets != "never" else None,
+        "it splits the stream itself" if capabilities.splitter == "loader" else None,
+        capabilities.caveats,
+    ]
+    return escape(
+        f"{target.name}{like} ({'; '.join([', '.join(versions), *filter(None, habits)])})"
+    )
+
+
+def print_remarks(out: Console, remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        out.print(escape(remark), style="yellow")
 
 
 def print_failure(out: Console, result: Result, again: str | None) -> None:

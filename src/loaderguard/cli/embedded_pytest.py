@@ -13,6 +13,7 @@ import pytest
 from ..core.errors import UsageError
 from ..plugin.target_run import TargetRun
 from ..subject import linux
+from ..targets.overrides import Overrides
 
 _VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
 
@@ -95,11 +96,16 @@ def run_pytest(
         *([f"--loader-python={target.python}"] if target.python != sys.executable else []),
         *([f"--loader-like={target.like}"] if target.like else []),
         f"--loader-memory-cap={target.memory_cap}",
+        *flags_for(target.overrides),
         *(["--loader-fresh"] if run.guard.fresh else []),
         *(["--loader-wall-clock"] if run.guard.wall_clock else []),
         *spread,
     ]
     _run(package, arguments, [run, *plugins], " on every --tx node" if nodes else "")
+
+
+def flags_for(overrides: Overrides) -> list[str]:
+    return [f"{flag}={value}" for flag, value in overrides.as_flags("--loader-")]
 
 
 def selects_any(package: str, selection: Sequence[str]) -> bool:

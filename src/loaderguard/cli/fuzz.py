@@ -10,6 +10,7 @@ from rich.console import Console
 from ..files.report import Report
 from ..findings import Verdict
 from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
+from ..judge.features import remarks_on
 from ..judge.status import Status
 from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
@@ -29,7 +30,7 @@ from .arguments import (
     target_from,
     update_baseline,
 )
-from .console import Progress, console, heading, print_bugs, print_failure
+from .console import Progress, console, heading, print_bugs, print_failure, print_remarks
 from .embedded_pytest import run_pytest
 from .report_files import RENDERERS, add_report_arguments
 
@@ -78,8 +79,10 @@ def run(arguments: argparse.Namespace) -> Status:
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
     out = console()
     with guard_from(arguments, target) as guard:
-        title = heading(target, guard.capabilities)
+        target, capabilities = guard.target, guard.capabilities
+        title = heading(target, capabilities)
         out.print(f"Fuzzing {title} for {arguments.seconds:g} s, with seed {seed}")
+        print_remarks(out, remarks_on(target.like, capabilities.lost, (), capabilities.hints))
         if arguments.update_baseline:
             baseline = baseline.by_bug
         campaign = Campaign(guard, seed, arguments.out, baseline)

@@ -14,9 +14,9 @@ from ..judge.capabilities import Capabilities
 from ..judge.status import Status
 from ..render.text import escape
 from ..run.guard import Guard
-from ..targets import Target, resolve
+from ..targets import Target
 from . import check
-from .arguments import add_target_options
+from .arguments import add_target_options, target_from
 from .console import console
 
 _BASELINE = Path("known.toml")
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     out = console()
-    target = resolve(arguments.target, arguments.like, arguments.python, arguments.memory_cap)
+    target = target_from(arguments)
     given = {
         name: getattr(arguments, name) for name in ("target", "like", "python", "memory_cap", "k")
     }
@@ -41,7 +41,9 @@ def run(arguments: argparse.Namespace) -> Status:
     with Guard(target) as guard:  # Nothing is written for a target that cannot be used.
         requirements = _requirements(target, guard.capabilities)
     said = [
-        project.add_settings(Path.cwd(), {**settings, "baseline": str(_BASELINE)}),
+        project.add_settings(
+            Path.cwd(), {**settings, **target.overrides.to_json(), "baseline": str(_BASELINE)}
+        ),
         project.add_tox_environment(Path.cwd(), requirements),
     ]
     baseline = Path((existing or {}).get("baseline", _BASELINE))
@@ -54,6 +56,7 @@ def run(arguments: argparse.Namespace) -> Status:
         flags = [
             f"--{name}={value}" for name, value in settings.items() if name not in ("target", "k")
         ]
+        flags += (f"{flag}={value}" for flag, value in target.overrides.as_flags())
         flags += [f"-k={arguments.k}"] * bool(arguments.k)
         flags += [f"--baseline={baseline}", "--update-baseline", arguments.target]
         status = check.run(parser.parse_args(flags))

@@ -2,6 +2,7 @@
 
 import argparse
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 from ..files import scenario_file
@@ -12,6 +13,7 @@ from ..judge.status import Status
 from ..render.text import escape, explain
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
+from ..targets.overrides import Overrides
 from ..triage.reporting import entry_for, report_of
 from ..triage.triage import Triage
 from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
@@ -36,7 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     saved = scenario_file.load(arguments.file)
-    target = saved.target(arguments.target, arguments.like, arguments.python, arguments.memory_cap)
+    overrides = Overrides.of(vars(arguments))
+    target = saved.target(
+        arguments.target, arguments.like, arguments.python, arguments.memory_cap, overrides
+    )
+    named = {name: values[0] for name, values in overrides.options.items()}
+    own_options = {name: named.get(name, each) for name, each in saved.scenario.own_options.items()}
+    scenario = replace(saved.scenario, own_options=own_options)
     reports = ReportFiles(arguments, {"the scenario": arguments.file, **source_of(target)})
     out = console()
     out.print(escape(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
@@ -52,7 +60,7 @@ def run(arguments: argparse.Namespace) -> Status:
         if guard.capabilities.caveats:
             out.print(escape(guard.capabilities.caveats))
         while len(results) < arguments.times:
-            results.append(guard.judge(saved.scenario, "replay"))
+            results.append(guard.judge(scenario, "replay"))
             confirmations.begin(results[-1])
             progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
         results = confirmations.settle(results)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+from dataclasses import dataclass
+from typing import ClassVar, Union
 
 from .fields import StrEnum
 
@@ -54,6 +56,7 @@ class Condition(StrEnum):
     WORKER_DIES = "worker-dies", Role.TRIGGER, "after a worker has died"
     WORKER_STUCK = "worker-stuck", Role.TRIGGER, "when a worker is stuck in a read"
     CTRL_C = "ctrl-c", Role.TRIGGER, "on Ctrl-C"
+    INTERRUPTED = "interrupted-next", Role.TRIGGER, "when a waiting next() is interrupted"
     SIGTERM = "handled-sigterm", Role.TRIGGER, "on a SIGTERM that the program handles"
     KILLED = "program-killed", Role.TRIGGER, "when the program is killed"
     NEW_EPOCH = "later-epoch", Role.TRIGGER, "in a later epoch"
@@ -78,6 +81,27 @@ class Condition(StrEnum):
     def implies(self) -> frozenset[Condition]:
         """The conditions that go without saying once this one is named."""
         return frozenset(weaker for weaker, stronger in _IMPLIED.items() if self in stronger)
+
+
+@dataclass(frozen=True)
+class OptionValue:
+    """One of the values that `--option` gave for a keyword of the target's own."""
+
+    value: str
+    """Such as `use_shared_memory=False`."""
+    role: ClassVar[Role] = Role.SETTING
+    implies: ClassVar[frozenset[Condition]] = frozenset()
+
+    @property
+    def words(self) -> str:
+        return f"with {self.value}"
+
+
+AnyCondition = Union[Condition, OptionValue]
+
+
+def condition_named(value: str) -> AnyCondition:
+    return OptionValue(value) if "=" in value else Condition(value)
 
 
 _IMPLIED = {

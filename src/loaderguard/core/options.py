@@ -9,6 +9,7 @@ Besides its limits, a field may state these facts:
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container
 from dataclasses import dataclass, fields
 from typing import Any
@@ -51,6 +52,11 @@ class Options:
         )
         return "-".join([str(self.num_workers or "no"), *(traits or ["workers"])])
 
+    @property
+    def needs_workers(self) -> list[str]:
+        """Those that are set, and make no sense with `num_workers=0`."""
+        return [name for name in options_that("needs_workers") if name in non_defaults(self)]
+
     def arguments(self, supported: Container[str] | None = None, build: int = 0) -> dict[str, Any]:
         """The keywords for a scenario's loader number `build`, counted from 0."""
         every = {
@@ -59,6 +65,11 @@ class Options:
             **({"rank": build % self.world_size} if self.world_size > 1 else {}),
         }
         return {k: v for k, v in every.items() if supported is None or k in supported}
+
+
+def without_option_values(name: str) -> str:
+    """A scenario that is played with several values of `--option` has them at its name's end."""
+    return re.sub(r"\[\w+:[\w.:+-]*\]$", "", name)
 
 
 def options_that(fact: str) -> tuple[str, ...]:

@@ -23,6 +23,10 @@ class Reader(ABC):
     def worker_info(self) -> tuple[int, int]: ...
 
     @abstractmethod
+    def rank_info(self) -> tuple[int, int]:
+        """The calling process's rank, and how many there are."""
+
+    @abstractmethod
     def report_set_epoch(self) -> None: ...
 
 
@@ -38,9 +42,11 @@ class Probe:
     """It completes "the target has no ..."."""
     needs_workers: ClassVar[bool] = False
     is_indexed: ClassVar[bool] = False
-    """Whether the loader picks the samples, so that it can also deal them to ranks."""
+    """Whether the loader picks the samples."""
     has_an_order: ClassVar[bool] = False
     """Whether one reader gives the samples in their order, so that a position can be saved."""
+    can_replace_map: ClassVar[bool] = False
+    """Whether the map-style scenarios are played on it, where a target has no other way."""
     has_one_cursor: ClassVar[bool] = False
     """Whether all iterators of a loader share one position by design."""
 

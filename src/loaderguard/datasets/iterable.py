@@ -1,4 +1,4 @@
-"""A dataset with `__iter__` alone, which splits its samples among the workers."""
+"""A dataset with `__iter__` alone, which may split its samples among the workers."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from .spec import Dataset
 
 class IterableProbe(Probe):
     kind, description = "iterable", "iterable datasets"
-    has_an_order = True
+    has_an_order = can_replace_map = True
 
     @staticmethod
     def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
-        return [spec.share_of(n, options.num_workers) for n in range(max(1, options.num_workers))]
+        workers = range(max(1, options.num_workers) if spec.splits else 1)
+        return [spec.share_of(each, options.num_workers) for each in workers]
 
     @staticmethod
     def most_short_batches(options: Options) -> int:
@@ -31,9 +32,12 @@ class IterableProbe(Probe):
     @staticmethod
     def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:
         share, workers = f"range({spec.length})", options.num_workers
-        if worker and workers > 1:
+        if worker and workers > 1 and spec.splits:
             shares = f"{IterableProbe.worker_shares(spec, options)}[{worker}]"
             share = shares if spec.shares else f"range({worker}, {spec.length}, {workers})"
+        if spec.splits_by_rank:
+            ranks = options.world_size
+            share += f'[: len({share}) // {ranks} * {ranks}][int(os.environ["RANK"]) :: {ranks}]'
         one_pass = f"(self.read(i) for i in {share})"
         methods = method("__iter__(self)", f"return {one_pass}")
         if spec.rewinds:
@@ -53,7 +57,11 @@ class IterableProbe(Probe):
         return _Rewinding(self._one_pass) if self._spec.rewinds else self._one_pass()
 
     def _one_pass(self) -> Iterator[Any]:
-        for sample in self._spec.share_of(*self._reader.worker_info()):
+        share = self._spec.share_of(*self._reader.worker_info())
+        if self._spec.splits_by_rank:
+            rank, ranks = self._reader.rank_info()
+            share = share[: len(share) // ranks * ranks][rank::ranks]
+        for sample in share:
             yield self._read(sample)
 
 

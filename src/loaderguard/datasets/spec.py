@@ -52,6 +52,10 @@ class Dataset:
     """An iterable's iterator starts over when it is asked again after its end."""
     tensors: bool = False
     """Each sample holds a tensor of the framework in place of the array."""
+    splits: bool = True
+    """A pass over an iterable dataset yields only the calling worker's share."""
+    splits_by_rank: bool = False
+    """It also yields only the calling rank's share, for a loader that takes no rank."""
 
     @property
     def unsendable(self) -> tuple[int, ...]:
@@ -66,6 +70,8 @@ class Dataset:
 
     def share_of(self, worker: int, num_workers: int) -> range:
         """The samples that one worker's pass over an iterable dataset yields."""
+        if not self.splits:
+            return range(self.length)
         if not self.shares:
             return range(worker, self.length, max(1, num_workers))
         others = [*self.shares, *[0] * num_workers][: max(0, num_workers - 1)]

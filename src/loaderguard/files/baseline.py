@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 import msgspec
 
 from ..findings import Result, Verdict
+from ..judge.capabilities import Capabilities
 from ..judge.occurrences import Occurrence, occurrences_in
 from . import scenario_entries
 from .known import Known
 from .reading import Invalid, errors_in, parse_toml, read_text, require_format
-from .schema import validated
+from .schema import Words, validated
 
 FORMAT = 2
 _NEW_FILE = f"# Known bugs. They do not fail a run. Give each its reason.\nformat = {FORMAT}\n"
@@ -20,6 +21,7 @@ _NEW_FILE = f"# Known bugs. They do not fail a run. Give each its reason.\nforma
 
 class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
     format: int
+    features: list[Words] | None = None
     known: list[Known] = []
 
 
@@ -34,6 +36,8 @@ class Excuse(NamedTuple):
 class Baseline:
     entries: Sequence[Known] = ()
     text: str = _NEW_FILE
+    features: Sequence[str] | None = ()
+    """What the target must still have. With None, that is all that its framework has."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -46,7 +50,15 @@ class Baseline:
         require_format(data, FORMAT)
         if isinstance(data.get("known"), dict):
             raise Invalid("known", "write each bug under its own [[known]]")
-        return cls(validated(data, _BaselineFile).known, text)
+        stored = validated(data, _BaselineFile)
+        # Format 1 knew no features, and an upgrade must not fail a run for what has not changed.
+        return cls(
+            stored.known, text, stored.features or () if stored.format == 1 else stored.features
+        )
+
+    def features_missing_from(self, capabilities: Capabilities) -> list[str]:
+        wanted = capabilities.lost if self.features is None else self.features
+        return [each for each in wanted if each not in capabilities.features]
 
     @property
     def by_bug(self) -> Self:
@@ -74,7 +86,7 @@ class Baseline:
             reasons = dict.fromkeys(each.reason for each in filter(None, excuses.values()))
             return replace(result, verdict=Verdict.KNOWN, reason="; ".join(reasons))
         used = [entry for each in filter(None, excuses.values()) for entry in each.entries]
-        listed = [e for e in self.entries if result.id in e.catalogued and e not in used]
+        listed = [e for e in self.entries if result.scenario_id in e.catalogued and e not in used]
         changes = [
             f"the baseline has {entry}, but this is {occurrence.symptoms[0]}"
             for occurrence, excuse in excuses.items()
@@ -87,7 +99,7 @@ class Baseline:
         self, results: Sequence[Result], existing: Collection[str] | None = None
     ) -> list[Known]:
         """Entries that show nowhere, though their scenarios were played to a verdict."""
-        played = {each.id for each in results if each.verdict.was_played}
+        played = {each.scenario_id for each in results if each.verdict.was_played}
         return [
             entry
             for entry in self._absent_from(results)
@@ -97,7 +109,8 @@ class Baseline:
         ]
 
     def unchecked(self, results: Sequence[Result]) -> list[Known]:
-        unsupported = {each.id for each in results if each.verdict is Verdict.UNSUPPORTED}
+        unsupported = {e.scenario_id for e in results if e.verdict is Verdict.UNSUPPORTED}
+        unsupported -= {each.scenario_id for each in results if each.verdict.was_played}
         return [each for each in self._absent_from(results) if unsupported & set(each.catalogued)]
 
     def unmatched(self, scenarios: Collection[str]) -> list[Known]:
@@ -109,7 +122,7 @@ class Baseline:
         def shows(entry: Known, each: Occurrence) -> bool:
             if entry.scenario is None:
                 return entry.covers(each)
-            is_there = each.result.id == entry.scenario
+            is_there = each.result.scenario_id == entry.scenario
             findings = (each.finding, *each.side_effects) if is_there else ()
             return any(scenario_entries.describes(entry, one, each.result) for one in findings)
 

@@ -1,5 +1,6 @@
 """Writes a run's bugs into a baseline, and leaves all else in the file as it was typed."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import tomlkit
 
+from ..core.options import without_option_values
 from ..judge.grouping import Group
 from . import scenario_entries
 from .baseline import FORMAT, Baseline
@@ -16,6 +18,7 @@ from .toml_text import comments_of_tables, without_tables
 from .writing import write_text
 
 _MOST_SCENARIOS = 3
+_FEATURES_IN_A_LINE = 5
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class Update:
 
 
 def update(
-    path: Path, baseline: Baseline, found: Sequence[tuple[Bug, Group]], gone: Collection[Known]
+    path: Path,
+    baseline: Baseline,
+    found: Sequence[tuple[Bug, Group]],
+    gone: Collection[Known],
+    features: Sequence[str] | None = None,
 ) -> Update:
     """A bug takes the place, the reasons and the comments of the old entries that excused it."""
     by_bug, text = baseline.by_bug, baseline.text.replace("\r\n", "\n")
@@ -41,6 +48,8 @@ def update(
     document = tomlkit.parse(text)
     if new:
         document["format"] = FORMAT
+    if features is not None and document["format"] == FORMAT:
+        document = _with_features(document, features)
     tables = [(_entry(bug, [baseline.entries[at] for at in old]), old) for bug, _, old in new]
     if isinstance(known := document.get("known"), tomlkit.items.Array):
         for position in sorted(removed | migrated, reverse=True):
@@ -59,6 +68,21 @@ def update(
     return Update(sum(not old for _, old in tables), len(removed), len(migrated))
 
 
+def _with_features(document: tomlkit.TOMLDocument, features: Sequence[str]) -> tomlkit.TOMLDocument:
+    """A new key goes straight after `format`, as tomlkit would part a comment from its table."""
+    listed = tomlkit.array()
+    for at in range(0, len(features), _FEATURES_IN_A_LINE):
+        listed.add_line(*features[at : at + _FEATURES_IN_A_LINE])
+    listed.add_line(indent="")
+    if "features" not in document:
+        line = r"""^[ \t]*["']?format["']?[ \t]*=.*$"""
+        text = re.sub(line, r"\g<0>\nfeatures = []", document.as_string(), count=1, flags=re.M)
+        document = tomlkit.parse(text)
+    if set(document.unwrap()["features"]) != set(features):
+        document["features"] = listed
+    return document
+
+
 def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
     old = [each for each in baseline.entries if each.scenario]
     used = [
@@ -74,15 +98,17 @@ def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
     reasons = dict.fromkeys(each.reason for each in old)
     # A reason that is the first sentences of another adds nothing.
     reason = "; ".join(e for e in reasons if not any(one.startswith(f"{e}. ") for one in reasons))
+    scenarios = dict.fromkeys(map(without_option_values, bug.scenarios))
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,
         "reason": reason or f"not yet explained: {ascii(bug.title)[1:-1]}",
         "intermittent": bool(old) and all(each.intermittent for each in old),
         "symptoms": bug.symptoms,
-        "conditions": bug.conditions,
+        "conditions": [each for each in bug.conditions if "=" not in each],
         "one_of": bug.one_of,
-        "scenarios": [e for e in bug.scenarios if not e.startswith(FROM_FUZZING)][:_MOST_SCENARIOS],
+        "options": [each for each in bug.conditions if "=" in each],
+        "scenarios": [e for e in scenarios if not e.startswith(FROM_FUZZING)][:_MOST_SCENARIOS],
     }
     return {key: value for key, value in entry.items() if value}
 

@@ -44,6 +44,8 @@ class Bug:
     advice: str | None = None
     """The usual mend, where the cause is in the user's own code."""
     remarks: list[str] = field(default_factory=list)
+    flag: str | None = None
+    """The `--contract` that would allow it."""
     again: str | None = None
     """The command that plays it again."""
     script_text: str | None = None

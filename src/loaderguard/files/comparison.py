@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
-from ..core.conditions import Condition, Role
+from ..core.conditions import Role, condition_named
 from ..core.stacks import Frame, Stack
 from ..findings import Finding, Kind, Result, Rule, Verdict
 from ..judge.conditions import with_role
+from ..judge.features import in_words
 from ..judge.grouping import Pattern, group
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..judge.status import Status
@@ -37,6 +38,8 @@ class Change(enum.Enum):
 class Comparison:
     changes: dict[Change, dict[str, list[str]]] = field(default_factory=dict)
     """For each kind of change, the scenarios of each bug."""
+    lost: list[str] = field(default_factory=list)
+    """The features that the target no longer has."""
     no_longer_checked: list[str] = field(default_factory=list)
     still_passing: int = 0
     still_failing: int = 0
@@ -44,7 +47,7 @@ class Comparison:
 
     @property
     def status(self) -> Status:
-        if Change.BROKE in self.changes or Change.CHANGED in self.changes:
+        if self.lost or Change.BROKE in self.changes or Change.CHANGED in self.changes:
             return Status.FINDINGS
         return Status.INCONCLUSIVE if self.in_doubt else Status.CLEAN
 
@@ -87,6 +90,10 @@ class _Bug(msgspec.Struct):
 class _Report(msgspec.Struct):
     results: list[_Result]
     bugs: list[_Bug] = []
+    target: Any = None
+    overrides: Any = None
+    features: list[str] | None = None
+    lost: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -118,7 +125,9 @@ class _Run:
         rest = dict.fromkeys(each for some in found.values() for each in some)
         for bug in bugs:
             with contextlib.suppress(ValueError):  # A later version may have more conditions.
-                needs = (frozenset(map(Condition, each)) for each in (bug.conditions, bug.one_of))
+                needs = (
+                    frozenset(map(condition_named, each)) for each in (bug.conditions, bug.one_of)
+                )
                 pattern = Pattern(bug.symptoms, *needs)
                 self.patterns.append(pattern)
                 for each in (one for name in bug.scenarios for one in found.get(name, ())):
@@ -136,7 +145,7 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
     # Version 0.1.0 names few rules. Its messages tell as much, and have kept their words.
     by_message = any(f.rule is None for each in reports for r in each.results for f in r.findings)
     old, new = (_Run(each, by_message=by_message) for each in reports)
-    comparison = Comparison()
+    comparison = Comparison(lost=_newly_lost(*reports))
     for name in {**old.results, **new.results}:
         before, after = old.results.get(name), new.results.get(name)
         if after is not None and after.verdict.was_played:
@@ -148,6 +157,15 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
     checked_nothing = bool(old.results or new.results) and not any(e.was_played for e in verdicts)
     comparison.in_doubt = checked_nothing or Verdict.INCONCLUSIVE in verdicts
     return comparison
+
+
+def _newly_lost(old: _Report, new: _Report) -> list[str]:
+    """Two targets that have nothing to do with each other may well differ in their features."""
+    if old.features is None or new.features is None:  # Version 0.1.0 lists none.
+        return []
+    is_the_same = (old.target, old.overrides) == (new.target, new.overrides)
+    gone = [each for each in old.features if each not in new.features]
+    return [in_words(each) for each in gone if is_the_same or each in new.lost]
 
 
 def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -> None:

@@ -1,18 +1,21 @@
 """One entry of a baseline."""
 
+from typing import Annotated
+
 import msgspec
 
-from ..core.conditions import Condition
+from ..core.conditions import Condition, OptionValue
 from ..findings import Kind
 from ..judge.grouping import Pattern
 from ..judge.occurrences import Occurrence
 from .schema import Line, Words
 
 FROM_FUZZING = "fuzz/"
+_Option = Annotated[str, msgspec.Meta(pattern=r"\A\w+=.", description="NAME=VALUE")]
 
 
 class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """It has `bug` and the four fields after it, or as in format 1, `scenario` and those after."""
+    """It has `bug` and the five fields after it, or as in format 1, `scenario` and those after."""
 
     kind: Kind
     reason: Words
@@ -21,6 +24,8 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     symptoms: tuple[Words, ...] = ()
     conditions: tuple[Condition, ...] = ()
     one_of: tuple[Condition, ...] = ()
+    options: tuple[_Option, ...] = ()
+    """The values of the target's own options that it needs."""
     scenarios: tuple[Words, ...] = ()
     """If all of these are played and the bug shows nowhere, it has gone."""
     scenario: Words | None = None
@@ -37,8 +42,9 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     def covers(self, occurrence: Occurrence) -> bool:
         """In a scenario that it names, any other symptom is a change."""
-        pattern = Pattern(self.symptoms, frozenset(self.conditions), frozenset(self.one_of))
-        return pattern.covers(occurrence, exactly=occurrence.result.id in self.scenarios)
+        conditions = frozenset(self.conditions) | frozenset(map(OptionValue, self.options))
+        pattern = Pattern(self.symptoms, conditions, frozenset(self.one_of))
+        return pattern.covers(occurrence, exactly=occurrence.result.scenario_id in self.scenarios)
 
     @property
     def name(self) -> str:

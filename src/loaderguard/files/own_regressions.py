@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from ..core.errors import UsageError, suggestion
 from ..regression import Regression, catalogue, scenarios_by_id
 from ..scenario import Scenario
+from ..targets.overrides import Overrides
 from . import scenario_file
 
 _DECLARES_ONE = re.compile(rb"\bRegression\b")
@@ -34,13 +35,13 @@ class Suite:
     own: dict[str, Own] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, paths: Sequence[Path]) -> Self:
+    def load(cls, paths: Sequence[Path], overrides: Overrides | None = None) -> Self:
         """This runs the user's modules. It does not import the target that a saved file names."""
         own: dict[str, Own] = {}
         files = {each.resolve(): each for path in paths for each in _files_in(path)}
         taken = {each.name for each in catalogue()}
         for file in files.values():
-            for each in _scenarios_in(file, is_named=file in paths):
+            for each in _scenarios_in(file, overrides or Overrides(), is_named=file in paths):
                 if each.regression in taken or own.setdefault(each.id, each) != each:
                     name = each.regression if each.regression in taken else each.id
                     raise UsageError(f"{file}: the name {name!r} is taken")
@@ -74,9 +75,9 @@ def _files_in(path: Path) -> list[Path]:
     ]
 
 
-def _scenarios_in(file: Path, *, is_named: bool) -> Iterator[Own]:
+def _scenarios_in(file: Path, overrides: Overrides, *, is_named: bool) -> Iterator[Own]:
     if file.suffix != ".py":
-        yield Own(file.resolve().parent.name, scenario_file.load(file).scenario)
+        yield Own(file.resolve().parent.name, scenario_file.load(file).scenario_under(overrides))
         return
     declared = [each for each in _run(file).values() if isinstance(each, Regression)]
     declared = [each for each in declared if each not in catalogue()]

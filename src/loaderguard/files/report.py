@@ -11,6 +11,7 @@ import msgspec
 
 from ..core.timeline import Mark
 from ..findings import Finding, Result, Verdict
+from ..judge.features import remarks_on
 from ..judge.status import Status, status_of
 from .bug import Bug, StoredBug, bug_from
 from .reading import Invalid, errors_in, read_json, require_format
@@ -98,14 +99,19 @@ class Report:
 
     @property
     def status(self) -> Status:
-        if self.new_bugs:
+        if self.new_bugs or self.extra.get("missing_features"):
             return Status.FINDINGS
         return status_of(each.verdict for each in self.results)
 
     @property
     def remarks(self) -> list[str]:
         stale = [f"In the baseline: {each}" for each in self.extra.get("stale_baseline", ())]
-        return [*filter(None, [self.caveat]), *stale]
+        return [*filter(None, [self.caveat]), *self.about_the_target, *stale]
+
+    @property
+    def about_the_target(self) -> list[str]:
+        lists = (self.extra.get(key, ()) for key in ("lost", "missing_features", "hints"))
+        return remarks_on(self.like, *lists)
 
     @property
     def rows(self) -> list[Row]:
@@ -204,3 +210,6 @@ class _StoredReport(msgspec.Struct):
     caveat: str | None = None
     stale_baseline: list[str] = []
     scenarios: int = 0
+    lost: list[str] = []
+    missing_features: list[str] = []
+    hints: list[str] = []

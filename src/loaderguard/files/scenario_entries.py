@@ -18,7 +18,7 @@ def entries_for(
             return same[:1]
     if result.id.startswith(FROM_FUZZING):
         return []
-    listed = [each for each in entries if (each.scenario, each.kind) == (result.id, finding.kind)]
+    listed = [e for e in entries if (e.scenario, e.kind) == (result.scenario_id, finding.kind)]
     for entry in listed:
         # Version 0.1.0 wrote one entry, without `what`, for all findings of a kind.
         if not entry.what and any(describes(entry, each, result) for each in result.findings):

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ..core.errors import TargetError
+from ..core.options import options_that
 from ..scenario import Dataset, Options, Scenario
 from ..steps import STEP_TYPES
 from ..targets import MEMORY_CAP_MIB, Target, resolve
+from ..targets.overrides import Overrides
 from .reading import Invalid, errors_in, read_json, require_format
 from .schema import Count, Line, struct_for, validated
 
@@ -44,6 +47,7 @@ class StoredScenario(msgspec.Struct, kw_only=True):
     dataset: _Dataset = msgspec.field(default_factory=_Dataset)
     leak_check: bool = False
     needs_background: bool = False
+    own_options: dict[str, Line] = {}
     steps: list[_Step]
 
     def scenario(self) -> Scenario:
@@ -57,6 +61,11 @@ class _ScenarioFile(StoredScenario, kw_only=True, forbid_unknown_fields=True):
     like: Line | None = None
     python: Line | None = None
     memory_cap: Count | None = None
+    option: list[Line] = []
+    rename: list[Line] = []
+    contract: list[Line] = []
+    dataset_kind: Line | None = None
+    """It is `--dataset`, whose own name is the key of the scenario's dataset."""
     found_in: Line = "."
     """The working folder of the campaign, from the folder of the file."""
     note: str = ""
@@ -68,12 +77,19 @@ class Saved:
     stored: _ScenarioFile
     scenario: Scenario
 
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides.of(
+            {**msgspec.structs.asdict(self.stored), "dataset": self.stored.dataset_kind}
+        )
+
     def target(
         self,
         name: str | None = None,
         like: str | None = None,
         python: str | None = None,
         memory_cap: int | None = None,
+        overrides: Overrides | None = None,
     ) -> Target:
         """The file's own, unless the caller names another."""
         if name is None:
@@ -82,9 +98,20 @@ class Saved:
             elsewhere = self.path.parent / self.stored.found_in / own.location[0]
             if own.is_file and not os.path.isfile(own.location[0]) and os.path.isfile(elsewhere):
                 name = f"{os.path.realpath(elsewhere)}:{own.location[1]}"
+        python, memory_cap = python or self.stored.python, memory_cap or self.stored.memory_cap
         return resolve(
-            name, like, python or self.stored.python, memory_cap or self.stored.memory_cap
+            name, like, python, memory_cap, self.overrides.updated_by(overrides or Overrides())
         )
+
+    def scenario_under(self, overrides: Overrides) -> Scenario:
+        """An option that the caller names replaces the file's value. The file has the others."""
+        own = {name: each[0] for name, each in self.overrides.options.items() if len(each) == 1}
+        ours = options_that("plain")
+        own = {name: each for name, each in own.items() if name not in ours} | dict(
+            self.scenario.own_options
+        )
+        kept = {name: each for name, each in own.items() if name not in overrides.options}
+        return replace(self.scenario, own_options=kept)
 
 
 def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict[str, Any]:
@@ -95,6 +122,10 @@ def to_json(scenario: Scenario, target: Target, folder: Path, note: str) -> dict
         "like": target.like,
         "python": None if target.python == sys.executable else target.python,
         **({} if target.memory_cap == MEMORY_CAP_MIB else {"memory_cap": target.memory_cap}),
+        **{
+            "dataset_kind" if flag == "dataset" else flag: value
+            for flag, value in target.overrides.to_json().items()
+        },
         "found_in": os.path.relpath(os.getcwd(), folder.resolve()),
         "note": note,
         **scenario.to_json(),
@@ -125,4 +156,9 @@ def load(path: Path) -> Saved:
         scenario = replace(stored.scenario(), name=path.stem)
         if problem := scenario.contradiction():
             raise Invalid("", problem)
-        return Saved(path, stored, scenario)
+        saved = Saved(path, stored, scenario)
+        try:
+            _ = saved.overrides
+        except TargetError as error:
+            raise Invalid("", str(error).removeprefix("--")) from None
+        return saved

@@ -2,15 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
+from ..core.errors import TargetError
 from ..targets import Target
-from .reading import errors_in, parse_toml, read_text
+from ..targets.overrides import REPEATABLE, Overrides
+from .reading import Invalid, errors_in, parse_toml, read_text
 from .schema import Count, Line, validated
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9, description="a number above 0")]
+_Pairs = Line | list[Line] | dict[str, Any]
 _PATHS = ("baseline", "json", "junit", "markdown", "html")
 
 
@@ -25,6 +28,10 @@ class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     markdown: Line | None = None
     html: Line | None = None
     regressions: list[Line] | None = None
+    option: _Pairs | None = None
+    rename: _Pairs | None = None
+    contract: _Pairs | None = None
+    dataset: Literal["map", "iterable"] | None = None
     jobs: Count | None = None
     memory_cap: Count | None = None
     seconds: _Seconds | None = None
@@ -44,7 +51,21 @@ def nearest_settings() -> dict[str, Any]:
         tools = parse_toml(read_text(file, largest_mib=16)).get("tool")
         table = tools.get("loaderguard", {}) if isinstance(tools, dict) else {}
         settings = msgspec.structs.asdict(validated(table, _Settings, "tool.loaderguard"))
+        settings |= {flag: _as_typed(flag, settings[flag]) for flag in REPEATABLE if settings[flag]}
+        try:
+            Overrides.of(settings)
+        except TargetError as error:
+            raise Invalid("", f"tool.loaderguard.{str(error).removeprefix('--')}") from None
     return {k: _from_here(k, v, file.parent) for k, v in settings.items() if v is not None}
+
+
+def _as_typed(flag: str, given: str | list[str] | dict[str, Any]) -> list[str]:
+    """What the flags would be. In a table, a list has the several values of one option."""
+    if not isinstance(given, dict):
+        return [given] if isinstance(given, str) else given
+    spelled = repr if flag == "option" else str
+    values = {name: each if isinstance(each, list) else [each] for name, each in given.items()}
+    return [f"{name}={','.join(map(spelled, each))}" for name, each in values.items()]
 
 
 def _mentions_us(file: Path) -> bool:

@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..core.conditions import Condition
+from ..core.conditions import condition_named
 from ..findings import Kind, Result, Verdict
 from ..judge.conditions import Conditions
 from ..judge.occurrences import Occurrence, occurrences_in
@@ -109,8 +109,8 @@ class Failure:
             Result.from_json(data["result"]),
             data["reproduced"],
             data["tries"],
-            frozenset(map(Condition, data["conditions"])),
-            frozenset(map(Condition, data["needs"])),
+            frozenset(map(condition_named, data["conditions"])),
+            frozenset(map(condition_named, data["needs"])),
             data["inherited"],
             data["script"] and Script(data["script"], data["script_fails"]),
         )

@@ -4,8 +4,10 @@ import random
 from dataclasses import dataclass
 
 from .. import steps
+from ..core.conditions import OptionValue
 from ..core.fields import non_defaults
 from ..findings import Result
+from ..judge.conditions import conditions_at
 from ..judge.occurrences import Occurrence
 from ..scenario import Scenario
 
@@ -30,7 +32,9 @@ class Steering:
 
     def remember(self, name: str, smallest: Occurrence) -> None:
         scenario = smallest.result.scenario
-        self._known[name] = _Known(smallest, _traits(scenario), _outline(scenario))
+        # The value of a target's own option counts only if the failure is known to need it.
+        unneeded = {e for e in _own_options(scenario) if e not in smallest.conditions}
+        self._known[name] = _Known(smallest, _traits(scenario) - unneeded, _outline(scenario))
 
     def allows(self, scenario: Scenario) -> bool:
         risk = max((known.recurrences / known.plays for known in self._within(scenario)), default=0)
@@ -58,7 +62,11 @@ def _traits(scenario: Scenario) -> set[object]:
     }
     if scenario.leak_check:
         traits.add("leak_check")
-    return traits - {"length", "batch_size"}
+    return (traits | _own_options(scenario)) - {"length", "batch_size"}
+
+
+def _own_options(scenario: Scenario) -> set[object]:
+    return {each for each in conditions_at(scenario, 0) if isinstance(each, OptionValue)}
 
 
 def _outline(scenario: Scenario) -> list[str]:

@@ -1,5 +1,7 @@
 """What a target can express, as found by trying it."""
 
+import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +10,10 @@ import msgspec
 from .. import steps
 from ..contract import Contract
 from ..core.fields import as_json, non_defaults
+from ..core.options import ALWAYS_GIVEN, Options
+from ..datasets import dataset_kinds
 from ..scenario import Scenario
+from ..subject.features import ANY_KEYWORD
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Capabilities:
     structures: list[str] = field(default_factory=lambda: ["dict", "nested"])
     """The sample structures that it can batch; the first is its default."""
     methods: list[str] = field(default_factory=list)
-    """Those that the loader has, of all that steps call."""
+    """Those that the loader has, of all that may be called."""
     closable_iterators: bool = False
     rebuilt_each_epoch: bool = False
     """Whether the factory returns a generator, which is good for one epoch."""
@@ -44,6 +49,28 @@ class Capabilities:
     """What a template may import after the frameworks, in order."""
     not_installed: dict[str, str] = field(default_factory=dict)
     """The folder of each framework that comes from outside site-packages, as a fork may."""
+    base: str | None = None
+    """The built-in target that it is like, because it is a subclass of that one's loader."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """The keywords of its factory."""
+    pins: dict[str, list[Any]] = field(default_factory=dict)
+    """The values that `--option` allows for options of ours."""
+    varied: dict[str, list[str]] = field(default_factory=dict)
+    """The values, as literals, of each `--option` that has several."""
+    hints: list[str] = field(default_factory=list)
+    """Flags that its signature suggests."""
+    is_asynchronous: bool = False
+    resets: str = "never"
+    """Before which epochs `reset()` is called: never, later or always."""
+    splitter: str = "dataset"
+    """Who shares out an iterable dataset among the workers: dataset, loader or nobody."""
+    framework_for_streams: str | None = None
+    has_gloo: bool = False
+    features: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    """Features of the target that it is like, which it does not have."""
+    lacks: dict[str, str] = field(default_factory=dict)
+    """What the trial of each feature raised, that it seemed to have and has not."""
 
     @property
     def caveats(self) -> str | None:
@@ -54,20 +81,99 @@ class Capabilities:
         return self.supported.get(scenario.dataset.kind, [])
 
     def fitted(self, scenario: Scenario) -> Scenario:
-        if scenario.dataset.structure != "default":
+        """With the probe as this target needs it. Reports leave these details out."""
+        dataset = scenario.dataset
+        if dataset.structure == "default":
+            dataset = replace(dataset, structure=self.structures[0])
+        if dataset.kind == "iterable" and self.splitter != "dataset":
+            dataset = replace(dataset, splits=False)
+        if self._dataset_splits_by_rank(scenario):
+            dataset = replace(dataset, splits_by_rank=True)
+        return replace(scenario, dataset=dataset)
+
+    def _dataset_splits_by_rank(self, scenario: Scenario) -> bool:
+        """A loader that gives each rank a sampler leaves a stream to the dataset."""
+        has_samplers = "world_size" in self.supported.get("map", ())
+        is_left = scenario.dataset.kind == "iterable" and "world_size" not in self.options_for(
+            scenario
+        )
+        return has_samplers and is_left and bool(scenario.ranks)
+
+    def adapted(self, scenario: Scenario) -> Scenario:
+        """On a kind of dataset that the target takes, and with the options that are pinned."""
+        scenario = self._on_its_own_kind(scenario)
+        own = dict(scenario.own_options)
+        chosen = {name: ast.literal_eval(own.pop(name)) for name in self.pins if name in own}
+        options = self.with_pins(scenario.options, chosen)
+        has_workers = bool(scenario.options.num_workers), bool(options.num_workers)
+        is_another = has_workers == (True, False) or (
+            has_workers == (False, True) and f"[{scenario.options.label}]" in scenario.name
+        )
+        pinned = replace(scenario, options=options, own_options=own)
+        return scenario if is_another or pinned.contradiction() else pinned
+
+    def with_pins(self, options: Options, chosen: Mapping[str, Any] | None = None) -> Options:
+        """A pin replaces a count or a default. What else a scenario sets is what it is about."""
+        changes = {}
+        for name, values in self.pins.items():
+            value = getattr(options, name)
+            if value == getattr(Options, name) or name in ALWAYS_GIVEN:
+                changes[name] = (chosen or {}).get(name, value if value in values else values[0])
+        return replace(options, **changes)
+
+    def _on_its_own_kind(self, scenario: Scenario) -> Scenario:
+        if scenario.dataset.kind != "map" or "map" in self.supported:
             return scenario
-        return replace(scenario, dataset=replace(scenario.dataset, structure=self.structures[0]))
+        for kind, takes in self.supported.items():
+            probe, options = dataset_kinds()[kind], scenario.options
+            if probe.can_replace_map or (options.world_size > 1 and "world_size" in takes):
+                options = replace(
+                    options, num_workers=max(options.num_workers, probe.needs_workers)
+                )
+                return replace(
+                    scenario, options=options, dataset=replace(scenario.dataset, kind=kind)
+                )
+        return scenario
+
+    def keeps_order(self, scenario: Scenario) -> bool:
+        is_dealt = self.splitter == "loader" and scenario.options.num_workers > 1
+        return self.contract.ordered and not is_dealt
 
     def why_unsupported(self, scenario: Scenario) -> str | None:
-        options, dataset = scenario.options, self.fitted(scenario).dataset
-        if dataset.kind not in self.supported:
-            return f"the target has no {scenario.probe.description}"
+        if scenario.dataset.kind not in self.supported:
+            trial = self._trial_of(scenario.dataset.kind)
+            return f"the target has no {scenario.probe.description}{trial}"
+        return (
+            self._why_not_these_options(scenario)
+            or self._why_not_this_dataset(scenario)
+            or self._why_not_these_steps(scenario)
+            or (self._why_not_endless(scenario) if self.contract.endless else None)
+        )
+
+    def _trial_of(self, feature: str) -> str:
+        return f", as its trial raised {self.lacks[feature]}" if feature in self.lacks else ""
+
+    def _why_not_these_options(self, scenario: Scenario) -> str | None:
+        options = scenario.options
+        for name, values in self.pins.items():
+            if getattr(options, name) not in values or name in scenario.own_options:
+                return f"--option pins {name}"
         # Without batch_size the checkers follow whatever size the target chooses.
+        free = ["batch_size", *["world_size"] * self._dataset_splits_by_rank(scenario)]
         for name in non_defaults(options):
-            if name not in (*self.options_for(scenario), "batch_size"):
+            if name not in (*self.options_for(scenario), *free):
+                return f"the target takes no {name}{self._trial_of(name)}"
+        for name in scenario.own_options:
+            if name not in self.parameters and ANY_KEYWORD not in self.parameters:
                 return f"the target takes no {name}"
+        if options.drop_last and self.splitter == "loader" and options.num_workers > 1:
+            return "the target deals out the stream itself, so what it should drop is not known"
         if refusal := self.refuses_workers if options.num_workers else self.refuses_no_workers:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
+        return None
+
+    def _why_not_this_dataset(self, scenario: Scenario) -> str | None:
+        dataset = self.fitted(scenario).dataset
         if dataset.structure not in self.structures:
             return f"the target cannot batch {dataset.structure} samples"
         if dataset.tensors and not self.has_tensors:
@@ -75,7 +181,16 @@ class Capabilities:
         needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
         if dataset.structure == "array" and needs_text:
             return "the target cannot batch samples with a text leaf"
-        return self._why_not_these_steps(scenario)
+        return None
+
+    def _why_not_endless(self, scenario: Scenario) -> str | None:
+        options, dataset = scenario.options, scenario.dataset
+        shares = scenario.probe.worker_shares(self.fitted(scenario).dataset, options)
+        if min(map(len, shares)) < (options.batch_size if options.drop_last else 1):
+            return "an endless stream cannot be made of no batch"
+        if options.world_size > 1 or dataset.epoch_aware:
+            return "an endless stream has no epochs to compare"
+        return None
 
     def _why_not_these_steps(self, scenario: Scenario) -> str | None:
         if not self.can_close and steps.Close() in scenario.steps:
@@ -88,7 +203,8 @@ class Capabilities:
             return "its contract lets it overwrite a batch that the consumer keeps"
         for step in scenario.steps:
             if not step.calls_are_optional and not set(step.calls) <= set(self.methods):
-                return f"the loader has no {' and '.join(f'{name}()' for name in step.calls)}"
+                calls = " and ".join(f"{name}()" for name in step.calls)
+                return f"the loader has no {calls}{self._trial_of(step.calls[0])}"
         if scenario.has(steps.Save) and not scenario.probe.has_an_order:
             return f"a position in a {scenario.probe.description} cannot be saved"
         if any(
@@ -111,7 +227,7 @@ class Capabilities:
 
     def allows_two_iterators(self, scenario: Scenario) -> bool:
         shared = scenario.options.persistent_workers or scenario.probe.has_one_cursor
-        return self.contract.independent_iterators and not shared
+        return self.contract.independent_iterators and not shared and self.resets == "never"
 
     def to_json(self) -> dict[str, Any]:
         return dict(as_json(self))

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .. import steps
-from ..core.conditions import Condition, Role
+from ..core.conditions import AnyCondition, Condition, OptionValue, Role
 from ..scenario import Scenario
 
-Conditions = frozenset[Condition]
+Conditions = frozenset[AnyCondition]
 
 _LARGE_BYTES = 1 << 15
 """Half of what a pipe holds."""
@@ -18,18 +18,24 @@ def conditions_at(scenario: Scenario, step: int) -> Conditions:
     holds = {**_of_settings(scenario), **_of_steps(played)}
     holds[Condition.WORKER_DIES] |= bool(scenario.dataset.exiting)
     holds[Condition.SLOW_READ] |= bool(scenario.dataset.slow)
-    return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(played)])
+    own = (OptionValue(f"{name}={value}") for name, value in scenario.own_options.items())
+    return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(played), *own])
 
 
-def with_role(conditions: Iterable[Condition], *roles: Role) -> Conditions:
+def in_order(conditions: Collection[AnyCondition]) -> list[AnyCondition]:
+    own = (each for each in conditions if isinstance(each, OptionValue))
+    return [*sorted(own, key=lambda each: each.value), *(e for e in Condition if e in conditions)]
+
+
+def with_role(conditions: Iterable[AnyCondition], *roles: Role) -> Conditions:
     return frozenset(each for each in conditions if each.role in roles)
 
 
-def in_words(conditions: Collection[Condition]) -> list[str]:
+def in_words(conditions: Collection[AnyCondition]) -> list[str]:
     implied = {weaker for each in conditions for weaker in each.implies}
     if Condition.UNFINISHED in conditions:  # What comes after it is a later epoch, if any.
         implied.add(Condition.NEW_EPOCH)
-    return [each.words for each in Condition if each in conditions and each not in implied]
+    return [each.words for each in in_order(conditions) if each not in implied]
 
 
 def as_one_phrase(phrases: Sequence[str]) -> str:
@@ -101,6 +107,7 @@ def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
         Condition.WORKER_DIES: has(steps.KillWorker),
         Condition.WORKER_STUCK: has(steps.Hold, stuck=True),
         Condition.CTRL_C: has(steps.Signal, signal="SIGINT") or has(steps.Exit, how="SIGINT"),
+        Condition.INTERRUPTED: has(steps.Interrupt),
         Condition.SIGTERM: has(steps.Signal, signal="SIGTERM"),
         Condition.KILLED: has(steps.Exit, how="SIGTERM") or has(steps.Exit, how="SIGKILL"),
         Condition.CYCLE: has(steps.Break, cycle=True),

@@ -47,8 +47,15 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
     takes_size = "batch_size" in capabilities.options_for(scenario)
     return Expectation(
         shares[0] if len(shares) == 1 else sorted(sample for share in shares for sample in share),
-        ordered=sequential and capabilities.contract.ordered and options.world_size == 1,
+        ordered=sequential and capabilities.keeps_order(scenario) and options.world_size == 1,
         whole=options.world_size == 1,
         batch_size=options.batch_size if takes_size else None,
         short_batches=short_batches,
     )
+
+
+def slack_of_ranks(scenario: Scenario) -> int:
+    """To make the ranks' shares equal, a loader may repeat or leave out fewer samples than this."""
+    options, probe = scenario.options, scenario.probe
+    unit = max(options.batch_size, scenario.dataset.piece_size * probe.needs_workers)
+    return options.world_size * unit * probe.most_short_batches(options)

@@ -42,6 +42,10 @@ class Signalled(Event):
     to_group: bool
 
 
+class CtrlCSent(Event):
+    """The consumer was waiting for a held read."""
+
+
 class NoWorkerToKill(Event):
     pass
 
@@ -59,6 +63,7 @@ class Resource(enum.StrEnum):
     DESCRIPTORS = "descriptors"
     MEMORY = "MiB of memory"
     SHARED_FILES = "shared-memory files"
+    TASKS = "asyncio tasks"
 
 
 @dataclass(frozen=True)
@@ -151,6 +156,8 @@ class History:
     """What the kernel did not show."""
     skipped: float = 0.0
     """The seconds of sleep that were skipped. The times of events include them."""
+    ranks: dict[int, int] = field(default_factory=dict)
+    """The rank of each process that played one."""
 
     @functools.cached_property
     def program(self) -> list[Step]:
@@ -170,11 +177,11 @@ class History:
         return self.events[-1].step if self.events else LOADING
 
     def is_in_a_child(self, event: Event) -> bool:
-        return event.pid != self.events[0].pid
+        return event.pid != self.events[0].pid and event.pid not in self.ranks
 
     def is_in_background(self, event: Read | Held | LineRan) -> bool:
         started = self.first(Started)
-        return started is None or (event.pid, event.thread) != (started.pid, started.main_thread)
+        return started is None or self.is_in_a_child(event) or event.thread != started.main_thread
 
     def errors(self) -> list[Raised]:
         """Those that reached the consumer, and any that kept the target from loading."""

@@ -179,6 +179,8 @@ def _what_leaks(finding: Finding) -> list[str]:
     named = [each.value for each in Resource if each in finding.message]
     if {Resource.THREADS, Resource.PROCESSES} & set(named):
         return ["threads or processes"]
+    if Resource.TASKS in named:
+        return [Resource.TASKS.value]
     return [each for each in named if each != Resource.MEMORY] or ["memory"]
 
 

@@ -28,6 +28,8 @@ def _of_steps(history: History) -> Iterator[str]:
         yield "no worker process is there to kill"
     if history.scenario.has(steps.StopStart) and not history.has(events.StartStopped):
         yield "the consumer's thread starts no worker process for an epoch"
+    if history.scenario.has(steps.Interrupt) and not history.has(events.Interrupted):
+        yield "next() never waited for a read in the background"
     if history.scenario.dataset.epoch_aware and not history.has(events.EpochSet):
         yield "the loader passes no set_epoch on to its dataset"
 

@@ -17,7 +17,7 @@ def resembled(
     `verdicts` are those of the run. If a regression was played as far as the target allows, and
     none of its scenarios shows the bug, it is not that bug.
     """
-    example, scenarios = group.example, set(group.scenarios)
+    example, scenarios = group.example, {each.result.scenario_id for each in group.occurrences}
     rules = {each.finding.rule for each in group.occurrences}
     reached = {type(each.step) for each in group.occurrences}
     if example.has_its_own_place:  # A generator also shuts down inside `next()`.

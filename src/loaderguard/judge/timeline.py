@@ -1,5 +1,6 @@
 """Cuts a history down to the marks of its timeline."""
 
+import itertools
 from collections.abc import Iterator
 
 from ..core.timeline import CONSUMER, Mark, MarkType
@@ -20,9 +21,9 @@ class _Timeline:
     def __init__(self, history: History, started: events.Started) -> None:
         self._history = history
         self._steps = list(history.all(events.StepBegan))
-        self._origin = self._steps[0].time
+        self._origin = min(each.time for each in self._steps)
         self._end = max(each.time for each in history.events)
-        self._consumer = started.pid
+        self._consumer, self._thread = started.pid, started.main_thread
         self._lanes = {(started.pid, started.main_thread): CONSUMER}
 
     def marks(self) -> list[Mark]:
@@ -32,9 +33,15 @@ class _Timeline:
     def _lane(self, pid: int, thread: int) -> str:
         number = sum(known == pid for known, _ in self._lanes)
         process = CONSUMER if pid == self._consumer else f"worker {pid}"
+        if pid in self._history.ranks:
+            process = f"rank {self._history.ranks[pid]}"
         return self._lanes.setdefault(
             (pid, thread), f"{process}, thread {number}" if number else process
         )
+
+    def _lane_of(self, event: events.Event) -> str:
+        """That of the consumer, which may be one of several ranks."""
+        return self._lane(event.pid, self._thread) if event.pid in self._history.ranks else CONSUMER
 
     def _at(self, time: float) -> float:
         return round(max(0.0, time - self._origin), 5)
@@ -46,10 +53,10 @@ class _Timeline:
         return Mark(lane, what, start, start if end is None else self._at(end), label, event.step)
 
     def _step_spans(self) -> Iterator[Mark]:
-        ends = [*(each.time for each in self._steps[1:]), self._end]
-        for began, end in zip(self._steps, ends, strict=True):
+        for began, following in itertools.zip_longest(self._steps, self._steps[1:]):
+            end = following.time if following and following.pid == began.pid else self._end
             label = str(self._history.program[began.step])
-            yield self._mark(CONSUMER, MarkType.STEP, began, label, end)
+            yield self._mark(self._lane_of(began), MarkType.STEP, began, label, end)
 
     def _ticks(self) -> Iterator[Mark]:
         for event in self._history.events:
@@ -59,9 +66,11 @@ class _Timeline:
                     yield self._mark(lane, MarkType.READ, event, f"read sample {event.sample}")
                 case events.Batch():
                     label = f"batch of samples {(event.arrays or event.texts)[:12]}"
-                    yield self._mark(CONSUMER, MarkType.BATCH, event, label)
+                    yield self._mark(self._lane_of(event), MarkType.BATCH, event, label)
                 case events.Raised():
-                    yield self._mark(CONSUMER, MarkType.ERROR, event, event.message[:200])
+                    yield self._mark(
+                        self._lane_of(event), MarkType.ERROR, event, event.message[:200]
+                    )
 
     def _holds(self) -> Iterator[Mark]:
         for held in self._history.all(events.Held):

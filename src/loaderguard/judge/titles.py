@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .. import steps
-from ..core.conditions import Condition, Role
+from ..core.conditions import Condition, OptionValue, Role
 from ..findings import Finding, Kind, Rule
 from .checkers.clues import Clue
 from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
@@ -12,7 +12,7 @@ from .occurrences import CONSUMER_SPINS, NATIVE_CRASH, Occurrence
 _LONGEST_ERROR = 70
 _IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS}
 _CALLS: dict[type[steps.Step], str] = {
-    **dict.fromkeys((steps.Next, steps.Finish), "next()"),
+    **dict.fromkeys((steps.Next, steps.Finish, steps.Interrupt), "next()"),
     steps.Iter: "iter()",
     steps.Break: "break",
     steps.Reset: "a new iter()",
@@ -72,6 +72,7 @@ def title_of(
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
     named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
+    named |= {each for each in needs if isinstance(each, OptionValue)}
     if isinstance(example.step, steps.Fork):
         named -= {Condition.FORK}
     if example.finding.rule is Rule.DRAWS:  # Its message says whether it takes two epochs.

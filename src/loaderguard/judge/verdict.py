@@ -20,6 +20,8 @@ class Judgement:
 
 
 def judge(history: History, checkers: Sequence[Checker] = CHECKERS) -> Judgement:
+    if no_group := history.first(events.NoGroup):
+        return Judgement(Verdict.INCONCLUSIVE, reason=f"gloo cannot start: {no_group.message}")
     findings, crashes = _check(history, checkers) if history.has(events.Loaded) else ([], None)
     doubt = crashes or _doubt(history)
     missing = None if findings or doubt else not_provoked(history)

@@ -4,15 +4,18 @@ import contextlib
 import os
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ..core.stacks import Frame, Owner, Stack
 from ..subject import linux
+from ..subject.folder import CONSUMER_TASK
 from .frames import FrameResolver
 from .linux import procfs
 from .snapshot import Snapshot
 
 _THREAD = re.compile(r"^(Current thread|Thread) (0x[0-9a-f]+).*:\n((?:  .*\n?)*)", re.MULTILINE)
+_TASK = re.compile(r"^(\w+)\n((?:  .*\n)*)", re.MULTILINE)
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
 _MOST_THREADS = 500
@@ -35,6 +38,10 @@ class StackReader:
     consumer: int = 0
     main_thread: int = 0
     """Python's ident of the consumer's main thread."""
+    ranks: Mapping[int, int] = field(default_factory=dict)
+    """The rank of each process that is one."""
+    tasks_file: str = ""
+    """An event loop in the consumer notes its tasks' stacks here before it sleeps."""
 
     def read(self, now: Snapshot, busiest: int | None = None) -> list[Stack]:
         """Stacks in the loader's code come first, led by the busiest thread or the consumer."""
@@ -42,12 +49,20 @@ class StackReader:
         for pid in now.resident:
             spinner = busiest if busiest and now.threads[busiest].pid == pid else None
             process = "consumer" if pid == self.consumer else f"worker {pid}"
+            if self.ranks and pid == self.consumer:
+                continue  # It only waits for the ranks.
+            if pid in self.ranks:
+                process = f"rank {self.ranks[pid]}"
             threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
             for each in threads:
                 frames = self._frames(each.body)
                 name = f"{process}, {'main thread' if each.is_main else _thread_name(frames)}"
                 spins = bool(spinner) and each.was_asked
-                leads = spins if busiest else pid == self.consumer and each.is_main
+                is_a_consumer = each.is_main and (pid == self.consumer or pid in self.ranks)
+                leads = spins if busiest else is_a_consumer
+                if is_a_consumer and _is_in_the_event_loop(frames):
+                    frames, tasks = self._tasks(pid, process)
+                    ranked += [(False, each) for each in tasks]
                 name += " (busy)" * spins
                 ranked.append((leads, Stack(name, frames, pid, each.ident)))
             if not threads:
@@ -55,6 +70,18 @@ class StackReader:
                 ranked.append((False, Stack(name, [])))
         ranked.sort(key=lambda entry: (entry[1].place is None, not entry[0]))
         return [stack for _, stack in ranked]
+
+    def _tasks(self, pid: int, process: str) -> tuple[list[Frame], list[Stack]]:
+        """The frames of the consumer's own task, and the stacks of the others."""
+        own, others = [], []
+        for number, (label, body) in enumerate(_TASK.findall(linux.read(self.tasks_file))):
+            frames = self._frames(body)
+            if label == CONSUMER_TASK:
+                own = frames
+            elif frames:
+                name = f"{process}, {_thread_name(frames).replace('thread', 'task', 1)}"
+                others.append(Stack(name, frames, pid, number))
+        return own, others
 
     def _answers(self, pid: int) -> bool:
         """The signal would kill a process that has no handler."""
@@ -115,6 +142,11 @@ class StackReader:
                 break  # The rest is the parent's stack at the time of the fork.
             frames.append(self.resolver.frame(_unescaped(file), int(line), _unescaped(function)))
         return frames
+
+
+def _is_in_the_event_loop(frames: list[Frame]) -> bool:
+    """Whether it is asleep in the loop that drives an asynchronous loader."""
+    return any(each.function == "select" and each.owner is Owner.HARNESS for each in frames[:2])
 
 
 def _thread_name(frames: list[Frame]) -> str:

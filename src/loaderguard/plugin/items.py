@@ -16,7 +16,15 @@ from ..render.text import escape, explain
 from ..run.order import expected_cost
 from ..scenario import Scenario
 from .options import option
-from .target_run import COST, RESULT, TargetRun, baseline_for, guard_for, usage_errors_end_the_run
+from .target_run import (
+    COST,
+    RESULT,
+    TargetRun,
+    baseline_for,
+    guard_for,
+    overrides_for,
+    usage_errors_end_the_run,
+)
 from .verdicts import VERDICT
 
 _BACKSTOP_SECONDS = 600
@@ -65,11 +73,12 @@ class SavedScenarioItem(ScenarioItem):
     def judge(self) -> Result:
         config = self.config
         if option(config, "--loader") is not None:
-            return TargetRun.of(config).judge(self.scenario, self.regression, from_file=True)
-        overrides = (
-            option(config, f"--loader-{each}") for each in ("like", "python", "memory-cap")
+            scenario = self.saved.scenario_under(overrides_for(config))
+            return TargetRun.of(config).judge(scenario, self.regression, from_file=True)
+        like, python, cap = (
+            option(config, f"--loader-{e}") for e in ("like", "python", "memory-cap")
         )
-        target = self.saved.target(None, *overrides)
+        target = self.saved.target(None, like, python, cap, overrides_for(config))
         with usage_errors_end_the_run():
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
@@ -102,14 +111,19 @@ def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioI
         ScenarioItem.from_parent(
             module, name=scenario.name, regression=declared.name, scenario=scenario
         )
-        for scenario in declared.scenarios
+        for each in declared.scenarios
+        for scenario in overrides_for(module.config).spread(each, declared.name)
     ]
 
 
 def own_scenarios(session: pytest.Session, paths: Sequence[Path]) -> Iterator[ScenarioItem]:
     with usage_errors_end_the_run():
-        suite = Suite.load(paths)
-    for regression, scenario, declared in suite.own.values():
+        overrides = overrides_for(session.config)
+        own = Suite.load(paths, overrides).own.values()
+    played = (
+        e._replace(scenario=s) for e in own for s in overrides.spread(e.scenario, e.regression)
+    )
+    for regression, scenario, declared in played:
         name, nodeid = scenario.name, f"test_{regression}.py::{scenario.name}"
         item = ScenarioItem.from_parent(
             session, name=name, nodeid=nodeid, regression=regression, scenario=scenario

@@ -21,6 +21,22 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "action": "append",
         "help": "also play these modules and saved scenarios against --loader",
     },
+    "--loader-option": {
+        "metavar": "NAME=VALUE[,VALUE...]",
+        "action": "append",
+        "help": "a keyword of the loader's own, or a pin on one of ours",
+    },
+    "--loader-rename": {
+        "metavar": "OURS=THEIRS",
+        "action": "append",
+        "help": "pass our option under the loader's name for it",
+    },
+    "--loader-contract": {
+        "metavar": "FIELD=VALUE",
+        "action": "append",
+        "help": "what the loader does by design",
+    },
+    "--loader-dataset": {"metavar": "map|iterable", "help": "the one kind that the loader takes"},
     "--fuzz-seconds": {"metavar": "S", "type": float, "help": "run a campaign of this length"},
     "--fuzz-seed": {"metavar": "N", "type": int, "help": "for the state machines (default: 0)"},
     "--fuzz-out": {"metavar": "DIR", "type": Path, "help": "for scenario files and scripts"},

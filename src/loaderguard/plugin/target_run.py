@@ -16,12 +16,14 @@ from ..files.baseline import Baseline
 from ..files.known import Known
 from ..findings import Result
 from ..judge.capabilities import Capabilities
+from ..judge.features import remarks_on
 from ..judge.status import Status
 from ..render.text import escape
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..scenario import Scenario
 from ..targets import Target, resolve
+from ..targets.overrides import REPEATABLE, Overrides
 from .options import option
 
 RESULT = pytest.StashKey[Result]()
@@ -71,8 +73,19 @@ class TargetRun:
         return apply(self._confirmations.settle([result])[0])
 
     def pytest_report_header(self) -> list[str]:
-        caveats = self.guard.capabilities.caveats
-        return [escape(f"loaderguard: {caveats}")] if caveats else []
+        capabilities, like = self.guard.capabilities, self.guard.target.like
+        missing = self.baseline.features_missing_from(capabilities)
+        lines = [
+            capabilities.base and f"it is checked like {like}, as it is a subclass",
+            capabilities.caveats,
+            *remarks_on(like, capabilities.lost, missing, capabilities.hints),
+        ]
+        return [escape(f"loaderguard: {each}") for each in lines if each]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        is_ours = self._confirmations is not None and not hasattr(session.config, "workerinput")
+        if is_ours and self.baseline.features_missing_from(self.guard.capabilities):
+            session.exitstatus = session.exitstatus or Status.FINDINGS
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
@@ -122,6 +135,11 @@ def usage_errors_end_the_run() -> Iterator[None]:
         pytest.exit(f"loaderguard: {escape(str(error))}", Status.BAD_USAGE)
 
 
+def overrides_for(config: pytest.Config) -> Overrides:
+    with usage_errors_end_the_run():
+        return Overrides.of({e: option(config, f"--loader-{e}") for e in (*REPEATABLE, "dataset")})
+
+
 def baseline_for(config: pytest.Config) -> Baseline:
     path = option(config, "--loader-baseline")
     return Baseline() if path is None else Baseline.load(path)
@@ -142,6 +160,7 @@ def _guard_of_the_run(config: pytest.Config) -> Guard:
         option(config, "--loader-like"),
         option(config, "--loader-python"),
         option(config, "--loader-memory-cap"),
+        overrides_for(config),
     )
     return guard_for(config, target, known and Capabilities.from_json(known))
 

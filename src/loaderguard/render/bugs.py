@@ -27,11 +27,13 @@ def headline_of(report: Report) -> str:
     """Such as "3 bugs (2 inherited), and 1 known: 200 pass, 9 fail, 4 known"."""
     new = report.new_bugs
     inherited, known = sum(each.inherited for each in new), len(report.bugs) - len(new)
+    lacks = len(report.extra.get("missing_features", ()))
+    lost = f"{lacks} lost feature{'s' * (lacks > 1)}; " * bool(lacks)
     if not report.bugs:
-        return report.headline
+        return lost + report.headline
     count = f"{len(new)} bug{'s' * (len(new) > 1)}" if new else "no new bug"
     count += f" ({inherited} inherited)" * bool(inherited) + f", and {known} known" * bool(known)
-    return f"{count}; {report.headline}"
+    return f"{lost}{count}; {report.headline}"
 
 
 def is_link(text: str) -> bool:
@@ -74,9 +76,10 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
         ]
         yield "printed", "\n".join(each[:200] for each in lines[-_PRINTED_LINES:]), False
     if finding.live_stacks:
-        most = 2 if bug.scenario else len(finding.stacks)
+        most = max(2, bug.scenario.options.world_size) if bug.scenario else len(finding.stacks)
         yield "where", "\n".join(in_brief(finding.stacks, most)), False
     yield from (("note", remark, True) for remark in bug.remarks)
+    yield "by design?", bug.flag and f"Then say so with {bug.flag}", False
     yield "mend", bug.advice, True
     yield "resembles", bug.report and f"{bug.resembles}\n{bug.report}", False
     yield "reference", bug.remedy, True
@@ -126,5 +129,6 @@ def setting_of(scenario: Scenario) -> str:
     kind = "" if dataset.pop("kind", None) is None else f" ({scenario.dataset.kind})"
     dataset.pop("length", None)
     options = ", ".join(f"{name}={value!r}" for name, value in scenario.options.arguments().items())
+    options += "".join(f", {name}={value}" for name, value in scenario.own_options.items())
     traits = "".join(f", {name}={value!r}" for name, value in dataset.items())
     return f"{options}; {scenario.dataset.length} samples{kind}{traits}"

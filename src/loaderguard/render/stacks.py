@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..core.stacks import Frame, Owner, Stack
 
 _PID = re.compile(r"(?<=^worker) \d+|(?<=^process) \d+")
+_IS_A_CONSUMER = re.compile(r"(consumer|rank \d+), main")
 
 
 def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
@@ -22,7 +23,7 @@ def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
 
 def split_idle(stacks: Sequence[Stack]) -> tuple[list[Stack], str | None]:
     """The stacks worth showing, and a line for the threads that run none of the loader's code."""
-    shown = [each for each in stacks if each.place or each.thread.startswith("consumer, main")]
+    shown = [each for each in stacks if each.place or _IS_A_CONSUMER.match(each.thread)]
     shown = shown or list(stacks)
     idle = [each for each in stacks if each not in shown]
     names = ", ".join(dict.fromkeys(_without_pid(each).rpartition(", ")[2] for each in idle))

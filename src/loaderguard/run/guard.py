@@ -35,7 +35,6 @@ class Guard:
         cancelled: threading.Event | None = None,
     ) -> None:
         """Without `capabilities` the preflight finds them, or raises a TargetError."""
-        self.target = target
         self.fresh = fresh
         self.wall_clock = wall_clock
         wall_clock |= bool(capabilities and capabilities.why_no_clock)
@@ -45,6 +44,7 @@ class Guard:
         except BaseException:
             self.close()
             raise
+        self.target = replace(target, like=target.like or self.capabilities.base)
         self._runner.preload(self.capabilities.frameworks)
         self._runner.preload_also(self.capabilities.imports)
 
@@ -67,7 +67,13 @@ class Guard:
         return self.play(scenario, regression, mode)[0]
 
     def play(self, scenario: Scenario, regression: str, mode: Mode) -> tuple[Result, History]:
-        capabilities = self.capabilities
+        return self.play_under(self.capabilities, scenario, regression, mode)
+
+    def play_under(
+        self, capabilities: Capabilities, scenario: Scenario, regression: str, mode: Mode
+    ) -> tuple[Result, History]:
+        """As `play`, with other capabilities than the target's own."""
+        scenario = capabilities.adapted(scenario)
         if reason := capabilities.why_unsupported(scenario) or _too_large(scenario, self.target):
             unplayed = History(scenario, capabilities)
             return Result(regression, scenario, Verdict.UNSUPPORTED, reason=reason), unplayed
@@ -101,7 +107,7 @@ class Guard:
 
     def history_of(self, scenario: Scenario) -> History:
         """Play it as it is, whatever the target is known to support, and judge nothing."""
-        fitted = self.capabilities.fitted(scenario)
+        fitted = self.capabilities.fitted(self.capabilities.adapted(scenario))
         return self._runner.play(fitted, self.capabilities, Mode.STOP_AT_FIRST_STALL)
 
     def close(self) -> None:

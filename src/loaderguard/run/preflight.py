@@ -2,48 +2,71 @@
 
 from dataclasses import replace
 
-from .. import steps
 from ..contract import Contract
 from ..core.errors import TargetError
-from ..core.stacks import Stack, place_of
-from ..datasets import dataset_kinds
 from ..judge import history as seen
 from ..judge.capabilities import Capabilities
-from ..judge.checkers.ending import describe_status
+from ..judge.features import NO_WORKERS, features_of
+from ..judge.hints import renames_for
 from ..judge.history import History
 from ..judge.refusal import refusal_in
-from ..scenario import Dataset, Options, Scenario
+from ..scenario import Dataset, Scenario
 from ..subject import events
 from ..targets import Target
+from .complaints import complaint_about, describe_error, describe_failure
 from .runner import Runner
 from .supervisor import Mode
 from .template import learn_imports
+from .trials import FIRST_BATCH, Trials, is_usable, misbehaved
 
 
 def preflight(target: Target, runner: Runner) -> Capabilities:
     """It leaves the runner's template warm. A TargetError has a message for the user."""
-    capabilities = _load(target, runner)
-    runner.preload(capabilities.frameworks)
-    return _Trials(target, capabilities, runner).capabilities()
+    loaded, declared = _load(target, runner)
+    runner.preload(declared.frameworks)
+    trials = Trials(runner, declared)
+    first = _first_batches(target, trials)
+    _learn_from(first, target, trials)
+    usable = [*filter(is_usable, first.values())][-1]
+    trials.learn(imports=learn_imports(runner, trials.played, usable))
+    _try_own_options(target, trials, usable)
+    trials.find_resets()
+    trials.try_saving()
+    if not target.is_built_in:
+        trials.try_other_kinds()
+        trials.try_options()
+    if target.overrides.dataset == "iterable" and not (
+        target.like or loaded.base or declared.own_adapter or target.is_built_in
+    ):
+        trials.find_splitter()
+    return _with_features(trials.capabilities, loaded)
 
 
-def _load(target: Target, runner: Runner) -> Capabilities:
-    history = runner.play(Scenario("load", []), Capabilities(), Mode.STOP_BEFORE_EXIT)
+def _load(target: Target, runner: Runner) -> tuple[events.Loaded, Capabilities]:
+    overrides = target.overrides
+    dataset = Dataset(kind=overrides.dataset or "map")
+    scenario = Scenario("load", [], dataset=dataset)
+    history = runner.play(scenario, Capabilities(), Mode.STOP_BEFORE_EXIT)
     if failure := history.first(events.LoadFailed):
-        cause = _describe_error(history, failure.error)
+        cause = describe_error(history, failure.error)
         if failure.error.type == "ModuleNotFoundError":
             cause += f". Install it for {target.python}, or name another interpreter with --python."
         raise TargetError(failure.advice or f"importing {target.name} raised {cause}")
     started, loaded = history.first(events.Started), history.first(events.Loaded)
     if started is None or loaded is None:
-        raise TargetError(f"importing {target.name} {_describe_failure(history)}")
-    if not loaded.supported:
-        raise TargetError(f"the adapter of {target.name} supports no kind of dataset")
-    if history.has(seen.Observation) and not _misbehaved(history):
-        raise TargetError(f"calling {target.name} {_describe_failure(history)}")
-    return Capabilities(
-        Contract(**loaded.contract),
-        loaded.supported,
+        raise TargetError(f"importing {target.name} {describe_failure(history)}")
+    supported = {k: v for k, v in loaded.supported.items() if overrides.dataset in (None, k)}
+    if not supported:
+        kind = f"{overrides.dataset} dataset" if loaded.supported else "kind of dataset"
+        raise TargetError(f"the adapter of {target.name} supports no {kind}")
+    if history.has(seen.Observation) and not misbehaved(history):
+        raise TargetError(f"calling {target.name} {describe_failure(history)}")
+    pins, renames = overrides.pins(loaded.supported), overrides.renames
+    taken = [*renames, *renames.values(), *overrides.options]
+    is_plain = not (target.is_built_in or loaded.own_adapter)
+    return loaded, Capabilities(
+        overrides.applied_to(Contract(**loaded.contract)),
+        supported,
         python=started.python,
         frameworks=loaded.frameworks,
         not_installed=loaded.not_installed,
@@ -51,115 +74,85 @@ def _load(target: Target, runner: Runner) -> Capabilities:
         own_adapter=loaded.own_adapter,
         caveat=history.caveat,
         why_no_clock=runner.why_no_clock,
+        base=loaded.base,
+        parameters=loaded.parameters,
+        pins=pins,
+        varied={name: each for name, each in overrides.options.items() if len(each) > 1},
+        hints=renames_for(loaded.parameters, taken) if is_plain else [],
+        framework_for_streams=loaded.framework_for_streams,
+        has_gloo=loaded.has_gloo,
     )
 
 
-class _Trials:
-    def __init__(self, target: Target, declared: Capabilities, runner: Runner) -> None:
-        self._name = target.name
-        self._declared = declared
-        self._runner = runner
-        self._kind = next(iter(declared.supported))
-        self._played: list[History] = []
+def _first_batches(target: Target, trials: Trials) -> dict[int, History]:
+    """The trial of each number of workers, with the first structure of sample that it can batch."""
 
-    def capabilities(self) -> Capabilities:
-        counts = [0]
-        if "num_workers" in self._declared.supported[self._kind]:
-            counts = [2] if dataset_kinds()[self._kind].needs_workers else [0, 2]
-        first_try = None
-        for structure in ("dict", "tuple", "array"):
-            trials = {count: self._first_batch(structure, count) for count in counts}
-            first_try = first_try or trials
-            if any(map(_is_usable, trials.values())):
-                return self._from(structure, trials)
-            if not any(each.has(events.Raised, events.Batch) for each in trials.values()):
-                break  # The loader is stuck or silent, so another structure will not help.
-        assert first_try is not None
-        tried = sorted(first_try.values(), key=lambda history: refusal_in(history) is not None)
-        raise TargetError(self._complaint(tried[0]))
+    def play(structure: str) -> dict[int, History]:
+        dataset, counts = Dataset(400, trials.kind, structure), trials.worker_counts(trials.kind)
+        return {count: trials.play(FIRST_BATCH, count, dataset) for count in counts}
 
-    def _first_batch(self, structure: str, workers: int) -> History:
-        dataset = Dataset(400, self._kind, structure)
-        scenario = Scenario(
-            "preflight", [steps.Iter(), steps.Next()], Options(num_workers=workers), dataset
-        )
-        self._played.append(self._runner.play(scenario, self._declared, Mode.STOP_BEFORE_EXIT))
-        return self._played[-1]
-
-    def _from(self, structure: str, trials: dict[int, History]) -> Capabilities:
-        refusals = {count: refusal_in(history) for count, history in trials.items()}
-        for count, history in trials.items():
-            if not (history.has(events.Built) or refusals[count] or _misbehaved(history)):
-                raise TargetError(self._complaint(history))
-        workers, usable = next(item for item in trials.items() if _is_usable(item[1]))
-        nests = structure == "dict" and _is_usable(self._first_batch("nested", workers))
-        reads = [
-            (history, read) for history in trials.values() for read in history.all(events.Read)
-        ]
-        built = usable.first(events.Built) or events.Built([], False, {})
-        return replace(
-            self._declared,
-            structures=[structure, "nested", "subclass"] if nests else [structure],
-            methods=built.methods,
-            rebuilt_each_epoch=built.rebuilt_each_epoch,
-            required=built.required,
-            closable_iterators=any(each.closable for each in usable.all(events.Iterating)),
-            has_workers=any(
-                h.is_in_background(r) for h, r in reads if h.scenario.options.num_workers
-            ),
-            worker_processes=any(history.is_in_a_child(read) for history, read in reads),
-            refuses_no_workers=refusals.get(0),
-            refuses_workers=refusals.get(2),
-            imports=learn_imports(
-                self._runner, self._played, [*filter(_is_usable, trials.values())][-1]
-            ),
-        )
-
-    def _complaint(self, history: History) -> str:
-        given = history.scenario.options.arguments(self._declared.supported[self._kind])
-        call = f"{self._name}({', '.join(['dataset', *(f'{k}={v}' for k, v in given.items())])})"
-        if batch := history.first(events.Batch):
-            return (
-                f"no sample id can be found in the batches of {call}; the first is {batch.shown}. "
-                "A batch must hold the dataset's samples, as a list or collated."
-            )
-        doing = "asking for the first batch of" if history.has(events.Built) else "calling"
-        if error := history.first(events.Raised):
-            return f"{doing} {call} raised {_describe_error(history, error)}"
-        return f"{doing} {call} {_describe_failure(history)}"
+    first_try = play("dict")
+    built = [each for history in first_try.values() for each in history.all(events.Built)]
+    if any("reset" in each.methods for each in built) and not _gave_a_batch(first_try):
+        trials.learn(resets="always")
+        if _gave_a_batch(with_resets := play("dict")):
+            return with_resets
+        trials.learn(resets="never")
+    for structure in ("dict", "tuple", "array"):
+        histories = first_try if structure == "dict" else play(structure)
+        if any(map(is_usable, histories.values())):
+            return histories
+        if not any(each.has(events.Raised, events.Batch) for each in histories.values()):
+            break  # The loader is stuck or silent, so another structure will not help.
+    tried = sorted(first_try.values(), key=lambda history: refusal_in(history) is not None)
+    raise TargetError(complaint_about(tried[0], target))
 
 
-def _is_usable(history: History) -> bool:
-    """An epoch that ends too soon, or a loader that misbehaves, is for the regressions to judge."""
-    if batch := history.first(events.Batch):
-        return batch.shown is None
-    return history.has(events.EndOfEpoch) or _misbehaved(history)
+def _gave_a_batch(histories: dict[int, History]) -> bool:
+    return any(each.has(events.Batch) for each in histories.values())
 
 
-def _misbehaved(history: History) -> bool:
-    crashed = (history.status or 0) < 0 and not history.has(events.Raised)
-    return crashed or history.has(
-        events.DescriptorsClosed, seen.PassedOutputLimit, seen.PassedMemoryLimit
+def _learn_from(first: dict[int, History], target: Target, trials: Trials) -> None:
+    refusals = {count: refusal_in(history) for count, history in first.items()}
+    for count, history in first.items():
+        if not (history.has(events.Built) or refusals[count] or misbehaved(history)):
+            raise TargetError(complaint_about(history, target))
+    workers, usable = next(item for item in first.items() if is_usable(item[1]))
+    structure, nested = usable.scenario.dataset.structure, Dataset(400, trials.kind, "nested")
+    nests = structure == "dict" and is_usable(trials.play(FIRST_BATCH, workers, nested))
+    reads = [(history, read) for history in first.values() for read in history.all(events.Read)]
+    built = usable.first(events.Built) or events.Built([], False, {})
+    trials.learn(
+        structures=[structure, "nested", "subclass"] if nests else [structure],
+        methods=built.methods,
+        rebuilt_each_epoch=built.rebuilt_each_epoch,
+        required=built.required,
+        is_asynchronous=built.is_asynchronous,
+        closable_iterators=any(each.closable for each in usable.all(events.Iterating)),
+        has_workers=any(h.is_in_background(r) for h, r in reads if h.scenario.options.num_workers),
+        worker_processes=any(history.is_in_a_child(read) for history, read in reads),
+        refuses_no_workers=refusals.get(0),
+        refuses_workers=next((each for count, each in refusals.items() if count and each), None),
     )
 
 
-def _describe_error(history: History, error: events.Raised) -> str:
-    return error.message + _where([history.stack_of(error)])
+def _try_own_options(target: Target, trials: Trials, usable: History) -> None:
+    """The first value of each has been tried. Another is refused if the build raises."""
+    for name, values in trials.capabilities.varied.items():
+        for value in values[1:] if name not in trials.capabilities.pins else ():
+            workers = usable.scenario.options.num_workers
+            history = trials.play([], workers, own_options={name: value})
+            if history.has(events.Raised):
+                raise TargetError(complaint_about(history, target))
 
 
-def _where(stacks: list[Stack]) -> str:
-    place = place_of(stacks)
-    return f" (at {place})" if place else ""
-
-
-def _describe_failure(history: History) -> str:
-    if observations := list(history.all(seen.Observation)):
-        verbs = {
-            seen.PassedOutputLimit: "floods its output",
-            seen.PassedMemoryLimit: "outgrows --memory-cap",
-        }
-        return verbs.get(type(observations[-1]), "hangs") + _where(observations[-1].stacks)
-    if history.status is not None:
-        said = history.printed().strip().splitlines()[:1]
-        return ": ".join([f"ended the program, which {describe_status(history.status)}", *said])
-    return "gave " + "; ".join(each.reason for each in history.all(seen.GaveUp))
+def _with_features(found: Capabilities, loaded: events.Loaded) -> Capabilities:
+    """What `--dataset` or a pin has kept from being tried is taken to be there."""
+    options = [name for names in loaded.supported.values() for name in names]
+    has_workers = found.has_workers or "num_workers" in found.pins
+    missing = [*found.lacks, *["num_workers"] * (not has_workers)]
+    methods = [each for each in found.methods if each in ("close", "set_epoch", "state_dict")]
+    every = [*loaded.supported, *options, *methods, *[NO_WORKERS] * (not found.refuses_no_workers)]
+    features = [each for each in features_of(every) if each not in missing]
+    inheritable = features_of([*loaded.inheritable, *[NO_WORKERS] * bool(loaded.inheritable)])
+    return replace(found, features=features, lost=[e for e in inheritable if e not in features])

@@ -18,6 +18,7 @@ from ..subject import events
 from ..subject.folder import PlayFolder
 from .launcher import LauncherHandle
 from .package_links import HARNESS_CODE, real_path
+from .ranks import RankSteps
 
 _WALL_SECONDS = 180.0
 _BRIEF_SECONDS = 0.04
@@ -54,6 +55,8 @@ class Recorder:
         self.readers: dict[int, None] = {}
         """The processes that have read a sample, the latest last."""
         self.reads_in_step = 0
+        self.tasks: int | None = None
+        """The asyncio tasks at the latest census, if the loader is asynchronous."""
         self.idle: IdlePeriod | None = None
         """It is None while the subject is making progress."""
         self._clock = clock
@@ -63,6 +66,7 @@ class Recorder:
         self._stacks = StackReader(folder.stacks, FrameResolver("<none>", HARNESS_CODE, real_path))
         self._log = open(folder.events, "rb")  # noqa: SIM115 - closed by close()
         self._partial = b""
+        self._ranks = RankSteps(history.scenario)
         self._started = self._measured = time.monotonic()
         self._progress_time = clock.now()
         self._slow_read_until = 0.0
@@ -155,6 +159,8 @@ class Recorder:
             self._append(seen.PassedOutputLimit(_OUTPUT_CAP_MIB))
         history.skipped = self._clock.skipped
         history.output = self._output_by_step()
+        if history.ranks:  # The checkers read one rank's steps after another's.
+            history.events.sort(key=lambda each: each.step)
         named = set(printed_frames(history.printed()))
         named.update(frame for error in history.errors() for frame in error.frames)
         history.frames = {frame_key(*each): self._stacks.resolver.frame(*each) for each in named}
@@ -213,10 +219,15 @@ class Recorder:
                 data = json.loads(line)
             except ValueError:  # Its writer was killed half way.
                 continue
-            event = event_from_json({**data, "step": self.step})
+            rank = data.get("of_rank")
+            step = self.step if rank is None else self._ranks.step_of(rank)
+            event = event_from_json({**data, "step": step})
             if isinstance(event, events.StepBegan):
                 self.step, self.consumer_waits, self.reads_in_step = event.number, False, 0
                 event = event.at(step=event.number)
+            if rank is not None:
+                self._ranks.follow(rank, event)
+                self.step = self._ranks.current
             self.history.events.append(event)
             self._follow(event)
         return bool(lines)
@@ -226,8 +237,17 @@ class Recorder:
             case events.Started():
                 resolver = replace(self._stacks.resolver, stdlib=event.stdlib)
                 self._stacks = StackReader(
-                    self._stacks.file, resolver, event.pid, event.main_thread
+                    self._stacks.file,
+                    resolver,
+                    event.pid,
+                    event.main_thread,
+                    self.history.ranks,
+                    self._folder.tasks,
                 )
+            case events.RankStarted():
+                self.history.ranks[event.pid] = event.rank
+            case events.TasksCounted():
+                self.tasks = event.tasks
             case events.Read():
                 self.reads_in_step += 1
                 self.readers.pop(event.pid, None)

@@ -97,7 +97,13 @@ class Runner:
             recorder = self._recorder(launcher, folder, history, mode)
             cleanup.callback(recorder.close)
             supervisor = self._supervisor(recorder, gates, mode)
-            launcher.launch(folder, history.scenario, **self._switches(history.scenario, mode))
+            launcher.launch(
+                folder,
+                history.scenario,
+                resets=history.capabilities.resets,
+                endless=history.capabilities.contract.endless,
+                **self._switches(history.scenario, mode),
+            )
             with contextlib.suppress(PlayOver):
                 supervisor.supervise()
             recorder.finish()

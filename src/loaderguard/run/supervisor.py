@@ -64,6 +64,8 @@ class Supervisor(Actions):
                 self._do_step(recorder.step)
             elif recorder.in_last_hook:
                 self._finish_held_reads()
+            elif idle is not None and self._waits_to_be_interrupted():
+                self._interrupt(idle)
             elif idle is not None and (gates := self._gates_we_may_open()):
                 self._bound_holds(idle, gates)
             elif idle is not None:
@@ -143,6 +145,7 @@ class Supervisor(Actions):
             Resource.DESCRIPTORS: found.descriptors,
             Resource.MEMORY: found.memory_mib,
             Resource.SHARED_FILES: found.shared_files,
+            **({} if recorder.tasks is None else {Resource.TASKS: recorder.tasks}),
         }
 
     def _do_step(self, number: int) -> None:
@@ -205,6 +208,23 @@ class Supervisor(Actions):
     def _is_deadlock(self, idle: IdlePeriod) -> bool:
         recorder = self._recorder
         return recorder.tree.is_deadlocked(idle, recorder.threads_at_gates(idle.latest))
+
+    def _waits_to_be_interrupted(self) -> bool:
+        """A read on the consumer's own thread is no wait, and an event loop cancels by itself."""
+        history, held = self._history, self._recorder.held.values()
+        is_due = isinstance(self._program[self._recorder.step], steps.Interrupt)
+        is_for_us = is_due and not history.capabilities.is_asynchronous
+        return is_for_us and bool(held) and all(map(history.is_in_background, held))
+
+    def _interrupt(self, idle: IdlePeriod) -> None:
+        """The read stays held, so a wait that Ctrl-C does not end is a hang."""
+        recorder = self._recorder
+        if any(each.step == recorder.step for each in self._history.all(seen.CtrlCSent)):
+            self._end_if_stuck(idle)
+        elif idle.is_idle or idle.seconds >= _BUSY_SECONDS:
+            recorder.record(seen.CtrlCSent())
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._launcher.subject, signal.SIGINT)
 
     def _gates_we_may_open(self) -> list[str]:
         """During a shutdown, a stuck worker's gate stays shut."""

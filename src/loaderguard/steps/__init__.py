@@ -5,9 +5,10 @@ script spells it. The last two are abstract, so mypy objects to a step that lack
 """
 
 from .base import STEP_TYPES, Step
+from .base import called_methods as called_methods
 from .ending import Exit
 from .inspection import Inspect
-from .iterator import Break, Finish, Iter, IteratorStep, Next, Reset
+from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset
 from .loader import Build, Close, Collect, DropLoader, Fork, Load, Save, SetEpoch
 from .startup import StopStart
 from .supervised import (
@@ -37,6 +38,7 @@ __all__ = [
     "Fork",
     "Hold",
     "Inspect",
+    "Interrupt",
     "Iter",
     "IteratorStep",
     "KillWorker",

@@ -54,6 +54,9 @@ class Consumer(ABC):
         """Record so many batches, or with None the rest of the epoch."""
 
     @abstractmethod
+    def take_until_interrupted(self, iterator: Any, batches: int) -> None: ...
+
+    @abstractmethod
     def read_a_new_loader(self) -> None:
         """Record an epoch of a loader that is built for the purpose and not kept."""
 
@@ -95,6 +98,11 @@ class ScriptContext:
     """Where to stop an epoch that may be endless."""
     each_batch: Sequence[str]
     """What the script's check does with each `batch` that this step takes."""
+    resets: bool = False
+    """Whether an epoch that this step starts begins with `reset()`."""
+    is_its_own_iterator: bool = False
+    """Whether the loader has `__next__` and no `__iter__`."""
+    is_asynchronous: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,6 +157,11 @@ class ConsumerStep(Step):
 
     @abstractmethod
     def perform(self, consumer: Consumer) -> None: ...
+
+
+def called_methods() -> list[str]:
+    """The methods of a loader that steps call."""
+    return sorted({name for step in STEP_TYPES.values() for name in step.calls})
 
 
 def has_method(thing: Any, name: str) -> bool:

@@ -36,11 +36,12 @@ class Inspect(ConsumerStep):
         sys.settrace(note_class)
         try:
             consumer.build()
-            iterator = consumer.iterators[0] = iter(consumer.loader)
+            consumer.start_epoch(0)
+            iterator = consumer.iterators[0]
             batch = next(iterator)
         finally:
             sys.settrace(None)
-        known = {name: _imported(name) for name in self.classes.split()}
+        known = {name: imported(name) for name in self.classes.split()}
         bases = [name for name, base in known.items() if any(base in e.__mro__ for e in list(used))]
         answer = {
             "classes": sorted(bases, key=lambda name: -len(known[name].__mro__)),
@@ -53,7 +54,8 @@ class Inspect(ConsumerStep):
         return []
 
 
-def _imported(name: str) -> Any:
+def imported(name: str) -> Any:
+    """What a dotted name stands for. It is None unless that has been imported already."""
     module, _, attribute = name.rpartition(".")
     top, *parts = module.split(".")
     found = sys.modules.get(top)

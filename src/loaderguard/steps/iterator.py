@@ -51,7 +51,9 @@ class _Start(IteratorStep):
 
     def script(self, context: ScriptContext) -> list[str]:
         loader = context.build if context.rebuilt_each_epoch else "loader"
-        return [f"{variable_of(self.iterator)} = iter({loader})"]
+        reset = ["loader.reset()"] * context.resets
+        iterator = loader if context.is_its_own_iterator else f"iter({loader})"
+        return [*reset, f"{variable_of(self.iterator)} = {iterator}"]
 
 
 class Iter(_Start):
@@ -108,6 +110,38 @@ class Next(_Take):
 
     def script(self, context: ScriptContext) -> list[str]:
         return self._loop(context, self.batches)
+
+
+class Interrupt(Next):
+    """Take up to so many batches, and interrupt the first wait for one.
+
+    The supervisor sends Ctrl-C once the consumer waits for a held read. The wait of an asynchronous
+    loader is cancelled instead. The iterator may end there, but if it goes on it owes every sample.
+    """
+
+    name, text = "interrupt", "take batches until one has to wait, and interrupt that wait"
+
+    def perform(self, consumer: Consumer) -> None:
+        if self.iterator in consumer.iterators:
+            consumer.take_until_interrupted(consumer.iterators[self.iterator], self.batches)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        seconds = context.fill_seconds / 2
+        loop = (f"    {line}" for line in self._loop(context, self.batches))
+        if context.is_asynchronous:
+            return [
+                "task = asyncio.current_task()",
+                f"asyncio.get_running_loop().call_later({seconds:g}, task.cancel)",
+                "with contextlib.suppress(asyncio.CancelledError):",
+                *loop,
+                f"    time.sleep({2 * seconds:g})",
+            ]
+        return [
+            f"threading.Timer({seconds:g}, os.kill, [os.getpid(), signal.SIGINT]).start()",
+            "with contextlib.suppress(KeyboardInterrupt):",
+            *loop,
+            f"    time.sleep({2 * seconds:g})",
+        ]
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,12 @@ class Loaded(Event):
     frameworks: dict[str, str]
     not_installed: dict[str, str]
     has_tensors: bool = False
+    base: str | None = None
+    """The built-in target whose loader the user's class is a subclass of."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    inheritable: list[str] = field(default_factory=list)
+    framework_for_streams: str | None = None
+    has_gloo: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,10 @@ class StepBegan(Event):
 @dataclass(frozen=True)
 class Built(Event):
     methods: list[str]
-    """Those that the loader has, of all that steps call."""
+    """Those that the loader has, of all that may be called."""
     rebuilt_each_epoch: bool
     required: dict[str, Any]
+    is_asynchronous: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,8 @@ class Read(Event):
     """A number from each global random generator."""
     stands_for: int = 1
     """A long dataset reports one read for many."""
+    workers: int = 1
+    """The number of workers that an iterable dataset was told of."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +194,31 @@ class LineRan(Event):
 
 class StartStopped(Event):
     """An interrupt or a close came just after a worker process had started."""
+
+
+class Interrupted(Event):
+    """Ctrl-C or a cancellation has ended a wait for a batch."""
+
+
+@dataclass(frozen=True)
+class TasksCounted(Event):
+    tasks: int
+
+
+@dataclass(frozen=True)
+class RankStarted(Event):
+    rank: int
+
+
+class RankEnded(Event):
+    """It has played its steps, and waits for the other ranks."""
+
+
+@dataclass(frozen=True)
+class NoGroup(Event):
+    """A rank could not join the process group."""
+
+    message: str
 
 
 class Waiting(Event):

@@ -13,7 +13,9 @@ from .events import Event, Held
 from .linux import ONE_STACK_SIGNAL, STACK_SIGNAL
 
 FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
+RANK_VARIABLE = "LOADERGUARD_RANK"
 LAST_HOOK_GATE = "last-hook"
+CONSUMER_TASK = "consumer"
 
 
 def step_gate(number: int) -> str:
@@ -45,6 +47,7 @@ class PlayFolder:
         self.events = os.path.join(path, "events")
         self.output = os.path.join(path, "output")
         self.stacks = os.path.join(path, "stacks")
+        self.tasks = os.path.join(path, "tasks")
         self.tracing = os.path.join(path, "tracing")
         self.shared_memory = os.path.join(path, "shared-memory")
 
@@ -54,6 +57,8 @@ class PlayFolder:
     def emit(self, event: Event) -> None:
         """Append one line. That never blocks, and only a SIGKILL can cut it short."""
         stamps = {"event": type(event).__name__, "pid": os.getpid(), "time": time.monotonic()}
+        if RANK_VARIABLE in os.environ:
+            stamps["of_rank"] = int(os.environ[RANK_VARIABLE])
         line = json.dumps({**stamps, **vars(event)}, default=vars)
         _append(self.events, f"\n{line}\n")
 

@@ -47,7 +47,7 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
             if setup["learned"]:
                 notices.notice_new_shared_memory(PlayFolder(setup["folder"]))
             unfit = template.first_unfit(
-                setup["learned"], Target(**setup["target"]), setup["folder"]
+                setup["learned"], Target.from_json(setup["target"]), setup["folder"]
             )
         if setup["preload"] or setup["learned"]:
             gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.

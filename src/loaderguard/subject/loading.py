@@ -12,11 +12,11 @@ from types import ModuleType
 from typing import Any
 
 from ..adapter import Adapter
-from ..contract import Contract
 from ..core.errors import TargetError, suggestion
-from ..datasets import dataset_kinds
+from ..steps.inspection import imported
 from ..targets import Target
-from ..targets.built_in import BuiltIn, frameworks
+from ..targets.built_in import BuiltIn, built_in_targets, frameworks
+from .plain import TakesIterables
 
 
 def extend_path(target_json: dict[str, Any]) -> None:
@@ -24,7 +24,7 @@ def extend_path(target_json: dict[str, Any]) -> None:
 
     It goes after the standard library, so that a `queue.py` there cannot break multiprocessing.
     """
-    target = Target(**target_json)
+    target = Target.from_json(target_json)
     if not target.is_built_in:
         folder = import_root(target.location[0])[0] if target.is_file else os.getcwd()
         stdlib = os.path.dirname(os.__file__)
@@ -34,7 +34,13 @@ def extend_path(target_json: dict[str, Any]) -> None:
 
 
 def load_adapter(target: Target) -> Adapter:
-    adapter = Adapter
+    adapter = _adapter_for(target)
+    adapter.renames = {**adapter.renames, **target.overrides.renames}
+    return adapter
+
+
+def _adapter_for(target: Target) -> Adapter:
+    adapter = TakesIterables if target.overrides.dataset == "iterable" else Adapter
     if target.built_in:
         adapter = _built_in_adapter(target.built_in)
     elif target.like:
@@ -46,7 +52,18 @@ def load_adapter(target: Target) -> Adapter:
         if target.like:
             raise TargetError(f"{target.location[1]} is an adapter already; leave out --like")
         return found()
-    return adapter(found)
+    base = None if target.like else base_of(found)
+    return (_built_in_adapter(base) if base else adapter)(found)
+
+
+def base_of(factory: Any) -> BuiltIn | None:
+    """The built-in target whose loader is the nearest base class of the factory."""
+    classes = {imported(each.factory): each for each in built_in_targets().values()}
+    for base in getattr(getattr(factory, "func", factory), "__mro__", ()):
+        # Some adapters build their framework's class through a function, with other arguments.
+        if base in classes and _built_in_adapter(classes[base]).factory is base:
+            return classes[base]
+    return None
 
 
 def load_function(target: Target) -> Any:
@@ -82,23 +99,6 @@ def _registered_adapter(location: str) -> type[Adapter]:
     module, _, name = location.partition(":")
     found = _find(_import_module(module), name, module)
     return found if isinstance(found, type) and issubclass(found, Adapter) else Adapter
-
-
-def supported_by(adapter: Adapter) -> dict[str, Any]:
-    name, supported, kinds = type(adapter).__name__, adapter.supported(), dataset_kinds()
-    if not isinstance(adapter.contract, Contract):
-        raise TargetError(f"{name}.contract must be a loaderguard.Contract")
-    if not isinstance(supported, dict) or not all(
-        kind in kinds
-        and isinstance(options, (tuple, list))
-        and all(isinstance(each, str) for each in options)
-        for kind, options in supported.items()
-    ):
-        raise TargetError(
-            f"{name}.supported() must give a tuple of options for any of {', '.join(kinds)}, "
-            f"such as {{'map': ('batch_size',)}}, not {supported!r:.100}"
-        )
-    return supported
 
 
 def not_installed() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import itertools
 import os
 import platform
@@ -10,17 +11,24 @@ import threading
 import traceback
 from collections import deque
 from dataclasses import asdict
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
-from ..adapter import Adapter, BuiltForEachEpoch, build_loader
+from ..adapter import Adapter, BuiltForEachEpoch
 from ..core.errors import TargetError
 from ..scenario import Scenario
-from ..steps import STEP_TYPES, Build, Exit
+from ..steps import Build, Exit, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, imports, linux, loading, notices, samples, tracing
+from . import events, features, imports, linux, loading, notices, samples, tracing
+from .driver import Driver
+from .endless import Passes
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
+from .plain import framework_for_streams
 from .probe import SampleReader
+from .ranks import has_gloo, play_ranks
+
+if TYPE_CHECKING:
+    from .asynchronous import EventLoop
 
 _MAX_TEXT = 4000
 _MOST_KEPT = 24
@@ -53,9 +61,11 @@ class Player(Consumer):
     def __init__(self, job: dict[str, Any]) -> None:
         self._folder = PlayFolder(job["folder"])
         self._scenario = Scenario.from_json(job["scenario"])
-        self._target = Target(**job["target"])
+        self._target = Target.from_json(job["target"])
         self._records_lines = job["record_lines"]
         self._records_imports = job["record_imports"]
+        self._resets, self._is_endless = job["resets"], job["endless"]
+        self._driver: Driver | None = None
         self._pid = os.getpid()
         self._builds = itertools.count()
         self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
@@ -68,14 +78,36 @@ class Player(Consumer):
         own_code = tracing.code_of(self._adapter) if self._records_lines else []
         tracing.start(self._folder, self._scenario.program, own_code)
         atexit.register(self._mode_hook)
-        for number, step in enumerate(self._scenario.program):
-            self._step = number
+        program, ranks = self._scenario.program, self._scenario.ranks
+        if ranks:
+            play_ranks(len(ranks), self._folder, self._play_rank)
+        self._play_steps(range(len(program) - 1 if ranks else 0, len(program)))
+
+    def _play_rank(self, rank: int) -> None:
+        self._pid, self._builds = os.getpid(), itertools.count(rank)
+        self._play_steps(self._scenario.ranks[rank])
+
+    def _play_steps(self, numbers: range) -> None:
+        try:
+            self._play_each(numbers)
+        finally:
+            if self._loop is not None:
+                self._loop.end()
+
+    def _play_each(self, numbers: range) -> None:
+        program = self._scenario.program
+        for number in numbers:
+            self._step, step = number, program[number]
             self._check_kept_batches(let_go=isinstance(step, (Build, Exit)))
             if not self._folder.has_its_descriptors():
                 self._folder.emit(events.DescriptorsClosed())
                 os._exit(0)
             self._folder.emit(events.StepBegan(self._step, os.path.getsize(self._folder.output)))
             step.play(self)
+
+    @property
+    def _loop(self) -> EventLoop | None:
+        return self._driver.loop if self._driver else None
 
     def attempt(self, action: Callable[[Consumer], None]) -> None:
         pid = os.getpid()
@@ -88,35 +120,60 @@ class Player(Consumer):
 
     def build(self) -> None:
         self.loader = self._new_loader(next(self._builds))
-        called = {name for step in STEP_TYPES.values() for name in step.calls}
+        methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__")
         self._folder.emit(
             events.Built(
-                sorted(name for name in called if has_method(self.loader, name)),
+                [name for name in methods if has_method(self.loader, name)],
                 rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
                 required=self._adapter.required_options(),
+                is_asynchronous=self._loop is not None,
             )
         )
 
     def start_epoch(self, iterator: int) -> None:
-        self.iterators[iterator] = iter(self.loader)
+        self.iterators[iterator] = self._start(self.loader)
         self._folder.emit(events.Iterating(has_method(self.iterators[iterator], "close")))
 
     def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
+        length = self._scenario.dataset.length
+        if batches is None and self._is_endless:
+            passes = Passes(self._scenario)
+            while not passes.are_enough:
+                ids = self._take_one(functools.partial(next, iterator), keep)
+                if ids is None:
+                    break
+                passes.add(ids.samples)
+            return
         # An epoch may be endless, and more batches than samples is wrong whatever their size.
-        for _ in range(self._scenario.dataset.length + 1 if batches is None else batches):
-            try:
-                batch = next(iterator)
-            except StopIteration:
-                self._folder.emit(events.EndOfEpoch())
+        for _ in range(length + 1 if batches is None else batches):
+            if self._take_one(functools.partial(next, iterator), keep) is None:
                 return
-            ids = samples.decode(batch, self._scenario.dataset, self._folder)
-            if keep:
-                self._kept.append((batch, ids))
-            del batch
-            self._folder.emit(ids)
+
+    def _take_one(self, next_batch: Callable[[], Any], keep: bool) -> events.Batch | None:
+        try:
+            batch = next_batch()
+        except StopIteration:
+            self._folder.emit(events.EndOfEpoch())
+            return None
+        ids = samples.decode(batch, self._scenario.dataset, self._folder)
+        if keep:
+            self._kept.append((batch, ids))
+        del batch
+        self._folder.emit(ids)
+        return ids
+
+    def take_until_interrupted(self, iterator: Any, batches: int) -> None:
+        next_batch = iterator.next_unless_it_waits if self._loop else lambda: next(iterator)
+        interruption = InterruptedError if self._loop else KeyboardInterrupt
+        try:
+            for _ in range(batches):
+                if self._take_one(next_batch, keep=False) is None:
+                    return
+        except interruption:
+            self._folder.emit(events.Interrupted())
 
     def read_a_new_loader(self) -> None:
-        self.take(iter(self._new_loader(0)), None)
+        self.take(self._start(self._new_loader(0)), None)
 
     def set_epoch_on_dataset(self, epoch: int) -> None:
         if self._scenario.sets_epoch_on_dataset(self._supported[self._probe.kind]):
@@ -127,6 +184,8 @@ class Player(Consumer):
 
     def prepare_for_census(self) -> None:
         self._check_kept_batches(let_go=self._scenario.leak_check)
+        if self._loop is not None:
+            self._folder.emit(events.TasksCounted(self._loop.count_tasks()))
         linux.return_free_memory()  # What the allocator keeps for reuse is no leak.
 
     def wait_for_supervisor(self) -> None:
@@ -137,6 +196,8 @@ class Player(Consumer):
                 while errors:
                     self._folder.emit(describe(errors[0]))
                     del errors[0]
+                if self._loop is not None:
+                    return self._loop.run_during(self._wait_at_the_steps_gate)
                 return self._wait_at_the_steps_gate()
             except BaseException as error:
                 errors.append(error)
@@ -162,18 +223,28 @@ class Player(Consumer):
 
     def _prepare(self) -> None:
         self._adapter = self._load_adapter()
-        self._supported = loading.supported_by(self._adapter)
+        adapter, target = self._adapter, self._target
+        self._driver = Driver(adapter, self._folder, self._resets)
+        self._supported = features.supported_by(adapter, target)
+        features.check_names(adapter, target, self._supported)
+        base = None if target.like or target.is_built_in else loading.base_of(adapter.factory)
+        is_own = not type(adapter).__module__.startswith("loaderguard.")
         spec = self._scenario.dataset
         reader = SampleReader(spec, self._folder, self._adapter)
         self._probe = self._scenario.probe(spec, reader)
         self._folder.emit(
             events.Loaded(
                 self._supported,
-                own_adapter=not type(self._adapter).__module__.startswith("loaderguard."),
+                own_adapter=is_own,
                 contract=asdict(self._adapter.contract),
                 frameworks=loading.framework_versions(),
                 not_installed=loading.not_installed(),
                 has_tensors=type(self._adapter).as_tensor is not Adapter.as_tensor,
+                base=base.name if base and not is_own else None,
+                parameters=features.parameters_of(adapter),
+                inheritable=features.inheritable(adapter, self._supported),
+                framework_for_streams=framework_for_streams(),
+                has_gloo=has_gloo(),
             )
         )
 
@@ -188,8 +259,13 @@ class Player(Consumer):
             return loading.load_adapter(self._target)
 
     def _new_loader(self, number: int) -> Any:
-        options = self._scenario.options.arguments(self._supported[self._probe.kind], number)
-        return build_loader(self._adapter, self._probe, options)
+        assert self._driver is not None
+        options = self._target.overrides.keywords(self._scenario, self._supported, number)
+        return self._driver.build(self._probe, options)
+
+    def _start(self, loader: Any) -> Any:
+        assert self._driver is not None
+        return self._driver.start_epoch(loader)
 
     def _check_kept_batches(self, let_go: bool) -> None:
         for batch, before in self._kept:

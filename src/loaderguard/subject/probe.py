@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import sys
 import threading
 import time
 from typing import Any
@@ -60,6 +61,15 @@ def _failure(kind: str, sample: int) -> Exception:
     return error
 
 
+def _reader() -> int:
+    """The calling thread. A task of an asynchronous loader's counts as one of its own."""
+    asyncio = sys.modules.get("asyncio")
+    task = asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
+    is_its_own = task is not None and not hasattr(task, "is_the_consumer")
+    is_main = threading.current_thread() is threading.main_thread()
+    return id(task) if is_its_own and is_main else threading.get_ident()
+
+
 class SampleReader(Reader):
     def __init__(self, spec: Dataset, folder: PlayFolder, adapter: Adapter) -> None:
         self.folder = folder.path
@@ -75,6 +85,9 @@ class SampleReader(Reader):
 
     def worker_info(self) -> tuple[int, int]:
         return self._adapter.worker_info()
+
+    def rank_info(self) -> tuple[int, int]:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
     def report_set_epoch(self) -> None:
         self._folder.emit(events.EpochSet())
@@ -111,7 +124,8 @@ class SampleReader(Reader):
         if each_counts or not sample % STRIDE:
             draws = self._draws() if spec.draws else {}
             stands_for = 1 if each_counts else STRIDE
-            self._folder.emit(events.Read(sample, threading.get_ident(), epoch, draws, stands_for))
+            workers = self.worker_info()[1] if spec.kind == "iterable" else 1
+            self._folder.emit(events.Read(sample, _reader(), epoch, draws, stands_for, workers))
 
     def _draws(self) -> dict[str, float]:
         draws = {

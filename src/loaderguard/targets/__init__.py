@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from dataclasses import dataclass
-from typing import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Iterable
 
 from ..core.errors import TargetError, suggestion
 from .built_in import BuiltIn, built_in_targets
+from .overrides import Overrides
 
 ENTRY_POINTS = "loaderguard.targets"
 MEMORY_CAP_MIB = 2048
@@ -23,6 +24,12 @@ class Target:
     python: str = sys.executable
     memory_cap: int = MEMORY_CAP_MIB
     """The MiB that any one of its processes may have resident."""
+    overrides: Overrides = field(default_factory=Overrides)
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Target:
+        """For what `asdict` gave."""
+        return Target(**{**data, "overrides": Overrides.of(data["overrides"])})
 
     @property
     def is_built_in(self) -> bool:
@@ -59,7 +66,11 @@ def registered() -> dict[str, str]:
 
 
 def resolve(
-    name: str, like: str | None = None, python: str | None = None, memory_cap: int | None = None
+    name: str,
+    like: str | None = None,
+    python: str | None = None,
+    memory_cap: int | None = None,
+    overrides: Overrides | None = None,
 ) -> Target:
     """Check what can be checked without starting a subject."""
     if not sys.platform.startswith("linux"):
@@ -73,6 +84,7 @@ def resolve(
         like and others.get(like, like),
         _find_interpreter(python),
         memory_cap or MEMORY_CAP_MIB,
+        overrides or Overrides(),
     )
     if name in built_in_targets():
         if like not in (None, name):

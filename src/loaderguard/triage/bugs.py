@@ -52,6 +52,7 @@ class Cause:
             conditions=sorted(each.value for each in pattern.conditions),
             one_of=sorted(each.value for each in pattern.one_of),
             remarks=[*changes[:1], *self.study.remarks],
+            flag=self.study.flag,
             again=(again or {}).get(self.group.example.result.id),
             script_text=script.text if script else None,
             script_shows=script.shows if script else None,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..core.errors import TargetError
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..run.guard import Guard
+from ..targets.overrides import Overrides
 from .inspector import Inspector
 
 _TRIES = 2
@@ -19,11 +20,9 @@ class Frameworks:
         self._guards: dict[str, Guard | None] = {}
 
     def has_it_too(self, occurrence: Occurrence, guard: Guard) -> bool:
-        scenario, recipe = (
-            occurrence.result.scenario,
-            getattr(guard.target.built_in, "recipe", None),
-        )
-        if guard.target.is_built_in and not (recipe and recipe.extends):
+        scenario, built_in = occurrence.result.scenario, guard.target.built_in
+        is_built_on_another = built_in and built_in.recipe and built_in.recipe.extends
+        if guard.target.is_built_in and not is_built_on_another:
             return False
         if (name := self._inspector.framework_under(guard, scenario)) is None:
             return False
@@ -32,7 +31,17 @@ class Frameworks:
                 self._guards[name] = self._bare(name, guard)
             if (bare := self._guards[name]) is None:
                 return False
-            plays = (bare.judge(scenario, "inherited") for _ in range(_TRIES))
+            # The framework gets those of the target's own options that it has too.
+            given = {name: each[0] for name, each in guard.target.overrides.options.items()}
+            given = {
+                name: each for name, each in given.items() if name not in guard.capabilities.pins
+            }
+            given.update(scenario.own_options)
+            shared = {k: v for k, v in given.items() if k in bare.capabilities.parameters}
+            plays = (
+                bare.judge(replace(scenario, own_options=shared), "inherited")
+                for _ in range(_TRIES)
+            )
             return any(
                 each.symptoms[0] == occurrence.symptoms[0]
                 for result in plays
@@ -40,7 +49,7 @@ class Frameworks:
             )
 
     def _bare(self, name: str, guard: Guard) -> Guard | None:
-        target = replace(guard.target, name=name, like=None)
+        target = replace(guard.target, name=name, like=None, overrides=Overrides())
         try:
             return Guard(target, wall_clock=guard.wall_clock, cancelled=self._cancelled)
         except TargetError:  # The wrapper may be what makes the framework work at all.

@@ -13,18 +13,21 @@ class Inspector:
     """It keeps its answers, and may be given any guard of the one target."""
 
     def __init__(self) -> None:
-        self._answers: dict[tuple[str, str, bool], Inspection] = {}
+        self._answers: dict[tuple[str, str, bool, str], Inspection] = {}
 
     def inspect(self, guard: Guard, like: Scenario, structure: str = "default") -> Inspection:
         """A loader may take another path for another kind of dataset, or with workers."""
         dataset, has_workers = like.dataset, like.options.num_workers > 0
-        if (key := (dataset.kind, structure, has_workers)) not in self._answers:
+        if (
+            key := (dataset.kind, structure, has_workers, repr(like.own_options))
+        ) not in self._answers:
             classes = " ".join(each.factory for each in built_in_targets().values())
             scenario = Scenario(
                 "inspection",
                 [steps.Inspect(classes)],
-                Options(num_workers=like.options.num_workers),
+                guard.capabilities.with_pins(Options(num_workers=like.options.num_workers)),
                 replace(Dataset(400), kind=dataset.kind, structure=structure),
+                own_options=like.own_options,
             )
             self._answers[key] = Inspection.of(guard.history_of(scenario))
         return self._answers[key]

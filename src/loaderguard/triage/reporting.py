@@ -32,9 +32,14 @@ def report_of(
     bugs = [each.as_bug(again) for each in causes]
     if folder is not None:
         bugs = [write_bug(folder, each, target, versions) for each in bugs]
-    return Report(
-        target.name, target.like, versions, capabilities.caveats, entries, extra or {}, bugs
-    )
+    about = {
+        "overrides": target.overrides.to_json(),
+        "features": capabilities.features,
+        "lost": capabilities.lost,
+        "hints": capabilities.hints,
+    }
+    extra = {**about, **(extra or {})}
+    return Report(target.name, target.like, versions, capabilities.caveats, entries, extra, bugs)
 
 
 def entry_for(
@@ -51,8 +56,9 @@ def _command_for(result: Result, guard: Guard, suite: Suite) -> str:
     words += ["--like", target.like] if target.like else []
     words += ["--python", target.python] if target.python != sys.executable else []
     words += ["--memory-cap", str(target.memory_cap)] if target.memory_cap != MEMORY_CAP_MIB else []
+    words += (word for flag in target.overrides.as_flags() for word in flag)
     words += ["--fresh"] if guard.fresh else []
     words += ["--wall-clock"] if guard.wall_clock else []
-    for path in suite.paths if result.id in suite.own else ():
+    for path in suite.paths if result.scenario_id in suite.own else ():
         words += ["--regressions", str(path)]
     return shlex.join([*words, "-k", result.id])

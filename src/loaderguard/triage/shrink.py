@@ -58,9 +58,7 @@ class Shrinker:
                     rest = _without_idle_waits(repaired([*listed[:at], *listed[at + 1 :]]))
                     if any(each.starts_epoch for each in rest):
                         self._try(replace(self.best, steps=rest))
-            one = [
-                replace(e, batches=1) if isinstance(e, steps.Next) else e for e in self.best.steps
-            ]
+            one = [replace(e, batches=1) if type(e) is steps.Next else e for e in self.best.steps]
             self._try(replace(self.best, steps=one))
         if self.best.dataset.length > Dataset.length:
             self._try(replace(self.best, dataset=replace(self.best.dataset, length=Dataset.length)))

@@ -1,10 +1,10 @@
 """Plays variations of a failing scenario, to find its smallest form and what its bug needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import steps
-from ..core.conditions import Condition, Role
+from ..core.conditions import Condition, OptionValue, Role
 from ..findings import Kind, Verdict
 from ..judge.conditions import Conditions
 from ..judge.grouping import Group
@@ -37,6 +37,8 @@ class Study:
     inherited: bool = False
     script: Script | None = None
     remarks: tuple[str, ...] = ()
+    flag: str | None = None
+    """The `--contract` under which it is no failure."""
 
     @classmethod
     def without_a_play(cls, occurrence: Occurrence) -> "Study":
@@ -46,9 +48,13 @@ class Study:
 def study(found: Group, guard: Guard, has_time: Callable[[], bool], *, trims: bool) -> Study:
     """Without `trims`, the example has been shrunk already, and stays as it is."""
     plays = _Plays(_steadiest(found), guard)
-    plays.common -= set(_NEVER_ADOPTED) - found.conditions  # The run has shown as much.
+    own = [each for each in plays.common if isinstance(each, OptionValue)]
+    plays.common -= {*_NEVER_ADOPTED, *own} - found.conditions  # The run has shown as much.
     if trims and has_time():
         plays.cut_off_the_rest()
+    for name, values in guard.capabilities.varied.items():
+        if has_time():
+            plays.try_other_values(name, values)
     # A condition that says more goes first, as it may settle those that it implies.
     for condition in sorted(Condition, key=lambda each: (each.role.value, -len(each.implies))):
         if has_time():
@@ -112,6 +118,16 @@ class _Plays:
         elif adopts and condition not in _NEVER_ADOPTED and self._is_steady(condition, varied):
             self.best = found
 
+    def try_other_values(self, name: str, values: Sequence[str]) -> None:
+        scenario = self.best.result.scenario
+        condition = OptionValue(f"{name}={scenario.own_options.get(name)}")
+        if condition not in self.common:
+            return
+        others = ({name: each} for each in values if each != scenario.own_options[name])
+        varied = (replace(scenario, own_options={**scenario.own_options, **e}) for e in others)
+        if not any(map(self._play, varied)) and self._verdict is not Verdict.INCONCLUSIVE:
+            self.needs |= {condition}
+
     def _is_steady(self, without_it: Condition, varied: Scenario) -> bool:
         if without_it is not Condition.SLOW_READ:
             return True
@@ -133,6 +149,8 @@ class _Plays:
             and not scenario.has(*reads)
         ):
             return None
+        if self._guard.capabilities.why_unsupported(scenario):
+            return None  # A play would undo what a pin or the kind of dataset forbids.
         mode = Mode.STOP_AT_FIRST_STALL if start.finding.kind is Kind.SPIN else Mode.FULL
         result = self._guard.judge(scenario, start.result.regression, mode)
         self._verdict = result.verdict

@@ -27,6 +27,7 @@ from .inheritance import Frameworks
 from .inspector import Inspector
 from .script_writer import first_that_shows, plans_for, script_of
 from .study import Study, study
+from .suggestion import flag_for
 
 _MOST_SCRIPTS_AT_ONCE = 8
 
@@ -75,7 +76,8 @@ class Triage:
                 break
         done = {key: future.result() for key, future in self._studies.items()}
         studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
-        verdicts = {each.id: each.verdict for each in results}
+        played_last = sorted(results, key=lambda each: each.verdict.was_played)
+        verdicts = {each.scenario_id: each.verdict for each in played_last}
         causes = causes_of(studied, baseline, verdicts, regressions)
         for cause in causes:
             self._start_trial(cause.study.example)
@@ -94,7 +96,8 @@ class Triage:
                 if self._shrinks:
                     learned = study(found, guard, self._has_time, trims=True)
                     is_inherited = self._frameworks.has_it_too(learned.example, guard)
-                    learned = replace(learned, inherited=is_inherited)
+                    flag = flag_for(learned.example, guard)
+                    learned = replace(learned, inherited=is_inherited, flag=flag)
                 if self._wants_scripts:
                     example = learned.example
                     self._plans[example] = plans_for(

@@ -45,6 +45,7 @@ _DATASET: dict[Condition, dict[str, Any]] = {
 _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
     Condition.WORKER_DIES: lambda step: isinstance(step, steps.KillWorker),
     Condition.CTRL_C: lambda step: "SIGINT" in vars(step).values(),
+    Condition.INTERRUPTED: lambda step: isinstance(step, steps.Interrupt),
     Condition.SIGTERM: lambda step: getattr(step, "signal", None) == "SIGTERM",
     Condition.KILLED: lambda step: isinstance(step, steps.Exit),
     Condition.TWO_ITERATORS: lambda step: getattr(step, "iterator", 0) == 1,

@@ -34,15 +34,29 @@ class Epoch:
     """A sample's error has reached the consumer, which excuses that sample's batch."""
     has_just_raised: bool = False
     """No batch has come since an error. The loader may now go on, stop, or raise again."""
+    was_interrupted: bool = False
+    """No batch has come since a wait was interrupted, which ends a generator."""
     lost_a_worker: bool = False
     excused: bool = False
     """Nothing more is owed, as the loader was closed or could not go on without its worker."""
+    positions: list[frozenset[int]] = field(default_factory=lambda: [frozenset()])
+    """For an endless stream, where it may be: each is what the current pass has delivered."""
+    samples: int = 0
+
+    @property
+    def may_end(self) -> bool:
+        return self.excused or self.has_just_raised or self.was_interrupted
+
+    def may_go_on_from(self, last: "Epoch") -> None:
+        """An endless stream need not start again. After a fault it may go on from anywhere."""
+        was_cut = last.excused or last.has_failed or last.lost_a_worker or not last.positions
+        self.positions = [] if was_cut else [*self.positions, *last.positions]
 
     def resumed(self) -> "Epoch":
         """What is left of this epoch. Once its end has been seen, that is a whole new one."""
         if self.excused or self.has_failed:
             return Epoch(excused=True)
-        return Epoch() if self.finished else Epoch(set(self.delivered))
+        return Epoch() if self.finished else Epoch(set(self.delivered), positions=self.positions)
 
 
 class BatchChecker:
@@ -64,30 +78,34 @@ class BatchChecker:
         if not (epoch.excused or epoch.has_failed):
             wanted = self._expected.next_batch(len(epoch.delivered), len(received))
         failures_due = set(wanted or ()).intersection(failed, self._dataset.failing)
-        if rule := self._damage(batch):
-            shown = batch.shown or describe_leaves(batch)
-        elif failures_due and received != wanted:
-            return lost_error(batch.step, failures_due, f"samples {_ids(received)}")
-        elif rule := self._flaw(received, wanted, epoch):
-            shown = f"samples {_ids(received)}"
-        else:
+        rule = self._damage(batch)
+        if not rule and failures_due and received != wanted:
+            return lost_error(batch.step, failures_due, f"samples {ids_in_brief(received)}")
+        if not (rule := rule or self._flaw(received, wanted, epoch)):
             epoch.delivered.update(received)
-            epoch.last_sample, epoch.has_just_raised = received[-1], False
+            epoch.last_sample = received[-1]
+            epoch.has_just_raised = epoch.was_interrupted = False
             epoch.largest_batch = max(epoch.largest_batch, len(received))
             return None
         expected = "samples that this epoch has not yet delivered"
         if len(epoch.delivered) == total:
             expected = "the end of the epoch"
         elif wanted:
-            expected = f"samples {_ids(wanted)}"
+            expected = f"samples {ids_in_brief(wanted)}"
         elif rule in (Rule.BATCH_SIZE, Rule.SHORT_BATCH):
             expected = f"{self._expected.batch_size} samples"
+        return self._broken(rule, batch, epoch, expected)
+
+    def _broken(self, rule: Rule, batch: Batch, epoch: Epoch, expected: str) -> Finding:
+        shown = f"samples {ids_in_brief(batch.samples)}"
+        if rule in (Rule.NO_SAMPLE, Rule.DAMAGED, Rule.MIXED):
+            shown = batch.shown or describe_leaves(batch)
         message = f"batch {epoch.batches} of the epoch {_PROBLEMS[rule]}"
         return rule.broken(batch.step, message, expected, shown)
 
     def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
         total, count, epoch.finished = len(self._expected.samples), len(epoch.delivered), True
-        if epoch.excused or epoch.has_just_raised or count == total or not self._expected.whole:
+        if epoch.may_end or count == total or not self._expected.whole:
             return None
         missing = [sample for sample in self._expected.samples if sample not in epoch.delivered]
         if epoch.has_failed:
@@ -99,7 +117,7 @@ class BatchChecker:
             return replace(lost, about=[Clue.ENDED_EARLY.value] * is_early)
         message = f"the epoch ended after {count} of {total} samples"
         return Rule.SHORT_EPOCH.broken(
-            step, message, f"samples {_ids(missing)}", "the end of the epoch"
+            step, message, f"samples {ids_in_brief(missing)}", "the end of the epoch"
         )
 
     def _end_after_an_error(
@@ -122,7 +140,7 @@ class BatchChecker:
         return Rule.LOST_AFTER_ERROR.broken(
             step,
             "the loader went on after an error, but lost more than the batch that failed",
-            f"samples {_ids([each for each in missing if each not in excused])}",
+            f"samples {ids_in_brief([each for each in missing if each not in excused])}",
             "the end of the epoch",
             about=[str(total - most)],
         )
@@ -182,10 +200,10 @@ def describe_probe_error(failed: Collection[int]) -> str:
 
 
 def describe_leaves(batch: Batch) -> str:
-    return f"arrays of {_ids(batch.arrays)}, texts of {_ids(batch.texts)}"
+    return f"arrays of {ids_in_brief(batch.arrays)}, texts of {ids_in_brief(batch.texts)}"
 
 
-def _ids(samples: Sequence[int | None]) -> str:
+def ids_in_brief(samples: Sequence[int | None]) -> str:
     shown = ["?" if sample is None else str(sample) for sample in samples[:12]]
     more = f" and {len(samples) - 12} more" if len(samples) > 12 else ""
     return f"[{', '.join(shown)}]{more}"

@@ -14,6 +14,7 @@ from ...subject import events
 from ..history import History, Signalled
 from .batches import BatchChecker, Epoch, describe_leaves, describe_probe_error
 from .clues import clues_to
+from .stream import StreamChecker
 
 
 def check_delivery(history: History) -> Iterator[Finding]:
@@ -30,7 +31,8 @@ class _Replay:
     def __init__(self, history: History) -> None:
         self._history = history
         self._dataset = history.scenario.dataset
-        self._checker = BatchChecker(history)
+        is_endless = history.capabilities.contract.endless
+        self._checker = (StreamChecker if is_endless else BatchChecker)(history)
         self._in_child = Epoch()
         self._epochs: dict[int, Epoch] = {}
         self._latest = self._upcoming = self._saved = Epoch()
@@ -70,6 +72,8 @@ class _Replay:
                 self._lose_a_worker()
             case events.Read(sample=sample), _ if sample in self._dataset.failing:
                 self._fail(sample)
+            case events.Interrupted(), _ if epoch := self._epoch_of(step):
+                epoch.was_interrupted = True
             case events.PickleRefused(sample=sample), _:
                 self._fail(sample)
 
@@ -81,6 +85,8 @@ class _Replay:
     def _follow(self, step: steps.Step) -> None:
         match step:
             case steps.Iter() | steps.Reset():
+                if self._upcoming is not self._latest:
+                    self._upcoming.may_go_on_from(self._latest)
                 self._epochs[step.iterator] = self._latest = self._upcoming
                 self._upcoming = Epoch()
             case steps.Fork():

@@ -10,6 +10,7 @@ from ..history import Counted, History, Observation, Resource, Signalled, StillG
 
 _LEAST_GROWTH = 2
 _LEAST_MIB = 10
+_HAVE_STACKS = {Resource.THREADS, Resource.PROCESSES, Resource.TASKS}
 
 
 def growing(history: History, *more: Mapping[Resource, int]) -> list[Resource]:
@@ -36,7 +37,7 @@ def check_growth(history: History) -> Iterator[Finding]:
         "no growth from census to census",
         "; ".join(series),
         # Stacks show where leaked workers are stuck. They say nothing of memory or descriptors.
-        stacks=stacks if {Resource.THREADS, Resource.PROCESSES} & set(names) else [],
+        stacks=stacks if _HAVE_STACKS & set(names) else [],
         about=[name.value for name in names],
     )
 

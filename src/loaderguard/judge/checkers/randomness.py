@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ... import steps
 from ...findings import Finding, Rule
 from ...subject.events import EpochSet, Read
 from ..history import History
-from .epochs import epochs_in
+from .epochs import Delivered, epochs_in
 
 LEAST_SHUFFLED = 20
 """So many samples come in the same order twice by a chance of 1 in 10**18."""
@@ -59,7 +60,7 @@ def check_reshuffle(history: History) -> Iterator[Finding]:
     options, capabilities = history.scenario.options, history.capabilities
     if not options.shuffle or options.world_size > 1 or capabilities.rebuilt_each_epoch:
         return
-    for old, new in itertools.pairwise(epochs_in(history)):
+    for old, new in itertools.pairwise(_passes_in(history)):
         # A loader that has set_epoch may keep its order until it is given a new number.
         is_new = new.number not in (None, old.number or 0) or not capabilities.sets_epoch
         if (
@@ -72,6 +73,18 @@ def check_reshuffle(history: History) -> Iterator[Finding]:
             message = "the shuffled epoch repeats the order of the last"
             yield Rule.RESHUFFLE.broken(new.last_step, message, "a new order", "the same order")
             return
+
+
+def _passes_in(history: History) -> list[Delivered]:
+    """The epochs, or the whole passes of an endless stream's first."""
+    epochs, length = epochs_in(history), history.scenario.dataset.length
+    if not history.capabilities.contract.endless:
+        return epochs
+    return [
+        replace(each, batches=[each.samples[start : start + length]], finished=True)
+        for each in epochs[:1]
+        for start in range(0, len(each.samples) - length + 1, length)
+    ]
 
 
 def check_epoch_number(history: History) -> Iterator[Finding]:

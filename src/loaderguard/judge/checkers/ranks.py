@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from ...findings import Finding, Rule
+from ..expectation import slack_of_ranks
 from ..history import History
 from .clues import Clue
 from .epochs import epochs_in
 
 
 def check_ranks(history: History) -> Iterator[Finding]:
-    """To make the shares equal, a loader may repeat or leave out less than one batch a rank."""
     options, length = history.scenario.options, history.scenario.dataset.length
     firsts = {epoch.build: epoch for epoch in reversed(epochs_in(history))}
     shares = [firsts[rank] for rank in range(options.world_size) if rank in firsts]
     if options.world_size == 1 or sum(each.finished for each in shares) < options.world_size:
         return
-    step, slack = shares[-1].last_step, options.world_size * options.batch_size
+    step, slack = shares[-1].last_step, slack_of_ranks(history.scenario)
     counts = [len(each.batches) for each in shares]
     samples = [sample for each in shares for sample in each.samples]
     missing, repeated = length - len(set(samples)), len(samples) - len(set(samples))

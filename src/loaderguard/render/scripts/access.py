@@ -12,6 +12,11 @@ from .plan import Plan
 
 FACTORY = "\0"
 """It stands for the user's function or class until the script's own names have been chosen."""
+_OF_THE_REFERENCE = Recipe(
+    "import loaderguard.loader",
+    iterable_base="object",
+    worker_info="loaderguard.loader.get_worker_info()",
+)
 
 
 class Access:
@@ -20,6 +25,10 @@ class Access:
         target = self._target = plan.target
         recipe = target.built_in.recipe if target.built_in else None
         self._recipe = recipe or Recipe()
+        framework = built_in_targets().get(plan.capabilities.framework_for_streams or "")
+        if not recipe and plan.scenario.dataset.kind == "iterable" and framework:
+            own = framework.recipe or _OF_THE_REFERENCE
+            self._recipe = Recipe(own.imports, (), own.iterable_base, own.worker_info)
         lacks_recipe = target.built_in is not None and not recipe
         self.through_adapter = plan.capabilities.own_adapter or lacks_recipe
 
@@ -27,6 +36,8 @@ class Access:
         """The framework, and any code of ours that stands for its user's."""
         embeds = self._recipe.embeds if self._target.is_built_in else ()
         numpy = ["import numpy"] * ("numpy" in self._plan.capabilities.frameworks)
+        if self._plan.scenario.ranks and self._plan.capabilities.has_gloo:
+            numpy.append("import torch.distributed")
         return [*numpy, *self._recipe.imports.splitlines(), *map(_embedded, embeds)]
 
     def copy(self) -> str | None:
@@ -52,24 +63,38 @@ class Access:
             return []
         target = self._target
         location = target.built_in.adapter if target.built_in else target.like
+        renames = target.overrides.renames
+        renaming = [f"adapter.renames = {renames!a}"] * bool(renames)
         if location is None:
-            return [f"adapter = {FACTORY}()"]
+            return [f"adapter = {FACTORY}()", *renaming]
         module, _, name = location.partition(":")
-        factory = "" if target.is_built_in else FACTORY
-        return [*_import(module, name, "TargetAdapter"), f"adapter = TargetAdapter({factory})"]
+        made = f"adapter = TargetAdapter({'' if target.is_built_in else FACTORY})"
+        return [*_import(module, name, "TargetAdapter"), made, *renaming]
 
-    def build(self, number: int) -> str:
-        """The call that makes the scenario's loader of this number, counted from 0."""
+    def build(self, number: int | None) -> str:
+        """The call that makes the scenario's loader of this number, or that of variable `rank`."""
         scenario, capabilities = self._plan.scenario, self._plan.capabilities
-        options = scenario.options.arguments(capabilities.options_for(scenario), number)
+        overrides = self._target.overrides
+        keywords = overrides.keywords(scenario, capabilities.supported, number or 0)
+        options = {name: ascii(value) for name, value in keywords.items()}
+        if number is None and "rank" in options:
+            options["rank"] = "rank"
         dataset = "dataset" if scenario.dataset.epoch_aware else "Numbers()"
         if self.through_adapter:
-            return f"adapter.build({dataset}, {options!r})"
-        given, share = {**capabilities.required, **options}, []
-        if "rank" in options and (template := self._recipe.for_rank):
+            pairs = ", ".join(f"{name!a}: {value}" for name, value in options.items())
+            return f"adapter.build({dataset}, {{{pairs}}})"
+        given, share = {name: ascii(each) for name, each in capabilities.required.items()}, []
+        given |= options
+        if (
+            "rank" in options
+            and "rank" not in capabilities.parameters
+            and (template := self._recipe.for_rank)
+        ):
             share = [template.format(**{"shuffle": False, "drop_last": False, **options})]
             given = {name: value for name, value in given.items() if f"{{{name}}}" not in template}
-        arguments = [dataset, *(f"{name}={value!r}" for name, value in given.items()), *share]
+        renames = overrides.renames
+        dataset = f"{renames['dataset']}={dataset}" if "dataset" in renames else dataset
+        arguments = [dataset, *(f"{renames.get(k, k)}={v}" for k, v in given.items()), *share]
         factory = FACTORY
         if built_in := built_in_targets().get(self._target.name):
             factory = "make_loader" if self._recipe.embeds else built_in.factory

@@ -12,6 +12,7 @@ from .access import Access
 from .check import Check
 from .error_checks import raising_is_the_bug
 from .plan import NoScriptError, Plan, block
+from .ranks import test_of_shares
 
 
 def data_check(plan: Plan, access: Access) -> Check:
@@ -40,7 +41,7 @@ def data_check(plan: Plan, access: Access) -> Check:
         reads = sorted(itertools.chain(*epochs))
     before = {reads[0]: ["got = []"]}
     each_batch = {number: [f"got += {numbers}"] for number in reads}
-    if finding.rule is Rule.RESHUFFLE:
+    if finding.rule is Rule.RESHUFFLE and not plan.capabilities.contract.endless:
         before[epochs[-2][0]] = ["previous = []"]
         each_batch |= {number: [f"previous += {numbers}"] for number in epochs[-2]}
     after, reads_to_the_end = _test_of_the_epoch(plan, reads)
@@ -134,7 +135,9 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
         Rule.REPEATED: ("len(set(got)) < len(got)", "samples come twice: {got}"),
     }
     expected, last = expectation(plan.scenario, plan.capabilities), plan.program[reads[-1]]
-    if rule is Rule.REPEATED and expected.ordered and not plan.has_faults:
+    if plan.capabilities.contract.endless and not plan.has_faults:
+        tests |= _tests_of_a_stream(plan)
+    elif rule is Rule.REPEATED and expected.ordered and not plan.has_faults:
         del tests[rule]
     if plan.has_faults and rule is Rule.OUT_OF_ORDER:
         tests[rule] = "got != sorted(got)", "the samples are out of order: {got}"
@@ -146,6 +149,25 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
         )
         return _compared(plan, "got", expected.samples[: batches * options.batch_size]), False
     return _whole_epoch(plan), True
+
+
+def _tests_of_a_stream(plan: Plan) -> dict[Rule | None, tuple[str, str]]:
+    """It may begin anywhere, as a new `iter()` need not start it again."""
+    length = plan.scenario.dataset.length
+    jumps = f"any(b != (a + 1) % {length} for a, b in zip(got, got[1:]))"
+    uneven = f"max(map(got.count, got)) - min(map(got.count, range({length}))) > 1"
+    return {
+        Rule.OUT_OF_ORDER: (jumps, "the stream does not repeat the dataset: {got}"),
+        Rule.REPEATED: (uneven, "some samples come more often than others: {got}"),
+        Rule.SHORT_EPOCH: (
+            f"len(got) < {2 * length} or len(set(got)) < {length}",
+            "it gave only {got}",
+        ),
+        Rule.RESHUFFLE: (
+            f"got[:{length}] == got[{length}:{2 * length}]",
+            "two passes have one order: {got}",
+        ),
+    }
 
 
 def _whole_epoch(plan: Plan) -> list[str]:
@@ -177,19 +199,6 @@ def _kept_batches(plan: Plan, numbers: str) -> Check:
 
 
 def _ranks(plan: Plan, access: Access, numbers: str) -> list[str]:
-    options, length = plan.scenario.options, plan.scenario.dataset.length
-    shares = [f"[{numbers} for batch in {access.build(n)}]," for n in range(options.world_size)]
-    lines = [*block("ranks = [", *shares), "]"]
-    if "batches" in (plan.finding.received or ""):
-        fail = plan.fail("the ranks get {list(map(len, ranks))} batches")
-        return [*lines, *block("if len(set(map(len, ranks))) > 1:", fail)]
-    slack = options.world_size * options.batch_size
-    return [
-        *lines,
-        "got = [n for batches in ranks for batch in batches for n in batch]",
-        f"missing, repeated = {length} - len(set(got)), len(got) - len(set(got))",
-        *block(
-            f"if max(missing, repeated) >= {slack} or (missing and repeated):",
-            plan.fail("{missing} samples are on no rank, and {repeated} are repeated"),
-        ),
-    ]
+    ranks = range(plan.scenario.options.world_size)
+    shares = [f"[{numbers} for batch in {access.build(each)}]," for each in ranks]
+    return [*block("ranks = [", *shares), "]", *test_of_shares(plan)]

@@ -84,6 +84,7 @@ class Plan:
                     # A signal and a kill each have a wait before them and another after.
                     isinstance(each, steps.Fill | steps.Pause)
                     + 2 * isinstance(each, steps.Signal | steps.KillWorker)
+                    + 3 * isinstance(each, steps.Interrupt)
                     for each in later
                 )
                 watched = SPIN_SECONDS if self.finding.kind is Kind.SPIN else 0

@@ -1,5 +1,6 @@
 """A script's main part: the scenario's steps, with the check around and between them."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from .data_checks import data_check
 from .error_checks import error_check
 from .parent import is_judged_from_outside, status_of
 from .plan import Plan, block
+from .ranks import ranks_body
 
 _MAY_BE_ENDLESS = (Rule.REPEATED, Rule.SURPLUS)
 
@@ -47,6 +49,8 @@ class Program:
     def _chosen_check(self) -> Check:
         plan = self._plan
         kind, rule, last = plan.finding.kind, plan.finding.rule, len(plan.program) - 1
+        if plan.scenario.ranks:
+            return Check(last, body=ranks_body(plan, self._access))
         if (
             rule is Rule.EXIT_STATUS
             and plan.finding.step < last
@@ -122,10 +126,24 @@ class Program:
             is_plain_iterator=plan.inspection.is_plain_iterator,
             most_batches=None,
             each_batch=self.check.each_batch.get(number, ()),
+            resets=self._resets_at(number),
+            is_its_own_iterator=not {"__iter__", "__getitem__"} & set(plan.capabilities.methods),
+            is_asynchronous=plan.capabilities.is_asynchronous,
         )
-        if plan.finding.rule in _MAY_BE_ENDLESS:
+        if plan.capabilities.contract.endless:
+            size = plan.scenario.options.batch_size
+            context = replace(
+                context, most_batches=-(-2 * plan.scenario.dataset.length // size) + 2
+            )
+        elif plan.finding.rule in _MAY_BE_ENDLESS:
             context = replace(context, most_batches=plan.scenario.dataset.length + 1)
         return step.script(context)
+
+    def _resets_at(self, number: int) -> bool:
+        resets, earlier = self._plan.capabilities.resets, reversed(self._plan.program[:number])
+        since_the_build = itertools.takewhile(lambda step: step != steps.Build(), earlier)
+        is_later = any(isinstance(each, steps.Iter | steps.Reset) for each in since_the_build)
+        return resets == "always" or (resets == "later" and is_later)
 
     def _has_set_epoch(self) -> str | None:
         capabilities, scenario = self._plan.capabilities, self._plan.scenario

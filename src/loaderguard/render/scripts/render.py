@@ -9,6 +9,7 @@ from ... import steps
 from ...findings import Kind, Rule
 from . import linux
 from .access import FACTORY, Access
+from .asynchronous import as_a_coroutine
 from .copying import names_bound_by
 from .dataset import dataset_blocks
 from .parent import parent_of
@@ -16,7 +17,17 @@ from .plan import NoScriptError, Plan, block
 from .program import Program
 
 _STANDARD_MODULES = [
-    *("array", "atexit", "contextlib", "ctypes", "faulthandler", "gc", "glob", "importlib"),
+    *(
+        "array",
+        "asyncio",
+        "atexit",
+        "contextlib",
+        "ctypes",
+        "faulthandler",
+        "gc",
+        "glob",
+        "importlib",
+    ),
     *("itertools", "multiprocessing", "operator", "os", "pathlib", "pickle", "random", "signal"),
     *("subprocess", "sys", "tempfile", "threading", "time", "traceback"),
 ]
@@ -52,7 +63,10 @@ def _rendered(plan: Plan, note: str | None) -> str:
     if plan.in_processes and not parent and re.search(r"exit=True|os._exit\(1", _text([main])):
         main[:0] = linux.END_WITH_THE_SCRIPT
     head = [[_STATUS_TWO], *_helpers([parent]), parent, [*_last_hook(plan), *access.imports()]]
-    tail = [*definitions, *_helpers([main]), block('if __name__ == "__main__":', *main)]
+    helpers = _helpers([main])
+    if plan.capabilities.is_asynchronous:
+        helpers, main = [*helpers, *as_a_coroutine(plan, main)], ["asyncio.run(main())"]
+    tail = [*definitions, *helpers, block('if __name__ == "__main__":', *main)]
     body = _with_target(plan, access, _text(head), _text(tail))
     future = "".join(each.rstrip() + "\n" for each in _FUTURE.findall(body))
     imports = f"import {', '.join(_modules_in(_text([*head, *tail])))}"

@@ -1,0 +1,94 @@
+"""Holds the batches of an endless loader to a stream that repeats the dataset.
+
+A batch may reach across the end of a pass, or a pass may end with a short one. A new `iter()` may
+start the stream again, or go on exactly where the last one stopped.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from ... import steps
+from ...findings import Finding, Rule
+from ...subject.endless import MOST_MORE
+from ...subject.events import Batch
+from ..expectation import expectation
+from ..history import History
+from .batches import BatchChecker, Epoch, ids_in_brief, lost_error
+
+
+class StreamChecker(BatchChecker):
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        scenario, capabilities = history.scenario, history.capabilities
+        whole = replace(scenario, options=replace(scenario.options, drop_last=False))
+        self._samples = expectation(whole, capabilities).samples
+        shares = scenario.probe.worker_shares(scenario.dataset, scenario.options)
+        # Where workers overtake each other, one pass blends into the next.
+        self._has_sharp_passes = capabilities.keeps_order(scenario) and len(shares) == 1
+        self._may_starve = bool(scenario.dataset.slow) or scenario.has(steps.Hold, steps.Delay)
+
+    def batch(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+        epoch.batches += 1
+        received, size = batch.samples, self._expected.batch_size
+        rule = self._damage(batch) or (Rule.BATCH_SIZE if size and len(received) > size else None)
+        if rule:
+            return self._broken(
+                rule, batch, epoch, f"at most {size or len(received)} whole samples"
+            )
+        epoch.has_just_raised = epoch.was_interrupted = False
+        if epoch.excused or epoch.has_failed or epoch.lost_a_worker:
+            return None
+        if not self._has_sharp_passes:
+            return self._starved(batch, epoch, failed)
+        if not epoch.positions and not (self._expected.ordered and received[0] in self._samples):
+            return None
+        before = epoch.positions or [frozenset(e for e in self._samples if e < received[0])]
+        epoch.positions = list({e: None for each in before for e in self._after(each, received)})
+        if epoch.positions:
+            return None
+        due = [each for each in self._samples if each not in before[0]] or list(self._samples)
+        wanted = due[: size or len(received)] if self._expected.ordered else due
+        if lost := set(wanted).intersection(failed, self._dataset.failing):
+            return lost_error(batch.step, lost, f"samples {ids_in_brief(received)}")
+        if not self._expected.ordered:
+            return self._broken(Rule.REPEATED, batch, epoch, "samples that this pass still lacks")
+        return self._broken(Rule.OUT_OF_ORDER, batch, epoch, f"samples {ids_in_brief(wanted)}")
+
+    def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+        if epoch.may_end or epoch.has_failed:
+            return None
+        if lost := set(failed).intersection(self._dataset.failing):
+            return lost_error(step, lost, "the end of the stream")
+        message = f"the endless stream ended after {epoch.batches} batches"
+        return Rule.SHORT_EPOCH.broken(step, message, "another batch", "the end of the stream")
+
+    def _after(self, position: frozenset[int], received: Sequence[int]) -> Iterator[frozenset[int]]:
+        """A position is what its pass has delivered. There is none if the batch does not fit."""
+        total, options = len(self._samples), self._scenario.options
+        may_drop = options.drop_last and total - len(position) < options.batch_size
+        for start in [position, frozenset()] if may_drop else [position]:
+            delivered = set(start)
+            for sample in received:
+                if len(delivered) == total:
+                    delivered.clear()
+                is_next = not self._expected.ordered or sample == self._samples[len(delivered)]
+                if sample in delivered or not is_next:
+                    break
+                delivered.add(sample)
+            else:
+                yield frozenset(delivered)
+
+    def _starved(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+        epoch.delivered.update(batch.samples)
+        epoch.samples += len(batch.samples)
+        if epoch.samples <= 2 * self._dataset.length + MOST_MORE or self._may_starve:
+            return None
+        missing = [each for each in self._expected.samples if each not in epoch.delivered]
+        if not missing or self._scenario.options.drop_last:
+            return None
+        if lost := set(missing).intersection(failed, self._dataset.failing):
+            return lost_error(batch.step, lost, f"{epoch.samples} other samples")
+        message = f"some samples never came among {epoch.samples}"
+        return Rule.SHORT_EPOCH.broken(
+            batch.step, message, f"samples {ids_in_brief(missing)}", "others"
+        )

@@ -1,0 +1,57 @@
+"""Flags that a target's signature, or one of its bugs, suggests."""
+
+import difflib
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ..contract import Contract
+from ..core.conditions import Condition
+from ..findings import Rule
+from .occurrences import Occurrence
+
+_COUNT = r"(?:n|num|nb|max|number_of)_?"
+_WORKER = r"(?:workers?|jobs|threads?|procs?|process(?:es)?|cpus?|readers?|parallel_calls)"
+_OTHER_NAMES = {
+    "num_workers": rf"{_COUNT}\w*{_WORKER}|{_WORKER}(?:_(?:count|num))?|concurrency|parallelism",
+    "batch_size": r"bs|bsz|batch|batch_?(?:size|len|length)|samples_per_(?:batch|gpu)",
+    "prefetch_factor": r"(?:n_|num_|max_)?prefetch(?:_\w+)?",
+    "persistent_workers": r"persist\w*|(?:keep|reuse)_workers",
+    "shuffle": r"(?:do|is)_shuffle|shuffled|randomi[sz]e",
+    "drop_last": r"drop_(?:last|remainder|incomplete|partial)\w*|discard_\w*last\w*",
+    "multiprocessing_context": r"mp_(?:context|ctx)|(?:mp_)?start_method",
+    "rank": r"global_rank|process_index|shard_(?:id|index)|cur_shard",
+    "world_size": r"num_(?:replicas|shards|ranks)|nranks|shard_count",
+}
+
+
+def renames_for(parameters: Mapping[str, str], taken: Collection[str]) -> list[str]:
+    """`taken` are the names, ours or the target's, that are in use already."""
+    free = [name for name in parameters if name not in taken and name not in _OTHER_NAMES]
+    hints = []
+    for ours, pattern in _OTHER_NAMES.items():
+        alike = [each for each in free if re.fullmatch(pattern, each.lower())]
+        alike += difflib.get_close_matches(ours, free, cutoff=0.85)
+        if alike and ours not in taken and ours not in parameters:
+            hints.append(f"--rename {ours}={alike[0]}")
+    return hints
+
+
+def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[str, Any]]:
+    """Fields that would allow it. There are none for what takes a break, a reset or a fault."""
+    rule, triggers = occurrence.finding.rule, occurrence.triggers
+    if Condition.TWO_ITERATORS in triggers and contract.independent_iterators:
+        yield "independent_iterators", False
+    if rule is Rule.OVERWRITTEN:
+        yield "reuses_batches", True
+    if rule is Rule.LOST_ERROR and triggers <= {Condition.RAISES}:
+        yield "skips_failures", True
+    if triggers:
+        return
+    if rule is Rule.OUT_OF_ORDER:
+        yield "ordered", False
+    if rule in (Rule.REPEATED, Rule.SURPLUS, Rule.OUT_OF_ORDER):
+        yield from (("pads_last_batch", True), ("endless", True))
+    if rule is Rule.STALL and (slept := re.search(r"[\d.]+", occurrence.finding.message)):
+        yield "stall_after", math.ceil(float(slept[0]) + 1)

@@ -1,0 +1,76 @@
+"""Builds a target's loaders and starts their epochs, whatever shape they have."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from typing import TYPE_CHECKING, Any, Callable
+
+from ..adapter import Adapter, BuiltForEachEpoch, build_loader
+from .folder import PlayFolder
+
+if TYPE_CHECKING:
+    from .asynchronous import EventLoop
+
+
+class Driver:
+    def __init__(self, adapter: Adapter, folder: PlayFolder, resets: str) -> None:
+        """`resets` says before which epochs `reset()` is called: never, later or always."""
+        self._adapter = adapter
+        self._folder = folder
+        self._resets = resets
+        self._epochs = itertools.count()
+        self._loops: list[EventLoop] = []
+
+    @property
+    def loop(self) -> EventLoop | None:
+        """There is none until the target has turned out to be asynchronous."""
+        return next((each for each in self._loops if each.is_ours), None)
+
+    def build(self, dataset: Any, options: dict[str, Any]) -> Any:
+        self._epochs = itertools.count()
+        if self.loop is not None or _is_asynchronous(self._adapter.factory):
+            return self._in_the_loop(lambda: self._adapter.build(dataset, options))
+        try:
+            loader = build_loader(self._adapter, dataset, options)
+        except RuntimeError as error:
+            if "no running event loop" not in str(error):
+                raise
+        else:
+            if not _is_asynchronous(type(loader)):
+                return loader
+            unused = [loader]
+            del loader
+            return self._in_the_loop(
+                lambda: unused.pop() if unused else self._adapter.build(dataset, options)
+            )
+        return self._in_the_loop(lambda: self._adapter.build(dataset, options))
+
+    def _in_the_loop(self, build: Callable[[], Any]) -> Any:
+        # The import takes time and starts nothing that a plain loader's program would have.
+        from .asynchronous import Awaited, EventLoop
+
+        loop = self.loop or EventLoop(self._folder)
+        self._loops += [loop] * (loop not in self._loops)
+        loader = Awaited(loop.call(build), loop)
+        if not hasattr(loader.inner, "__aiter__"):
+            raise TypeError(
+                f"the factory gave {type(loader.inner).__name__}, which has no __aiter__"
+            )
+        if inspect.isasyncgen(loader.inner):
+            return BuiltForEachEpoch(loader, lambda: Awaited(loop.call(build), loop))
+        return loader
+
+    def start_epoch(self, loader: Any) -> Any:
+        is_later = next(self._epochs) > 0
+        if self._resets == "always" or (self._resets == "later" and is_later):
+            loader.reset()
+        is_a_bare_iterator = hasattr(loader, "__next__") and not hasattr(loader, "__iter__")
+        return loader if is_a_bare_iterator else iter(loader)
+
+
+def _is_asynchronous(maker: Any) -> bool:
+    """A class that has both ways of iterating is driven in the plain one."""
+    if isinstance(maker, type):
+        return hasattr(maker, "__aiter__") and not hasattr(maker, "__iter__")
+    return inspect.isasyncgenfunction(maker) or inspect.iscoroutinefunction(maker)

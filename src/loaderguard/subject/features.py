@@ -1,0 +1,98 @@
+"""What a target says that it takes, and what the framework that it is like would take."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, Iterator
+
+from ..adapter import Adapter
+from ..contract import Contract
+from ..core.errors import TargetError, suggestion
+from ..core.options import options_that
+from ..datasets import dataset_kinds
+from ..steps import called_methods
+from ..steps.base import has_method
+from ..targets import Target
+
+REQUIRED, ANY_KEYWORD = "", "**"
+
+
+def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:
+    """To name one of our options with `--option` is to say that a `**kwargs` takes it."""
+    name, supported, kinds = type(adapter).__name__, adapter.supported(), dataset_kinds()
+    if not isinstance(adapter.contract, Contract):
+        raise TargetError(f"{name}.contract must be a loaderguard.Contract")
+    if not isinstance(supported, dict) or not all(
+        kind in kinds
+        and isinstance(options, (tuple, list))
+        and all(isinstance(each, str) for each in options)
+        for kind, options in supported.items()
+    ):
+        raise TargetError(
+            f"{name}.supported() must give a tuple of options for any of {', '.join(kinds)}, "
+            f"such as {{'map': ('batch_size',)}}, not {supported!r:.100}"
+        )
+    listed = {each for options in supported.values() for each in options}
+    named = [each for each in options_that("plain") if each in target.overrides.options]
+    more = [each for each in named if each not in listed and adapter.accepts(each)]
+    return {kind: [*options, *more] for kind, options in supported.items()}
+
+
+def parameters_of(adapter: Adapter) -> dict[str, str]:
+    """The factory's keywords, with the type of each default. A `**kwargs` adds those behind it."""
+    found: dict[str, str] = {}
+    for function in _signatures_of(adapter):
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):  # Compiled code may have no signature.
+            return {**found, ANY_KEYWORD: ANY_KEYWORD}
+        for each in parameters:
+            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) and each.name != "self":
+                is_required = each.default is each.empty and ANY_KEYWORD not in found
+                found.setdefault(
+                    each.name, REQUIRED if is_required else type(each.default).__name__
+                )
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            return found
+        found[ANY_KEYWORD] = ANY_KEYWORD
+    return found
+
+
+def _signatures_of(adapter: Adapter) -> Iterator[Any]:
+    """The factory first, and then what it would pass its other keywords on to."""
+    for factory in (adapter.factory, type(adapter).factory):
+        own = [vars(each).get("__init__") for each in getattr(factory, "__mro__", ())[:-1]]
+        yield from list(filter(None, own)) or [factory]
+
+
+def check_names(adapter: Adapter, target: Target, supported: dict[str, list[str]]) -> None:
+    """Refuse an `--option` or a `--rename` that the factory cannot take."""
+    parameters, overrides = parameters_of(adapter), target.overrides
+    if overrides.renames and adapter.factory is None:
+        raise TargetError(f"--rename: {target.name} is an adapter, which names its own arguments")
+    pins = overrides.pins(supported)
+    own = {name: values for name, values in overrides.options.items() if name not in pins}
+    for flag, names in (("--rename", overrides.renames.values()), ("--option", own)):
+        for name in names:
+            if name not in parameters and ANY_KEYWORD not in parameters:
+                near = suggestion(name, parameters)
+                raise TargetError(f"{flag}: {target.name} has no parameter {name!r}.{near}")
+    for name, values in own.items():
+        for text in (each.strip("'") for each in values if each in ("'true'", "'false'")):
+            if parameters.get(name) == "bool":
+                raise TargetError(
+                    f"--option: {name} would get the text {text!r}. Did you mean {text.title()}?"
+                )
+    for ours, theirs in overrides.renames.items():
+        if theirs in own:
+            raise TargetError(f"--option: {theirs} is our {ours} now, so pin it by that name")
+
+
+def inheritable(adapter: Adapter, supported: dict[str, list[str]]) -> list[str]:
+    """The kinds, options and methods of the adapter's own factory, if the user's replaces that."""
+    bare = type(adapter).factory
+    if bare is None or adapter.factory is bare:
+        return []
+    options = [type(adapter)().supported().get(kind, ()) for kind in supported]
+    methods = [each for each in called_methods() if has_method(bare, each)]
+    return [*supported, *(name for names in options for name in names), *methods]
