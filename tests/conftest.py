@@ -13,6 +13,7 @@ import pytest
 from loaderguard.regression import scenarios_by_id
 from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
+from loaderguard.targets.overrides import Overrides
 
 LOADERS = Path(__file__).parent / "loaders"
 
@@ -42,9 +43,9 @@ def guard_for():
         with Guard(target) as guard:
             return guard.capabilities
 
-    def make(target, like=None, python=None, memory_cap=None):
+    def make(target, like=None, python=None, memory_cap=None, **flags):
         name = str(LOADERS / target) if ".py:" in target else target
-        resolved = resolve(name, like, python, memory_cap)
+        resolved = resolve(name, like, python, memory_cap, Overrides.of(flags))
         return Guard(resolved, capabilities(resolved))
 
     return make

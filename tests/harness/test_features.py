@@ -1,0 +1,45 @@
+"""What a target does not have is unsupported. What it has lost is a break."""
+
+FORK = """
+from loaderguard.loader import DataLoader
+
+class Loader(DataLoader):
+    def __init__(self, dataset, *args, **options):
+        {}
+        super().__init__(dataset, *args, **options)
+"""
+QUICK = ["-k", "remainder-of-one and no-workers"]
+
+
+def test_subclass_is_like_its_base_and_the_first_line_says_so(cli, loaders):
+    done = cli("check", f"{loaders}/shapes.py:Subclass", "-k", "stream-remainder or same_draws")
+    assert "like reference, as it is a subclass" in done.out.splitlines()[0]
+    assert (done.status, "unsupported" in done.out) == (0, False)
+
+
+def test_method_that_always_raises_is_unsupported_after_one_trial(judge):
+    result = judge("shapes.py:CannotSave", "saved_at_the_end/after-a-whole-epoch[no-workers]")
+    assert result.verdict == "unsupported"
+    assert "stateful=True" in result.reason
+
+
+def test_lost_kind_of_dataset_is_unsupported_and_listed(guard_for, scenarios):
+    iterable = next(each for each in scenarios.values() if each.dataset.kind == "iterable")
+    with guard_for("shapes.py:LosesIterables") as guard:
+        assert guard.capabilities.lost == ["iterable"]
+        assert guard.judge(iterable, "test").verdict == "unsupported"
+
+
+def test_loss_breaks_a_baseline_and_a_comparison(cli, tmp_path):
+    check = ["check", "fork.py:Loader", *QUICK, "--baseline", "known.toml"]
+    (tmp_path / "fork.py").write_text(FORK.format("pass"))
+    assert cli(*check, "--update-baseline", "--json", "old.json").status == 0
+    (tmp_path / "fork.py").write_text(FORK.format("len(dataset)"))
+    done = cli(*check, "--json", "new.json")
+    assert done.status == 1
+    assert "lost what reference has: iterable datasets" in "".join(done.out.splitlines()[:3])
+    compared = cli("compare", "old.json", "new.json")
+    assert (compared.status, "Lost features (1)" in compared.out) == (1, True)
+    assert cli("compare", "new.json", "old.json").status == 0
+    assert cli(*check, "--update-baseline").status == 0
+    assert cli(*check).status == 0
