@@ -48,6 +48,7 @@ class BaseLoader:
     in_order = True
     worker_type = "process"
     prefetch_thread = False
+    dataset_hooks = False
     _schedule: Schedule
     _is_stream: bool
     _batched: bool
@@ -81,15 +82,22 @@ class BaseLoader:
 
     def __iter__(self) -> BatchIterator:
         self._require_open()
+        if begin := self._hook("on_epoch_begin"):
+            begin()
         plan = self._schedule.next_plan()
         if self.num_workers or self.prefetch_thread:
             iterator = self._iterate_in_background(plan)
         else:
             iterator = BatchIterator(InlineEpoch(self._make_source(), plan), None)
         iterator.count_batches = self._schedule.__len__
+        iterator.on_end = self._hook("on_epoch_end")
         self._iterators.add(iterator)
         self._require_open()
         return iterator
+
+    def _hook(self, name: str) -> Callable[[], object] | None:
+        """The epoch's hooks run in the consumer's thread, so their errors are simply raised."""
+        return getattr(self.dataset, name, None) if self.dataset_hooks else None
 
     def _require_open(self) -> None:
         """Call this after registering something that another thread's `close` may have missed."""
@@ -141,6 +149,7 @@ class BaseLoader:
                 init_fn,
                 bool(self.timeout),
                 info_hook=hook,
+                reopens=self._hook("reopen") is not None,
             )
             for number in range(self.num_workers or 1)
         ]

@@ -28,8 +28,9 @@ _FRAMEWORK_STREAM = (
 class DataLoader(BaseLoader):
     """Batches of numpy arrays, with the arguments of `torch.utils.data.DataLoader`.
 
-    Three are new: `seed` fixes the shuffle and the workers' random streams, `worker_type` chooses
+    Four are new: `seed` fixes the shuffle and the workers' random streams, `worker_type` chooses
     processes or threads, and `prefetch_thread` reads ahead on one thread when `num_workers` is 0.
+    With `dataset_hooks` it calls the dataset's `on_epoch_begin`, `on_epoch_end` and `reopen`.
     """
 
     def __class_getitem__(cls, sample: Any) -> GenericAlias:
@@ -59,6 +60,7 @@ class DataLoader(BaseLoader):
         seed: int | None = None,
         worker_type: Literal["process", "thread"] = "process",
         prefetch_thread: bool = False,
+        dataset_hooks: bool = False,
     ) -> None:
         self.dataset = dataset
         self.batch_size = (
@@ -78,6 +80,7 @@ class DataLoader(BaseLoader):
         self.in_order = arguments.flag("in_order", in_order)
         self.worker_type = worker_type
         self.prefetch_thread = arguments.flag("prefetch_thread", prefetch_thread)
+        self.dataset_hooks = arguments.flag("dataset_hooks", dataset_hooks)
         for name, function in (("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn)):
             if function is not None:
                 arguments.function(name, function)

@@ -14,6 +14,7 @@ class BatchIterator:
         self._epoch: Epoch | InlineEpoch | None = epoch
         self._lease = lease
         self.count_batches: Callable[[], int] | None = None
+        self.on_end: Callable[[], object] | None = None
         self._invalid_reason: str | None = None
         self._one_consumer = threading.Lock()
 
@@ -54,6 +55,8 @@ class BatchIterator:
             raise
         if outcome is None:
             self._epoch = self._lease = None
+            if self.on_end is not None:
+                self.on_end()
             raise StopIteration
         if not isinstance(outcome, Failure):
             return outcome.data

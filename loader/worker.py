@@ -37,6 +37,8 @@ class Worker:
     may_be_inspected: bool = False
     own_process: bool = False
     info_hook: InfoHook | None = None
+    reopens: bool = False
+    """Whether a process calls the dataset's `reopen`, so as not to share its files' offsets."""
 
     def serve(self, channel: Channel, transport: Transport) -> None:
         self.transport = transport
@@ -114,6 +116,8 @@ class Worker:
     def _initialise(self) -> None:
         if self.own_process:
             use_one_thread()
+            if self.reopens:
+                self.source.dataset.reopen()
         if self.init_fn is not None:
             self._streams.run_user_init(functools.partial(self.init_fn, self.id))
         self._initialised = True

@@ -95,8 +95,9 @@ class WaitsForDrainedWorker(DataLoader):
 class EpochThatWaitsOutATimeout(Epoch):
     def retire(self, worker: int) -> None:
         super().retire(worker)
-        if not self.turns:
-            time.sleep(4)
+        deadline = time.monotonic() + 4
+        while not self.turns and (left := deadline - time.monotonic()) > 0:
+            self.pool.collect(left)  # It takes silence for the end, and has no other sign.
 
 
 class EndsOnlyByTimeout(DataLoader):

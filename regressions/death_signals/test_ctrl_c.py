@@ -16,7 +16,9 @@ from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import (
+    HANGS,
     MIB,
+    MISPLACED,
     NO_WORKERS,
     WORKERS,
     Condition,
@@ -61,6 +63,9 @@ SCENARIOS = [
         "interrupt-a-waiting-next",
         [Hold(21), Iter(), Next(), Interrupt(10), Release(), Finish(), Reset(), Finish()],
     ).across(NO_WORKERS, WORKERS),
+    *Scenario(
+        "interrupt-the-first-next", [Hold(0), Iter(), Interrupt(), Release(), Finish()]
+    ).across(NO_WORKERS, WORKERS),
 ]
 
 
@@ -90,6 +95,7 @@ regression = Regression(
         )
     ],
     signs=[
+        Sign(*HANGS, Rule.UNSTOPPED, *MISPLACED, Condition.INTERRUPTED),
         Sign(Rule.TRACEBACK, Rule.UNPROVOKED_ERROR, Condition.CTRL_C),
         Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS, Condition.UNFINISHED),
         Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS),

@@ -28,6 +28,12 @@ from loaderguard.steps import (
 )
 
 SCENARIOS = [
+    Scenario(
+        "in-a-batch-of-one",
+        [Iter(), Finish()],
+        Options(1, num_workers=2),
+        Dataset(12, unpicklable=(5,)),
+    ),
     Scenario("in-mid-epoch", [Iter(), Finish()], Options(num_workers=2), Dataset(unpicklable=(9,))),
     Scenario(
         "in-a-batch-never-taken",

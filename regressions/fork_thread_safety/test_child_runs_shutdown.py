@@ -3,7 +3,13 @@
 A forked child has a copy of every iterator. When it collects one, PyTorch's shutdown runs in a
 process that does not own the workers. The report is open, so the cause is inferred. In PyTorch it
 only prints an error, but a shutdown that got further would stop the parent's workers.
+
+A child of `os.fork()` that exits normally also runs its parent's exit hooks. One of those is
+`multiprocessing`'s, which terminates every daemon process that the parent has started.
 """
+
+import atexit
+import socket
 
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
@@ -38,6 +44,16 @@ SCENARIOS = [
         [Iter(), Finish(), Fork(), Reset(), Finish()],
         Options(num_workers=2, persistent_workers=True),
     ),
+    *Scenario(
+        "child-drops-its-copy",
+        [Iter(), Next(), Fill(), Fork(drops=True), Fill(), Finish()],
+        dataset=Dataset(100),
+    ).across(NO_WORKERS, WORKERS),
+    *Scenario(
+        "child-runs-the-exit-hooks",
+        [Iter(), Next(), Fill(), Fork(raw=True), Fill(), Finish()],
+        dataset=Dataset(100),
+    ).across(NO_WORKERS, WORKERS),
 ]
 
 
@@ -52,6 +68,27 @@ class StoppedByItsChild(DataLoader):
     parts = Parts(process_pool=PoolThatAnyChildStops)
 
 
+class PoolWithAnExitHook(ProcessPool):
+    def start(self) -> None:
+        super().start()
+        self.copies = [each.wire.socket.dup() for each in self.children]
+        atexit.register(self.hang_up)
+
+    def hang_up(self) -> None:
+        for each in self.copies:
+            each.shutdown(socket.SHUT_RDWR)
+
+    def join(self, deadline: float) -> bool:
+        atexit.unregister(self.hang_up)
+        for each in getattr(self, "copies", ()):
+            each.close()
+        return super().join(deadline)
+
+
+class StoppedByAnyExit(DataLoader):
+    parts = Parts(process_pool=PoolWithAnExitHook)
+
+
 regression = Regression(
     name="child_runs_shutdown",
     family=Family.FORK_THREAD_SAFETY,
@@ -59,7 +96,8 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/149837",
     scenarios=SCENARIOS,
     variants=[
-        Variant(StoppedByItsChild, "child-comes-and-goes[2-workers]", Kind.WRONG_ERROR, Finish)
+        Variant(StoppedByItsChild, "child-comes-and-goes[2-workers]", Kind.WRONG_ERROR, Finish),
+        Variant(StoppedByAnyExit, "child-runs-the-exit-hooks[2-workers]", Kind.WRONG_ERROR, Finish),
     ],
     signs=[Sign(*MISPLACED, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, *HANGS, Condition.FORK)],
     remedy="At a fork, the child forgets the workers and closes its copies of their descriptors.",

@@ -2,13 +2,14 @@
 
 A child inherits a pool's data and none of its threads. In PyTorch 1.8.0 the workers crashed on such
 a pool, which belonged to the framework; the fix abandons it at each fork. A loader with a pool or a
-lock of its own in a global hangs in the same way. Here the child builds a new loader.
+lock of its own in a global hangs in the same way. So the program uses its framework's pool before
+the workers start, and their reads use it too. Then a child builds a new loader.
 """
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar
 
-from loaderguard.findings import Kind
+from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.messages import Fetch, Outcome
 from loaderguard.loader.sources import StreamSource
@@ -25,6 +26,7 @@ from loaderguard.regression import (
 )
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import (
+    Compute,
     Fill,
     Finish,
     Fork,
@@ -33,6 +35,12 @@ from loaderguard.steps import (
 )
 
 SCENARIOS = [
+    Scenario(
+        "workers-use-the-programs-pool",
+        [Compute(), Iter(), Finish()],
+        Options(num_workers=2),
+        Dataset(12, native=(0, 4)),
+    ),
     *Scenario(
         "child-reads-after-an-epoch",
         [Iter(), Finish(), Fill(), Fork(reads=True)],
@@ -67,6 +75,9 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/54752",
     scenarios=SCENARIOS,
     variants=[Variant(UsesAGlobalPool, "child-reads-after-an-epoch[no-workers]", Kind.HANG, Fork)],
-    signs=[Sign(*HANGS, Fork, Condition.FORK)],
+    signs=[
+        Sign(*HANGS, Fork, Condition.FORK),
+        Sign(*HANGS, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, Condition.POOL_USED),
+    ],
     remedy="It keeps no pool or lock in a global, and a forked child forgets its parent's workers.",
 )

@@ -3,6 +3,7 @@
 For iterable datasets, Paddle's consumer and its reader thread both drew indices from the sampler's
 generator. The fix is a lock. Unlocked sharing shows when one thread is stopped inside the shared
 object, so some reads are held while others go on. Many short epochs also allow for a chance race.
+The second thread may also be the last epoch's, if a reset gave up waiting for it in a long read.
 `loaderguard fuzz` goes further, and preempts threads at the loader's own lines.
 """
 
@@ -13,6 +14,8 @@ from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.pool import Pool
 from loaderguard.regression import (
+    MISPLACED,
+    NO_WORKERS,
     THREADS,
     WORKERS,
     Condition,
@@ -24,11 +27,13 @@ from loaderguard.regression import (
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import (
     Break,
+    Fill,
     Finish,
     Hold,
     Iter,
     Next,
     Release,
+    Reset,
 )
 
 OVERLAPPING = [Hold(0), Hold(4), Iter(), Next(2), Release(), Finish()]
@@ -41,6 +46,10 @@ SCENARIOS = [
     *Scenario(
         "many-short-epochs", [Iter(), Finish(), Break()] * 5, Options(batch_size=1), Dataset(60)
     ).across({"num_workers": 4}),
+    *Scenario(
+        "old-reader-outlasts-the-reset",
+        [Hold(8, seconds=2), Iter(), Next(), Fill(), Reset(), Fill(), Release(), Fill(), Finish()],
+    ).across(NO_WORKERS, THREADS),
 ]
 
 
@@ -72,7 +81,16 @@ regression = Regression(
     link="https://github.com/PaddlePaddle/Paddle/pull/26241",
     scenarios=SCENARIOS,
     variants=[Variant(SharesAGenerator, "two-reads-overlap[2-thread]", Kind.WRONG_ERROR, Next)],
-    signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.SEVERAL_WORKERS, Condition.THREADS)],
+    signs=[
+        Sign(Rule.UNPROVOKED_ERROR, Condition.SEVERAL_WORKERS, Condition.THREADS),
+        Sign(
+            *MISPLACED,
+            Condition.NEW_EPOCH,
+            Condition.UNFINISHED,
+            Condition.SLOW_READ,
+            Condition.NO_WORKERS,
+        ),
+    ],
     remedy="Only the consumer's thread draws from the sampler, and each worker has a source of "
     "its own.",
 )

@@ -52,6 +52,9 @@ class Adapter:
         """A number from the framework's own global generator, if its workers reseed that."""
         return None
 
+    def seed_framework(self, seed: int) -> None:
+        """Override this if the framework promises that a global seed fixes the shuffled order."""
+
     def as_tensor(self, array: Any) -> Any:
         """The array as a tensor of the framework. Unless this is overridden, none is tried."""
         raise NotImplementedError

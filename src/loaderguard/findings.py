@@ -45,6 +45,7 @@ class Rule(StrEnum):
     DEADLINE = "deadline", Kind.HANG
     ENDLESS_READING = "endless-reading", Kind.HANG
     SURVIVED = "survived", Kind.HANG
+    UNSTOPPED = "unstopped", Kind.HANG
     STALL = "stall", Kind.STALL
     SPIN = "spin", Kind.SPIN
     READ_AHEAD = "read-ahead", Kind.OVERRUN
@@ -64,6 +65,16 @@ class Rule(StrEnum):
     RESHUFFLE = "reshuffle", Kind.WRONG_DATA
     EPOCH_NUMBER = "epoch-number", Kind.WRONG_DATA
     RANKS = "ranks", Kind.WRONG_DATA
+    UNEQUAL_RANKS = "unequal-ranks", Kind.WRONG_DATA
+    FOREIGN = "foreign", Kind.WRONG_DATA
+    SEED = "seed", Kind.WRONG_DATA
+    SEED_IGNORED = "seed-ignored", Kind.WRONG_DATA
+    RESEEDS = "reseeds", Kind.WRONG_DATA
+    RESUMED_ORDER = "resumed-order", Kind.WRONG_DATA
+    ORDER_CHANGES = "order-changes", Kind.WRONG_DATA
+    LENGTH = "length", Kind.WRONG_DATA
+    HOOKS = "hooks", Kind.WRONG_DATA
+    SHARED_FILE = "shared-file", Kind.WRONG_DATA
     LOST_ERROR = "lost-error", Kind.WRONG_ERROR
     LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR
     UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
@@ -71,6 +82,7 @@ class Rule(StrEnum):
     NO_RECOVERY = "no-recovery", Kind.WRONG_ERROR
     DIES_OF_SIGTERM = "dies-of-sigterm", Kind.WRONG_ERROR
     CENSUS = "census", Kind.LEAK
+    TOO_MANY_WORKERS = "too-many-workers", Kind.LEAK
     SHARED_MEMORY = "shared-memory", Kind.LEAK
     MEMORY_LIMIT = "memory-limit", Kind.LEAK
     ORPHAN = "orphan", Kind.ORPHAN

@@ -13,7 +13,7 @@ from .core.conditions import Condition as Condition
 from .core.fields import StrEnum
 from .findings import Kind, Rule
 from .scenario import Scenario
-from .steps import Finish, Next, Step
+from .steps import Break, Finish, Iter, Next, Step
 
 PACKAGE = "loaderguard.regressions"
 
@@ -25,6 +25,7 @@ PERSISTENT: dict[str, Any] = {"num_workers": 2, "persistent_workers": True}
 ONE_AHEAD: dict[str, Any] = {**PERSISTENT, "prefetch_factor": 1}
 """With more prefetch, what a reset finds in each queue depends on a race that no gate orders."""
 MIB = 1 << 20
+EPOCH: tuple[Step, ...] = (Iter(), Finish(), Break())
 HANGS = (Rule.DEADLOCK, Rule.DEADLINE)
 NEXT_HANGS: Sequence[Rule | type[Step]] = (*HANGS, Next, Finish)
 MISPLACED = (Rule.OUT_OF_ORDER, Rule.REPEATED, Rule.SHORT_EPOCH, Rule.SURPLUS)
@@ -57,12 +58,32 @@ class Variant:
     loader: type
     scenario: str
     kind: Kind
-    step: type[Step]
+    step: type
+    """The type of the step at which it shows, or a base of that."""
 
     @property
     def target(self) -> str:
         """To be used with `--like reference`."""
         return f"{self.loader.__module__}:{self.loader.__name__}"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A real release fails this scenario, with a finding of this kind."""
+
+    release: str
+    """Such as `torch 1.7.0`."""
+    scenario: str
+    kind: Kind
+    fixed: str | None = None
+    """A release that passes it."""
+    put_back: bool = False
+    """Whether it takes an edit that puts the bug back. The stock release then passes."""
+
+    def __str__(self) -> str:
+        if self.put_back:
+            return f"{self.release}, with the bug put back"
+        return f"{self.release} ({self.fixed} passes)" if self.fixed else self.release
 
 
 class Sign:
@@ -89,6 +110,11 @@ class Regression:
     """A report says that a bug resembles this one if it has one of these."""
     remedy: str | None = None
     """How the reference loader avoids the bug, in a sentence."""
+    shares: Sequence[str] = ()
+    """The ids of other regressions' scenarios that provoke this bug too. None is played twice."""
+    shown_on: Sequence[Shown] = ()
+    why_not_shown: str | None = None
+    """Why only a variant has failed it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", Family(self.family))
@@ -103,7 +129,19 @@ class Regression:
                 raise ValueError(f"{self.name}/{scenario.name}: {problem}")
 
     def scenario(self, name: str) -> Scenario:
+        """One of its own by its name, or one that it shares by its id."""
+        if name in self.shares:
+            return scenarios_by_id()[name]
         return {scenario.name: scenario for scenario in self.scenarios}[name]
+
+    @property
+    def ids(self) -> list[str]:
+        return [*(f"{self.name}/{each.name}" for each in self.scenarios), *self.shares]
+
+    @property
+    def evidence(self) -> str:
+        releases = "; ".join(dict.fromkeys(map(str, self.shown_on)))
+        return releases or f"only a variant. {self.why_not_shown or ''}".strip()
 
 
 @functools.lru_cache(maxsize=None)

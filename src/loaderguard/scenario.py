@@ -12,7 +12,20 @@ from .core.options import Options
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
-from .steps import Build, Census, Collect, Exit, Fork, Hold, Interrupt, Save, Step, SupervisorStep
+from .steps import (
+    Build,
+    Census,
+    Collect,
+    Exit,
+    Fork,
+    Hold,
+    Interrupt,
+    ResumeElsewhere,
+    Save,
+    Step,
+    SupervisorStep,
+    TimeOut,
+)
 from .steps.ordering import first_impossible, letting_go, state_after
 
 __all__ = ["Dataset", "Options", "Scenario"]
@@ -51,7 +64,7 @@ class Scenario:
         """
         program, world_size = self.program, self.options.world_size
         builds = [at for at, step in enumerate(program) if isinstance(step, Build)]
-        of_the_program = (SupervisorStep, Interrupt, Fork, Exit)
+        of_the_program = (SupervisorStep, Interrupt, TimeOut, Fork, Exit)
         needs_one_program = any(isinstance(step, of_the_program) for step in self.steps)
         if world_size == 1 or len(builds) != world_size or needs_one_program:
             return []
@@ -125,6 +138,13 @@ def _in_steps(scenario: Scenario) -> str | None:
             return f"step {number} (hold) is impossible: the dataset has no sample {step.sample}"
     if 0 < scenario.program.count(Census()) < Census.LEAST:
         return f"steps: growth shows only over {Census.LEAST} census steps or more"
+    options = scenario.options
+    if options.world_size > 1 and scenario.has(Save) and not scenario.ranks:
+        return "options.world_size: with a save step, each rank must have one build"
+    if scenario.has(TimeOut) and options.timeout is None:
+        return "options.timeout: is needed for a time-out step"
+    if scenario.has(ResumeElsewhere) and (scenario.leak_check or options.world_size > 1):
+        return "steps: resume-elsewhere is not for ranks or a leak check"
     return None
 
 
@@ -135,6 +155,8 @@ def _in_dataset(dataset: Dataset) -> str | None:
     for name, samples in dataset.special_samples.items():
         if max(samples, default=-1) >= dataset.length:
             return f"dataset.{name}: the dataset has no sample {max(samples)}"
+    if dataset.failing_hook != "none" and not dataset.hooks:
+        return "dataset.failing_hook: needs dataset.hooks"
     return None
 
 
@@ -145,11 +167,11 @@ def _in_options(scenario: Scenario) -> str | None:
         return f"options.num_workers: must be 1 or more with {min(for_workers, default=probe.kind)}"
     if options.worker_type == "thread" and options.multiprocessing_context != "default":
         return "options.multiprocessing_context: is not for thread workers"
-    if options.world_size > 1 and scenario.has(Save):
-        return "options.world_size: must be 1 with a save step"
     for name, value in scenario.own_options.items():
         if not (name.isidentifier() and is_literal(value)):
             return f"own_options: {name[:60]!r} must be a name, and its value a Python literal"
+    if options.drop_last and scenario.dataset.blank:
+        return "options.drop_last: is not for a dataset with blank samples, which may be left out"
     if options.shuffle and not scenario.dataset.length:
         return "options.shuffle: needs a dataset that is not empty"
     if scenario.bytes_at_once >> 30 >= _LARGEST_BATCH_GIB:

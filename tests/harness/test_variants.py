@@ -24,12 +24,18 @@ CASES = [
 
 
 @pytest.mark.parametrize(("regression", "variant"), CASES)
-def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant):
+def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant, guard_for):
     scenario = regression.scenario(variant.scenario)
-    with Guard(resolve(variant.target, "reference")) as guard:
+    # A variant takes what its base takes, and one preflight serves all of them.
+    base = next(each for each in variant.loader.__mro__ if ".regressions." not in each.__module__)
+    with guard_for(f"loaderguard.loader:{base.__name__}", "reference") as sound:
+        capabilities = sound.capabilities
+    with Guard(resolve(variant.target, "reference"), capabilities) as guard:
         result = guard.judge(scenario, regression.name)
     found = [(finding.kind, type(scenario.program[finding.step])) for finding in result.findings]
-    assert found[:1] == [(variant.kind, variant.step)], explain(result)
+    assert found, explain(result)
+    assert found[0][0] is variant.kind, explain(result)
+    assert issubclass(found[0][1], variant.step), explain(result)
     first = group(occurrences_in([replace(result, findings=result.findings[:1])]))[0]
     assert resembled(first, catalogue()) is not None
 

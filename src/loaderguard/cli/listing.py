@@ -23,9 +23,10 @@ def run(arguments: argparse.Namespace) -> Status:
         out.print(f"{family}: {family.summary}", style="bold")
         for regression in members:
             out.print(f"  {regression.name}\n    {regression.title}\n    {regression.link}")
+            out.print(f"    shown on {regression.evidence}")
             if arguments.verbose:
-                for scenario in regression.scenarios:
-                    out.print(f"      {scenario.name}")
+                for name in (*(each.name for each in regression.scenarios), *regression.shares):
+                    out.print(f"      {name}")
                 for variant in regression.variants:
                     out.print(f"      variant {variant.target} ({variant.kind})")
         out.print()

@@ -35,6 +35,7 @@ class Condition(StrEnum):
     PERSISTENT = "persistent-workers", Role.SETTING, "with persistent workers"
     SPAWN = "spawned-workers", Role.SETTING, "with workers that are not forked"
     SHUFFLE = "shuffle", Role.SETTING, "with shuffle"
+    SEEDED = "seeded", Role.SETTING, "with a seed"
     DROP_LAST = "drop-last", Role.SETTING, "with drop_last"
     RANKS = "ranks", Role.SETTING, "with several ranks"
     ITERABLE = "iterable", Role.SETTING, "with an iterable dataset"
@@ -71,6 +72,19 @@ class Condition(StrEnum):
     RESUMED = "resumed-epoch", Role.TRIGGER, "in a resumed epoch"
     AFTER_RESUME = "after-a-resume", Role.TRIGGER, "in the epochs that follow a resumed one"
     SAVED_AT_END = "saved-at-the-end", Role.TRIGGER, "from a state saved after an epoch's end"
+    NEW_PROCESS = "new-process", Role.TRIGGER, "in a new process"
+    TWO_LOADERS = "two-loaders", Role.TRIGGER, "with two live loaders"
+    CLOSED_AND_KEPT = "closed-and-kept", Role.TRIGGER, "when it is closed but not dropped"
+    TIMEOUT = "timeout", Role.TRIGGER, "when a read outlasts the timeout"
+    FAILED_START = "failed-start", Role.TRIGGER, "when a worker cannot be started"
+    BLANK = "blank-sample", Role.TRIGGER, "when a sample is None or empty"
+    TEXT = "text-samples", Role.TRIGGER, "when samples are bare strings"
+    CACHED = "cached-samples", Role.TRIGGER, "when the dataset keeps its samples"
+    HOOK_RAISES = "hook-raises", Role.TRIGGER, "when an epoch hook raises"
+    LATE_END = "late-end", Role.TRIGGER, "when a stream is slow to end"
+    NATIVE = "native-read", Role.TRIGGER, "when a read is in native code"
+    POOL_USED = "native-pool", Role.TRIGGER, "after the program has used a native thread pool"
+    READ_COLLECTS = "read-collects", Role.TRIGGER, "when garbage is collected during a read"
 
     SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
     FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
@@ -107,7 +121,12 @@ def condition_named(value: str) -> AnyCondition:
 _IMPLIED = {
     Condition.WORKERS: (
         *(Condition.THREADS, Condition.PERSISTENT, Condition.SPAWN, Condition.SEVERAL_WORKERS),
-        *(Condition.WORKER_DIES, Condition.WORKER_STUCK, Condition.STOPPED_START),
+        *(
+            Condition.WORKER_DIES,
+            Condition.WORKER_STUCK,
+            Condition.STOPPED_START,
+            Condition.FAILED_START,
+        ),
         *(Condition.SMALL_PREFETCH, Condition.PIECES),
     ),
     Condition.RAISES: (
@@ -115,9 +134,9 @@ _IMPLIED = {
         Condition.TWO_ARGUMENTS,
         Condition.UNPICKLABLE_ERROR,
     ),
-    Condition.ITERABLE: (Condition.REWINDS,),
-    Condition.SLOW_READ: (Condition.WORKER_STUCK,),
+    Condition.ITERABLE: (Condition.REWINDS, Condition.LATE_END),
+    Condition.SLOW_READ: (Condition.WORKER_STUCK, Condition.TIMEOUT, Condition.INTERRUPTED),
     Condition.NEW_EPOCH: (Condition.AFTER_RESUME, Condition.TWO_ITERATORS),
-    Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK),
+    Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK, Condition.CLOSED_AND_KEPT),
     Condition.RESUMED: (Condition.SAVED_AT_END,),
 }

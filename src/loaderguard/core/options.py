@@ -4,6 +4,7 @@ Besides its limits, a field may state these facts:
 
 - `plain`: a plain target gets the option if its signature names it. Otherwise only an adapter can.
 - `needs_workers`: the option makes no sense with `num_workers=0`.
+- `on_demand`: only the scenarios about it set it. To `--option` it is one of the target's own.
 - `if_required`: the value for a parameter that has no default, where ours is not fit to pass.
 """
 
@@ -42,6 +43,10 @@ class Options:
     """Samples in a chunk dataset's cache, or in a sharded reader's output queue."""
     world_size: int = between(1, 64, default=1)
     """With more than one, each build is for the next rank, which is passed as `rank`."""
+    timeout: int | None = between(1, 60, default=None, plain=True, on_demand=True, if_required=60)
+    """The seconds that `next()` may wait for a batch."""
+    seed: int | None = between(0, 1 << 30, default=None, plain=True, on_demand=True, if_required=1)
+    """Two builds get this seed, the next two the number after it, and so on."""
 
     @property
     def label(self) -> str:
@@ -57,12 +62,16 @@ class Options:
         """Those that are set, and make no sense with `num_workers=0`."""
         return [name for name in options_that("needs_workers") if name in non_defaults(self)]
 
+    def seed_of(self, build: int) -> int:
+        return (self.seed or 0) + build // self.world_size // 2
+
     def arguments(self, supported: Container[str] | None = None, build: int = 0) -> dict[str, Any]:
         """The keywords for a scenario's loader number `build`, counted from 0."""
         every = {
             **{name: getattr(self, name) for name in ALWAYS_GIVEN},
             **non_defaults(self),
             **({"rank": build % self.world_size} if self.world_size > 1 else {}),
+            **({} if self.seed is None else {"seed": self.seed_of(build)}),
         }
         return {k: v for k, v in every.items() if supported is None or k in supported}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -28,6 +29,9 @@ class Reader(ABC):
 
     @abstractmethod
     def report_set_epoch(self) -> None: ...
+
+    @abstractmethod
+    def call_hook(self, name: str) -> None: ...
 
 
 def method(signature: str, *body: str) -> list[str]:
@@ -100,3 +104,20 @@ class Probe:
     def _set_epoch(self, epoch: int) -> None:
         self._number_of_epoch = epoch
         self._reader.report_set_epoch()
+
+    @property
+    def on_epoch_begin(self) -> Callable[[], None]:
+        return self._hook("on_epoch_begin", self._spec.hooks)
+
+    @property
+    def on_epoch_end(self) -> Callable[[], None]:
+        return self._hook("on_epoch_end", self._spec.hooks)
+
+    @property
+    def reopen(self) -> Callable[[], None]:
+        return self._hook("reopen", self._spec.open_file)
+
+    def _hook(self, name: str, exists: bool) -> Callable[[], None]:
+        if not exists:
+            raise AttributeError(name)
+        return functools.partial(self._reader.call_hook, name)

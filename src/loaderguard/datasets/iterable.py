@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,9 @@ class IterableProbe(Probe):
             share += f'[: len({share}) // {ranks} * {ranks}][int(os.environ["RANK"]) :: {ranks}]'
         one_pass = f"(self.read(i) for i in {share})"
         methods = method("__iter__(self)", f"return {one_pass}")
+        if spec.ends_late:
+            late = f"time.sleep({spec.slow_seconds:g})"
+            methods = method("__iter__(self)", f"yield from {one_pass}", late)
         if spec.rewinds:
             methods = [
                 *method("__iter__(self)", f"self.rest = {one_pass}", "return self"),
@@ -63,6 +67,8 @@ class IterableProbe(Probe):
             share = share[: len(share) // ranks * ranks][rank::ranks]
         for sample in share:
             yield self._read(sample)
+        if self._spec.ends_late:
+            time.sleep(self._spec.slow_seconds)
 
 
 class _Rewinding:

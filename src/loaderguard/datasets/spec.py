@@ -23,7 +23,7 @@ class Dataset:
     length: int = between(0, 1_000_000, default=40)
     kind: str = "map"
     """One of `dataset_kinds()`."""
-    structure: str = one_of("default", "dict", "nested", "tuple", "array", "subclass")
+    structure: str = one_of("default", "dict", "nested", "tuple", "array", "subclass", "text")
     """`default` is the first of dict, tuple and array that the target can batch."""
     array_bytes: int = between(8, 1 << 26, default=8)
     text_bytes: int = between(0, 1 << 26, default=0)
@@ -34,7 +34,7 @@ class Dataset:
     slow: tuple[int, ...] = _samples()
     slow_seconds: float = between(0, 5, default=0.02)
     failing: tuple[int, ...] = _samples()
-    error: str = one_of("plain", "two-arguments", "unpicklable", "StopIteration")
+    error: str = one_of("plain", "two-arguments", "unpicklable", "StopIteration", "local-class")
     """The kind of exception that a failing sample raises."""
     exiting: tuple[int, ...] = _samples()
     """The first worker process to read one of these ends, with status 0."""
@@ -56,11 +56,39 @@ class Dataset:
     """A pass over an iterable dataset yields only the calling worker's share."""
     splits_by_rank: bool = False
     """It also yields only the calling rank's share, for a loader that takes no rank."""
+    ends_late: bool = False
+    """An iterable's pass takes `slow_seconds` to end after its last sample."""
+    blank: tuple[int, ...] = _samples()
+    """Samples that are `blank_as` and no more. A loader may refuse them, or leave them out."""
+    blank_as: str = one_of("None", "[]", "0")
+    cached: bool = False
+    """Each read of a sample gives the same object, as from a dataset that is held in memory."""
+    native: tuple[int, ...] = _samples()
+    """Reading one of these takes `slow_seconds` in native code, which lets go of the GIL."""
+    collecting: tuple[int, ...] = _samples()
+    """The garbage collector runs inside the read of these, on whatever thread that is."""
+    hooks: bool = False
+    """The dataset has `on_epoch_begin()` and `on_epoch_end()`."""
+    failing_hook: str = one_of("none", "on_epoch_begin", "on_epoch_end")
+    open_file: bool = False
+    """The dataset reads through an open file, and has `reopen()` for a worker to call."""
+    pickling: str = one_of("works", "once", "into-an-error")
+    """How the dataset itself travels to a spawned worker."""
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.hooks or self.open_file
+
+    @property
+    def may_be_refused(self) -> bool:
+        """Whether a sound loader may be unable to collate its samples."""
+        return bool(self.blank) or self.structure in ("subclass", "text")
 
     @property
     def unsendable(self) -> tuple[int, ...]:
         """Samples that cannot leave a worker process as they are. Any error will do for them."""
-        return self.unpicklable + (self.failing if self.error == "unpicklable" else ())
+        is_stuck = self.error in ("unpicklable", "local-class")
+        return self.unpicklable + (self.failing if is_stuck else ())
 
     @property
     def special_samples(self) -> dict[str, tuple[int, ...]]:

@@ -106,7 +106,7 @@ class Saved:
     def scenario_under(self, overrides: Overrides) -> Scenario:
         """An option that the caller names replaces the file's value. The file has the others."""
         own = {name: each[0] for name, each in self.overrides.options.items() if len(each) == 1}
-        ours = options_that("plain")
+        ours = set(options_that("plain")) - set(options_that("on_demand"))
         own = {name: each for name, each in own.items() if name not in ours} | dict(
             self.scenario.own_options
         )

@@ -13,6 +13,7 @@ from ..core.fields import as_json, non_defaults
 from ..core.options import ALWAYS_GIVEN, Options
 from ..datasets import dataset_kinds
 from ..scenario import Scenario
+from ..steps.ordering import has_two_iterators
 from ..subject.features import ANY_KEYWORD
 
 
@@ -66,6 +67,8 @@ class Capabilities:
     """Who shares out an iterable dataset among the workers: dataset, loader or nobody."""
     framework_for_streams: str | None = None
     has_gloo: bool = False
+    has_global_seed: bool = False
+    """Whether its framework's seed fixes its order, where it takes none of its own."""
     features: list[str] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     """Features of the target that it is like, which it does not have."""
@@ -102,6 +105,8 @@ class Capabilities:
     def adapted(self, scenario: Scenario) -> Scenario:
         """On a kind of dataset that the target takes, and with the options that are pinned."""
         scenario = self._on_its_own_kind(scenario)
+        if scenario.options.timeout and not scenario.options.num_workers and self.has_workers:
+            scenario = replace(scenario, options=replace(scenario.options, num_workers=1))
         own = dict(scenario.own_options)
         chosen = {name: ast.literal_eval(own.pop(name)) for name in self.pins if name in own}
         options = self.with_pins(scenario.options, chosen)
@@ -139,6 +144,14 @@ class Capabilities:
         is_dealt = self.splitter == "loader" and scenario.options.num_workers > 1
         return self.contract.ordered and not is_dealt
 
+    def has_a_fixed_order(self, scenario: Scenario) -> bool:
+        """Whether timing has no say in it. Several streams are known to take turns only in a
+        loader that keeps the order of a map-style dataset too.
+        """
+        shares = scenario.probe.worker_shares(self.fitted(scenario).dataset, scenario.options)
+        is_promised = scenario.probe.has_an_order and (len(shares) == 1 or "map" in self.supported)
+        return is_promised and self.keeps_order(scenario) and not self.contract.endless
+
     def why_unsupported(self, scenario: Scenario) -> str | None:
         if scenario.dataset.kind not in self.supported:
             trial = self._trial_of(scenario.dataset.kind)
@@ -158,10 +171,8 @@ class Capabilities:
         for name, values in self.pins.items():
             if getattr(options, name) not in values or name in scenario.own_options:
                 return f"--option pins {name}"
-        # Without batch_size the checkers follow whatever size the target chooses.
-        free = ["batch_size", *["world_size"] * self._dataset_splits_by_rank(scenario)]
         for name in non_defaults(options):
-            if name not in (*self.options_for(scenario), *free):
+            if name not in (*self.options_for(scenario), *self._needless(scenario)):
                 return f"the target takes no {name}{self._trial_of(name)}"
         for name in scenario.own_options:
             if name not in self.parameters and ANY_KEYWORD not in self.parameters:
@@ -171,6 +182,16 @@ class Capabilities:
         if refusal := self.refuses_workers if options.num_workers else self.refuses_no_workers:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
         return None
+
+    def _needless(self, scenario: Scenario) -> list[str]:
+        """The options that the scenario can be played without."""
+        needless = {
+            "batch_size": True,  # The checkers follow whatever size the target chooses.
+            "world_size": self._dataset_splits_by_rank(scenario),
+            "seed": (self.has_global_seed and scenario.probe.is_indexed)
+            or scenario.has(steps.Save),
+        }
+        return [name for name, is_needless in needless.items() if is_needless]
 
     def _why_not_this_dataset(self, scenario: Scenario) -> str | None:
         dataset = self.fitted(scenario).dataset
@@ -186,14 +207,21 @@ class Capabilities:
     def _why_not_endless(self, scenario: Scenario) -> str | None:
         options, dataset = scenario.options, scenario.dataset
         shares = scenario.probe.worker_shares(self.fitted(scenario).dataset, options)
+        if dataset.blank:
+            return "a blank sample has no place in a stream that could be checked"
         if min(map(len, shares)) < (options.batch_size if options.drop_last else 1):
             return "an endless stream cannot be made of no batch"
-        if options.world_size > 1 or dataset.epoch_aware:
+        if (
+            options.world_size > 1
+            or dataset.epoch_aware
+            or dataset.hooks
+            or scenario.has(steps.Length)
+        ):
             return "an endless stream has no epochs to compare"
         return None
 
     def _why_not_these_steps(self, scenario: Scenario) -> str | None:
-        if not self.can_close and steps.Close() in scenario.steps:
+        if not self.can_close and scenario.has(steps.Close, steps.CloseSecond):
             return "neither the loader nor its iterator has close()"
         if scenario.has(steps.StopStart) and not self.contract.interruptible_start:
             return "its contract does not say that it may be stopped while it starts"
@@ -207,9 +235,7 @@ class Capabilities:
                 return f"the loader has no {calls}{self._trial_of(step.calls[0])}"
         if scenario.has(steps.Save) and not scenario.probe.has_an_order:
             return f"a position in a {scenario.probe.description} cannot be saved"
-        if any(
-            isinstance(step, steps.IteratorStep) and step.iterator for step in scenario.steps
-        ) and not self.allows_two_iterators(scenario):
+        if has_two_iterators(scenario.steps) and not self.allows_two_iterators(scenario):
             return "its contract does not say what two live iterators do"
         return None
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from .. import steps
 from ..core.conditions import AnyCondition, Condition, OptionValue, Role
 from ..scenario import Scenario
+from ..steps.ordering import has_two_iterators
 
 Conditions = frozenset[AnyCondition]
 
@@ -17,6 +18,7 @@ def conditions_at(scenario: Scenario, step: int) -> Conditions:
     played = scenario.program[: step + 1]
     holds = {**_of_settings(scenario), **_of_steps(played)}
     holds[Condition.WORKER_DIES] |= bool(scenario.dataset.exiting)
+    holds[Condition.FAILED_START] |= scenario.dataset.pickling != "works"
     holds[Condition.SLOW_READ] |= bool(scenario.dataset.slow)
     own = (OptionValue(f"{name}={value}") for name, value in scenario.own_options.items())
     return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(played), *own])
@@ -57,7 +59,7 @@ def with_equivalents(conditions: Conditions) -> Conditions:
         more.add(Condition.NO_WORKERS)
     if Condition.FORK in conditions:  # The child reads from a loader that it does not keep.
         more.add(Condition.LOADER_DROPPED)
-    if Condition.STOPPED_START in conditions or (
+    if {Condition.STOPPED_START, Condition.FAILED_START} & conditions or (
         Condition.NEW_EPOCH in conditions and not conditions.isdisjoint(_CUT_AN_EPOCH_SHORT)
     ):
         more |= {Condition.NEW_EPOCH, Condition.UNFINISHED}
@@ -86,13 +88,21 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.RAISES: raised is not None,
         Condition.STOP_ITERATION: raised == "StopIteration",
         Condition.TWO_ARGUMENTS: raised == "two-arguments",
-        Condition.UNPICKLABLE_ERROR: raised == "unpicklable",
+        Condition.UNPICKLABLE_ERROR: raised in ("unpicklable", "local-class"),
         Condition.UNPICKLABLE_SAMPLE: bool(dataset.unpicklable),
         Condition.TENSORS: dataset.tensors,
         Condition.SUBCLASS: dataset.structure == "subclass",
         Condition.REWINDS: dataset.rewinds,
         Condition.EMPTY: not dataset.length,
         Condition.NEEDS_MODE: dataset.needs_mode,
+        Condition.SEEDED: options.seed is not None,
+        Condition.BLANK: bool(dataset.blank),
+        Condition.TEXT: dataset.structure == "text",
+        Condition.CACHED: dataset.cached,
+        Condition.HOOK_RAISES: dataset.failing_hook != "none",
+        Condition.LATE_END: dataset.ends_late,
+        Condition.NATIVE: bool(dataset.native),
+        Condition.READ_COLLECTS: bool(dataset.collecting),
         Condition.LARGE: batch_bytes >= _LARGE_BYTES,
     }
 
@@ -112,7 +122,13 @@ def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
         Condition.KILLED: has(steps.Exit, how="SIGTERM") or has(steps.Exit, how="SIGKILL"),
         Condition.CYCLE: has(steps.Break, cycle=True),
         Condition.KEPT: has(steps.Next, steps.Finish, keep=True),
-        Condition.TWO_ITERATORS: has(steps.IteratorStep, iterator=1),
+        Condition.TWO_ITERATORS: has_two_iterators(played),
+        Condition.TWO_LOADERS: has(steps.BuildSecond),
+        Condition.CLOSED_AND_KEPT: has(steps.SetAside),
+        Condition.TIMEOUT: has(steps.TimeOut),
+        Condition.FAILED_START: has(steps.FailStart),
+        Condition.NEW_PROCESS: has(steps.ResumeElsewhere),
+        Condition.POOL_USED: has(steps.Compute),
         Condition.STOPPED_START: has(steps.StopStart),
         Condition.FORK: has(steps.Fork),
         Condition.FULL_PREFETCH: has(steps.Fill, steps.Pause),
@@ -125,7 +141,8 @@ def _of_epochs(played: Sequence[steps.Step]) -> Iterator[Condition]:
     """A break, a reset, a close and an exit all leave an epoch, and so are one condition."""
     builds = [at for at, step in enumerate(played) if isinstance(step, steps.Build)]
     latest = played[builds[-1] :]
-    if sum(isinstance(step, steps.Iter | steps.Reset) for step in latest) > 1:
+    starts = [step.iterator for step in latest if isinstance(step, steps.Iter | steps.Reset)]
+    if len(starts) > (len(set(starts)) if steps.BuildSecond() in latest else 1):
         yield Condition.NEW_EPOCH
     # What an earlier loader did is no part of the epoch that this one is reading.
     if unfinished_epochs(latest if isinstance(played[-1], steps.IteratorStep) else played):
@@ -133,8 +150,11 @@ def _of_epochs(played: Sequence[steps.Step]) -> Iterator[Condition]:
     if reads_after_the_end(latest):
         yield Condition.ASKED_AGAIN
     dropped = latest.index(steps.DropLoader()) if steps.DropLoader() in latest else len(latest)
-    if any(isinstance(step, steps.Next | steps.Finish) for step in latest[dropped:]):
+    read_later = {e.iterator for e in latest[dropped:] if isinstance(e, steps.Next | steps.Finish)}
+    if read_later - ({1} if steps.BuildSecond() in latest else set()):
         yield Condition.LOADER_DROPPED
+    if isinstance(played[-1], steps.ResumeElsewhere):
+        yield Condition.RESUMED
     if loads := [at for at, step in enumerate(played) if isinstance(step, steps.Load)]:
         since = sum(step.starts_epoch for step in played[loads[-1] :])
         yield Condition.RESUMED if since <= 1 else Condition.AFTER_RESUME

@@ -41,10 +41,13 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
     if capabilities.contract.skips_failures and dataset.failing:
         shares = [[each for each in share if each not in dataset.failing] for share in shares]
         short_batches += len(dataset.failing)
+    shares = [
+        [e for e in each if e not in dataset.blank] if dataset.blank else each for each in shares
+    ]
     if options.drop_last:
         shares = [share[: len(share) - len(share) % options.batch_size] for share in shares]
     sequential = probe.has_an_order and len(shares) == 1 and not options.shuffle
-    takes_size = "batch_size" in capabilities.options_for(scenario)
+    takes_size = "batch_size" in capabilities.options_for(scenario) and not dataset.blank
     return Expectation(
         shares[0] if len(shares) == 1 else sorted(sample for share in shares for sample in share),
         ordered=sequential and capabilities.keeps_order(scenario) and options.world_size == 1,
@@ -55,7 +58,13 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
 
 
 def slack_of_ranks(scenario: Scenario) -> int:
-    """To make the ranks' shares equal, a loader may repeat or leave out fewer samples than this."""
+    """To make the ranks' shares equal, a loader may repeat fewer samples than this."""
     options, probe = scenario.options, scenario.probe
     unit = max(options.batch_size, scenario.dataset.piece_size * probe.needs_workers)
     return options.world_size * unit * probe.most_short_batches(options)
+
+
+def may_miss(scenario: Scenario) -> int:
+    """The most samples that may be on no rank."""
+    drops = scenario.options.drop_last or scenario.dataset.splits_by_rank
+    return (slack_of_ranks(scenario) - 1) * drops

@@ -28,8 +28,11 @@ from .capabilities import Capabilities
 E = TypeVar("E", bound=Event)
 
 
+@dataclass(frozen=True)
 class Idle(Event):
     """The loader has read as far ahead as it will."""
+
+    children: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Resource(enum.StrEnum):
     MEMORY = "MiB of memory"
     SHARED_FILES = "shared-memory files"
     TASKS = "asyncio tasks"
+    ITERATORS = "dropped iterators"
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,10 @@ class Deadlocked(Observation):
 class PassedDeadline(Observation):
     busy: bool = False
     """Whether the threads were mostly running, so that their stacks show a place by chance."""
+
+
+class Overdue(Observation):
+    """The consumer still waited for a held read long after its timeout. The read was let go."""
 
 
 class Slept(Observation):
@@ -171,6 +179,9 @@ class History:
 
     def has(self, *kinds: type[Event]) -> bool:
         return any(isinstance(event, kinds) for event in self.events)
+
+    def has_at(self, step: int, *kinds: type[Event]) -> bool:
+        return any(isinstance(event, kinds) and event.step == step for event in self.events)
 
     @property
     def last_step(self) -> int:

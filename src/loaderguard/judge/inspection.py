@@ -18,8 +18,15 @@ class Layout:
     """It leads from the batch to a sequence of samples. It is None if a batch is one sample."""
     to_leaf: str
 
-    def expression(self, leaf: str = "int({})") -> str:
-        """A list with one such value for each sample in the variable `batch`."""
+    def expression(self, leaf: str = "int({})", without: str | None = None) -> str:
+        """A list with one such value for each sample in the variable `batch`.
+
+        `without` is the source of a blank sample, which is then left out.
+        """
+        if without is not None:
+            samples = "[batch]" if self.to_samples is None else f"batch{self.to_samples}"
+            value = leaf.format(f"each{self.to_leaf}")
+            return f"[{value} for each in {samples} if repr(each) != {without!r}]"
         if self.to_samples is None:
             return f"[{leaf.format('batch' + self.to_leaf)}]"
         return f"[{leaf.format('each' + self.to_leaf)} for each in batch{self.to_samples}]"

@@ -126,6 +126,7 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
     if finding.kind in (Kind.HANG, Kind.STALL) and rule not in (
         Rule.ENDLESS_READING,
         Rule.SURVIVED,
+        Rule.UNSTOPPED,
     ):
         return [_of_a_wait(finding, step)]
     if rule is Rule.TRACEBACK and finding.about:
@@ -142,6 +143,8 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
     if finding.kind is Kind.SPIN:
         is_consumer = any(_is_consumer(each) and "(busy)" in each.thread for each in finding.stacks)
         return [_Signature([CONSUMER_SPINS if is_consumer else "the background spins"])]
+    if rule is Rule.HOOKS:
+        return [_Signature([" ".join(finding.about)])]
     if rule is Rule.DRAWS:
         return [_Signature([f"draws of {' and '.join(finding.about)}"], [rule.value])]
     if rule in (None, Rule.EXIT_STATUS):  # Reports of version 0.1.0 name few rules.
@@ -181,7 +184,8 @@ def _what_leaks(finding: Finding) -> list[str]:
         return ["threads or processes"]
     if Resource.TASKS in named:
         return [Resource.TASKS.value]
-    return [each for each in named if each != Resource.MEMORY] or ["memory"]
+    others = [each for each in named if each not in (Resource.MEMORY, Resource.ITERATORS)]
+    return others or [Resource.ITERATORS.value if Resource.ITERATORS in named else "memory"]
 
 
 def _is_consumer(stack: Stack) -> bool:

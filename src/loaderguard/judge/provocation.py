@@ -17,7 +17,7 @@ from .history import History, NoWorkerToKill
 
 def not_provoked(history: History) -> str | None:
     """The first thing that did not happen."""
-    parts = (_of_steps, _of_workers, _of_holds, _of_samples, _of_shuffle, _of_interrupts)
+    parts = (_of_steps, _of_workers, _of_holds, _of_samples, _of_hooks, _of_shuffle, _of_interrupts)
     return next((reason for part in parts for reason in part(history)), None)
 
 
@@ -28,8 +28,16 @@ def _of_steps(history: History) -> Iterator[str]:
         yield "no worker process is there to kill"
     if history.scenario.has(steps.StopStart) and not history.has(events.StartStopped):
         yield "the consumer's thread starts no worker process for an epoch"
-    if history.scenario.has(steps.Interrupt) and not history.has(events.Interrupted):
-        yield "next() never waited for a read in the background"
+    if history.scenario.has(steps.FailStart) and not history.has(events.StartStopped):
+        yield "it does not fork two workers as an epoch starts"
+    for number, step in enumerate(history.program):
+        is_a_wait = isinstance(step, steps.Interrupt | steps.TimeOut)
+        if is_a_wait and not history.has_at(number, events.Interrupted, events.Raised):
+            yield "next() never waited for a read in the background"
+    if history.scenario.has(steps.Length) and not history.has(events.LengthGiven):
+        yield "the loader has no len()"
+    if history.scenario.has(steps.Length) and not history.scenario.probe.is_indexed:
+        yield "the len() of a loader of a stream is only a guess"
     if history.scenario.dataset.epoch_aware and not history.has(events.EpochSet):
         yield "the loader passes no set_epoch on to its dataset"
 
@@ -80,11 +88,28 @@ def _of_samples(history: History) -> Iterator[str]:
         yield "no worker process is there to send a sample late"
 
 
+def _of_hooks(history: History) -> Iterator[str]:
+    dataset, called = history.scenario.dataset, {e.name for e in history.all(events.HookCalled)}
+    if dataset.has_hooks and not called:
+        yield "the loader calls none of the dataset's hooks"
+    if dataset.failing_hook not in ("none", *called):
+        yield f"the loader does not call {dataset.failing_hook}()"
+    if dataset.pickling != "works" and not history.has(events.StartBroken):
+        yield f"the dataset was not pickled{' twice' * (dataset.pickling == 'once')}"
+
+
 def _of_shuffle(history: History) -> Iterator[str]:
+    scenario = history.scenario
+    if (
+        scenario.options.seed is not None
+        and not scenario.has(steps.Draw)
+        and not history.capabilities.has_a_fixed_order(scenario)
+    ):
+        yield "its order is not promised, so two runs cannot be compared"
     if not (history.scenario.options.shuffle and history.capabilities.rebuilt_each_epoch):
         return
     orders = [each.samples for each in epochs_in(history) if len(each.samples) >= LEAST_SHUFFLED]
-    if any(old == new for old, new in itertools.pairwise(orders)):
+    if scenario.options.seed is None and any(a == b for a, b in itertools.pairwise(orders)):
         yield "it is built anew for each epoch, so its one order may come from a fixed seed"
 
 

@@ -8,6 +8,8 @@ from ..findings import Verdict
 from ..regression import Regression, Sign
 from .grouping import Group
 
+_SHARED = 1e-3
+
 
 def resembled(
     group: Group, regressions: Iterable[Regression], verdicts: Mapping[str, Verdict] | None = None
@@ -29,8 +31,11 @@ def resembled(
 
     ranked: list[tuple[tuple[float, ...], Regression]] = []
     for regression in regressions:
-        ids = [f"{regression.name}/{each.name}" for each in regression.scenarios]
-        failed = len(scenarios.intersection(ids)) / max(1, len(ids))
+        ids = regression.ids
+        own = [each for each in ids if each not in regression.shares]
+        # Among equal signs, the regression whose own scenarios fail comes before one that shares.
+        failed = len(scenarios.intersection(own)) / max(1, len(own))
+        failed = failed or _SHARED * (not scenarios.isdisjoint(regression.shares))
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
             ranked.append(((math.inf, 0.0, failed), regression))
         elif failed or not _was_played(ids, verdicts or {}):

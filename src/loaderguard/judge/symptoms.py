@@ -15,7 +15,12 @@ from .identity import Identity
 _INCIDENTAL = re.compile(
     r"""0x[0-9a-f]+|\d+(?:[, ]+\d+)*|'[^']*'|"[^"]*"|\S*/\S*|\[.*?\]|\{.*?\}"""
 )
-_SIDE_EFFECTS = {Resource.MEMORY.value, Resource.SHARED_FILES.value}
+_SIDE_EFFECTS = {
+    Resource.MEMORY.value,
+    "in some cycles",
+    Resource.ITERATORS.value,
+    Resource.SHARED_FILES.value,
+}
 """These grow along with leaked workers, by amounts that are sometimes too small to count."""
 _NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.MEMORY_LIMIT)
 """A dead worker may be noticed by a signal handler or by a poll, and a limit passed in any step."""

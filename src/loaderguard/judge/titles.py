@@ -10,9 +10,9 @@ from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
 from .occurrences import CONSUMER_SPINS, NATIVE_CRASH, Occurrence
 
 _LONGEST_ERROR = 70
-_IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS}
+_IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS, Condition.SEEDED}
 _CALLS: dict[type[steps.Step], str] = {
-    **dict.fromkeys((steps.Next, steps.Finish, steps.Interrupt), "next()"),
+    **dict.fromkeys((steps.Next, steps.Finish, steps.Interrupt, steps.TimeOut), "next()"),
     steps.Iter: "iter()",
     steps.Break: "break",
     steps.Reset: "a new iter()",
@@ -25,6 +25,12 @@ _CALLS: dict[type[steps.Step], str] = {
     steps.Load: "load_state_dict()",
     steps.SetEpoch: "set_epoch()",
     steps.Fork: "a forked child",
+    steps.FailStart: "iter()",
+    steps.BuildSecond: "building the loader",
+    steps.CloseSecond: "close()",
+    steps.DropSecond: "dropping the loader",
+    steps.ResumeElsewhere: "the resume",
+    steps.Length: "len()",
 }
 _OF_CLUES = {
     Clue.STALE.value: "A batch of the previous epoch is served",
@@ -49,6 +55,16 @@ _OF_RULES = {
     Rule.NOT_SHUFFLED: "The samples are not shuffled",
     Rule.RESHUFFLE: "The shuffled order repeats",
     Rule.EPOCH_NUMBER: "set_epoch() does not reach the dataset that is read",
+    Rule.UNEQUAL_RANKS: "The ranks get different numbers of batches",
+    Rule.FOREIGN: "A batch of the other loader is served",
+    Rule.SEED: "One seed gives two different orders",
+    Rule.SEED_IGNORED: "Different seeds give the same order",
+    Rule.RESUMED_ORDER: "The order is not that of an unbroken run",
+    Rule.ORDER_CHANGES: "The order changes without shuffle",
+    Rule.LENGTH: "len(loader) is not the number of batches",
+    Rule.SHARED_FILE: "Workers share the dataset's open file",
+    Rule.TOO_MANY_WORKERS: "It starts several times the workers that were asked for",
+    Rule.UNSTOPPED: "next() waits on",
     Rule.LOST_ERROR: "No error reaches the consumer",
     Rule.LOST_MESSAGE: "The error's message is lost",
     Rule.OLD_ERROR: "An old error is raised again",

@@ -8,10 +8,11 @@ from typing import Any
 import pytest
 
 from ..core.errors import TargetError, UsageError
+from ..core.options import without_option_values
 from ..files import scenario_file
 from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
-from ..regression import Regression
+from ..regression import Regression, catalogue
 from ..render.text import escape, explain
 from ..run.order import expected_cost
 from ..scenario import Scenario
@@ -30,6 +31,11 @@ from .verdicts import VERDICT
 _BACKSTOP_SECONDS = 600
 
 
+def _sharing(scenario_id: str) -> set[str]:
+    """With these names, -k selects all the scenarios of a regression."""
+    return {each.name for each in catalogue() if scenario_id in each.shares}
+
+
 class ScenarioItem(pytest.Item):
     def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
         super().__init__(**node)
@@ -37,6 +43,9 @@ class ScenarioItem(pytest.Item):
         self.scenario = scenario
         self.stash[COST] = expected_cost(scenario)
         self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
+        self.extra_keyword_matches |= _sharing(
+            without_option_values(f"{regression}/{scenario.name}")
+        )
         self.add_marker("loaderguard")
         if self.config.pluginmanager.hasplugin("timeout"):
             self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))

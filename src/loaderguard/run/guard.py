@@ -86,9 +86,8 @@ class Guard:
             history = self._runner.play(capabilities.fitted(scenario), capabilities, mode)
             judged = judge(history)
             if mode is Mode.FULL and (longer := longer_scenario(history, judged.findings)):
-                judged = after_second_look(
-                    judged, judge(self._runner.play(longer, capabilities, mode))
-                )
+                second = judge(self._runner.play(longer, capabilities, mode))
+                judged = after_second_look(history, judged, second)
         except OSError as error:
             if (reason := _shortage(error)) is None:
                 raise

@@ -18,7 +18,7 @@ def expected_cost(scenario: Scenario) -> float:
     if options.multiprocessing_context in ("spawn", "forkserver"):
         starts *= _SPAWN_COST
     has_a_fault = (
-        scenario.has(steps.KillWorker, steps.Signal, steps.Census)
+        scenario.has(steps.KillWorker, steps.Signal, steps.Census, steps.Interrupt, steps.TimeOut)
         or any(isinstance(step, steps.Hold) and step.stuck for step in program)
         or any(isinstance(step, steps.Exit) and step.status < 0 for step in program)
         or any((dataset.failing, dataset.exiting, dataset.unsendable))

@@ -81,6 +81,7 @@ def _load(target: Target, runner: Runner) -> tuple[events.Loaded, Capabilities]:
         hints=renames_for(loaded.parameters, taken) if is_plain else [],
         framework_for_streams=loaded.framework_for_streams,
         has_gloo=loaded.has_gloo,
+        has_global_seed=loaded.has_global_seed,
     )
 
 
@@ -123,7 +124,7 @@ def _learn_from(first: dict[int, History], target: Target, trials: Trials) -> No
     reads = [(history, read) for history in first.values() for read in history.all(events.Read)]
     built = usable.first(events.Built) or events.Built([], False, {})
     trials.learn(
-        structures=[structure, "nested", "subclass"] if nests else [structure],
+        structures=[structure, "nested", "subclass", "text"] if nests else [structure],
         methods=built.methods,
         rebuilt_each_epoch=built.rebuilt_each_epoch,
         required=built.required,

@@ -55,8 +55,8 @@ class Recorder:
         self.readers: dict[int, None] = {}
         """The processes that have read a sample, the latest last."""
         self.reads_in_step = 0
-        self.tasks: int | None = None
-        """The asyncio tasks at the latest census, if the loader is asynchronous."""
+        self.objects = events.ObjectsCounted(0)
+        """As at the latest census."""
         self.idle: IdlePeriod | None = None
         """It is None while the subject is making progress."""
         self._clock = clock
@@ -246,14 +246,14 @@ class Recorder:
                 )
             case events.RankStarted():
                 self.history.ranks[event.pid] = event.rank
-            case events.TasksCounted():
-                self.tasks = event.tasks
+            case events.ObjectsCounted():
+                self.objects = event
             case events.Read():
                 self.reads_in_step += 1
                 self.readers.pop(event.pid, None)
                 self.readers[event.pid] = None
                 dataset = self.history.scenario.dataset
-                if event.sample in dataset.slow:
+                if event.sample in dataset.slow + dataset.native:
                     self._slow_read_until = self._clock.now() + dataset.slow_seconds
             case events.Held() if os.path.exists(self._folder.gate(event.gate)):
                 self.held[event.gate] = event

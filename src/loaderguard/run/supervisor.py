@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 from .. import steps
 from ..judge import history as seen
-from ..judge.checkers.leaks import growing
+from ..judge.checkers.leaks import growing, have_risen
 from ..judge.history import Resource
 from ..observe.idle import SPIN_SECONDS, IdlePeriod, Usage
 from ..observe.linux import outside, procfs
 from ..steps.supervised import Actions
-from ..subject.events import LOADING, WorkerDied
+from ..subject.events import LOADING, CtrlCHandled, WorkerDied
 from ..subject.folder import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
 from .gates import Gates
 from .recorder import PlayOver, Recorder
@@ -23,6 +23,8 @@ _BUSY_SECONDS = 0.5
 """A subject that has not become idle in this time is taken never to."""
 _IMPORT_SECONDS = 120.0
 _SIGNAL_SECONDS = 1.0
+_POLL_SECONDS = 6.0
+"""A loader may look at the time only between two polls of 5 s."""
 
 
 class Mode(enum.Enum):
@@ -64,19 +66,24 @@ class Supervisor(Actions):
                 self._do_step(recorder.step)
             elif recorder.in_last_hook:
                 self._finish_held_reads()
-            elif idle is not None and self._waits_to_be_interrupted():
-                self._interrupt(idle)
-            elif idle is not None and (gates := self._gates_we_may_open()):
-                self._bound_holds(idle, gates)
             elif idle is not None:
-                self._end_if_stuck(idle)
+                self._watch_the_wait(idle)
         self._history.status = self._launcher.status
         if plays_exit:
             self._look_for_orphans()
 
+    def _watch_the_wait(self, idle: IdlePeriod) -> None:
+        if self._waits_to_be_interrupted():
+            self._interrupt(idle)
+        elif self._waits_for_the_background(steps.TimeOut):
+            self._await_the_timeout(idle)
+        elif gates := self._gates_we_may_open():
+            self._bound_holds(idle, gates)
+        else:
+            self._end_if_stuck(idle)
+
     def wait_until_idle(self) -> None:
-        self._settle()
-        self._recorder.record(seen.Idle())
+        self._recorder.record(seen.Idle(len(self._settle().latest.resident) - 1))
 
     def measure_cpu(self, seconds: float) -> None:
         self._end_if_spinning(
@@ -129,7 +136,7 @@ class Supervisor(Actions):
         idle = self._settle()
         if is_final:
             idle = self._wait_for(
-                lambda idle: not growing(history, self._count(idle)) or self._has_lingered(idle)
+                lambda idle: not have_risen(history, self._count(idle)) or self._has_lingered(idle)
             )
         counts = self._count(idle)
         if is_final and growing(history, counts):
@@ -145,7 +152,8 @@ class Supervisor(Actions):
             Resource.DESCRIPTORS: found.descriptors,
             Resource.MEMORY: found.memory_mib,
             Resource.SHARED_FILES: found.shared_files,
-            **({} if recorder.tasks is None else {Resource.TASKS: recorder.tasks}),
+            Resource.ITERATORS: recorder.objects.iterators,
+            Resource.TASKS: recorder.objects.tasks or 0,
         }
 
     def _do_step(self, number: int) -> None:
@@ -209,17 +217,32 @@ class Supervisor(Actions):
         recorder = self._recorder
         return recorder.tree.is_deadlocked(idle, recorder.threads_at_gates(idle.latest))
 
+    def _waits_for_the_background(self, step: type[steps.Step]) -> bool:
+        """A read on the consumer's own thread is no wait."""
+        held = self._recorder.held.values()
+        is_due = isinstance(self._program[self._recorder.step], step)
+        return is_due and bool(held) and all(map(self._history.is_in_background, held))
+
     def _waits_to_be_interrupted(self) -> bool:
-        """A read on the consumer's own thread is no wait, and an event loop cancels by itself."""
-        history, held = self._history, self._recorder.held.values()
-        is_due = isinstance(self._program[self._recorder.step], steps.Interrupt)
-        is_for_us = is_due and not history.capabilities.is_asynchronous
-        return is_for_us and bool(held) and all(map(history.is_in_background, held))
+        """An event loop cancels by itself."""
+        history = self._history
+        return (
+            self._waits_for_the_background(steps.Interrupt)
+            and not history.capabilities.is_asynchronous
+            and not history.has_at(self._recorder.step, CtrlCHandled)
+        )
+
+    def _await_the_timeout(self, idle: IdlePeriod) -> None:
+        """The read is let go in the end, as a loader may wait for it before it raises."""
+        timeout = self._history.scenario.options.timeout or 0
+        if idle.seconds >= timeout + _POLL_SECONDS or self._is_deadlock(idle):
+            self._recorder.observe(seen.Overdue(seconds=idle.seconds))
+            self.release_all()
 
     def _interrupt(self, idle: IdlePeriod) -> None:
         """The read stays held, so a wait that Ctrl-C does not end is a hang."""
         recorder = self._recorder
-        if any(each.step == recorder.step for each in self._history.all(seen.CtrlCSent)):
+        if self._history.has_at(recorder.step, seen.CtrlCSent):
             self._end_if_stuck(idle)
         elif idle.is_idle or idle.seconds >= _BUSY_SECONDS:
             recorder.record(seen.CtrlCSent())

@@ -6,11 +6,13 @@ script spells it. The last two are abstract, so mypy objects to a step that lack
 
 from .base import STEP_TYPES, Step
 from .base import called_methods as called_methods
+from .children import Fork, ResumeElsewhere
 from .ending import Exit
 from .inspection import Inspect
-from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset
-from .loader import Build, Close, Collect, DropLoader, Fork, Load, Save, SetEpoch
-from .startup import StopStart
+from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset, TimeOut
+from .loader import Build, Close, Collect, DropLoader, Length, Load, Save, SetAside, SetEpoch
+from .second_loader import BuildSecond, CloseSecond, DropSecond
+from .startup import FailStart, StopStart
 from .supervised import (
     Census,
     Delay,
@@ -22,17 +24,24 @@ from .supervised import (
     Signal,
     SupervisorStep,
 )
+from .training import Compute, Draw
 
 __all__ = [
     "STEP_TYPES",
     "Break",
     "Build",
+    "BuildSecond",
     "Census",
     "Close",
+    "CloseSecond",
     "Collect",
+    "Compute",
     "Delay",
+    "Draw",
     "DropLoader",
+    "DropSecond",
     "Exit",
+    "FailStart",
     "Fill",
     "Finish",
     "Fork",
@@ -42,15 +51,19 @@ __all__ = [
     "Iter",
     "IteratorStep",
     "KillWorker",
+    "Length",
     "Load",
     "Next",
     "Pause",
     "Release",
     "Reset",
+    "ResumeElsewhere",
     "Save",
+    "SetAside",
     "SetEpoch",
     "Signal",
     "Step",
     "StopStart",
     "SupervisorStep",
+    "TimeOut",
 ]

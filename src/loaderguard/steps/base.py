@@ -22,6 +22,12 @@ class State:
     abandoned: bool = False
     """Whether the latest epoch's iterator is gone. Loaders differ on what their state then is."""
     ended: bool = False
+    second: str = ""
+    """A second loader is open, closed or dropped. From its build on, iterator 1 is that one's."""
+    resumed_elsewhere: bool = False
+
+    def is_of_second(self, iterator: int) -> bool:
+        return bool(iterator and self.second)
 
     def objection(self, step: Step) -> str | None:
         return "the program has exited" if self.ended else step.objection(self)
@@ -35,7 +41,9 @@ class Consumer(ABC):
 
     loader: Any
     """None once it is dropped, or if building it raised."""
+    second_loader: Any
     iterators: dict[int, Any]
+    set_aside: list[Any]
     saved_state: bytes
 
     @abstractmethod
@@ -47,7 +55,15 @@ class Consumer(ABC):
         """Replace `loader` with a new one."""
 
     @abstractmethod
-    def start_epoch(self, iterator: int) -> None: ...
+    def build_second(self) -> None:
+        """Set `second_loader` to one on another dataset."""
+
+    @abstractmethod
+    def start_epoch(self, iterator: int) -> None:
+        """It does nothing if the iterator's loader could not be built."""
+
+    @abstractmethod
+    def iterators_of(self, *, second: bool) -> list[Any]: ...
 
     @abstractmethod
     def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
@@ -59,6 +75,16 @@ class Consumer(ABC):
     @abstractmethod
     def read_a_new_loader(self) -> None:
         """Record an epoch of a loader that is built for the purpose and not kept."""
+
+    @abstractmethod
+    def resume_elsewhere(self) -> None:
+        """Record the rest of the saved epoch, in a process that has had no loader before."""
+
+    @abstractmethod
+    def check_generators(self) -> None: ...
+
+    @abstractmethod
+    def report_length(self, batches: int) -> None: ...
 
     @abstractmethod
     def set_epoch_on_dataset(self, epoch: int) -> None:
@@ -103,6 +129,10 @@ class ScriptContext:
     is_its_own_iterator: bool = False
     """Whether the loader has `__next__` and no `__iter__`."""
     is_asynchronous: bool = False
+    build_second: str = ""
+    state: State = State()
+    """What the program holds before the step."""
+    native_call: str = ""
 
 
 @dataclass(frozen=True)

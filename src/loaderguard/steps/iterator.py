@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import dataclass, replace
 
 from ..core.fields import between
@@ -34,6 +35,9 @@ class _Start(IteratorStep):
     iterator: int = between(0, 1, default=0)
 
     def objection(self, state: State) -> str | None:
+        if state.is_of_second(self.iterator):
+            is_open = state.second == "open"
+            return self._objection_to_iterator(state) if is_open else f"it is {state.second}"
         if not state.has_loader:
             return "the loader has been dropped"
         return _CLOSED if state.closed else self._objection_to_iterator(state)
@@ -46,12 +50,13 @@ class _Start(IteratorStep):
         return replace(state, iterators=iterators, abandoned=iterators != {0})
 
     def perform(self, consumer: Consumer) -> None:
-        if consumer.loader is not None:
-            consumer.start_epoch(self.iterator)
+        consumer.start_epoch(self.iterator)
 
     def script(self, context: ScriptContext) -> list[str]:
-        loader = context.build if context.rebuilt_each_epoch else "loader"
-        reset = ["loader.reset()"] * context.resets
+        is_second = context.state.is_of_second(self.iterator)
+        name, build = ("other", context.build_second) if is_second else ("loader", context.build)
+        loader = build if context.rebuilt_each_epoch else name
+        reset = [f"{name}.reset()"] * context.resets
         iterator = loader if context.is_its_own_iterator else f"iter({loader})"
         return [*reset, f"{variable_of(self.iterator)} = {iterator}"]
 
@@ -75,7 +80,8 @@ class _Take(IteratorStep):
     """The consumer holds on to the batches, and looks at them again after each later step."""
 
     def objection(self, state: State) -> str | None:
-        return _CLOSED if state.closed else super().objection(state)
+        is_closed = state.second == "closed" if state.is_of_second(self.iterator) else state.closed
+        return _CLOSED if is_closed else super().objection(state)
 
     def _take(self, consumer: Consumer, batches: int | None) -> None:
         if self.iterator in consumer.iterators:
@@ -144,6 +150,15 @@ class Interrupt(Next):
         ]
 
 
+class TimeOut(Next):
+    """Take up to so many batches. A held read stays held until `timeout` is long past.
+
+    Any error will do for the timeout. The iterator may end there, as after an interrupt.
+    """
+
+    name, text = "time-out", "take batches until one has to wait past the timeout"
+
+
 @dataclass(frozen=True)
 class Finish(_Take):
     name, text = "finish", "finish the epoch"
@@ -174,9 +189,10 @@ class Break(IteratorStep):
     def perform(self, consumer: Consumer) -> None:
         holder = [consumer.iterators.pop(self.iterator, None)]
         if self.cycle:
+            gc.disable()  # The scenario says when the cycle is collected.
             holder.append(holder)
 
     def script(self, context: ScriptContext) -> list[str]:
         name = variable_of(self.iterator)
-        cycle = [f"cycle = [{name}]", "cycle.append(cycle)", "del cycle"] if self.cycle else []
-        return [*cycle, f"{name} = None  # break"]
+        cycle = ["gc.disable()", f"cycle = [{name}]", "cycle.append(cycle)", "del cycle"]
+        return [*cycle * self.cycle, f"{name} = None  # break"]

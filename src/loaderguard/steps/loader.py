@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import pickle
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..core.fields import between
 from .base import Consumer, ConsumerStep, ScriptContext, State, has_method
+from .iterator import variable_of
 
 
 class Build(ConsumerStep):
@@ -16,11 +19,11 @@ class Build(ConsumerStep):
     name, text = "build", "build the loader"
 
     def objection(self, state: State) -> str | None:
-        is_held = state.has_loader or state.iterators
+        is_held = state.has_loader or state.iterators or state.second in ("open", "closed")
         return "the old loader or an iterator is still held" if is_held else None
 
     def effect(self, state: State) -> State:
-        return replace(state, has_loader=True, closed=False, abandoned=False)
+        return replace(state, has_loader=True, closed=False, abandoned=False, second="")
 
     def perform(self, consumer: Consumer) -> None:
         consumer.build()
@@ -38,6 +41,11 @@ class _LoaderStep(ConsumerStep):
             super().play(consumer)
 
 
+def close(loader: Any, iterators: list[Any]) -> None:
+    for each in [loader] if has_method(loader, "close") else iterators:
+        each.close()
+
+
 class Close(_LoaderStep):
     """`loader.close()`. If only its iterators have that method, each of theirs is called."""
 
@@ -48,9 +56,7 @@ class Close(_LoaderStep):
         return replace(state, closed=True)
 
     def perform(self, consumer: Consumer) -> None:
-        loader = consumer.loader
-        for each in [loader] if has_method(loader, "close") else consumer.iterators.values():
-            each.close()
+        close(consumer.loader, consumer.iterators_of(second=False))
 
     def script(self, context: ScriptContext) -> list[str]:
         return [f"{name}.close()" for name in context.closable]
@@ -70,11 +76,47 @@ class DropLoader(_LoaderStep):
         return [] if context.rebuilt_each_epoch else ["loader = None"]
 
 
+class SetAside(_LoaderStep):
+    """What was closed is held to the end, so that only `close()` can have freed anything."""
+
+    name, text = "set-aside", "keep what was closed, for good"
+
+    def objection(self, state: State) -> str | None:
+        is_ready = state.has_loader and state.closed and not state.second
+        return None if is_ready else "there is no closed loader, or there are two"
+
+    def effect(self, state: State) -> State:
+        return replace(state, has_loader=False, iterators=frozenset(), abandoned=True)
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.set_aside += [consumer.loader] * has_method(consumer.loader, "close")
+        consumer.set_aside += consumer.iterators.values()
+        consumer.loader, consumer.iterators = None, {}
+
+    def script(self, context: ScriptContext) -> list[str]:
+        held = dict.fromkeys([*context.closable, *map(variable_of, context.state.iterators)])
+        return [f"kept.append([{', '.join(held)}])", "loader = None"]
+
+
+class Length(_LoaderStep):
+    """With a map-style dataset, each epoch that follows must have that many batches."""
+
+    name, text = "length", "ask for len(loader)"
+
+    def perform(self, consumer: Consumer) -> None:
+        with contextlib.suppress(TypeError, NotImplementedError):  # That is how one has none.
+            consumer.report_length(len(consumer.loader))
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return []
+
+
 class Collect(ConsumerStep):
     name, text = "collect", "collect garbage"
     shuts_down = True
 
     def perform(self, consumer: Consumer) -> None:
+        gc.enable()
         gc.collect()
 
     def script(self, context: ScriptContext) -> list[str]:
@@ -85,8 +127,8 @@ class _ResumeStep(_LoaderStep):
     calls = ("state_dict", "load_state_dict")
 
     def objection(self, state: State) -> str | None:
-        is_open = state.has_loader and not state.closed
-        return None if is_open else "the loader has been dropped or closed"
+        is_open = state.has_loader and not state.closed and not state.second
+        return None if is_open else "the loader has been dropped or closed, or is one of two"
 
     def effect(self, state: State) -> State:
         return replace(state, saved=True, abandoned=False)
@@ -142,44 +184,3 @@ class SetEpoch(_LoaderStep):
     def script(self, context: ScriptContext) -> list[str]:
         told = context.has_set_epoch
         return [f"{told}.set_epoch({self.epoch})"] if told else []
-
-
-@dataclass(frozen=True)
-class Fork(ConsumerStep):
-    """Start a `multiprocessing` child by fork, as a checkpoint writer would, and wait for it."""
-
-    name, text = "fork", "fork a child that collects garbage and ends"
-    starts_epoch = True
-    reads: bool = False
-
-    def __str__(self) -> str:
-        return "fork a child that reads an epoch from a new loader" if self.reads else self.text
-
-    def perform(self, consumer: Consumer) -> None:
-        # The import registers an exit hook, so a scenario without this step must not make it.
-        import multiprocessing
-
-        child = multiprocessing.get_context("fork").Process(
-            target=consumer.attempt, args=(self._in_child,)
-        )
-        child.start()
-        child.join()
-        if child.exitcode:
-            raise ChildProcessError(f"the forked child ended with status {child.exitcode}")
-
-    def _in_child(self, consumer: Consumer) -> None:
-        if self.reads:
-            consumer.read_a_new_loader()
-        gc.collect()
-
-    def script(self, context: ScriptContext) -> list[str]:
-        read = [f"for batch in {context.first_build}:", "    pass"] * self.reads
-        return [
-            "def in_the_child():",
-            *(f"    {line}" for line in [*(context.each_batch or read), "gc.collect()"]),
-            'forked = multiprocessing.get_context("fork").Process(target=in_the_child)',
-            "forked.start()",
-            "forked.join()",
-            "if forked.exitcode:",
-            '    sys.exit("BUG: the forked child failed")',
-        ]

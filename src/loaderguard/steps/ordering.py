@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from .base import State, Step
 from .iterator import Break, Iter, Reset
 from .loader import DropLoader
+from .second_loader import DropSecond
 from .supervised import Release
 
 
@@ -21,6 +22,7 @@ def letting_go(state: State) -> list[Step]:
     """The steps after which the program holds nothing."""
     listed: list[Step] = [Release()] if state.holding else []
     listed += (Break(iterator) for iterator in sorted(state.iterators))
+    listed += [DropSecond()] * (state.second in ("open", "closed"))
     return [*listed, DropLoader()] if state.has_loader else listed
 
 
@@ -45,3 +47,13 @@ def repaired(listed: Iterable[Step]) -> list[Step]:
             kept.append(step)
             state = state.after(step)
     return kept
+
+
+def has_two_iterators(listed: Iterable[Step]) -> bool:
+    """Whether one loader is given a second iterator."""
+    state = State()
+    for step in listed:
+        if getattr(step, "iterator", 0) and not state.second:
+            return True
+        state = state.after(step)
+    return False

@@ -1,13 +1,15 @@
-"""A step that stops a loader in the middle of starting its worker processes."""
+"""Steps that stop a loader in the middle of starting its worker processes."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import inspect
 import os
 import sys
 import threading
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Iterator
 
 from ..core.fields import one_of
 from .base import Consumer, ConsumerStep, ScriptContext, State
@@ -76,3 +78,57 @@ class StopStart(ConsumerStep):
     def script(self, context: ScriptContext) -> list[str]:
         source = inspect.getsource(stop_at_first_worker).replace("\n\n", "\n").splitlines()
         return ["from typing import Any", *source, f"stop_at_first_worker(loader, {self.by!r})"]
+
+
+@contextlib.contextmanager
+def second_fork_fails() -> Iterator[list[bool]]:
+    """It fails as at a limit of processes. The list says, for each fork, whether it did."""
+    fork, consumer = os.fork, os.getpid()
+    failed: list[bool] = []
+
+    def limited() -> int:
+        if os.getpid() == consumer:
+            failed.append(len(failed) == 1)
+            if failed[-1]:
+                raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+        return fork()
+
+    os.fork = limited
+    try:
+        yield failed
+    except Exception:
+        if not any(failed):
+            raise
+    finally:
+        os.fork = fork
+
+
+class FailStart(ConsumerStep):
+    """Any error will do, and so will an epoch with fewer workers."""
+
+    name, text = "fail-start", "start an epoch in which the second fork fails, and leave it"
+    starts_epoch = shuts_down = True
+
+    def objection(self, state: State) -> str | None:
+        return StopStart().objection(state)
+
+    def effect(self, state: State) -> State:
+        return replace(state, abandoned=True)
+
+    def perform(self, consumer: Consumer) -> None:
+        with second_fork_fails() as failed:
+            consumer.start_epoch(0)
+            next(consumer.iterators.pop(0, iter(())), None)
+        if any(failed):
+            consumer.report_stopped_start()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        loader = context.build if context.rebuilt_each_epoch else "loader"
+        return [
+            "def no_more():",
+            "    os.fork = fork",
+            '    raise BlockingIOError(11, "Resource temporarily unavailable")',
+            'fork, os.fork = os.fork, lambda: setattr(os, "fork", no_more) or fork()',
+            "with contextlib.suppress(Exception):  # The second fork fails.",
+            f"    next(iter({loader}))",
+        ]

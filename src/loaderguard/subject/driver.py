@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..adapter import Adapter, BuiltForEachEpoch, build_loader
@@ -19,7 +18,8 @@ class Driver:
         self._adapter = adapter
         self._folder = folder
         self._resets = resets
-        self._epochs = itertools.count()
+        self._has_started = {False: False, True: False}
+        """For the first loader, and for the second."""
         self._loops: list[EventLoop] = []
 
     @property
@@ -27,8 +27,8 @@ class Driver:
         """There is none until the target has turned out to be asynchronous."""
         return next((each for each in self._loops if each.is_ours), None)
 
-    def build(self, dataset: Any, options: dict[str, Any]) -> Any:
-        self._epochs = itertools.count()
+    def build(self, dataset: Any, options: dict[str, Any], is_second: bool = False) -> Any:
+        self._has_started[is_second] = False
         if self.loop is not None or _is_asynchronous(self._adapter.factory):
             return self._in_the_loop(lambda: self._adapter.build(dataset, options))
         try:
@@ -61,8 +61,8 @@ class Driver:
             return BuiltForEachEpoch(loader, lambda: Awaited(loop.call(build), loop))
         return loader
 
-    def start_epoch(self, loader: Any) -> Any:
-        is_later = next(self._epochs) > 0
+    def start_epoch(self, loader: Any, is_second: bool = False) -> Any:
+        is_later, self._has_started[is_second] = self._has_started[is_second], True
         if self._resets == "always" or (self._resets == "later" and is_later):
             loader.reset()
         is_a_bare_iterator = hasattr(loader, "__next__") and not hasattr(loader, "__iter__")

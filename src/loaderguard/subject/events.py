@@ -52,6 +52,7 @@ class Loaded(Event):
     inheritable: list[str] = field(default_factory=list)
     framework_for_streams: str | None = None
     has_gloo: bool = False
+    has_global_seed: bool = False
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,8 @@ class Read(Event):
     """A long dataset reports one read for many."""
     workers: int = 1
     """The number of workers that an iterable dataset was told of."""
+    opened_by: int = 0
+    """The process that opened the file through which it was read, if the dataset has one."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +187,31 @@ class WorkerDied(Event):
     victim: int
 
 
+class StartBroken(WorkerDied):
+    """The dataset was pickled for a worker in a way that keeps that worker from starting."""
+
+
+@dataclass(frozen=True)
+class HookCalled(Event):
+    name: str
+
+
+@dataclass(frozen=True)
+class LengthGiven(Event):
+    batches: int
+
+
+@dataclass(frozen=True)
+class Reseeded(Event):
+    """One of the program's global generators has left the sequence of the program's seed."""
+
+    generator: str
+
+
+class CtrlCHandled(Event):
+    """Python has run the handler, so the consumer's wait has been interrupted."""
+
+
 @dataclass(frozen=True)
 class LineRan(Event):
     thread: int
@@ -193,7 +221,7 @@ class LineRan(Event):
 
 
 class StartStopped(Event):
-    """An interrupt or a close came just after a worker process had started."""
+    """An interrupt, a close or a failed fork came just after a worker process had started."""
 
 
 class Interrupted(Event):
@@ -201,8 +229,11 @@ class Interrupted(Event):
 
 
 @dataclass(frozen=True)
-class TasksCounted(Event):
-    tasks: int
+class ObjectsCounted(Event):
+    """What only the consumer can count for a census."""
+
+    iterators: int
+    tasks: int | None = None
 
 
 @dataclass(frozen=True)
@@ -221,8 +252,12 @@ class NoGroup(Event):
     message: str
 
 
+@dataclass(frozen=True)
 class Waiting(Event):
     """The consumer is waiting for the supervisor."""
+
+    threads: int = 1
+    """Those of its process that Python started. Native pools are no workers."""
 
 
 class ModeLeft(Event):

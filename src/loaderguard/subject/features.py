@@ -35,7 +35,17 @@ def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:
     listed = {each for options in supported.values() for each in options}
     named = [each for each in options_that("plain") if each in target.overrides.options]
     more = [each for each in named if each not in listed and adapter.accepts(each)]
-    return {kind: [*options, *more] for kind, options in supported.items()}
+    taken = set(named).intersection(options_that("on_demand"))
+    return {
+        kind: [each for each in (*options, *more) if each not in taken]
+        for kind, options in supported.items()
+    }
+
+
+def has_global_seed(adapter: Adapter) -> bool:
+    """A loader with a seed of its own need not follow its framework's."""
+    has_one = type(adapter).seed_framework is not Adapter.seed_framework
+    return has_one and not {"seed", adapter.renames.get("seed")} & set(parameters_of(adapter))
 
 
 def parameters_of(adapter: Adapter) -> dict[str, str]:

@@ -16,7 +16,7 @@ from ..core.errors import TargetError, suggestion
 from ..steps.inspection import imported
 from ..targets import Target
 from ..targets.built_in import BuiltIn, built_in_targets, frameworks
-from .plain import TakesIterables
+from .plain import Plain, TakesIterables
 
 
 def extend_path(target_json: dict[str, Any]) -> None:
@@ -40,7 +40,7 @@ def load_adapter(target: Target) -> Adapter:
 
 
 def _adapter_for(target: Target) -> Adapter:
-    adapter = TakesIterables if target.overrides.dataset == "iterable" else Adapter
+    adapter: type[Adapter] = TakesIterables if target.overrides.dataset == "iterable" else Plain
     if target.built_in:
         adapter = _built_in_adapter(target.built_in)
     elif target.like:

@@ -27,7 +27,16 @@ def _worker_info_of(module: str) -> Any:
     return getattr(sys.modules.get(module), "get_worker_info", None)
 
 
-class TakesIterables(Adapter):
+class Plain(Adapter):
+    def draw(self) -> float | None:
+        """A loader that is built on PyTorch owes its workers new numbers from that too."""
+        if framework_for_streams() != "torch":
+            return None
+        torch = sys.modules["torch"]
+        return float(torch.rand(1, dtype=torch.float64).item())
+
+
+class TakesIterables(Plain):
     def supported(self) -> dict[str, tuple[str, ...]]:
         return {"iterable": self.options_in_signature()}
 

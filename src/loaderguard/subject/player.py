@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import itertools
 import os
+import pickle
 import platform
 import threading
 import traceback
+import weakref
 from collections import deque
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Callable
@@ -16,13 +19,16 @@ from typing import TYPE_CHECKING, Any, Callable
 from ..adapter import Adapter, BuiltForEachEpoch
 from ..core.errors import TargetError
 from ..scenario import Scenario
-from ..steps import Build, Exit, called_methods
+from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
 from . import events, features, imports, linux, loading, notices, samples, tracing
 from .driver import Driver
+from .elsewhere import Elsewhere
 from .endless import Passes
 from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
+from .generators import SeededGenerators
+from .interrupts import reporting_ctrl_c
 from .plain import framework_for_streams
 from .probe import SampleReader
 from .ranks import has_gloo, play_ranks
@@ -61,6 +67,7 @@ class Player(Consumer):
     def __init__(self, job: dict[str, Any]) -> None:
         self._folder = PlayFolder(job["folder"])
         self._scenario = Scenario.from_json(job["scenario"])
+        self._program = self._scenario.program
         self._target = Target.from_json(job["target"])
         self._records_lines = job["record_lines"]
         self._records_imports = job["record_imports"]
@@ -70,15 +77,20 @@ class Player(Consumer):
         self._builds = itertools.count()
         self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
         self._step = events.LOADING
-        self.loader = None
-        self.iterators = {}
+        self._has_second = False
+        self._old_iterators: list[weakref.ref[Any]] = []
+        self._generators: SeededGenerators | None = None
+        self.loader = self.second_loader = None
+        self.iterators, self.set_aside = {}, []
 
     def play(self) -> None:
         self._load()
         own_code = tracing.code_of(self._adapter) if self._records_lines else []
         tracing.start(self._folder, self._scenario.program, own_code)
         atexit.register(self._mode_hook)
-        program, ranks = self._scenario.program, self._scenario.ranks
+        program, ranks = self._program, self._scenario.ranks
+        if self._scenario.has(ResumeElsewhere):
+            self._elsewhere = Elsewhere(self._folder, self._resume)
         if ranks:
             play_ranks(len(ranks), self._folder, self._play_rank)
         self._play_steps(range(len(program) - 1 if ranks else 0, len(program)))
@@ -95,9 +107,8 @@ class Player(Consumer):
                 self._loop.end()
 
     def _play_each(self, numbers: range) -> None:
-        program = self._scenario.program
         for number in numbers:
-            self._step, step = number, program[number]
+            self._step, step = number, self._program[number]
             self._check_kept_batches(let_go=isinstance(step, (Build, Exit)))
             if not self._folder.has_its_descriptors():
                 self._folder.emit(events.DescriptorsClosed())
@@ -119,6 +130,7 @@ class Player(Consumer):
             self._folder.emit(describe(error))
 
     def build(self) -> None:
+        self._has_second = False
         self.loader = self._new_loader(next(self._builds))
         methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__")
         self._folder.emit(
@@ -130,8 +142,25 @@ class Player(Consumer):
             )
         )
 
+    def build_second(self) -> None:
+        self._has_second, spec = True, self._scenario.dataset
+        reader = SampleReader(spec, self._folder, self._adapter, is_second=True)
+        self.second_loader = self._new_loader(0, self._scenario.probe(spec, reader))
+
+    def iterators_of(self, *, second: bool) -> list[Any]:
+        return [each for n, each in self.iterators.items() if self._is_second(n) == second]
+
+    def _is_second(self, iterator: int) -> bool:
+        return self._has_second and iterator == 1
+
     def start_epoch(self, iterator: int) -> None:
-        self.iterators[iterator] = self._start(self.loader)
+        is_second = self._is_second(iterator)
+        loader = self.second_loader if is_second else self.loader
+        if loader is None:
+            return
+        self.iterators[iterator] = self._start(loader, is_second)
+        with contextlib.suppress(TypeError):  # A compiled class may have no weak references.
+            self._old_iterators.append(weakref.ref(self.iterators[iterator]))
         self._folder.emit(events.Iterating(has_method(self.iterators[iterator], "close")))
 
     def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
@@ -159,6 +188,8 @@ class Player(Consumer):
         if keep:
             self._kept.append((batch, ids))
         del batch
+        if self._is_second(getattr(self._program[self._step], "iterator", 0)):
+            ids = samples.from_second(ids, self._scenario.dataset.length)
         self._folder.emit(ids)
         return ids
 
@@ -166,14 +197,35 @@ class Player(Consumer):
         next_batch = iterator.next_unless_it_waits if self._loop else lambda: next(iterator)
         interruption = InterruptedError if self._loop else KeyboardInterrupt
         try:
-            for _ in range(batches):
-                if self._take_one(next_batch, keep=False) is None:
-                    return
+            with reporting_ctrl_c(self._folder):
+                for _ in range(batches):
+                    if self._take_one(next_batch, keep=False) is None:
+                        return
         except interruption:
             self._folder.emit(events.Interrupted())
 
     def read_a_new_loader(self) -> None:
         self.take(self._start(self._new_loader(0)), None)
+
+    def resume_elsewhere(self) -> None:
+        self._elsewhere.resume(self.saved_state)
+
+    def _resume(self, state: bytes) -> None:
+        def read(_: Consumer) -> None:
+            self.loader = self._new_loader(0)
+            self.loader.load_state_dict(pickle.loads(state))
+            self.take(self._start(self.loader), None)
+
+        self.attempt(read)
+
+    def check_generators(self) -> None:
+        if self._generators is None:
+            self._generators = SeededGenerators()
+        for name in self._generators.reseeded():
+            self._folder.emit(events.Reseeded(name))
+
+    def report_length(self, batches: int) -> None:
+        self._folder.emit(events.LengthGiven(batches))
 
     def set_epoch_on_dataset(self, epoch: int) -> None:
         if self._scenario.sets_epoch_on_dataset(self._supported[self._probe.kind]):
@@ -184,8 +236,9 @@ class Player(Consumer):
 
     def prepare_for_census(self) -> None:
         self._check_kept_batches(let_go=self._scenario.leak_check)
-        if self._loop is not None:
-            self._folder.emit(events.TasksCounted(self._loop.count_tasks()))
+        tasks = None if self._loop is None else self._loop.count_tasks()
+        alive = {id(each()) for each in self._old_iterators} - {id(None)}
+        self._folder.emit(events.ObjectsCounted(len(alive), tasks))
         linux.return_free_memory()  # What the allocator keeps for reuse is no leak.
 
     def wait_for_supervisor(self) -> None:
@@ -207,7 +260,8 @@ class Player(Consumer):
         self._folder.emit(events.Survived())
 
     def _wait_at_the_steps_gate(self) -> None:
-        self._folder.emit(events.Waiting())
+        own = [each for each in threading.enumerate() if type(each).__name__ != "_DummyThread"]
+        self._folder.emit(events.Waiting(len(own)))
         self._folder.wait_at(step_gate(self._step))
 
     def _load(self) -> None:
@@ -245,6 +299,7 @@ class Player(Consumer):
                 inheritable=features.inheritable(adapter, self._supported),
                 framework_for_streams=framework_for_streams(),
                 has_gloo=has_gloo(),
+                has_global_seed=features.has_global_seed(adapter),
             )
         )
 
@@ -258,14 +313,17 @@ class Player(Consumer):
         with recorder.importing(imports.THE_TARGET):
             return loading.load_adapter(self._target)
 
-    def _new_loader(self, number: int) -> Any:
+    def _new_loader(self, number: int, second_probe: Any = None) -> Any:
         assert self._driver is not None
         options = self._target.overrides.keywords(self._scenario, self._supported, number)
-        return self._driver.build(self._probe, options)
+        if self._scenario.options.seed is not None and features.has_global_seed(self._adapter):
+            self._adapter.seed_framework(self._scenario.options.seed_of(number))
+        is_second = second_probe is not None
+        return self._driver.build(second_probe if is_second else self._probe, options, is_second)
 
-    def _start(self, loader: Any) -> Any:
+    def _start(self, loader: Any, is_second: bool = False) -> Any:
         assert self._driver is not None
-        return self._driver.start_epoch(loader)
+        return self._driver.start_epoch(loader, is_second)
 
     def _check_kept_batches(self, let_go: bool) -> None:
         for batch, before in self._kept:

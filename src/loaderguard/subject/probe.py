@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import gc
 import os
 import random
 import sys
@@ -11,54 +13,15 @@ import time
 from typing import Any
 
 from ..adapter import Adapter
+from ..core.native import native_call
 from ..datasets.base import Reader
 from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
 from . import events, samples
+from .faults import FailsToUnpickle, UnpicklableText, failure
+from .faults import ProbeArgumentsError as ProbeArgumentsError
+from .faults import ProbeError as ProbeError
 from .folder import PlayFolder, sample_gate
 from .late_sending import LateText
-
-
-class ProbeError(Exception):
-    """Baselines name it with its module, so neither may be renamed."""
-
-
-class ProbeArgumentsError(Exception):
-    """It cannot be rebuilt from its message, which is how pickle would do it."""
-
-    def __init__(self, what: str, sample: int) -> None:
-        super().__init__(f"{what} {sample}")
-
-
-class UnpicklableText(str):
-    """It is a str, so that every collate function lets it through."""
-
-    _folder: PlayFolder
-    _was_refused = False
-
-    def __new__(cls, text: str, folder: PlayFolder) -> UnpicklableText:
-        self = super().__new__(cls, text)
-        self._folder = folder
-        return self
-
-    def __deepcopy__(self, memo: object) -> UnpicklableText:
-        return self
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if not self._was_refused:  # An event counts as progress, and a loader may retry for ever.
-            self._was_refused = True
-            self._folder.emit(events.PickleRefused(samples.id_in(self) or 0))
-        raise TypeError("this probe leaf cannot be pickled")
-
-
-def _failure(kind: str, sample: int) -> Exception:
-    if kind == "two-arguments":
-        return ProbeArgumentsError(FAILURE_MESSAGE, sample)
-    error = (StopIteration if kind == "StopIteration" else ProbeError)(
-        f"{FAILURE_MESSAGE} {sample}"
-    )
-    if kind == "unpicklable":
-        vars(error)["lock"] = threading.Lock()
-    return error
 
 
 def _reader() -> int:
@@ -71,8 +34,16 @@ def _reader() -> int:
 
 
 class SampleReader(Reader):
-    def __init__(self, spec: Dataset, folder: PlayFolder, adapter: Adapter) -> None:
-        self.folder = folder.path
+    def __init__(
+        self, spec: Dataset, folder: PlayFolder, adapter: Adapter, *, is_second: bool = False
+    ) -> None:
+        self.folder = os.path.join(folder.path, "second") if is_second else folder.path
+        os.makedirs(self.folder, exist_ok=True)
+        self._first_id = spec.length * is_second
+        self._cache: dict[int, Any] = {}
+        self._pickles = 0
+        self._file: Any = None
+        self._opened_by = 0
         self._spec = spec
         self._folder = folder
         self._adapter = adapter
@@ -82,6 +53,32 @@ class SampleReader(Reader):
         if spec.draws and self._has_numpy:
             # A training script does this too. Unseeded, numpy would make its state after the fork.
             samples.optional_numpy().random.seed(1234)
+        if spec.open_file:
+            self._open()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._pickles += 1
+        state = {**vars(self), "_file": None, "_opened_by": 0}
+        if self._spec.pickling == "into-an-error":
+            self._folder.emit(events.StartBroken(0))
+            state["broken"] = FailsToUnpickle()
+        elif self._spec.pickling == "once" and self._pickles > 1:
+            self._folder.emit(events.StartBroken(0))
+            raise ProbeError(f"{FAILURE_MESSAGE}s, as it cannot be pickled twice")
+        return state
+
+    def call_hook(self, name: str) -> None:
+        self._folder.emit(events.HookCalled(name))
+        if name == "reopen":
+            self._open()
+        elif name == self._spec.failing_hook:
+            raise ProbeError(f"{FAILURE_MESSAGE}s, in {name}()")
+
+    def _open(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file = open(self._folder.events, "rb", buffering=0)  # noqa: SIM115 - it stays open
+        self._opened_by = os.getpid()
 
     def worker_info(self) -> tuple[int, int]:
         return self._adapter.worker_info()
@@ -98,19 +95,36 @@ class SampleReader(Reader):
         folder.wait_at(sample_gate(sample, "start"), report=True)
         if sample in spec.exiting and os.getpid() != self._consumer:
             self._exit_if_first()
+        if sample in self._special:
+            self._take_time(sample)
+        if sample in spec.failing:
+            raise failure(spec.error, sample)
+        if sample in spec.blank:
+            return ast.literal_eval(spec.blank_as)
+        made = self._make(sample)
+        return self._cache.setdefault(sample, made) if spec.cached else made
+
+    def _take_time(self, sample: int) -> None:
+        spec = self._spec
         if sample in spec.slow:
             time.sleep(spec.slow_seconds)
-        if sample in spec.failing:
-            raise _failure(spec.error, sample)
+        if sample in spec.collecting:
+            gc.collect()
+        until = time.monotonic() + spec.slow_seconds
+        while sample in spec.native and time.monotonic() < until:
+            native_call()
+
+    def _make(self, sample: int) -> Any:
+        spec, folder, number = self._spec, self._folder, self._first_id + sample
         values = samples.array_leaf(
-            spec, sample, samples.optional_numpy() if self._has_numpy else None
+            spec, number, samples.optional_numpy() if self._has_numpy else None
         )
         if spec.needs_mode:
             values = self._transform(values, sample)
         if spec.tensors:
             values = self._adapter.as_tensor(values)
         folder.wait_at(sample_gate(sample, "end"), report=True)
-        text = samples.text_leaf(spec, sample)
+        text = samples.text_leaf(spec, number)
         if sample in spec.unpicklable:
             text = UnpicklableText(text, folder)
         elif sample in spec.sent_late and os.getpid() != self._consumer:
@@ -125,7 +139,8 @@ class SampleReader(Reader):
             draws = self._draws() if spec.draws else {}
             stands_for = 1 if each_counts else STRIDE
             workers = self.worker_info()[1] if spec.kind == "iterable" else 1
-            self._folder.emit(events.Read(sample, _reader(), epoch, draws, stands_for, workers))
+            details = epoch, draws, stands_for, workers, self._opened_by
+            self._folder.emit(events.Read(sample, _reader(), *details))
 
     def _draws(self) -> dict[str, float]:
         draws = {

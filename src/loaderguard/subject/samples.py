@@ -63,6 +63,8 @@ def is_in(memory: bytes) -> bool:
 def assemble(spec: Dataset, values: Any, text: str) -> Any:
     if spec.structure == "array":
         return values
+    if spec.structure == "text":
+        return text
     if spec.structure == "tuple":
         return values, text
     if spec.structure == "subclass":
@@ -157,3 +159,12 @@ def _parts(value: Any) -> list[Any]:
         return list(value)
     names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
     return [getattr(value, name, None) for name in names if not name.startswith("__")]
+
+
+def from_second(batch: Batch, length: int) -> Batch:
+    """The second dataset's ids follow the first's. To its own loader, the first's are foreign."""
+
+    def swapped(ids: list[int | None]) -> list[int | None]:
+        return [e if e is None or e >= 2 * length else (e + length) % (2 * length) for e in ids]
+
+    return Batch(swapped(batch.arrays), swapped(batch.texts), batch.shown)

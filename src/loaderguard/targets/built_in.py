@@ -29,6 +29,7 @@ class Recipe:
     transform: str | None = None
     tensor: str = "values"
     draw: str = "None"
+    seed: str = ""
     for_rank: str = ""
     """An argument that stands for the options that it names."""
     extends: str | None = None

@@ -17,7 +17,8 @@ def make_loader(
     in_processes = num_workers > 0 and worker_type != "thread"
     threads = 0 if in_processes or worker_type == "inline" else max(1, num_workers)
     reading = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-    batches = grain.MapDataset.source(dataset).batch(batch_size).to_iter_dataset(reading)
+    samples = grain.MapDataset.source(dataset)
+    batches = (samples.batch(batch_size) if batch_size > 1 else samples).to_iter_dataset(reading)
     if in_processes:
         return batches.mp_prefetch(grain.MultiprocessingOptions(num_workers=num_workers))
     return batches

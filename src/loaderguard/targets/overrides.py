@@ -19,7 +19,8 @@ from ..scenario import Scenario
 PLAIN_KINDS = ("map", "iterable")
 _FORMS = {"option": "NAME=VALUE", "rename": "OURS=THEIRS", "contract": "FIELD=VALUE"}
 REPEATABLE = tuple(_FORMS)
-_OURS = {each.name: each for each in dataclasses.fields(Options)}
+_OWN = options_that("on_demand")
+_OURS = {each.name: each for each in dataclasses.fields(Options) if each.name not in _OWN}
 _Supported = Mapping[str, Sequence[str]]
 
 
@@ -44,7 +45,8 @@ class Overrides:
             )
         overrides.applied_to(Contract())
         for name, values in overrides.options.items():
-            for value in values if name in (*options_that("plain"), *RANK_OPTIONS) else ():
+            is_ours = name in (*options_that("plain"), *RANK_OPTIONS) and name not in _OWN
+            for value in values if is_ours else ():
                 _check_ours(name, ast.literal_eval(value))
         _check_renames(overrides.renames)
         return overrides

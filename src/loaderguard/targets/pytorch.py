@@ -43,6 +43,9 @@ class TorchAdapter(PyTorchShaped):
     def as_tensor(self, array: Any) -> Any:
         return torch.tensor(array)
 
+    def seed_framework(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
     def draw(self) -> float:
         return float(torch.rand(1, dtype=torch.float64).item())
 
@@ -67,6 +70,7 @@ TARGET = BuiltIn(
         worker_info="torch.utils.data.get_worker_info()",
         tensor="torch.tensor(values)",
         draw="torch.rand(1, dtype=torch.float64).item()",
+        seed="torch.manual_seed({})",
         for_rank="sampler=torch.utils.data.DistributedSampler("
         "Numbers(), {world_size}, {rank}, {shuffle})",
     ),

@@ -65,6 +65,10 @@ class ReferenceAdapter(PyTorchShaped):
         worker_type = options.pop("worker_type", "default")
         if worker_type == "thread":
             options["worker_type"] = "thread"
+        if any(hasattr(dataset, each) for each in ("on_epoch_end", "reopen")) and self.accepts(
+            "dataset_hooks"
+        ):
+            options["dataset_hooks"] = True
         if not options["num_workers"] and worker_type != "inline":
             options["prefetch_thread"] = True
         return super().build(dataset, options)

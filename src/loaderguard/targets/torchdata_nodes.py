@@ -19,17 +19,19 @@ def read_batch(dataset: Any, indices: list[int]) -> list[Any]:
 def make_loader(
     dataset: Any, batch_size: int, num_workers: int, worker_type: str = "default"
 ) -> Any:
-    """The workers read a map-style dataset. An iterable one is the source, and they pass it on."""
+    """Workers read a map-style dataset by the batch. An iterable one is the source."""
     is_map = hasattr(dataset, "__getitem__")
     source = nodes.IterableWrapper(range(len(dataset)) if is_map else dataset)
+    if not num_workers:
+        samples = nodes.Mapper(source, dataset.__getitem__) if is_map else source
+        node = nodes.Batcher(samples, batch_size, drop_last=False)
+        return nodes.Loader(node if worker_type == "inline" else nodes.Prefetcher(node, 2))
     node = nodes.ParallelMapper(
         nodes.Batcher(source, batch_size, drop_last=False),
         functools.partial(read_batch, dataset) if is_map else list,
         num_workers,
         method="thread" if worker_type == "thread" else "process",
     )
-    if not num_workers and worker_type != "inline":
-        node = nodes.Prefetcher(node, prefetch_factor=2)
     return nodes.Loader(node)
 
 

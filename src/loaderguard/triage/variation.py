@@ -20,13 +20,15 @@ _OPTIONS: dict[Condition, dict[str, Any]] = {
     Condition.PERSISTENT: {"persistent_workers": False},
     Condition.SPAWN: {"multiprocessing_context": "default"},
     Condition.SHUFFLE: {"shuffle": False},
+    Condition.SEEDED: {"seed": None},
+    Condition.TIMEOUT: {"timeout": None},
     Condition.DROP_LAST: {"drop_last": False},
     Condition.RANKS: {"world_size": 1},
     Condition.SMALL_PREFETCH: {"prefetch_factor": None},
     Condition.PIECES: {"buffer_size": None},
 }
 _DATASET: dict[Condition, dict[str, Any]] = {
-    Condition.ITERABLE: {"kind": "map", "shares": (), "rewinds": False},
+    Condition.ITERABLE: {"kind": "map", "shares": (), "rewinds": False, "ends_late": False},
     Condition.PIECES: {"kind": "map"},
     Condition.RAISES: {"failing": (), "error": "plain"},
     Condition.STOP_ITERATION: {"error": "plain"},
@@ -40,6 +42,14 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.NEEDS_MODE: {"needs_mode": False},
     Condition.WORKER_DIES: {"exiting": ()},
     Condition.SLOW_READ: {"slow": ()},
+    Condition.FAILED_START: {"pickling": "works"},
+    Condition.BLANK: {"blank": ()},
+    Condition.TEXT: {"structure": "default"},
+    Condition.CACHED: {"cached": False},
+    Condition.HOOK_RAISES: {"failing_hook": "none"},
+    Condition.LATE_END: {"ends_late": False},
+    Condition.NATIVE: {"native": ()},
+    Condition.READ_COLLECTS: {"collecting": ()},
     Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
 }
 _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
@@ -51,6 +61,11 @@ _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
     Condition.TWO_ITERATORS: lambda step: getattr(step, "iterator", 0) == 1,
     Condition.LOADER_DROPPED: lambda step: isinstance(step, steps.DropLoader),
     Condition.STOPPED_START: lambda step: isinstance(step, steps.StopStart),
+    Condition.TWO_LOADERS: lambda step: "second" in step.name or getattr(step, "iterator", 0) == 1,
+    Condition.CLOSED_AND_KEPT: lambda step: isinstance(step, steps.SetAside),
+    Condition.TIMEOUT: lambda step: isinstance(step, steps.TimeOut),
+    Condition.FAILED_START: lambda step: isinstance(step, steps.FailStart),
+    Condition.POOL_USED: lambda step: isinstance(step, steps.Compute),
     Condition.FORK: lambda step: isinstance(step, steps.Fork),
     Condition.RESUMED: lambda step: isinstance(step, steps.Save | steps.Load),
     Condition.AFTER_RESUME: lambda step: isinstance(step, steps.Save | steps.Load),
@@ -58,6 +73,7 @@ _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
     Condition.SLOW_READ: lambda step: isinstance(step, steps.Hold | steps.Release),
     Condition.RACE: lambda step: isinstance(step, steps.Delay),
 }
+_EPOCH = (steps.Iter(), steps.Finish())
 _FLAGS = {Condition.CYCLE: "cycle", Condition.KEPT: "keep", Condition.WORKER_STUCK: "stuck"}
 
 
@@ -79,6 +95,9 @@ def _steps_without(condition: Condition, listed: list[steps.Step]) -> Iterable[s
         return (step for step in listed if not _STEPS_TO_DROP[condition](step))
     if flag := _FLAGS.get(condition):
         return (replace(step, **{flag: False}) if hasattr(step, flag) else step for step in listed)
+    if condition is Condition.NEW_PROCESS:
+        anew = [steps.Break(), steps.DropLoader(), steps.Build(), steps.Load(), *_EPOCH]
+        return (e for step in listed for e in (anew if step == steps.ResumeElsewhere() else [step]))
     if condition is Condition.ASKED_AGAIN:
         return (step for at, step in enumerate(listed) if at not in reads_after_the_end(listed))
     if condition is Condition.NEW_EPOCH:

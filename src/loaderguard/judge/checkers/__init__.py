@@ -6,10 +6,19 @@ from ...findings import Finding
 from ..history import History
 from .delivery import check_delivery
 from .ending import check_exit_status
-from .leaks import check_growth, check_shared_memory
+from .hooks import check_hook_errors, check_hooks, check_open_file
+from .leaks import check_growth, check_shared_memory, check_worker_count
 from .noise import check_late_transform, check_output
-from .progress import check_observations, check_read_ahead
-from .randomness import check_draws, check_epoch_number, check_reshuffle, check_shuffle
+from .order import check_length, check_resumed_order, check_steady_order
+from .progress import check_interrupts, check_observations, check_read_ahead
+from .randomness import (
+    check_draws,
+    check_epoch_number,
+    check_reseeding,
+    check_reshuffle,
+    check_seeds,
+    check_shuffle,
+)
 from .ranks import check_ranks
 
 Checker = Callable[[History], Iterable[Finding]]
@@ -17,14 +26,24 @@ Checker = Callable[[History], Iterable[Finding]]
 CHECKERS: tuple[Checker, ...] = (
     check_delivery,
     check_observations,
+    check_interrupts,
     check_read_ahead,
     check_growth,
+    check_worker_count,
     check_shared_memory,
     check_draws,
     check_shuffle,
     check_reshuffle,
     check_epoch_number,
+    check_seeds,
+    check_reseeding,
+    check_steady_order,
+    check_resumed_order,
     check_ranks,
+    check_length,
+    check_hooks,
+    check_hook_errors,
+    check_open_file,
     check_exit_status,
     check_output,
     check_late_transform,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
+from ...steps import BuildSecond
 from ...subject.events import Batch
 from ..expectation import expectation
 from ..history import History
@@ -13,6 +14,7 @@ from .clues import Clue
 _PROBLEMS = {
     Rule.NO_SAMPLE: "holds no sample",
     Rule.DAMAGED: "holds a damaged sample",
+    Rule.FOREIGN: "holds samples of the other loader's dataset",
     Rule.MIXED: "mixes the arrays of some samples with the texts of others",
     Rule.REPEATED: "repeats a sample",
     Rule.OUT_OF_ORDER: "is not the one that comes next",
@@ -70,6 +72,8 @@ class BatchChecker:
     def batch(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
         """`failed` are the samples that have raised, or refused to be pickled."""
         total = len(self._expected.samples)
+        if self._dataset.blank and not batch.arrays + batch.texts:
+            return None
         if not epoch.batches and len(epoch.delivered) == total > 0:
             epoch.delivered.clear()  # A state saved at the last batch may resume the next epoch.
         epoch.batches += 1
@@ -98,6 +102,9 @@ class BatchChecker:
 
     def _broken(self, rule: Rule, batch: Batch, epoch: Epoch, expected: str) -> Finding:
         shown = f"samples {ids_in_brief(batch.samples)}"
+        if rule is Rule.FOREIGN:
+            foreign = [each % self._dataset.length for each in batch.samples]
+            shown = f"the other dataset's {ids_in_brief(foreign)}"
         if rule in (Rule.NO_SAMPLE, Rule.DAMAGED, Rule.MIXED):
             shown = batch.shown or describe_leaves(batch)
         message = f"batch {epoch.batches} of the epoch {_PROBLEMS[rule]}"
@@ -162,7 +169,10 @@ class BatchChecker:
         self._has_texts |= bool(batch.texts)
         if not batch.arrays and not batch.texts:
             return Rule.NO_SAMPLE
-        if any(each is None or each >= self._dataset.length for each in batch.arrays + batch.texts):
+        length = self._dataset.length
+        if self._scenario.has(BuildSecond) and any(length <= e < 2 * length for e in batch.samples):
+            return Rule.FOREIGN
+        if any(each is None or each >= length for each in batch.arrays + batch.texts):
             return Rule.DAMAGED
         if self._has_arrays and self._has_texts and batch.arrays != batch.texts:
             return Rule.MIXED

@@ -36,6 +36,7 @@ class _Replay:
         self._in_child = Epoch()
         self._epochs: dict[int, Epoch] = {}
         self._latest = self._upcoming = self._saved = Epoch()
+        self._has_second = self._hook_has_failed = False
         self._failed: set[int] = set()
         self._failures_unreported = 0
         """How often a sample has failed, less the epochs that have raised for it."""
@@ -74,24 +75,29 @@ class _Replay:
                 self._fail(sample)
             case events.Interrupted(), _ if epoch := self._epoch_of(step):
                 epoch.was_interrupted = True
+            case events.HookCalled(name=name), _:
+                self._hook_has_failed |= name == self._dataset.failing_hook
             case events.PickleRefused(sample=sample), _:
                 self._fail(sample)
 
     def _epoch_of(self, step: steps.Step) -> Epoch | None:
         if isinstance(step, steps.IteratorStep):
             return self._epochs.get(step.iterator)
-        return self._in_child if isinstance(step, steps.Fork) else None
+        return self._in_child if isinstance(step, steps.Fork | steps.ResumeElsewhere) else None
 
     def _follow(self, step: steps.Step) -> None:
         match step:
             case steps.Iter() | steps.Reset():
-                if self._upcoming is not self._latest:
-                    self._upcoming.may_go_on_from(self._latest)
-                self._epochs[step.iterator] = self._latest = self._upcoming
-                self._upcoming = Epoch()
+                self._start(step.iterator)
             case steps.Fork():
                 self._in_child = Epoch()
+            case steps.ResumeElsewhere():
+                self._in_child = self._saved.resumed()
+            case steps.BuildSecond():
+                self._has_second = True
+                self._epochs.pop(1, None)
             case steps.Build():
+                self._has_second = False
                 self._has_lost_a_worker = self._death_is_unreported = self._got_sigterm = False
                 self._epochs.clear()
                 self._latest = self._upcoming = Epoch()
@@ -99,9 +105,21 @@ class _Replay:
                 self._saved = self._latest.resumed()
             case steps.Load():
                 self._latest = self._upcoming = self._saved.resumed()
-            case steps.Close():
-                for epoch in self._epochs.values():
-                    epoch.excused = True
+            case steps.Close() | steps.CloseSecond():
+                self._close(second=step == steps.CloseSecond())
+
+    def _start(self, iterator: int) -> None:
+        if self._has_second and iterator == 1:
+            self._epochs[1] = Epoch(positions=[])  # An endless stream may go on from anywhere.
+            return
+        if self._upcoming is not self._latest:
+            self._upcoming.may_go_on_from(self._latest)
+        self._epochs[iterator] = self._latest = self._upcoming
+        self._upcoming = Epoch()
+
+    def _close(self, *, second: bool) -> None:
+        for iterator, epoch in self._epochs.items():
+            epoch.excused |= (self._has_second and iterator == 1) == second
 
     def _fail(self, sample: int) -> None:
         self._failed.add(sample)
@@ -121,10 +139,11 @@ class _Replay:
             for each in epochs:
                 each.excused = each.lost_a_worker = True
             return True
-        if own is not None and (own.excused or own.has_just_raised):
+        if own is not None and self._may_give_up(own, step):
             return True
-        if own is not None and not own.batches and self._dataset.structure == "subclass":
-            own.excused = True  # A loader may refuse to collate a class that it does not know.
+        if self._hook_has_failed and FAILURE_MESSAGE in error.full_text:
+            for each in epochs:
+                each.excused = True
             return True
         # An error that cannot leave its worker may arrive as any other.
         is_the_samples = FAILURE_MESSAGE in error.full_text or not self._failed.isdisjoint(
@@ -138,6 +157,15 @@ class _Replay:
             # After an error in `iter()`, the consumer holds the old iterator or none.
             each.excused |= step.starts_epoch
         return True
+
+    def _may_give_up(self, epoch: Epoch, step: steps.Step) -> bool:
+        """Whether any error will do."""
+        if isinstance(step, steps.TimeOut) and self._history.has(events.Held):
+            epoch.was_interrupted = True
+        # A loader may refuse to collate what it does not know.
+        if self._dataset.may_be_refused and (self._dataset.blank or not epoch.batches):
+            epoch.excused = True
+        return epoch.may_end
 
     def _wrong_error(self, error: events.Raised, step: steps.Step) -> Finding:
         has_failed = (self._epoch_of(step) or self._latest).has_failed

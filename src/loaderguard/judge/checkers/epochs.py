@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 from ... import steps
-from ...subject.events import Batch, EndOfEpoch, Raised, StepBegan
+from ...findings import Finding, Rule
+from ...subject.events import Batch, EndOfEpoch, Interrupted, Raised, StepBegan
 from ..history import History
+from .batches import ids_in_brief
 
 
 @dataclass
@@ -29,7 +31,7 @@ def epochs_in(history: History) -> list[Delivered]:
     build, number = -1, None
     for event in history.events:
         match event, history.program[event.step]:
-            case (Raised(), _) | (StepBegan(), steps.Load()):
+            case (Raised() | Interrupted(), _) | (StepBegan(), steps.Load()):
                 break
             case StepBegan(), steps.Build():
                 build, number = build + 1, None
@@ -44,3 +46,17 @@ def epochs_in(history: History) -> list[Delivered]:
             case EndOfEpoch(), steps.IteratorStep(iterator=0):
                 epochs[-1].last_step, epochs[-1].finished = event.step, True
     return epochs
+
+
+def compared(
+    rule: Rule, old: Delivered, new: Delivered, message: str, expected: str = "", received: str = ""
+) -> Finding:
+    """A finding about two orders. For its script it has their steps, counted back from its own."""
+    spans = (old.first_step, old.last_step, new.first_step)
+    return rule.broken(
+        new.last_step,
+        message,
+        expected or f"samples {ids_in_brief(old.samples)}",
+        received or f"samples {ids_in_brief(new.samples)}",
+        about=[str(new.last_step - each) for each in spans],
+    )

@@ -3,31 +3,65 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+from ... import steps
 from ...findings import Finding, Rule
-from ...steps import Census
-from ...subject.events import WorkerDied
-from ..history import Counted, History, Observation, Resource, Signalled, StillGrowing
+from ...subject.events import Waiting, WorkerDied
+from ..history import Counted, History, Idle, Observation, Resource, Signalled, StillGrowing
 
 _LEAST_GROWTH = 2
 _LEAST_MIB = 10
 _HAVE_STACKS = {Resource.THREADS, Resource.PROCESSES, Resource.TASKS}
+_UNSTEADY = {Resource.MEMORY, Resource.ITERATORS}
+TIMES_TOO_MANY = 3
+_LEAST_WORKERS = 4
+"""With fewer, a manager, a tracker and a fork server would pass for surplus workers."""
+
+_Counts = Mapping[Resource, int]
 
 
-def growing(history: History, *more: Mapping[Resource, int]) -> list[Resource]:
+def growing(history: History, *more: _Counts) -> list[Resource]:
     """What has grown at every census so far, and at `more` after them."""
-    censuses: Sequence[Mapping[Resource, int]] = [*(c.counts for c in history.all(Counted)), *more]
-    if len(censuses) < Census.LEAST:
-        return []
+    censuses = _censuses(history, more)
     pairs = list(itertools.pairwise(censuses))
-    least = {name: _LEAST_MIB if name is Resource.MEMORY else _LEAST_GROWTH for name in censuses[0]}
-    if history.scenario.keeps and not history.scenario.leak_check:
-        least.pop(Resource.MEMORY, None)  # The batches that the consumer keeps take memory.
-    return [name for name in least if all(b[name] - a[name] >= least[name] for a, b in pairs)]
+    return [
+        name
+        for name in (censuses[0] if censuses else ())
+        if all(
+            b[name] - a[name] >= (_LEAST_MIB if name is Resource.MEMORY else _LEAST_GROWTH)
+            for a, b in pairs
+        )
+    ]
+
+
+def have_risen(history: History, *more: _Counts) -> list[Resource]:
+    """These are higher than at the first census, as they are if only some cycles leak."""
+    censuses = _censuses(history, more)
+    risen = (
+        [name for name in censuses[0] if censuses[-1][name] > censuses[0][name]] if censuses else []
+    )
+    return [e for e in risen if e not in _UNSTEADY or e in growing(history, *more)]
+
+
+def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:
+    """They have only what the loader is to blame for. There are none if there are too few."""
+    scenario, excused = history.scenario, set()
+    if (scenario.keeps and not scenario.leak_check) or scenario.has(steps.SetAside):
+        excused.add(Resource.MEMORY)
+    # They are counted once, so with no collection before that they may only be waiting for one.
+    if scenario.has(steps.SetAside) or steps.Collect() not in history.program:
+        excused.add(Resource.ITERATORS)
+    # A kept object may keep its pipes, and multiprocessing itself loses four to a failed fork.
+    if scenario.has(steps.SetAside, steps.FailStart):
+        excused.add(Resource.DESCRIPTORS)
+    censuses = [*(each.counts for each in history.all(Counted)), *more]
+    if len(censuses) < steps.Census.LEAST:
+        return []
+    return [{name: n for name, n in each.items() if name not in excused} for each in censuses]
 
 
 def check_growth(history: History) -> Iterator[Finding]:
     censuses = list(history.all(Counted))
-    if len(censuses) < history.program.count(Census()) or not (names := growing(history)):
+    if len(censuses) < history.program.count(steps.Census()) or not (names := growing(history)):
         return
     series = (f"{name}: {', '.join(str(c.counts[name]) for c in censuses)}" for name in names)
     stacks = [stack for each in history.all(StillGrowing) for stack in each.stacks]
@@ -42,13 +76,36 @@ def check_growth(history: History) -> Iterator[Finding]:
     )
 
 
+def check_worker_count(history: History) -> Iterator[Finding]:
+    """Only the first epoch counts, as an earlier one's workers may linger."""
+    asked, idle = history.scenario.options.num_workers, history.first(Idle)
+    if idle is None or asked < _LEAST_WORKERS:
+        return
+    if sum(each.starts_epoch for each in history.program[: idle.step]) > 1:
+        return
+    # A loader with worker processes may well have a thread or two for each.
+    threads = (each.threads - 1 for each in history.all(Waiting) if each.step == idle.step)
+    what, count = Resource.PROCESSES, idle.children
+    if not count:
+        what, count = Resource.THREADS, next(threads, 0)
+    if count >= TIMES_TOO_MANY * asked:
+        message = f"it runs {count} {what} for num_workers={asked}"
+        yield Rule.TOO_MANY_WORKERS.broken(idle.step, message, about=[what.value])
+
+
 def check_shared_memory(history: History) -> Iterator[Finding]:
-    """This counts only if all was dropped and collected. A killed process cannot tidy up."""
-    ended_well = history.status is not None and history.status >= 0
-    had_its_chance = history.scenario.leak_check and not history.has(
-        WorkerDied, Signalled, Observation
-    )
-    if ended_well and had_its_chance and history.left_in_shared_memory:
+    """A killed worker cannot tidy up, and nor can a program that is ended as it makes a file."""
+    scenario, program = history.scenario, history.program
+    is_at_rest = program[-2] == steps.Fill() and scenario.has(steps.Exit)
+    has_dropped_all = scenario.leak_check and (history.status or 0) >= 0
+    has_ended = history.status is not None and history.last_step == len(program) - 1
+    had_its_chance = not history.has(WorkerDied, Signalled, Observation)
+    if (
+        has_ended
+        and had_its_chance
+        and (has_dropped_all or is_at_rest)
+        and history.left_in_shared_memory
+    ):
         yield Rule.SHARED_MEMORY.broken(
             history.last_step,
             "shared-memory files outlived the program",

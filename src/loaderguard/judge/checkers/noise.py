@@ -101,6 +101,12 @@ def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     ending = played[-1].how if isinstance(played[-1], steps.Exit) else None
     if FAILURE_MESSAGE in printed.text or (ending == "SIGTERM" and ending in printed.text):
         return True
+    if (
+        dataset.may_be_refused
+        and isinstance(played[-1], steps.IteratorStep)
+        and history.has(events.Raised)
+    ):
+        return True
     if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in played):
         return True
     unsendable = any(isinstance(e, events.Read) and e.sample in dataset.unsendable for e in so_far)

@@ -44,6 +44,9 @@ def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str
             return Rule.DEADLOCK, "deadlock: every thread is waiting with no timeout"
         case seen.PassedDeadline():
             return Rule.DEADLINE, f"no progress for {seconds:.0f} s"
+        case seen.Overdue() if not history.has_at(observation.step, events.Raised):
+            timeout = history.scenario.options.timeout
+            return Rule.UNSTOPPED, f"timeout={timeout} did not end the wait for a held read"
         case seen.Slept() if not _may_sleep(history, observation.step):
             allowed = history.capabilities.contract.stall_after
             return Rule.STALL, f"slept for {seconds:.1f} s where {allowed:g} s are allowed"
@@ -74,11 +77,20 @@ def _may_sleep(history: History, step: int) -> bool:
     stuck = [sample_gate(hold.sample, hold.at) for hold in holds if hold.stuck]
     return any(
         (isinstance(event, seen.Deadlocked | seen.PassedDeadline) and event.step == step)
-        or isinstance(event, events.WorkerDied | seen.Signalled)
+        or isinstance(event, events.WorkerDied | seen.Signalled | seen.CtrlCSent)
+        or isinstance(history.program[step], steps.TimeOut)
         or (isinstance(event, events.Held) and event.gate in stuck and history.is_in_a_child(event))
         for event in history.events
         if event.step <= step
     )
+
+
+def check_interrupts(history: History) -> Iterator[Finding]:
+    for sent in history.all(seen.CtrlCSent):
+        has_gone_on = history.last_step > sent.step
+        if has_gone_on and not history.has_at(sent.step, events.Interrupted, events.Raised):
+            message = "the loader swallowed a Ctrl-C that came while next() waited"
+            yield Rule.UNSTOPPED.broken(sent.step, message, "KeyboardInterrupt", "no error")
 
 
 def check_read_ahead(history: History) -> Iterator[Finding]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from ... import steps
 from ...findings import Finding, Rule
-from ...subject.events import EpochSet, Read
+from ...subject.events import EpochSet, Read, Reseeded
 from ..history import History
-from .epochs import Delivered, epochs_in
+from .epochs import Delivered, compared, epochs_in
 
 LEAST_SHUFFLED = 20
 """So many samples come in the same order twice by a chance of 1 in 10**18."""
@@ -18,7 +18,9 @@ LEAST_SHUFFLED = 20
 def check_draws(history: History) -> Iterator[Finding]:
     """A loader may repeat an epoch that was abandoned or resumed, or that has the same number."""
     scenario = history.scenario
-    if not scenario.dataset.draws or scenario.has(steps.Load, steps.SetEpoch, steps.Fork):
+    if not scenario.dataset.draws or scenario.has(
+        steps.Load, steps.SetEpoch, steps.Fork, steps.BuildSecond, steps.ResumeElsewhere
+    ):
         return
     epochs = epochs_in(history)
     pairs = itertools.pairwise(epochs)
@@ -63,15 +65,54 @@ def check_reshuffle(history: History) -> Iterator[Finding]:
     for old, new in itertools.pairwise(_passes_in(history)):
         # A loader that has set_epoch may keep its order until it is given a new number.
         is_new = new.number not in (None, old.number or 0) or not capabilities.sets_epoch
-        if (
-            is_new
-            and old.finished
-            and old.build == new.build
-            and len(new.samples) >= LEAST_SHUFFLED
-            and new.samples == old.samples
-        ):
+        if is_new and old.build == new.build and _have_one_order(old, new, history):
             message = "the shuffled epoch repeats the order of the last"
-            yield Rule.RESHUFFLE.broken(new.last_step, message, "a new order", "the same order")
+            yield compared(Rule.RESHUFFLE, old, new, message, "a new order", "the same order")
+            return
+
+
+def _have_one_order(one: Delivered, other: Delivered, history: History) -> bool:
+    """As far as both were read. Chunks may be shuffled only as a whole."""
+    scenario, count = history.scenario, min(len(one.samples), len(other.samples))
+    is_whole = one.finished and other.finished
+    unit = 1 if scenario.probe.is_indexed or is_whole else scenario.dataset.piece_size
+    return count >= LEAST_SHUFFLED * unit and one.samples[:count] == other.samples[:count]
+
+
+def check_seeds(history: History) -> Iterator[Finding]:
+    scenario, options = history.scenario, history.scenario.options
+    if options.seed is None or not options.shuffle or options.world_size > 1:
+        return
+    if scenario.has(steps.Save, steps.BuildSecond, steps.Fork, steps.Draw):
+        return
+    builds = [list(each) for _, each in itertools.groupby(epochs_in(history), lambda e: e.build)]
+    for old_epochs, new_epochs in itertools.pairwise(builds):
+        seeds = [options.seed_of(each[0].build) for each in (old_epochs, new_epochs)]
+        for old, new in zip(old_epochs, new_epochs, strict=False):
+            if not (old.finished and new.finished and old.number == new.number):
+                break
+            if seeds[0] != seeds[1] and _have_one_order(old, new, history):
+                message = f"seeds {seeds[0]} and {seeds[1]} give the same order"
+                yield compared(Rule.SEED_IGNORED, old, new, message, "two orders", "one")
+                return
+            is_fixed = history.capabilities.has_a_fixed_order(scenario)
+            if seeds[0] == seeds[1] and is_fixed and old.samples != new.samples:
+                yield compared(Rule.SEED, old, new, f"seed {seeds[0]} gives two different orders")
+                return
+
+
+def check_reseeding(history: History) -> Iterator[Finding]:
+    """Where the harness has set the framework's seed, that generator is not judged."""
+    is_set = history.capabilities.has_global_seed and history.scenario.options.seed is not None
+    for each in history.all(Reseeded):
+        if not (is_set and each.generator == "torch"):
+            yield Rule.RESEEDS.broken(
+                each.step,
+                f"the loader reseeds the program's global generator of {each.generator}",
+                "a later number of the program's own seed",
+                "one of another sequence, or an earlier one",
+                about=[each.generator],
+            )
             return
 
 

@@ -1,30 +1,47 @@
-"""Do the ranks' shares add up to the dataset, in the same number of steps?"""
+"""In each epoch, do the ranks' shares add up to the dataset, in the same number of steps?"""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 from ...findings import Finding, Rule
-from ..expectation import slack_of_ranks
+from ..expectation import may_miss, slack_of_ranks
 from ..history import History
 from .clues import Clue
-from .epochs import epochs_in
+from .epochs import Delivered, epochs_in
 
 
 def check_ranks(history: History) -> Iterator[Finding]:
-    options, length = history.scenario.options, history.scenario.dataset.length
-    firsts = {epoch.build: epoch for epoch in reversed(epochs_in(history))}
-    shares = [firsts[rank] for rank in range(options.world_size) if rank in firsts]
-    if options.world_size == 1 or sum(each.finished for each in shares) < options.world_size:
+    world_size = history.scenario.options.world_size
+    builds = itertools.groupby(epochs_in(history), lambda each: each.build)
+    ranks = [list(epochs) for build, epochs in builds if build < world_size]
+    if world_size == 1 or len(ranks) < world_size:
         return
-    step, slack = shares[-1].last_step, slack_of_ranks(history.scenario)
+    found: dict[Rule | None, Finding] = {}
+    for shares in zip(*ranks, strict=False):
+        if not all(each.finished and each.number == shares[0].number for each in shares):
+            break
+        for finding in (*_unequal(shares), *_uncovered(history, shares)):
+            found.setdefault(finding.rule, finding)
+    yield from found.values()
+
+
+def _unequal(shares: Sequence[Delivered]) -> Iterator[Finding]:
+    """It is put at the first rank, as a step has only one finding of a kind."""
     counts = [len(each.batches) for each in shares]
-    samples = [sample for each in shares for sample in each.samples]
-    missing, repeated = length - len(set(samples)), len(samples) - len(set(samples))
     if len(set(counts)) > 1:
         message = "the ranks get different numbers of batches, so a collective on each would hang"
-        yield Rule.RANKS.broken(step, message, "equal counts", f"{counts} batches")
-    elif max(missing, repeated) >= slack or (missing and repeated):
+        step = shares[0].last_step
+        yield Rule.UNEQUAL_RANKS.broken(step, message, "equal counts", f"{counts} batches")
+
+
+def _uncovered(history: History, shares: Sequence[Delivered]) -> Iterator[Finding]:
+    scenario = history.scenario
+    samples = [sample for each in shares for sample in each.samples]
+    missing = scenario.dataset.length - len(set(samples))
+    repeated = len(samples) - len(set(samples))
+    if missing > may_miss(scenario) or repeated >= slack_of_ranks(scenario):
         yield Rule.RANKS.broken(
-            step,
+            shares[-1].last_step,
             "the ranks' shares do not add up to the dataset",
             "each sample on one rank",
             f"{missing} missing, {repeated} repeated",

@@ -26,9 +26,12 @@ class Access:
         recipe = target.built_in.recipe if target.built_in else None
         self._recipe = recipe or Recipe()
         framework = built_in_targets().get(plan.capabilities.framework_for_streams or "")
-        if not recipe and plan.scenario.dataset.kind == "iterable" and framework:
+        dataset = plan.scenario.dataset
+        if not recipe and (dataset.kind == "iterable" or dataset.draws) and framework:
             own = framework.recipe or _OF_THE_REFERENCE
-            self._recipe = Recipe(own.imports, (), own.iterable_base, own.worker_info)
+            self._recipe = Recipe(
+                own.imports, (), own.iterable_base, own.worker_info, draw=own.draw
+            )
         lacks_recipe = target.built_in is not None and not recipe
         self.through_adapter = plan.capabilities.own_adapter or lacks_recipe
 
@@ -36,9 +39,25 @@ class Access:
         """The framework, and any code of ours that stands for its user's."""
         embeds = self._recipe.embeds if self._target.is_built_in else ()
         numpy = ["import numpy"] * ("numpy" in self._plan.capabilities.frameworks)
-        if self._plan.scenario.ranks and self._plan.capabilities.has_gloo:
+        if (self._plan.scenario.ranks or self._plan.is_a_rank) and self._plan.capabilities.has_gloo:
             numpy.append("import torch.distributed")
+        elif self._uses_torch and "import torch" not in self._recipe.imports:
+            numpy.append("import torch")
         return [*numpy, *self._recipe.imports.splitlines(), *map(_embedded, embeds)]
+
+    @property
+    def _uses_torch(self) -> bool:
+        scenario = self._plan.scenario
+        may = scenario.dataset.native or scenario.has(steps.Compute, steps.Draw)
+        return bool(may) and "torch" in self._plan.capabilities.frameworks
+
+    def seeding(self, number: int) -> list[str]:
+        """The line that gives the framework its seed, before the build of this number."""
+        options = self._plan.scenario.options
+        if options.seed is None or not self._plan.capabilities.has_global_seed:
+            return []
+        call = "adapter.seed_framework({})" if self.through_adapter else self._recipe.seed
+        return [call.format(options.seed_of(number))]
 
     def copy(self) -> str | None:
         """The user's own code, if it is small and stands alone."""
@@ -77,7 +96,7 @@ class Access:
         overrides = self._target.overrides
         keywords = overrides.keywords(scenario, capabilities.supported, number or 0)
         options = {name: ascii(value) for name, value in keywords.items()}
-        if number is None and "rank" in options:
+        if (number is None or self._plan.is_a_rank) and "rank" in options:
             options["rank"] = "rank"
         dataset = "dataset" if scenario.dataset.epoch_aware else "Numbers()"
         if self.through_adapter:

@@ -31,5 +31,5 @@ def as_a_coroutine(plan: Plan, main: Sequence[str]) -> list[list[str]]:
     for plain, asynchronous in _REWRITES.items():
         text = re.sub(plain, asynchronous, text, flags=re.MULTILINE)
     if "aclose" in plan.capabilities.methods or "close" not in plan.capabilities.methods:
-        text = re.sub(r"\b(loader|iterator|second)\.close\(\)", r"await \1.aclose()", text)
+        text = re.sub(r"\b(loader|other|iterator|second)\.close\(\)", r"await \1.aclose()", text)
     return [TAKE * ("take(" in text), block("async def main():", *text.split("\n"))]

@@ -11,17 +11,22 @@ from ...judge.inspection import Layout
 from .access import Access
 from .check import Check
 from .error_checks import raising_is_the_bug
+from .order_checks import compares_orders, length_check, order_check
 from .plan import NoScriptError, Plan, block
 from .ranks import test_of_shares
 
 
 def data_check(plan: Plan, access: Access) -> Check:
     finding, last = plan.finding, plan.finding.step
-    numbers = _layout(plan, plan.inspection.numbers).expression()
+    if finding.rule is Rule.LENGTH:
+        return length_check(plan, reads_by_epoch(plan.program[: last + 1])[-1])
+    numbers = _numbers(plan)
     if finding.rule is Rule.OVERWRITTEN:
         return _kept_batches(plan, numbers)
-    if finding.rule is Rule.RANKS:
+    if finding.rule in (Rule.RANKS, Rule.UNEQUAL_RANKS):
         return Check(last, body=_ranks(plan, access, numbers))
+    if compares_orders(plan):
+        return order_check(plan, numbers)
     if isinstance(plan.program[last], steps.Fork):
         read = [f"got = [n for batch in {access.build(0)} for n in {numbers}]"]
         return Check(last, each_batch={last: [*read, *_whole_epoch(plan)]})
@@ -41,9 +46,6 @@ def data_check(plan: Plan, access: Access) -> Check:
         reads = sorted(itertools.chain(*epochs))
     before = {reads[0]: ["got = []"]}
     each_batch = {number: [f"got += {numbers}"] for number in reads}
-    if finding.rule is Rule.RESHUFFLE and not plan.capabilities.contract.endless:
-        before[epochs[-2][0]] = ["previous = []"]
-        each_batch |= {number: [f"previous += {numbers}"] for number in epochs[-2]}
     after, reads_to_the_end = _test_of_the_epoch(plan, reads)
     wrap = partial(_around_the_last_read, plan, after)
     return Check(last, before, each_batch, [], last, wrap, reads_to_the_end)
@@ -66,7 +68,16 @@ def reads_by_epoch(played: Sequence[steps.Step]) -> list[list[int]]:
             saved = [] if any(isinstance(played[each], steps.Finish) for each in saved) else saved
         elif isinstance(step, steps.Load):
             upcoming = list(saved)
+        elif isinstance(step, steps.ResumeElsewhere):
+            epochs.append([*saved, number])
     return [each for each in epochs if each]
+
+
+def _numbers(plan: Plan) -> str:
+    """The samples in `batch`."""
+    dataset, inspection = plan.scenario.dataset, plan.inspection
+    layout = _layout(plan, inspection.texts if dataset.structure == "text" else inspection.numbers)
+    return layout.expression(without=dataset.blank_as if dataset.blank else None)
 
 
 def _layout(plan: Plan, layout: Layout | None) -> Layout:
@@ -96,6 +107,11 @@ def _test_of_each_batch(plan: Plan, numbers: str) -> list[str]:
         fail = plan.fail("these batches are short: {short}")
         read = [f"got = {numbers}", f"short += [got] if len(got) < {size} else []"]
         return [*read, *block(f"if len(short) > {most}:", fail)]
+    if rule is Rule.FOREIGN:
+        is_second = getattr(plan.occurrence.step, "iterator", 0)
+        test = f"min(got) < {dataset.length}" if is_second else f"max(got) >= {dataset.length}"
+        fail = plan.fail("samples {got} are from the other loader's dataset")
+        return [f"got = {numbers}", *block(f"if {test}:", fail)]
     if rule is Rule.BATCH_SIZE:
         return [f"got = {numbers}", *block(f"if len(got) > {size}:", plan.fail("a batch of {got}"))]
     if rule not in (Rule.NO_SAMPLE, Rule.DAMAGED):
@@ -126,7 +142,6 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
     tests: dict[Rule | None, tuple[str, str]] = {
         Rule.DRAWS: ("len(set(got)) < len(got)", "random numbers repeat: {sorted(got)}"),
         Rule.NOT_SHUFFLED: ("got == sorted(got)", "the samples are not shuffled: {got}"),
-        Rule.RESHUFFLE: ("got == previous", "both epochs have the order {got}"),
         Rule.EPOCH_NUMBER: (
             f"set(got) != {{{number}}}",
             f"epoch {number} was read as {{set(got)}}",

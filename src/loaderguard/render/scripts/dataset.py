@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.native import source_of_native_call
 from ...findings import Rule
 from . import linux
 from .access import Access
 from .plan import BAD_SAMPLE, BUG, Plan, block, indented
+from .side_checks import hook_methods, in_each_read
 
 _DRAWS = {"random": "random.random()", "numpy": "numpy.random.random()"}
 _SAMPLES = {
     "array": "{values}",
+    "text": "{text}",
     "tuple": "{values}, {text}",
     "dict": '{{"values": {values}, "name": {text}}}',
     "nested": '{{"input": {{"views": [{values}]}}, "about": {{"name": {text}}}}}',
@@ -21,6 +24,21 @@ _ERRORS = {
     "StopIteration": f'StopIteration("{BAD_SAMPLE}")',
     "two-arguments": f'DatasetError("{BAD_SAMPLE}", i)',
     "unpicklable": f'ValueError("{BAD_SAMPLE}", threading.Lock())',
+    "local-class": f'type("LocalError", (Exception,), {{}})("{BAD_SAMPLE}")',
+}
+_PICKLING = {
+    "once": [
+        "pickles = itertools.count()",
+        *block(
+            "def __reduce__(self):",
+            *block("if next(self.pickles):", f'raise ValueError("{BAD_SAMPLE}")'),
+            "return Numbers, ()",
+        ),
+    ],
+    "into-an-error": block(
+        "def __reduce__(self):  # The worker fails before it has read the bytes.",
+        f'return int, ("{BAD_SAMPLE}",), bytes(1 << 22)',
+    ),
 }
 _CLASSES = {
     "DatasetError(": block(
@@ -47,10 +65,16 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
     if scenario.dataset.epoch_aware:
         head += ["epoch = 0", *block("def set_epoch(self, epoch):", "self.epoch = epoch")]
+    head += [*hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
+    head += ["cache = {}"] * scenario.dataset.cached
+    if plan.finding.rule is Rule.FOREIGN:
+        head += ["first = 0"]
     methods = scenario.probe.script(scenario.dataset, scenario.options, access.worker_number, read)
     base = access.base_of(scenario.dataset.kind)
     helpers = [lines for call, lines in _CLASSES.items() if call in "".join(read)]
-    return [*helpers, [f"class Numbers{f'({base})' * bool(base)}:", *indented([*head, *methods])]]
+    numbers = [f"class Numbers{f'({base})' * bool(base)}:", *indented([*head, *methods])]
+    others = block("class Others(Numbers):", f"first = {scenario.dataset.length}")
+    return [*helpers, numbers, others * (plan.finding.rule is Rule.FOREIGN)]
 
 
 def _among(samples: tuple[int, ...]) -> str:
@@ -68,7 +92,9 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
         yield from block(f"if {_among(held)}:", leave_note) if held else [leave_note]
     elif rule is Rule.READ_AHEAD:
         yield from block(f"if i == {too_far_ahead(plan)}:", leave_note)
+    yield from in_each_read(plan)
     yield from _held(plan, "start")
+    yield from _beside_the_read(plan)
     if dataset.exiting and plan.in_processes:
         yield from block(f"if {_among(dataset.exiting)} and {is_first}:", leave_note, "os._exit(0)")
     if dataset.slow:
@@ -79,6 +105,18 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
             yield from block(f"if {_among(dataset.failing)} and {is_first}:", leave_note, fail)
         else:
             yield from block(f"if {_among(dataset.failing)}:", fail)
+
+
+def _beside_the_read(plan: Plan) -> Iterator[str]:
+    dataset = plan.scenario.dataset
+    if dataset.collecting:
+        yield from block(f"if {_among(dataset.collecting)}:", "gc.collect()")
+    if dataset.native:
+        yield f"until = time.monotonic() + {dataset.slow_seconds:g}"
+        test = f"while {_among(dataset.native)} and time.monotonic() < until:"
+        yield from block(test, source_of_native_call(plan.capabilities.frameworks))
+    if dataset.blank:
+        yield from block(f"if {_among(dataset.blank)}:", f"return {dataset.blank_as}")
 
 
 def too_far_ahead(plan: Plan) -> int:
@@ -108,12 +146,17 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
     for wrapper, samples in (("Unpicklable", dataset.unpicklable), ("LateText", dataset.sent_late)):
         if samples:
             text = f"{wrapper}({text}) if {_among(samples)} else {text}"
-    yield "return " + _SAMPLES[dataset.structure].format(values=values, text=text)
+    sample = _SAMPLES[dataset.structure].format(values=values, text=text)
+    yield f"return self.cache.setdefault(i, ({sample}))" if dataset.cached else f"return {sample}"
 
 
 def _values(plan: Plan, access: Access) -> str:
     finding, width = plan.finding, plan.scenario.dataset.array_bytes // 8
-    number = "self.epoch" if finding.rule is Rule.EPOCH_NUMBER else "i"
+    numbers: dict[Rule | None, str] = {
+        Rule.EPOCH_NUMBER: "self.epoch",
+        Rule.FOREIGN: "self.first + i",
+    }
+    number = numbers.get(finding.rule, "i")
     if finding.rule is Rule.DRAWS:  # The number is small enough for a float32 to hold it.
         number = f"int({_DRAWS.get(finding.about[0], access.draw)} * 2**24)"
     if "numpy" not in plan.capabilities.frameworks:

@@ -23,6 +23,7 @@ COUNTS = {
     Resource.DESCRIPTORS: 'len(os.listdir("/proc/self/fd"))',
     Resource.SHARED_FILES: 'open("/proc/self/maps").read().count("/dev/shm/")',
     Resource.TASKS: "len(asyncio.all_tasks())",
+    Resource.ITERATORS: "len(alive)",
     Resource.MEMORY: 'sum(map(resident_mib, ["self", *children()]))',
 }
 RESIDENT_MIB = block(

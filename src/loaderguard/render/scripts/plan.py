@@ -19,6 +19,7 @@ BAD_SAMPLE = "this sample is bad"
 SPIN_SECONDS = 2.0
 _FILL_SECONDS = 0.5
 _SPAWN_SECONDS = 8.0
+_STUCK_SECONDS = 30.0
 
 
 class NoScriptError(Exception):
@@ -38,6 +39,8 @@ class Plan:
     """The types of the errors that are other forms of the same bug."""
     is_cautious: bool = False
     """Whether to wait longer and leave at once, for a bug that a plainer script did not show."""
+    is_a_rank: bool = False
+    """Whether the scenario has been cut down to the steps that each rank plays."""
 
     @property
     def finding(self) -> Finding:
@@ -85,18 +88,33 @@ class Plan:
                     isinstance(each, steps.Fill | steps.Pause)
                     + 2 * isinstance(each, steps.Signal | steps.KillWorker)
                     + 3 * isinstance(each, steps.Interrupt)
+                    + 2 * isinstance(each, steps.TimeOut) * (self.scenario.options.timeout or 0)
                     for each in later
                 )
                 watched = SPIN_SECONDS if self.finding.kind is Kind.SPIN else 0
                 seconds[hold] = round(waits * self.fill_seconds + hold.seconds + watched + 0.5, 1)
-        return seconds
+        return dict.fromkeys(seconds, _STUCK_SECONDS) if self.waits_on else seconds
+
+    @property
+    def waits_on(self) -> bool:
+        """Whether the bug is that a timeout or Ctrl-C does not end the wait for a held read."""
+        is_a_wait = isinstance(self.occurrence.step, steps.Interrupt | steps.TimeOut)
+        return is_a_wait and self.finding.kind is Kind.HANG
 
     @property
     def has_faults(self) -> bool:
         """Whether a sound loader may raise."""
         dataset = self.scenario.dataset
-        in_samples = dataset.failing or dataset.unpicklable or dataset.structure == "subclass"
-        return bool(in_samples) or self.loses_a_worker
+        in_samples = dataset.failing or dataset.unpicklable or dataset.may_be_refused
+        return bool(in_samples) or self.loses_a_worker or self.fails_elsewhere
+
+    @property
+    def fails_elsewhere(self) -> bool:
+        """Whether the dataset raises outside its reads, so that any step may."""
+        return (
+            self.scenario.dataset.failing_hook != "none"
+            or self.scenario.dataset.pickling != "works"
+        )
 
     @property
     def loses_a_worker(self) -> bool:
@@ -113,7 +131,7 @@ class Plan:
         others = [each for each in self.occurrence.result.findings if each is not self.finding]
         is_at_exit = isinstance(self.occurrence.step, steps.Exit)
         has_more = any(each.kind in (Kind.HANG, Kind.CRASH) for each in others)
-        return not is_at_exit and (has_more or self.is_cautious)
+        return not is_at_exit and (has_more or self.is_cautious or self.waits_on)
 
     def fail(self, message: str) -> str:
         """The statement that ends the script with status 1."""

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import steps
+from ...core.native import source_of_native_call
 from ...core.timeline import MarkType
 from ...findings import Kind, Rule
+from ...judge.history import Resource
 from ...steps.base import ScriptContext
 from ...steps.ending import SCRIPT_STATUS
 from ...steps.iterator import variable_of
 from ...steps.ordering import state_after
-from . import progress_checks
+from . import progress_checks, side_checks
 from .access import Access
 from .check import Check
 from .data_checks import data_check
@@ -48,9 +50,9 @@ class Program:
 
     def _chosen_check(self) -> Check:
         plan = self._plan
-        kind, rule, last = plan.finding.kind, plan.finding.rule, len(plan.program) - 1
+        rule, last = plan.finding.rule, len(plan.program) - 1
         if plan.scenario.ranks:
-            return Check(last, body=ranks_body(plan, self._access))
+            return Check(last, body=ranks_body(plan, self._access, _lines_of_a_rank))
         if (
             rule is Rule.EXIT_STATUS
             and plan.finding.step < last
@@ -69,8 +71,17 @@ class Program:
                 *block("except OSError:", "os._exit(1)"),
             ]
             return Check(last - 1, {0: own}, after=test)
+        return self._check_from_inside()
+
+    def _check_from_inside(self) -> Check:
+        plan = self._plan
+        kind, rule = plan.finding.kind, plan.finding.rule
         if rule is Rule.CENSUS:
             return progress_checks.leak_check(plan, self._lines_of)
+        if rule is Rule.TOO_MANY_WORKERS:
+            return progress_checks.worker_count_check(plan)
+        if rule in side_checks.RULES:
+            return side_checks.side_check(plan)
         if kind is Kind.WRONG_DATA:
             return data_check(plan, self._access)
         return {
@@ -103,6 +114,10 @@ class Program:
         marks = plan.occurrence.result.timeline
         if any(each.what is MarkType.ERROR and each.step == number for each in marks):
             return True
+        if isinstance(step, steps.TimeOut) or (
+            plan.fails_elsewhere and number and not step.shuts_down
+        ):
+            return True
         if not plan.loses_a_worker:
             return plan.has_faults and isinstance(step, steps.Next | steps.Finish)
         # A signal handler may report a worker's death in any step that follows it.
@@ -116,9 +131,15 @@ class Program:
         if number == self.check.last_step and self.check.reads_to_the_end:
             assert isinstance(step, steps.Next | steps.Finish)
             step = steps.Finish(step.iterator)
+        build, first = plan.program[: number + 1].count(steps.Build()) - 1, self._access.build(0)
         context = ScriptContext(
-            build=self._access.build(plan.program[: number + 1].count(steps.Build()) - 1),
-            first_build=self._access.build(0),
+            build=self._access.build(build),
+            first_build=first,
+            build_second=first.replace("Numbers()", "Others()")
+            if plan.finding.rule is Rule.FOREIGN
+            else first,
+            state=state_after(plan.program[1:number]),
+            native_call=source_of_native_call(plan.capabilities.frameworks),
             rebuilt_each_epoch=plan.capabilities.rebuilt_each_epoch,
             closable=self._closable(number),
             has_set_epoch=self._has_set_epoch(),
@@ -137,7 +158,17 @@ class Program:
             )
         elif plan.finding.rule in _MAY_BE_ENDLESS:
             context = replace(context, most_batches=plan.scenario.dataset.length + 1)
-        return step.script(context)
+        lines = step.script(context)
+        if (
+            isinstance(step, steps.Iter | steps.Reset)
+            and Resource.ITERATORS in plan.occurrence.symptoms[0]
+        ):
+            lines.append(f"alive.add({variable_of(step.iterator)})")
+        if isinstance(step, steps.Build):
+            lines = [*self._access.seeding(build), *lines]
+        if not number and plan.scenario.has(steps.ResumeElsewhere):
+            lines = [*steps.ResumeElsewhere.script_of_the_process(first), *lines]
+        return lines
 
     def _resets_at(self, number: int) -> bool:
         resets, earlier = self._plan.capabilities.resets, reversed(self._plan.program[:number])
@@ -158,5 +189,9 @@ class Program:
     def _closable(self, number: int) -> list[str]:
         if "close" in self._plan.capabilities.methods:
             return ["loader"]
-        live = state_after(self._plan.program[1:number]).iterators
-        return [variable_of(each) for each in sorted(live)]
+        state = state_after(self._plan.program[1:number])
+        return [variable_of(e) for e in sorted(state.iterators) if not state.is_of_second(e)]
+
+
+def _lines_of_a_rank(plan: Plan) -> list[str]:
+    return Program(plan, Access(plan)).lines()

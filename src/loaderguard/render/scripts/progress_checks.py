@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 from ... import steps
 from ...findings import Kind, Rule
+from ...judge.checkers.leaks import TIMES_TOO_MANY
 from ...judge.history import Resource
+from ...judge.second_look import IN_SOME_CYCLES
 from . import linux
 from .check import Check
 from .dataset import too_far_ahead
@@ -20,11 +22,16 @@ def stuck_check(plan: Plan) -> Check:
     is_exit = isinstance(plan.program[last], steps.Exit)
     before = [f"{timer}  # BUG: {'the exit' if is_exit else 'what follows'} takes longer."]
     after = [] if is_exit else ["faulthandler.cancel_dump_traceback_later()"]
+    if isinstance(plan.program[last], steps.TimeOut):
+        suppress = "with contextlib.suppress(Exception):  # The timeout's error is what is wanted."
+        return Check(last, {last: before}, {}, after, last, lambda lines: block(suppress, *lines))
     return Check(last, {last: before}, after=after)
 
 
 def patience(plan: Plan) -> float:
     contract, scenario = plan.capabilities.contract, plan.scenario
+    if plan.waits_on:
+        return (scenario.options.timeout or 0) + _DEADLOCK_SECONDS + plan.start_seconds
     held = sum(plan.holds.values()) + plan.start_seconds
     if plan.finding.kind is Kind.STALL:
         return round(contract.stall_after + min(held, 1), 1)
@@ -52,6 +59,14 @@ def read_ahead_check(plan: Plan) -> Check:
     return Check(plan.finding.step, after=["time.sleep(3)", *block("if note.read():", fail)])
 
 
+def worker_count_check(plan: Plan) -> Check:
+    asked, what = plan.scenario.options.num_workers, Resource(plan.finding.about[0])
+    count = "threading.active_count() - 1" if what is Resource.THREADS else linux.COUNTS[what]
+    fail = plan.fail(f"it runs {{count}} {what} for num_workers={asked}")
+    test = block(f"if count >= {TIMES_TOO_MANY * asked}:", fail)
+    return Check(plan.finding.step, after=[f"count = {count}", *test])
+
+
 def leak_check(plan: Plan, lines_of: Callable[[Sequence[int]], list[str]]) -> Check:
     """The steps between the first two censuses are the loop, and any before those the start."""
     program = plan.program
@@ -64,6 +79,8 @@ def leak_check(plan: Plan, lines_of: Callable[[Sequence[int]], list[str]]) -> Ch
     rounds = _ROUNDS if period else 3
     what = Resource(_leaking(plan))
     least = (rounds - 1) * 3 if what is Resource.MEMORY else max(2, rounds // 2)
+    if IN_SOME_CYCLES in plan.finding.about:
+        rounds, least = rounds * 5, 3
     linger = f"time.sleep({plan.capabilities.contract.linger:g})  # What lingers is no leak."
     body = [
         *lines_of(range(first - (second - first - 1))),

@@ -29,14 +29,15 @@ _STANDARD_MODULES = [
         "importlib",
     ),
     *("itertools", "multiprocessing", "operator", "os", "pathlib", "pickle", "random", "signal"),
-    *("subprocess", "sys", "tempfile", "threading", "time", "traceback"),
+    *("subprocess", "sys", "tempfile", "threading", "time", "traceback", "weakref", "zlib"),
 ]
 _STATUS_TWO = "sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))"
 _MADE_ON_DEMAND = {
-    "note": "note = tempfile.NamedTemporaryFile()  # A worker leaves its pid here.",
+    "note": "note = tempfile.NamedTemporaryFile()  # Any process can leave a note here.",
     "armed": "armed = tempfile.NamedTemporaryFile()",
     "shards": "shards = tempfile.TemporaryDirectory()",
     "kept": "kept = []",
+    "alive": "alive = weakref.WeakSet()",
     "dataset": "dataset = Numbers()",
 }
 _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)

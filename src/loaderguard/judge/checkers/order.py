@@ -1,0 +1,91 @@
+"""Is an order that should be the same as an earlier one the same?"""
+
+import itertools
+from collections.abc import Iterator
+
+from ... import steps
+from ...findings import Finding, Rule
+from ...subject import events
+from ..history import History, Signalled
+from .epochs import Delivered, compared, epochs_in
+
+_DISTURBANCES = (events.Raised, events.WorkerDied, events.Interrupted, Signalled)
+
+
+def check_steady_order(history: History) -> Iterator[Finding]:
+    """Workers that take turns on a stream do so in the same way in each epoch."""
+    scenario = history.scenario
+    is_fixed = history.capabilities.has_a_fixed_order(scenario) and not scenario.options.shuffle
+    if not is_fixed or scenario.options.world_size > 1 or history.has(*_DISTURBANCES):
+        return
+    for old, new in itertools.pairwise(each for each in epochs_in(history) if each.finished):
+        if old.samples != new.samples and sorted(old.samples) == sorted(new.samples):
+            yield compared(Rule.ORDER_CHANGES, old, new, "two epochs of a stream differ in order")
+            return
+
+
+def check_resumed_order(history: History) -> Iterator[Finding]:
+    """The run that saved goes on, and so shows what the resumed one has to give.
+
+    Later epochs count only with a seed, as without one they may draw on the program's generators.
+    """
+    scenario, capabilities = history.scenario, history.capabilities
+    if not capabilities.has_a_fixed_order(scenario) or history.has(*_DISTURBANCES):
+        return
+    has_a_seed = scenario.options.seed is not None and "seed" in capabilities.options_for(scenario)
+    for unbroken, resumed in _runs_in(history):
+        for old, new in list(zip(unbroken, resumed, strict=False))[: None if has_a_seed else 1]:
+            # A state that was saved at the last batch may resume the next epoch.
+            if not (old.finished and new.finished and old.samples and old.number == new.number):
+                break
+            if old.samples != new.samples:
+                message = "the resumed run differs from the one that went on unbroken"
+                yield compared(Rule.RESUMED_ORDER, old, new, message)
+                return
+
+
+def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:
+    """For each resume, the epochs that followed the save, and those that followed the load."""
+    runs: list[tuple[list[Delivered], list[Delivered]]] = []
+    unbroken: list[Delivered] = []
+    current: list[Delivered] = []
+    number, is_part_way = None, False
+    for event in history.events:
+        match event, history.program[event.step]:
+            case events.StepBegan(), steps.Build():
+                current, number, is_part_way = [], None, False
+            case events.StepBegan(), steps.SetEpoch(epoch=told):
+                number = told
+            case events.StepBegan(), steps.Save():
+                # Before its first batch, a loader may not have drawn the epoch's order.
+                current = [Delivered(0, number, event.step, event.step)]
+                unbroken = current if is_part_way else []
+            case events.StepBegan(), steps.Load():
+                runs.append((unbroken, current := []))
+            case events.StepBegan(), steps.ResumeElsewhere():
+                runs.append((unbroken, current := [Delivered(0, None, event.step, event.step)]))
+            case events.StepBegan(), steps.Iter() | steps.Reset():
+                current.append(Delivered(0, number, event.step, event.step))
+                is_part_way = False
+            case events.Batch() | events.EndOfEpoch(), step if current and not isinstance(
+                step, steps.Fork
+            ):
+                is_part_way = isinstance(event, events.Batch)
+                current[-1].last_step, current[-1].finished = event.step, not is_part_way
+                current[-1].batches += [event.samples] if isinstance(event, events.Batch) else []
+    return runs
+
+
+def check_length(history: History) -> Iterator[Finding]:
+    dataset = history.scenario.dataset
+    if not history.scenario.probe.is_indexed or dataset.failing or dataset.blank:
+        return
+    for given in history.all(events.LengthGiven):
+        build = history.program[: given.step].count(steps.Build()) - 1
+        for epoch in epochs_in(history):
+            is_due = epoch.finished and epoch.build == build and epoch.first_step > given.step
+            if is_due and len(epoch.batches) != given.batches:
+                message = "len(loader) is not the number of batches in the epoch"
+                counts = (f"{each} batches" for each in (given.batches, len(epoch.batches)))
+                yield Rule.LENGTH.broken(epoch.last_step, message, *counts)
+                return

@@ -1,0 +1,77 @@
+"""Checks on what a loader does to the dataset's hooks and file, and to the program's generators."""
+
+from ... import steps
+from ...findings import Rule
+from ...judge.checkers.hooks import BEGIN, TOO_LATE, TOO_SELDOM
+from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
+from .check import Check
+from .plan import BAD_SAMPLE, Plan, block
+
+RULES = (Rule.HOOKS, Rule.SHARED_FILE, Rule.RESEEDS)
+_GENERATORS = {
+    "random": ("random.seed(1)", "random.getrandbits(32)"),
+    "numpy": ("numpy.random.seed(1)", "numpy.random.randint(1 << 32)"),
+    "torch": ("torch.manual_seed(1)", "int(torch.empty((), dtype=torch.int32).random_())"),
+}
+
+
+def side_check(plan: Plan) -> Check:
+    last = plan.finding.step
+    if plan.finding.rule is Rule.RESEEDS:
+        return _reseeding_check(plan)
+    if plan.finding.rule is Rule.SHARED_FILE:
+        fail = plan.fail("workers {workers} read through a file that another process opened")
+        test = block("if len(workers) > 1:", fail)
+        return Check(last, after=["workers = set(note.read().split())", *test])
+    hook, problem = plan.finding.about
+    epochs = sum(each.starts_epoch for each in plan.program[:last])
+    between = "spans[1:-1]" if hook == BEGIN else "spans[:-1]"
+    is_the_bug = {
+        TOO_LATE: "spans[0]",
+        TOO_SELDOM: f"len(spans) - 1 < {epochs - (hook != BEGIN)}",
+    }.get(problem, f"any(len(set(each)) < {plan.scenario.dataset.length} for each in {between})")
+    spans = f'spans = [each.split() for each in note.read().decode().split("{hook}")]'
+    fail = plan.fail(f"{hook}() {problem}: the reads around its calls are {{spans}}")
+    return Check(last, after=[spans, *block(f"if {is_the_bug}:", fail)])
+
+
+def _reseeding_check(plan: Plan) -> Check:
+    name = plan.finding.about[0]
+    seed, draw = _GENERATORS[name]
+    first = plan.program.index(steps.Draw())
+    before = [
+        seed,
+        f"to_come = [{draw} for _ in range({MOST_DRAWN})][{DRAWN_FIRST}:]",
+        seed,
+        f"[{draw} for _ in range({DRAWN_FIRST})]",
+    ]
+    fail = plan.fail(f"the loader has reseeded the global generator of {name}")
+    return Check(
+        plan.finding.step, {first: before}, after=block(f"if {draw} not in to_come:", fail)
+    )
+
+
+def hook_methods(plan: Plan) -> list[str]:
+    """The dataset's own, beside those of its kind."""
+    dataset, lines = plan.scenario.dataset, []
+    if dataset.open_file:
+        lines += ["opened_by = os.getpid()  # It stands for an open file."]
+        lines += block("def reopen(self):", "self.opened_by = os.getpid()")
+    for hook in ("on_epoch_begin", "on_epoch_end") if dataset.hooks else ():
+        body = "pass"
+        if hook == dataset.failing_hook:
+            body = f'raise ValueError("{BAD_SAMPLE}")'
+        elif plan.finding.rule is Rule.HOOKS and hook in plan.finding.about:
+            body = _noted(f'"{hook}"')
+        lines += block(f"def {hook}(self):", body)
+    return lines
+
+
+def in_each_read(plan: Plan) -> list[str]:
+    if plan.finding.rule is Rule.SHARED_FILE:
+        return block("if self.opened_by != os.getpid():", _noted("os.getpid()"))
+    return [_noted("i")] * (plan.finding.rule is Rule.HOOKS)
+
+
+def _noted(value: str) -> str:
+    return f'with self.note.open("a") as file: print({value}, file=file)'

@@ -1,0 +1,33 @@
+"""A process that is forked before any loader exists, and waits for a saved state."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Callable
+
+from .folder import PlayFolder
+from .generators import seed_from_the_system
+
+
+class Elsewhere:
+    """It shares the seed of `hash()` with the consumer, which a truly new process would not."""
+
+    def __init__(self, folder: PlayFolder, resume: Callable[[bytes], None]) -> None:
+        self._state = Path(folder.path, "state")
+        reader, self._writer = os.pipe()
+        self._pid = os.fork()
+        if not self._pid:
+            os.close(self._writer)
+            if os.read(reader, 1):
+                seed_from_the_system()
+                resume(self._state.read_bytes())
+            sys.exit(0)
+        os.close(reader)
+
+    def resume(self, state: bytes) -> None:
+        self._state.write_bytes(state)
+        os.write(self._writer, b".")
+        if os.waitpid(self._pid, 0)[1]:
+            raise ChildProcessError("the process that resumed did not end well")
