@@ -43,7 +43,8 @@ class Target:
     def preloadable(self, frameworks: Iterable[str]) -> list[str]:
         """These are known to fork well. The preflight finds out about anything else."""
         adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
-        return [*frameworks, *adapter]
+        later = {each.module for each in built_in_targets().values() if not each.preloaded}
+        return [*(name for name in frameworks if name not in later), *adapter]
 
     @property
     def location(self) -> tuple[str, str]:

@@ -49,6 +49,8 @@ class BuiltIn:
     """The loader's class, by the name that its users know."""
     recipe: Recipe | None = None
     """Without one, scripts go through the adapter, and so need loaderguard."""
+    preloaded: bool = True
+    """False if the import reads variables, which a target's module has to set before it."""
 
 
 @functools.lru_cache(maxsize=None)
