@@ -9,7 +9,7 @@ from loaderguard.judge.history import History
 from loaderguard.judge.verdict import judge
 from loaderguard.run.supervisor import Mode
 from loaderguard.steps import Iter, KillWorker, Next
-from loaderguard.subject.events import Batch, Raised
+from loaderguard.subject.events import Batch, Raised, Read
 
 FIRST, WRONG = Batch([0, 1], [0, 1]), Batch([4, 5], [4, 5])
 
@@ -55,6 +55,12 @@ def test_checker_that_crashes_costs_only_its_own_verdict(history):
     assert passed.verdict is Verdict.INCONCLUSIVE
     assert failed.reason == passed.reason
     assert "check_nothing_well raised KeyError('a typo')" in passed.reason
+
+
+def test_wrong_batch_does_not_hide_repeated_draws(history):
+    reads = [Read(sample, draws={"numpy": 0.5}) for sample in (0, 1)]
+    played = history(Iter(), Next(), *reads, WRONG, dataset={"draws": True})
+    assert [each.rule for each in judge(played).findings] == [Rule.OUT_OF_ORDER, Rule.DRAWS]
 
 
 def test_every_kind_has_a_rule():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..findings import Finding, Verdict
+from ..findings import Finding, Rule, Verdict
 from ..subject import events
 from .checkers import CHECKERS, Checker
 from .history import GaveUp, History
@@ -15,7 +15,7 @@ from .shortage import shortage_in
 class Judgement:
     verdict: Verdict
     findings: list[Finding] = field(default_factory=list)
-    """At most one of each kind for each step, in the order of the steps."""
+    """In the order of the steps. A step has one of each kind at most, besides repeated draws."""
     reason: str | None = None
 
 
@@ -41,7 +41,9 @@ def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding]
     for checker in checkers:
         try:
             for finding in checker(history):
-                findings.setdefault((finding.step, finding.kind), finding)
+                # Wrong batches do not make random numbers repeat, so neither may hide the other.
+                key = finding.step, finding.kind, finding.rule is Rule.DRAWS
+                findings.setdefault(key, finding)
         except Exception as error:
             crashes.append(f"loaderguard's own {checker.__name__} raised {error!r}")
     return sorted(findings.values(), key=lambda each: each.step), "; ".join(crashes) or None
