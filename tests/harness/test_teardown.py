@@ -23,6 +23,11 @@ def test_late_finalizer_is_seen_in_any_scenario(guard_for, loader):
         assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
 
 
+def test_finalizer_that_a_whole_exit_runs_in_silence_is_no_noise(guard_for):
+    with guard_for("exits.py:InACycleThatOutlivesStderr") as guard:
+        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == []
+
+
 def test_native_destructor_is_seen_in_whole_exits(guard_for):
     with guard_for("exits.py:aborts_in_a_native_destructor") as guard:
         assert kinds(guard, EPOCH_AND_EXIT) == ["crash"]

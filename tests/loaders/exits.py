@@ -1,6 +1,7 @@
 """Loaders whose faults show only late in the interpreter's teardown. They run on Python 3.7."""
 
 import ctypes
+import ctypes.util
 import sys
 
 KEPT = []
@@ -49,3 +50,11 @@ def generator_in_a_global(dataset):
     KEPT.append(fails_to_close())
     next(KEPT[-1])
     return batches(dataset)
+
+
+class InACycleThatOutlivesStderr(InACycle):
+    def __iter__(self):
+        # A library that keeps a traceback holds the program's globals until its module is cleared.
+        sys.kept_module = ctypes.util
+        ctypes.util.kept_globals = vars(sys.modules["__main__"])
+        return super().__iter__()

@@ -43,7 +43,10 @@ class Teardown:
     def _cut_short(self) -> None:
         if not (self._may_be_cut and self.has_returned and self._is_alone()):
             return
-        gc.collect()
+        # The interpreter empties `sys.modules` and then collects. Its next collection comes only
+        # when stderr has gone, so one that we made in between would print what no user sees.
+        if sys.modules:
+            gc.collect()
         linux.skip_native_exit_handlers()
         if not _any_finalizer_is_left():
             sys.stdout.flush()
