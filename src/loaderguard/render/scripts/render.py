@@ -27,9 +27,11 @@ _STANDARD_MODULES = [
         "gc",
         "glob",
         "importlib",
+        "io",
     ),
     *("itertools", "multiprocessing", "operator", "os", "pathlib", "pickle", "random", "signal"),
-    *("subprocess", "sys", "tempfile", "threading", "time", "traceback", "weakref", "zlib"),
+    *("subprocess", "sys", "tarfile", "tempfile", "threading", "time", "traceback"),
+    *("weakref", "zlib"),
 ]
 _STATUS_TWO = "sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))"
 _MADE_ON_DEMAND = {

@@ -1,0 +1,52 @@
+"""The kinds of dataset that are real files. No framework is needed to read them."""
+
+import threading
+
+import pytest
+
+from loaderguard.datasets import dataset_kinds
+from loaderguard.findings import Rule, Verdict
+from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.render.scripts import render_script
+from loaderguard.scenario import Dataset, Options, Scenario
+from loaderguard.steps import Finish, Iter
+from loaderguard.triage.inspector import Inspector
+from loaderguard.triage.script_trial import run_script
+from loaderguard.triage.script_writer import plans_for
+
+READERS = [("Tars", "tar"), ("JsonLines", "jsonl")]
+
+
+def epoch_of(length):
+    return Scenario("epoch", [Iter(), Finish()], Options(batch_size=5), Dataset(length))
+
+
+@pytest.mark.parametrize(("reader", "kind"), READERS)
+def test_map_scenario_is_played_on_the_files(guard_for, reader, kind):
+    with guard_for(f"shard_readers.py:{reader}") as guard:
+        results = [guard.judge(epoch_of(length), "test") for length in (0, 1, 38, 401)]
+    assert {(each.scenario.dataset.kind, each.verdict) for each in results} == {
+        (kind, Verdict.PASS)
+    }
+
+
+@pytest.mark.parametrize(("reader", "kind"), READERS)
+def test_lost_shard_is_found_and_its_script_shows_it(guard_for, reader, kind):
+    with guard_for(f"shard_readers.py:{reader}ButTheLast") as guard:
+        result = guard.judge(epoch_of(24), "test")
+        assert [each.rule for each in result.findings] == [Rule.SHORT_EPOCH]
+        plan = plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+    script = render_script(plan)
+    assert run_script(script, plan, threading.Event())[0] == 1
+    mended = script.replace("slice(-1)", "slice(None)")
+    assert run_script(mended, plan, threading.Event())[0] == 0
+
+
+def test_workers_take_the_shards_in_turn():
+    shares = dataset_kinds()["tar"].worker_shares(Dataset(10, "tar"), Options(num_workers=2))
+    assert shares == [[0, 1, 2, 3, 8, 9], [4, 5, 6, 7]]
+
+
+def test_long_dataset_gets_larger_shards_and_not_more():
+    shares = dataset_kinds()["tar"].worker_shares(Dataset(1200, "tar"), Options(num_workers=13))
+    assert [len(each) for each in shares] == [100] * 12 + [0]
