@@ -31,7 +31,7 @@ _SCENARIOS_PER_RUN = 12
 
 
 class ScenarioMachine(RuleBasedStateMachine):
-    kinds: ClassVar[tuple[str, ...]] = ("map", "map", "iterable")
+    kinds: ClassVar[tuple[str, ...]] = ("map", "map", "iterable", "jsonl", "tar")
     """The kinds of dataset to draw from; one listed twice is twice as likely."""
     rule_counts: ClassVar[tuple[int, ...]] = (3, 5, 8)
 

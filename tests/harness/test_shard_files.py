@@ -6,6 +6,7 @@ import pytest
 
 from loaderguard.datasets import dataset_kinds
 from loaderguard.findings import Rule, Verdict
+from loaderguard.judge.capabilities import Capabilities
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.render.scripts import render_script
 from loaderguard.scenario import Dataset, Options, Scenario
@@ -40,6 +41,22 @@ def test_lost_shard_is_found_and_its_script_shows_it(guard_for, reader, kind):
     assert run_script(script, plan, threading.Event())[0] == 1
     mended = script.replace("slice(-1)", "slice(None)")
     assert run_script(mended, plan, threading.Event())[0] == 0
+
+
+def test_fuzzer_draws_scenarios_on_the_files(cli, loaders):
+    done = cli("fuzz", f"{loaders}/shard_readers.py:Tars", "--seconds=1", "--jobs=1", "--seed=1")
+    assert done.status == 0, done.out
+
+
+def test_what_shuffled_shards_should_drop_is_not_known():
+    capabilities = Capabilities(supported={"tar": ["num_workers", "shuffle", "drop_last"]})
+
+    def reason(**options):
+        scenario = Scenario("drop", [], Options(drop_last=True, **options), Dataset(38, "tar"))
+        return capabilities.why_unsupported(capabilities.fitted(scenario))
+
+    assert reason(num_workers=2) is reason(num_workers=1, shuffle=True) is None
+    assert "is not known" in reason(num_workers=2, shuffle=True)
 
 
 def test_workers_take_the_shards_in_turn():

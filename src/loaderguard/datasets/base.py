@@ -51,6 +51,8 @@ class Probe:
     """Whether one reader gives the samples in their order, so that a position can be saved."""
     can_replace_map: ClassVar[bool] = False
     """Whether the map-style scenarios are played on it, where a target has no other way."""
+    shuffle_moves_shares: ClassVar[bool] = False
+    """Whether a shuffle may change how many samples each worker gets."""
     has_one_cursor: ClassVar[bool] = False
     """Whether all iterators of a loader share one position by design."""
 

@@ -26,7 +26,7 @@ class JsonLinesProbe(Probe):
     """`shards` lists its files, and `decode` takes a record's field `id`."""
 
     kind, description = "jsonl", "JSON Lines shards"
-    has_an_order = can_replace_map = True
+    has_an_order = can_replace_map = shuffle_moves_shares = True
     _script_writes: tuple[str, ...] = (
         'pathlib.Path(path).write_text("".join(\'{"id": %d}\\n\' % i for i in ids))',
     )

@@ -177,7 +177,9 @@ class Capabilities:
         for name in scenario.own_options:
             if name not in self.parameters and ANY_KEYWORD not in self.parameters:
                 return f"the target takes no {name}"
-        if options.drop_last and self.splitter == "loader" and options.num_workers > 1:
+        is_moved = options.shuffle and scenario.probe.shuffle_moves_shares
+        is_dealt = (self.splitter == "loader" or is_moved) and options.num_workers > 1
+        if options.drop_last and is_dealt:
             return "the target deals out the stream itself, so what it should drop is not known"
         if refusal := self.refuses_workers if options.num_workers else self.refuses_no_workers:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
