@@ -20,8 +20,9 @@ def one_in(count: int) -> st.SearchStrategy[bool]:
     return weighted({False: count - 1, True: 1})
 
 
-_ERRORS = weighted({"plain": 4, "two-arguments": 1, "unpicklable": 1, "StopIteration": 1})
-
+errors = weighted(
+    {"plain": 4, "two-arguments": 1, "unpicklable": 1, "StopIteration": 1, "local-class": 1}
+)
 
 _WEIGHTED_BY_HAND = (
     *("batch_size", "num_workers", "world_size", "shuffle", "drop_last", "worker_type"),
@@ -34,7 +35,8 @@ def _for_other_options(workers: int) -> dict[str, st.SearchStrategy[Any]]:
     strategies = {}
     for option in dataclasses.fields(Options):
         facts = option.metadata
-        if option.name not in _WEIGHTED_BY_HAND and (workers or not facts.get("needs_workers")):
+        is_left_out = option.name in _WEIGHTED_BY_HAND or facts.get("on_demand")
+        if not is_left_out and (workers or not facts.get("needs_workers")):
             others = facts.get("choices") or facts.get("range") or (True,)
             strategies[option.name] = weighted({**dict.fromkeys(others, 1), option.default: 5})
     return strategies
@@ -86,6 +88,7 @@ def datasets(draw: st.DrawFn, capabilities: Capabilities, kind: str, chosen: Opt
     lengths = {10 * size: 4, 6 * size + 1: 4, 3 * size - 1: 2, 40 * size: 2, size: 1, 1: 1}
     if kind in ("chunks", "shards"):  # mostly more than the buffer holds
         lengths |= {100: 8, 61: 4}
+    lengths[(capabilities.contract.read_ahead + 100) * size] = 1  # more than it may read ahead
     length = draw(weighted(lengths if chosen.shuffle else {**lengths, 0: 1}))
     some = (
         st.lists(
@@ -98,17 +101,22 @@ def datasets(draw: st.DrawFn, capabilities: Capabilities, kind: str, chosen: Opt
         "array_bytes": st.sampled_from([100_000, 1 << 20] if length <= 25 else [100_000]),
         "slow": some,
         "failing": some,
-        "needs_mode": st.just(True),
+        "collecting": some,
     }
     if capabilities.structures[0] != "array":
         features |= {"text_bytes": st.just(100_000), "unpicklable": some}
+    if length > 40 * size:  # A long dataset of large samples would take gigabytes.
+        features = {k: v for k, v in features.items() if not k.endswith("_bytes")}
     if "nested" in capabilities.structures:
         features["structure"] = st.just("nested")
     drawn = {name: draw(feature) for name, feature in features.items() if draw(one_in(7))}
+    drawn["needs_mode"] = draw(st.booleans())  # It costs nothing, and disturbs no other check.
     if "failing" in drawn:
-        drawn["error"] = draw(_ERRORS)
+        drawn["error"] = draw(errors)
     if kind == "iterable" and draw(one_in(5)):
         drawn["rewinds"] = True
+    if kind == "iterable" and draw(one_in(5)):
+        drawn["ends_late"] = True
     if kind == "iterable" and chosen.num_workers > 1 and draw(st.booleans()):
         drawn["shares"] = tuple(
             draw(st.integers(0, 2 * size + 1)) for _ in range(chosen.num_workers - 1)

@@ -1,7 +1,7 @@
 """Orderings of iterate, take, finish, break and reset."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
@@ -9,11 +9,11 @@ from hypothesis.stateful import precondition, rule
 from loaderguard import steps
 from loaderguard.scenario import Dataset
 
-from .configurations import one_in, weighted
+from .configurations import one_in
 from .machine import ScenarioMachine
 
-_WEIGHTS = {"finish": 3, "one": 2, "some": 2, "exactly-all": 3, "all-but-one": 1, "none": 2}
-_EXTENTS = weighted(_WEIGHTS)
+_HOW_FAR = ("finish", "one", "some", "exactly-all", "all-but-one", "none")
+_EXTENTS = st.sampled_from(_HOW_FAR)
 
 
 class EpochMachine(ScenarioMachine):
@@ -72,6 +72,11 @@ class EpochMachine(ScenarioMachine):
     def drop_the_loader_and_go_on(self) -> None:
         self.do(steps.DropLoader(), steps.Collect(), steps.Finish())
 
+    @precondition(lambda self: self.can(steps.Length()) and steps.Length() not in self.listed)
+    @rule()
+    def ask_for_the_length(self) -> None:
+        self.do(steps.Length(), only_if=not self.capabilities.contract.endless)
+
     @rule()
     def collect(self) -> None:
         if self.listed[-1:] != [steps.Collect()]:
@@ -97,5 +102,26 @@ class ManyEpochsMachine(EpochMachine):
         options = replace(self.scenario.options, multiprocessing_context="default")
         self.scenario = replace(self.scenario, options=options, dataset=plain)
         chance = data.draw(st.randoms(use_true_random=True))  # Hypothesis's own draws come in runs
-        for extent in chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=12):
+        for extent in chance.choices(_HOW_FAR, k=12):
             self.whole_epoch(extent, fill=chance.random() < 0.1, keep=chance.random() < 0.2)
+
+
+class DatasetSideMachine(EpochMachine):
+    """The same orderings on a dataset with hooks, an open file, or samples of an unusual sort."""
+
+    kinds = ("map",)
+    rule_counts = (2, 4)
+
+    def begin(self, data: st.DataObject) -> None:
+        options = replace(self.scenario.options, multiprocessing_context="default")
+        plain = Dataset(data.draw(st.sampled_from([12, 21])))
+        blank = {
+            "blank": (data.draw(st.integers(0, plain.length - 1)),),
+            "blank_as": data.draw(st.sampled_from(["None", "[]", "0"])),
+        }
+        sorts: list[dict[str, Any]] = [{"hooks": True}, {"open_file": True}, {"cached": True}]
+        sort = data.draw(st.sampled_from([*sorts, blank, {"structure": "text"}]))
+        if sort is blank:
+            options = replace(options, batch_size=1, drop_last=False)
+        self.scenario = replace(self.scenario, options=options, dataset=replace(plain, **sort))
+        super().begin(data)

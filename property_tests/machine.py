@@ -25,7 +25,7 @@ from loaderguard.judge.capabilities import Capabilities
 from loaderguard.scenario import Scenario
 from loaderguard.steps.base import State
 
-from .configurations import datasets, options, own_options
+from .configurations import datasets, one_in, options, own_options
 
 _SCENARIOS_PER_RUN = 12
 
@@ -34,6 +34,8 @@ class ScenarioMachine(RuleBasedStateMachine):
     kinds: ClassVar[tuple[str, ...]] = ("map", "map", "iterable", "jsonl", "tar")
     """The kinds of dataset to draw from; one listed twice is twice as likely."""
     rule_counts: ClassVar[tuple[int, ...]] = (3, 5, 8)
+    share: ClassVar[int] = 1
+    """Its turns in a campaign. The catalogue has most bugs in shutdowns and in faults."""
 
     def __init__(self, capabilities: Capabilities, finished: Callable[[Scenario], None]) -> None:
         super().__init__()
@@ -100,6 +102,7 @@ class ScenarioMachine(RuleBasedStateMachine):
                 steps.Hold(
                     reach - 1 - data.draw(st.integers(0, reach - 1)),
                     data.draw(st.sampled_from(["start", "end"])),
+                    stuck=data.draw(one_in(8)),
                 )
             )
 

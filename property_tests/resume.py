@@ -25,6 +25,7 @@ class ResumeMachine(ScenarioMachine):
 
     def conclude(self) -> None:
         """The rest of the saved epoch, and then a whole one: an offset must not linger."""
+        self.do(steps.Finish())  # The run that saved goes on, and the resumed one must equal it.
         self.load(into_a_new_loader=True)
         self.do(steps.Finish(), steps.Reset(), steps.Finish())
 
@@ -39,6 +40,11 @@ class ResumeMachine(ScenarioMachine):
     @rule()
     def save(self) -> None:
         self.do(steps.Save())
+
+    @precondition(lambda self: self.can(steps.ResumeElsewhere()))
+    @rule()
+    def resume_in_a_new_process(self) -> None:
+        self.do(steps.Finish(), steps.ResumeElsewhere())
 
     @rule(into_a_new_loader=st.booleans())
     def load(self, into_a_new_loader: bool) -> None:

@@ -10,54 +10,23 @@ from loaderguard import steps
 from .configurations import one_in, weighted
 from .machine import ScenarioMachine
 
-_ENDINGS = weighted(
-    {"return": 7, "raise": 2, "sys.exit": 1, "SIGKILL": 1, "SIGTERM": 1, "SIGINT": 1}
-)
-_BUFFERS = weighted(
-    {"full": 4, "in flight": 5, "watched": 2, "as they come": 1, "drained": 1, "counted": 2}
-)
+_ENDINGS = st.sampled_from(["return", "raise", "sys.exit", "SIGKILL", "SIGTERM", "SIGINT"])
 
 
 class ShutdownMachine(ScenarioMachine):
-    rule_counts = (2, 3, 4, 6)
+    rule_counts = (1, 2, 3, 5)
+    share = 3
 
     def begin(self, data: st.DataObject) -> None:
-        self._ending = steps.Exit(data.draw(_ENDINGS))
-        buffers, taken = data.draw(_BUFFERS), data.draw(weighted({1: 3, 2: 1, 0: 1}))
-        self._arrange(buffers, taken, data)
+        """What the buffers hold follows from choices that are each drawn by itself."""
+        self._ending = steps.Exit("return" if data.draw(st.booleans()) else data.draw(_ENDINGS))
+        self.scenario = replace(self.scenario, leak_check=data.draw(one_in(6)))
+        if data.draw(st.booleans()) and not self.scenario.leak_check:
+            self.hold_a_sample(data)
         self.do(steps.Iter())
-        self.do(steps.Next(taken), only_if=taken > 0)
-        wait = {"drained": steps.Finish(), "watched": steps.Pause()}.get(buffers, steps.Fill())
-        self.do(wait, only_if=buffers not in ("as they come", "counted"))
-        # Left to the rules, a short way out would be rare.
-        letting_go = 6 if buffers == "in flight" else 2
-        match data.draw(
-            weighted({"by the rules": 3, "as it is": 2, "after letting go": letting_go})
-        ):
-            case "as it is":
-                self.conclude()
-            case "after letting go":
-                self.drop_everything_and_collect()
-                self.conclude()
-
-    def _arrange(self, buffers: str, taken: int, data: st.DataObject) -> None:
-        dataset, size = self.scenario.dataset, self.scenario.options.batch_size
-        is_light = dataset.array_bytes + dataset.text_bytes < 100 and dataset.kind != "shards"
-        if buffers == "in flight" and dataset.length > taken * size:
-            dataset = replace(dataset, needs_mode=True)
-            # Mostly at the very end of the next batch, so that the read after it begins another.
-            offset, at = data.draw(
-                weighted({(size - 1, "end"): 4, (0, "start"): 1, (size + size // 2, "start"): 1})
-            )
-            sample = min(taken * size + offset, dataset.length - 1)
-            self.do(steps.Hold(sample, at, stuck=data.draw(one_in(8))))
-        elif buffers == "full" and is_light and self.capabilities.structures[0] != "array":
-            # More than a pipe holds.
-            dataset = replace(dataset, text_bytes=data.draw(weighted({0: 2, 100_000: 1})))
-        elif buffers == "watched" and is_light:
-            # Longer than the contract lets it read ahead.
-            dataset = replace(dataset, length=(self.capabilities.contract.read_ahead + 100) * size)
-        self.scenario = replace(self.scenario, dataset=dataset, leak_check=buffers == "counted")
+        reads: list[list[steps.Step]] = [[steps.Next()], [steps.Next(2)], [], [steps.Finish()]]
+        waits: list[list[steps.Step]] = [[steps.Fill()], [], [steps.Pause()]]
+        self.do(*data.draw(st.sampled_from(reads)), *data.draw(st.sampled_from(waits)))
 
     def conclude(self) -> None:
         self.do(self._ending)
@@ -70,9 +39,10 @@ class ShutdownMachine(ScenarioMachine):
         return once and is_short and self.can(steps.Next()) and not self.scenario.leak_check
 
     @precondition(lambda self: self.capabilities.can_close and self.can(steps.Close()))
-    @rule()
-    def close(self) -> None:
+    @rule(keep=st.booleans())
+    def close(self, keep: bool) -> None:
         self.do(steps.Close())
+        self.do(steps.SetAside(), only_if=keep and self.scenario.leak_check)
 
     @precondition(lambda self: self.state.has_loader)
     @rule()

@@ -6,13 +6,13 @@ import pytest
 
 from loaderguard.plugin.campaign_run import search_in
 from loaderguard.property_tests.machine import ScenarioMachine, draw_scenarios
-from loaderguard.property_tests.mixture import SHARES
+from loaderguard.property_tests.mixture import MACHINES
 
 SCENARIOS = 20
 
 
 @pytest.mark.loaderguard
-@pytest.mark.parametrize("machine", SHARES)
+@pytest.mark.parametrize("machine", MACHINES)
 def test_machine(machine: type[ScenarioMachine], request: pytest.FixtureRequest) -> None:
     search_in(
         request,

@@ -1,4 +1,4 @@
-"""Whole epochs side by side: random numbers, shuffles, epoch numbers and ranks."""
+"""Whole epochs side by side: random numbers, shuffles, seeds, epoch numbers and ranks."""
 
 from dataclasses import replace
 
@@ -22,19 +22,27 @@ class VarietyMachine(ScenarioMachine):
             "numbers": self.capabilities.sets_epoch,
             "ranks": "rank" in takes,
             "shuffle": "shuffle" in takes,
+            "seeds": "shuffle" in takes and ("seed" in takes or self.capabilities.has_global_seed),
+            "generators": True,
         }
         about = data.draw(st.sampled_from([each for each in possible if possible[each]]))
         length = data.draw(st.sampled_from([24, 37, 1, 5] if about == "ranks" else [24, 37]))
         dataset = Dataset(length, draws=about == "draws", epoch_aware=about == "numbers")
         world_size = data.draw(st.integers(2, 3)) if about == "ranks" else 1
-        shuffle = options.shuffle or about == "shuffle"
-        options = replace(options, world_size=world_size, shuffle=shuffle)
+        shuffle = options.shuffle or about in ("shuffle", "seeds")
+        seed = data.draw(st.sampled_from([0, 7])) if about == "seeds" else None
+        options = replace(options, world_size=world_size, shuffle=shuffle, seed=seed)
         self.scenario = replace(self.scenario, options=options, dataset=dataset)
         self._epochs = 0
-        for _ in range(max(2, world_size)):
-            if world_size > 1 and self._epochs:
+        self.do(steps.DropLoader(), steps.Draw(), steps.Build(), only_if=about == "generators")
+        for _ in range(3 if about == "seeds" else max(2, world_size)):
+            if (world_size > 1 or about == "seeds") and self._epochs:
                 self.do(steps.Break(), steps.DropLoader(), steps.Build())
+                self._epochs = 0
             self._whole_epoch()
+
+    def conclude(self) -> None:
+        self.do(steps.Draw(), only_if=steps.Draw() in self.listed)
 
     def _whole_epoch(self) -> None:
         if self.capabilities.sets_epoch and not self.scenario.dataset.draws:

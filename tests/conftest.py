@@ -1,5 +1,7 @@
 import functools
+import itertools
 import json
+import math
 import os
 import shutil
 import signal
@@ -10,6 +12,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from loaderguard.fuzzing.messages import Found
+from loaderguard.fuzzing.search import Search
+from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import scenarios_by_id
 from loaderguard.run.guard import Guard
 from loaderguard.targets import resolve
@@ -62,6 +67,25 @@ def judge(scenarios, guard_for):
             )
 
     return play
+
+
+@pytest.fixture
+def first_confirmed(guard_for):
+    """first_confirmed(target) searches up to the first failure, and gives it as confirmed."""
+
+    def search(target, **flags):
+        messages = []
+
+        def failures():
+            return [each.failure for each in messages if isinstance(each, Found)]
+
+        with guard_for(target, **flags) as guard:
+            scenarios = itertools.islice(draw_from_all(guard.capabilities, 0), 600)
+            until_found = itertools.takewhile(lambda _: not failures(), scenarios)
+            Search(guard, 0, math.inf, messages.append).run(until_found)
+        return max(failures(), key=lambda each: each.quality)
+
+    return search
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ SCENARIOS = [
 class SavesNoEpochNumber(DataLoader):
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
-        state["position"]["epoch"] = 0
+        state["position"].update(epoch=0, fingerprint=None)
         return state
 
 

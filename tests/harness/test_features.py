@@ -12,7 +12,9 @@ QUICK = ["-k", "remainder-of-one and no-workers"]
 
 
 def test_subclass_is_like_its_base_and_the_first_line_says_so(cli, loaders):
-    done = cli("check", f"{loaders}/shapes.py:Subclass", "-k", "stream-remainder or same_draws")
+    done = cli(
+        "check", f"{loaders}/shapes.py:Subclass", "-k", "iterable-remainder or draws-over-two"
+    )
     assert "like reference, as it is a subclass" in done.out.splitlines()[0]
     assert (done.status, "unsupported" in done.out) == (0, False)
 

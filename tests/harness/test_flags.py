@@ -83,12 +83,11 @@ def test_baseline_of_one_value_does_not_excuse_the_other(cli, loaders, tmp_path)
     assert cli(*check).status == 1
 
 
-def test_options_reach_the_fuzzer(cli, loaders):
-    target = f"{loaders}/shapes.py:fast_path_drops_the_rest"
-    flags = ["--option", "fast=False,True", "--seconds", 4, "--seed", 1]
-    bugs = cli("fuzz", target, *flags, "--json", "report.json").report["bugs"]
-    assert bugs
-    assert all("with fast=True" in each["needs"] for each in bugs)
+def test_options_reach_the_fuzzer(first_confirmed):
+    target = "shapes.py:fast_path_drops_the_rest"
+    failure = first_confirmed(target, option=["fast=False,True"])
+    assert failure.result.scenario.own_options == {"fast": "True"}
+    assert "fast=True" in {each.value for each in failure.needs}
 
 
 def test_pinned_option_is_the_only_value_played(guard_for, scenarios):

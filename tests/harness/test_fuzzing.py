@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 import os
 import random
 import signal
@@ -13,8 +12,6 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.findings import Result, Rule, Verdict
-from loaderguard.fuzzing.messages import Found
-from loaderguard.fuzzing.search import Search
 from loaderguard.fuzzing.steering import Steering
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.property_tests.mixture import draw_from_all
@@ -25,21 +22,6 @@ from loaderguard.targets import resolve
 from loaderguard.triage.shrink import Shrinker
 
 
-def first_confirmed(target):
-    confirmed = []
-
-    def send(message):
-        if isinstance(message, Found) and message.failure.script_fails is not None:
-            confirmed.append(message.failure)
-
-    with Guard(resolve(target)) as guard:
-        scenarios = itertools.islice(draw_from_all(guard.capabilities, 0), 600)
-        Search(guard, 0, math.inf, send).run(
-            itertools.takewhile(lambda _: not confirmed, scenarios)
-        )
-    return confirmed[0]
-
-
 @pytest.mark.parametrize(
     ("name", "kind", "most_steps"),
     [
@@ -48,8 +30,8 @@ def first_confirmed(target):
         ("KeepsItsOffset", "wrong-data", 10),
     ],
 )
-def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, loaders):
-    failure = first_confirmed(f"{loaders}/planted.py:{name}")
+def test_planted_bug_is_found_shrunk_and_confirmed(name, kind, most_steps, first_confirmed):
+    failure = first_confirmed(f"planted.py:{name}")
     assert failure.result.findings[0].kind == kind
     assert len(failure.result.scenario.steps) <= most_steps
     assert failure.reproduced == failure.tries > 0

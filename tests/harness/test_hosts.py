@@ -25,7 +25,17 @@ def test_campaign_over_ssh_comes_back_merged(cli, needed, loaders, tmp_path):
     node = f"2*ssh=node//ssh_config={tmp_path}/client//python={sys.executable}//chdir={tmp_path}"
     # Every scenario fails, so the outcome does not depend on how many there is time for.
     target = f"{loaders}/faulty.py:prints_a_traceback"
-    done = cli("fuzz", target, "--seconds", 5, "--seed", 1, "--tx", node, "--json", "report.json")
+    done = cli(
+        "fuzz",
+        target,
+        "--seconds=1",
+        "--overtime=200",
+        "--seed=1",
+        "--tx",
+        node,
+        "--json",
+        "report.json",
+    )
     assert done.status == 1, done.out + done.err
     (result,) = done.report["results"]
     assert done.report["scenarios"] >= 2

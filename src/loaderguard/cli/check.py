@@ -248,6 +248,5 @@ class _LiveOutput:
             if result is self.results[position]:
                 continue
             result = self.results[position] = self._baseline.applied_to(result)
-            self._out.print(
-                escape(f"NOT CONFIRMED {result.id}: played again, it is {result.verdict}")
-            )
+            now = "fails in another way" if result.findings else f"is {result.verdict}"
+            self._out.print(escape(f"NOT CONFIRMED {result.id}: played again, it {now}"))

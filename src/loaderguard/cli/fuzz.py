@@ -1,6 +1,7 @@
 """Search orderings of iterate, break, reset and shutdown for unknown bugs."""
 
 import argparse
+import math
 import random
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from rich.console import Console
 from ..files.report import Report
 from ..findings import Verdict
 from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
+from ..fuzzing.corpus import Corpus
 from ..judge.features import remarks_on
 from ..judge.status import Status
 from ..plugin.campaign_run import CampaignRun
@@ -44,6 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to search (default: 60)",
     )
     parser.add_argument(
+        "--overtime",
+        metavar="S",
+        type=positive(float),
+        help="how much longer to shrink and confirm (default: 12%% of --seconds, and at least 7)",
+    )
+    parser.add_argument(
         "--seed", metavar="N", type=int, help="default: a new one, which is printed"
     )
     parser.add_argument(
@@ -52,6 +60,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=DEFAULT_FOLDER,
         help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
+    )
+    parser.add_argument(
+        "--corpus",
+        metavar="DIR",
+        type=Path,
+        help="start from the scenarios here, and add those that reach new code",
     )
     add_report_arguments(parser)
     add_verbose_argument(parser)
@@ -73,11 +87,14 @@ def run(arguments: argparse.Namespace) -> Status:
     target = target_from(arguments)
     baseline = baseline_from(arguments)
     require_folder(arguments.out)
+    if arguments.corpus:
+        require_folder(arguments.corpus, "--corpus")
+        Corpus(target, arguments.corpus)  # A damaged file is refused before anything is loaded.
     if any(path and path.parent == arguments.out for path in map(vars(arguments).get, RENDERERS)):
         arguments.out.mkdir(parents=True, exist_ok=True)
     reports = report_files_from(arguments, target)
     seed = random.randrange(1_000_000) if arguments.seed is None else arguments.seed
-    out = console()
+    out, started = console(), time.monotonic()
     with guard_from(arguments, target) as guard:
         target, capabilities = guard.target, guard.capabilities
         title = heading(target, capabilities)
@@ -86,11 +103,17 @@ def run(arguments: argparse.Namespace) -> Status:
         if arguments.update_baseline:
             baseline = baseline.by_bug
         campaign = Campaign(guard, seed, arguments.out, baseline)
-        options = [f"--fuzz-seconds={arguments.seconds}", f"--fuzz-seed={seed}"]
+        # The preflight is part of the budget, but a slow one must not take all of it.
+        seconds = max(arguments.seconds - (time.monotonic() - started), arguments.seconds / 2)
+        options = [f"--fuzz-seconds={seconds}", f"--fuzz-seed={seed}"]
+        # An entry of a baseline is only as general as its bug was shown to be.
+        overtime = arguments.overtime or (math.inf if arguments.update_baseline else None)
+        options += [f"--fuzz-overtime={overtime}"] if overtime else []
+        options += [f"--fuzz-corpus={arguments.corpus}"] if arguments.corpus else []
         interrupted = True
         try:
             with Progress(out) as progress:
-                live = _LiveOutput(out, progress, campaign, arguments.seconds)
+                live = _LiveOutput(out, progress, campaign, arguments.seconds, started)
                 run_pytest(
                     "loaderguard.property_tests.test_campaign",
                     options,
@@ -112,13 +135,13 @@ def run(arguments: argparse.Namespace) -> Status:
 
 class _LiveOutput:
     def __init__(
-        self, out: Console, progress: Progress, campaign: Campaign, seconds: float
+        self, out: Console, progress: Progress, campaign: Campaign, seconds: float, started: float
     ) -> None:
         self._out = out
         self._progress = progress
         self._campaign = campaign
         self._seconds = seconds
-        self._started = time.monotonic()
+        self._started = started
         self._announced: set[str] = set()
 
     def refresh(self) -> None:

@@ -87,6 +87,8 @@ class Campaign:
             f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
             f"{size.get('configurations', 0)} configurations and "
             f"{size.get('delayed_lines', 0)} delayed lines.\n"
+            f"Reached {size.get('lines', 0)} lines of the target's own code, and "
+            f"{size.get('interleavings', 0)} interleavings of its threads.\n"
             f"{len(self.causes)} bug(s), from {len(self.failures)} distinct failure(s) "
             f"in {self.played} scenarios"
             + (f" (also {', '.join(others)})" if others else "")

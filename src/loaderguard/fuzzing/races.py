@@ -17,7 +17,8 @@ _TRIES_PER_PROFILE = 10
 _LONGEST_BASE = 6
 _PROFILES_BEFORE_GIVING_UP = 30
 _LINES_BEFORE_BLOCKING = 6
-_STOPS = (steps.Break, steps.Reset, steps.Close)
+_DEPTHS = (1, 1, 1, 2, 3)
+"""How many threads one play preempts. Most known races need one, and nearly all at most three."""
 _SLOW_STEPS = (
     steps.Fill,
     steps.Pause,
@@ -35,7 +36,9 @@ class _Candidate:
     position: int
     """Where in the steps it goes."""
     context: tuple[object, ...]
-    weight: float
+    is_before_blocking: bool
+    """Whether it is among the last lines that a background thread ran before it had to wait."""
+    is_before_a_stop: bool
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         before, after = scenario.steps[: self.position], scenario.steps[self.position :]
@@ -43,7 +46,7 @@ class _Candidate:
 
 
 class RaceExplorer:
-    """One delay for each play. It prefers a line, in a context, that it has tried least."""
+    """Up to three delays in a play. It prefers a line, in a context, that it has tried least."""
 
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
@@ -61,11 +64,9 @@ class RaceExplorer:
         listed = [step for step in scenario.steps if not isinstance(step, _SLOW_STEPS)][
             :_LONGEST_BASE
         ]
-        if self._chance.random() < 0.5:  # Wake an idle producer, and then stop it.
-            stops = [step for step in listed if isinstance(step, _STOPS)] or [steps.Break()]
-            listed = repaired(
-                [steps.Iter(), steps.Next(), steps.Next(), self._chance.choice(stops), steps.Next()]
-            )
+        if self._chance.random() < 0.2:  # A collection needs garbage, and a thread that goes on.
+            listed = [replace(e, cycle=True) if isinstance(e, steps.Break) else e for e in listed]
+            listed = repaired([*listed, steps.Break(cycle=True), steps.Iter(), steps.Next()])
         # Sometimes a short dataset keeps its faults.
         if self._chance.random() < 0.7 or dataset.length > 200:
             dataset = Dataset(20 * options.batch_size, dataset.kind)
@@ -80,10 +81,20 @@ class RaceExplorer:
         self._profiles += 1
         candidates = list(_candidates(profile))
         for _ in range(min(_TRIES_PER_PROFILE, len(candidates))):
-            weights = [each.weight / (1 + self._tried[each.context]) for each in candidates]
-            chosen = candidates.pop(self._chance.choices(range(len(candidates)), weights)[0])
-            self._tried[chosen.context] += 1
-            yield chosen.applied_to(scenario)
+            varied = scenario
+            chosen = [self._least_tried(candidates) for _ in range(self._chance.choice(_DEPTHS))]
+            for each in sorted(dict.fromkeys(chosen), key=lambda each: -each.position):
+                varied = each.applied_to(varied)
+            yield varied
+
+    def _least_tried(self, candidates: list[_Candidate]) -> _Candidate:
+        # Half of the choices go to where a thread decides to wait: a wake-up can be lost there.
+        waiting = [each for each in candidates if each.is_before_blocking]
+        among = waiting if waiting and self._chance.random() < 0.5 else candidates
+        weights = [1 / (1 + self._tried[each.context]) ** 2 for each in among]
+        chosen = self._chance.choices(among, weights)[0]
+        self._tried[chosen.context] += 1
+        return chosen
 
 
 def steadier(
@@ -104,18 +115,19 @@ def steadier(
     for extra in ([steps.Next()], []):
         base = replace(scenario, steps=with_fills(repaired([*listed[:-1], *extra, *listed[-1:]])))
         ranked += [
-            (each.weight * (4 if each.delay.function in functions else 1), each.applied_to(base))
+            (_promise(each, functions), each.applied_to(base))
             for each in _candidates(profile(base))
         ]
-    yield from (option for _, option in sorted(ranked, key=lambda each: -each[0]))
+    yield from (option for _, option in sorted(ranked, key=lambda each: each[0], reverse=True))
+
+
+def _promise(candidate: _Candidate, suspects: set[str]) -> tuple[int, ...]:
+    is_suspect = candidate.delay.function in suspects
+    return candidate.is_before_blocking, is_suspect + candidate.is_before_a_stop
 
 
 def _candidates(profile: History) -> Iterator[_Candidate]:
-    """Each line that ran between two waits, at its first hit there and at its last.
-
-    Most promising is a background thread's last few lines before it blocks, when the next step
-    is to stop it: that is where a wake-up is lost.
-    """
+    """Each line that ran between two waits, at its first hit there and at its last."""
     lines = [event for event in profile.all(LineRan) if event.step > 0]
     if not profile.has(Started) or len({(event.pid, event.thread) for event in lines}) < 2:
         return
@@ -137,17 +149,15 @@ def _candidates(profile: History) -> Iterator[_Candidate]:
         start, _, file, function, line = key
         end = min((wait for wait in waits if wait > start), default=None)
         following = None if end is None else program[end + 1]
-        stops_it = isinstance(following, _STOPS)
+        stops_it = isinstance(following, steps.Break | steps.Reset | steps.Close)
+        has_garbage = steps.Break(cycle=True) in program[: end or len(program)]
         for hit in {1, count}:
-            context = (
-                file,
-                line,
-                hit == count,
-                program[start + 1].name,
-                following and following.name,
-            )
             is_last = hit == count
-            weight = (12 if is_last and key in before_blocking else 1) * (
-                4 if is_last and stops_it else 1
+            context = file, line, is_last, program[start + 1].name, following and following.name
+            yield _Candidate(
+                steps.Delay(file, function, line, hit, collects=has_garbage),
+                start,
+                (*context, has_garbage),
+                is_last and key in before_blocking,
+                is_last and stops_it,
             )
-            yield _Candidate(steps.Delay(file, function, line, hit), start, context, weight)

@@ -11,6 +11,7 @@ import pytest
 
 from ..findings import Verdict
 from ..fuzzing.campaign import Campaign
+from ..fuzzing.corpus import Corpus
 from ..fuzzing.messages import Message, Send, decode, encode
 from ..fuzzing.search import Search, search_seed
 from ..fuzzing.shared_failures import SharedFailures
@@ -111,7 +112,11 @@ def search_in(
 
     shared = SharedFailures(getattr(config, "workerinput", {}).get(_SHARED_FOLDER))
     seconds = option(config, "--fuzz-seconds") or math.inf
-    search = Search(run.guard, seed, seconds, send, shared, run.baseline)
+    folder = option(config, "--fuzz-corpus")
+    with usage_errors_end_the_run():
+        corpus = Corpus(run.guard.target, folder) if folder or seconds < math.inf else None
+    overtime = option(config, "--fuzz-overtime")
+    search = Search(run.guard, seed, seconds, send, shared, run.baseline, corpus, overtime)
     search.run(scenarios(run.guard.capabilities, seed))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:

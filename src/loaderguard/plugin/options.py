@@ -38,7 +38,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--loader-dataset": {"metavar": "map|iterable", "help": "the one kind that the loader takes"},
     "--fuzz-seconds": {"metavar": "S", "type": float, "help": "run a campaign of this length"},
+    "--fuzz-overtime": {"metavar": "S", "type": float, "help": "to shrink and confirm, after that"},
     "--fuzz-seed": {"metavar": "N", "type": int, "help": "for the state machines (default: 0)"},
+    "--fuzz-corpus": {"metavar": "DIR", "type": Path, "help": "keep what reaches new code here"},
     "--fuzz-out": {"metavar": "DIR", "type": Path, "help": "for scenario files and scripts"},
 }
 

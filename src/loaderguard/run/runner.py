@@ -125,7 +125,7 @@ class Runner:
 
     def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
         return {
-            "record_lines": mode is Mode.RECORD_LINES,
+            "record_lines": {Mode.RECORD_LINES: "all", Mode.RECORD_NEW_LINES: "new"}.get(mode),
             "record_imports": mode is Mode.STOP_BEFORE_EXIT,
             "whole_exit": self.is_fresh or _is_about_the_exit(scenario),
         }

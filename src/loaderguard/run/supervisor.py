@@ -34,6 +34,8 @@ class Mode(enum.Enum):
     STOP_BEFORE_EXIT = enum.auto()
     RECORD_LINES = enum.auto()
     """Also record each line of the loader's own code that runs."""
+    RECORD_NEW_LINES = enum.auto()
+    """The same, but only the first run of each line, and of each switch between threads."""
     STOP_AT_FIRST_STALL = enum.auto()
     """A suspect gets no second look. This is for shrinking, whose result is played in full."""
 

@@ -114,6 +114,11 @@ class Delay(SupervisorStep):
     line: int = between(1, 1_000_000, default=1)
     hit: int = between(1, 100_000, default=1)
     seconds: float = between(0, 60, default=0.1)
+    collects: bool = False
+    """The garbage collector then runs on that thread, as it may at any line."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (", and collect garbage there" if self.collects else "")
 
     def effect(self, state: State) -> State:
         return replace(state, holding=True)
@@ -122,7 +127,7 @@ class Delay(SupervisorStep):
         supervisor.hold(self)
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ["armed.truncate(1)  # From now on, `trace` counts."]
+        return ['os.write(armed.fileno(), b"+")  # From now on, `trace` counts.']
 
 
 class Release(SupervisorStep):

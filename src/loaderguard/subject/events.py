@@ -218,6 +218,8 @@ class LineRan(Event):
     file: str
     function: str
     line: int
+    after: str = ""
+    """The function that another thread was in, if that one ran the line before this."""
 
 
 class StartStopped(Event):

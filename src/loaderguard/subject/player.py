@@ -86,7 +86,7 @@ class Player(Consumer):
     def play(self) -> None:
         self._load()
         own_code = tracing.code_of(self._adapter) if self._records_lines else []
-        tracing.start(self._folder, self._scenario.program, own_code)
+        tracing.start(self._folder, self._program, own_code, self._records_lines == "new")
         atexit.register(self._mode_hook)
         program, ranks = self._program, self._scenario.ranks
         if self._scenario.has(ResumeElsewhere):

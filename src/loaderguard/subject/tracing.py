@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import inspect
 import itertools
 import json
@@ -35,13 +37,14 @@ def code_of(adapter: Adapter) -> list[str]:
     return sorted(prefixes)
 
 
-def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str]) -> None:
+def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str], once: bool) -> None:
+    """With `once`, a process records only what is new to it: a line, or a switch of threads."""
     delays = [
         (number, step.to_json()) for number, step in enumerate(program) if isinstance(step, Delay)
     ]
     if delays or own_code:
         with open(folder.tracing, "w") as file:
-            json.dump({"delays": delays, "own_code": own_code}, file)
+            json.dump({"delays": delays, "own_code": own_code, "once": once}, file)
         resume(folder)
 
 
@@ -56,11 +59,18 @@ def resume(folder: PlayFolder) -> None:
 
 class _Tracer:
     def __init__(
-        self, folder: PlayFolder, delays: list[tuple[int, dict[str, Any]]], own_code: list[str]
+        self,
+        folder: PlayFolder,
+        delays: list[tuple[int, dict[str, Any]]],
+        own_code: list[str],
+        once: bool,
     ) -> None:
         self._folder = folder
         self._delays = [(line_gate(number), delay) for number, delay in delays]
-        self._own_code = own_code
+        self._own_code, self._once = own_code, once
+        self._delayed_functions = {delay["function"] for _, delay in delays}
+        self._is_own = functools.lru_cache(maxsize=None)(self._lies_in_own_code)
+        self._recorded: set[tuple[object, ...]] = set()
         # The function is kept here, because at exit the module's globals go before the loader.
         self._finalizing = sys.is_finalizing
         self._start_counting()
@@ -68,19 +78,18 @@ class _Tracer:
 
     def _start_counting(self) -> None:
         self._lines = itertools.count()
+        self._last = threading.get_ident(), ""
         self._hits = {gate: itertools.count(1) for gate, _ in self._delays}
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         if self._finalizing():
             return None
         code = frame.f_code
-        if any(delay["function"] == code.co_name for _, delay in self._delays) or self._is_own(
-            code.co_filename
-        ):
+        if code.co_name in self._delayed_functions or self._is_own(code.co_filename):
             return self._on_line
         return None
 
-    def _is_own(self, file: str) -> bool:
+    def _lies_in_own_code(self, file: str) -> bool:
         return any(
             file.startswith(each) and "-packages" not in file[len(each) :]
             for each in self._own_code
@@ -90,21 +99,27 @@ class _Tracer:
         if self._finalizing():
             return None
         if event == "line":
-            depth = str(frame.f_globals.get("__name__")).count(".") + 1
-            parts = frame.f_code.co_filename.split(os.sep)
-            file = "/".join(parts[-depth - (parts[-1] == "__init__.py") :])
-            function, line = frame.f_code.co_name, frame.f_lineno
-            place = {"file": file, "function": function, "line": line}
-            if self._own_code and next(self._lines) < _MOST_LINES:
-                self._folder.emit(LineRan(threading.get_ident(), file, function, line))
+            if self._own_code:
+                self._record(frame)
             for gate, delay in self._delays:
-                if place.items() <= delay.items() and self._is_our_turn(gate, delay["hit"]):
+                if _is_at(frame, delay) and self._is_our_turn(gate, delay["hit"]):
                     self._folder.wait_at(gate, report=True)
+                    if delay["collects"]:
+                        gc.collect()
         if sys.version_info < (3, 11):
             # These versions write back the variables as they were before this call, undoing what
             # other threads did to shared ones meanwhile. Reading them takes a new copy.
             frame.f_locals  # noqa: B018
         return self._on_line
+
+    def _record(self, frame: FrameType) -> None:
+        thread, function = threading.get_ident(), frame.f_code.co_name
+        (last_thread, last_function), self._last = self._last, (thread, function)
+        after = "" if thread == last_thread else last_function
+        key = frame.f_code, after or frame.f_lineno
+        if not (self._once and key in self._recorded) and next(self._lines) < _MOST_LINES:
+            self._recorded.add(key)
+            self._folder.emit(LineRan(thread, _file_of(frame), function, frame.f_lineno, after))
 
     def _is_our_turn(self, gate: str, hit: int) -> bool:
         path = self._folder.gate(gate)
@@ -115,3 +130,15 @@ class _Tracer:
         except FileExistsError:
             return False
         return True
+
+
+def _is_at(frame: FrameType, delay: dict[str, Any]) -> bool:
+    is_there = (frame.f_lineno, frame.f_code.co_name) == (delay["line"], delay["function"])
+    return is_there and _file_of(frame) == str(delay["file"])
+
+
+def _file_of(frame: FrameType) -> str:
+    """The path from the root of the import path."""
+    depth = str(frame.f_globals.get("__name__")).count(".") + 1
+    parts = frame.f_code.co_filename.split(os.sep)
+    return "/".join(parts[-depth - (parts[-1] == "__init__.py") :])

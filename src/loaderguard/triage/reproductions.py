@@ -18,11 +18,11 @@ from ..scenario import Scenario
 from ..targets import Target
 
 
-def require_folder(folder: Path) -> None:
+def require_folder(folder: Path, flag: str = "--out") -> None:
     for each in (folder, folder / "bugs"):
         nearest = next(one for one in (each, *each.absolute().parents) if one.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UsageError(f"--out: cannot write into {nearest}")
+            raise UsageError(f"{flag}: cannot write into {nearest}")
 
 
 def unused_file(folder: Path, name: str) -> Path:

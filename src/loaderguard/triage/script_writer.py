@@ -1,7 +1,7 @@
 """Writes a bug's script, and tries it before it is offered."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..findings import Kind, Rule
@@ -53,11 +53,7 @@ def script_of(plan: Plan, title: str, shows: bool | None) -> Script:
     return Script(render_script(replace(plan, title=title), _NOTES[shows]), shows)
 
 
-def first_that_shows(plans: Iterable[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:
+def first_that_shows(plans: Sequence[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:
     """If none does, it is the first. This raises NoScriptError if none can be written."""
-    tried = []
-    for plan in plans:
-        tried.append(plan)
-        if script_shows_its_bug(plan, cancelled):
-            return plan, True
-    return tried[0], False
+    showing = next((each for each in plans if script_shows_its_bug(each, cancelled)), None)
+    return showing or plans[0], showing is not None

@@ -191,7 +191,9 @@ def _plainer_settings(scenario: Scenario) -> Iterator[Scenario]:
 def _plainer_steps(scenario: Scenario) -> Iterator[Scenario]:
     listed = scenario.steps
     for at, step in enumerate(listed):
-        for plainer in [] if isinstance(step, steps.Delay) else _plainer(step):
+        for plainer in (
+            [replace(step, collects=False)] if isinstance(step, steps.Delay) else _plainer(step)
+        ):
             yield replace(scenario, steps=[*listed[:at], plainer, *listed[at + 1 :]])
 
 

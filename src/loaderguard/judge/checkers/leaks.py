@@ -56,6 +56,9 @@ def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:
     censuses = [*(each.counts for each in history.all(Counted)), *more]
     if len(censuses) < steps.Census.LEAST:
         return []
+    # A thread that lingers holds its iterator. If it never ends, the threads show that.
+    if len({each.get(Resource.THREADS) for each in censuses}) > 1:
+        excused.add(Resource.ITERATORS)
     return [{name: n for name, n in each.items() if name not in excused} for each in censuses]
 
 

@@ -79,10 +79,17 @@ def _may_sleep(history: History, step: int) -> bool:
         (isinstance(event, seen.Deadlocked | seen.PassedDeadline) and event.step == step)
         or isinstance(event, events.WorkerDied | seen.Signalled | seen.CtrlCSent)
         or isinstance(history.program[step], steps.TimeOut)
+        or _reports_a_death(event, history)
         or (isinstance(event, events.Held) and event.gate in stuck and history.is_in_a_child(event))
         for event in history.events
         if event.step <= step
     )
+
+
+def _reports_a_death(event: events.Event, history: History) -> bool:
+    """Where the consumer does not call the loader, only its handler of SIGCHLD can raise."""
+    is_elsewhere = isinstance(history.program[event.step], steps.Fork | steps.SupervisorStep)
+    return isinstance(event, events.Raised) and is_elsewhere
 
 
 def check_interrupts(history: History) -> Iterator[Finding]:

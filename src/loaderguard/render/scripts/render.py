@@ -141,23 +141,26 @@ def _last_hook(plan: Plan) -> list[str]:
 
 
 def _tracing(plan: Plan) -> Iterator[list[str]]:
+    delays = [each for each in plan.program if isinstance(each, steps.Delay)]
     body: list[str] = []
-    for delay, seconds in plan.holds.items():
-        if isinstance(delay, steps.Delay):
-            is_there = f"code.co_name == {delay.function!a}"
-            is_there += f" and code.co_filename.endswith({delay.file!a})"
-            at_line = f'event == "line" and frame.f_lineno == {delay.line}'
-            is_its_turn = f"os.path.getsize(armed.name) and next(hits[{delay.line}]) == {delay.hit}"
-            sleep = block(
-                f"if {at_line}:", *block(f"if {is_its_turn}:", f"time.sleep({seconds:g})")
-            )
-            body += block(f"if {is_there}:", *sleep, "return trace")
+    for number, delay in enumerate(delays):
+        is_there = f"at == ('line', {delay.function!a}, {delay.line})"
+        is_there += f" and code.co_filename.endswith({delay.file!a})"
+        is_its_turn = f"os.path.getsize(armed.name) > {number}"
+        is_its_turn += f" and next(hits[{number}]) == {delay.hit}"
+        does = [f"time.sleep({plan.holds[delay]:g})", *["gc.collect()"] * delay.collects]
+        body += block(f"if {is_there}:", *block(f"if {is_its_turn}:", *does))
     if body:
-        lines = (each.line for each in plan.holds if isinstance(each, steps.Delay))
-        head = "def trace(frame, event, argument):  # It holds one thread in the race's window."
+        head = "def trace(frame, event, argument):  # It holds a thread in the race's window."
+        functions = sorted({each.function for each in delays})
         yield [
-            f"hits = {{{', '.join(f'{line}: itertools.count(1)' for line in lines)}}}",
-            *block(head, "code = frame.f_code", *body),
+            f"hits = [{', '.join('itertools.count(1)' for _ in delays)}]",
+            *block(
+                head,
+                "code, at = frame.f_code, (event, frame.f_code.co_name, frame.f_lineno)",
+                *body,
+                f"return trace if code.co_name in {functions!a} else None",
+            ),
         ]
 
 

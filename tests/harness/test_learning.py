@@ -1,0 +1,88 @@
+"""The fuzzer's corpus, its mutants, and where it preempts."""
+
+import itertools
+import math
+import random
+
+import pytest
+
+from loaderguard.findings import Kind
+from loaderguard.fuzzing.corpus import Corpus, reached_in
+from loaderguard.fuzzing.messages import Progress
+from loaderguard.fuzzing.mutation import mutated
+from loaderguard.fuzzing.races import RaceExplorer
+from loaderguard.fuzzing.search import Search
+from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.run.supervisor import Mode
+from loaderguard.scenario import Options, Scenario
+from loaderguard.steps import Break, Delay, Fill, Finish, Hold, Iter, Next
+from loaderguard.steps.ordering import first_impossible
+from loaderguard.targets import resolve
+
+EPOCH = Scenario("epoch", [Iter(), Next(), Fill(), Finish()], Options(num_workers=2))
+CYCLE = Scenario("cycle", [Iter(), Next(), Fill(), Break(cycle=True), Iter(), Next(), Fill()])
+
+
+def test_corpus_keeps_only_what_reaches_something_new_and_remembers_that(tmp_path):
+    first = Corpus(resolve("reference"), tmp_path)
+    first.offer(EPOCH, {"a.py:1", "a.py:2"})
+    first.offer(CYCLE, {"a.py:2"})
+    second = Corpus(resolve("reference"), tmp_path)
+    second.offer(CYCLE, {"a.py:1"})
+    assert [each.steps for each in second.scenarios] == [EPOCH.steps]
+    second.offer(CYCLE, {"a.py:3"})
+    assert len(list(tmp_path.glob("*.json"))) == 2
+
+
+@pytest.mark.parametrize(("file", "message"), [("corpus", "--corpus"), ("corpus/a.json", "a.json")])
+def test_corpus_that_cannot_be_read_is_refused(file, message, cli, tmp_path):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("{")
+    done = cli("fuzz", "--corpus", "corpus")
+    assert (done.status, message in done.err) == (2, True)
+
+
+def test_a_play_reports_the_lines_and_the_switches_of_threads_that_it_reached(guard_for):
+    with guard_for("sound.py:ThreadAndQueue") as guard:
+        whole = guard.play(CYCLE, "test", Mode.RECORD_LINES)[1]
+        once = guard.play(CYCLE, "test", Mode.RECORD_NEW_LINES)[1]
+    assert reached_in(once)["interleavings"]
+    assert len(reached_in(once)["lines"]) > 10
+    assert len(once.events) < len(whole.events)
+
+
+def test_search_with_a_corpus_plays_mutants(guard_for):
+    messages = []
+    with guard_for("sound.py:generator") as guard:
+        search = Search(guard, 0, math.inf, messages.append, corpus=Corpus(guard.target))
+        search.run(itertools.islice(draw_from_all(guard.capabilities, 0), 25))
+    assert all(isinstance(each, Progress) for each in messages)
+    assert sum(each.counts.get("mutants", 0) for each in messages) > 0
+
+
+def test_mutants_are_possible_and_some_starve_one_worker():
+    chance = random.Random(0)
+    mutants = [mutated(EPOCH, CYCLE, chance) for _ in range(200)]
+    assert {first_impossible(each.steps) for each in mutants} == {None}
+    held = {tuple(e.sample for e in each.steps if isinstance(e, Hold)) for each in mutants}
+    assert held == {(), (0, 8, 16, 24), (4, 12, 20, 28)}
+
+
+def test_up_to_three_threads_are_preempted(guard_for):
+    with guard_for("sound.py:ThreadAndQueue") as guard:
+        profile = guard.play(CYCLE, "test", Mode.RECORD_LINES)[1]
+    explorer = RaceExplorer(random.Random(0))
+    varied = [each for _ in range(9) for each in explorer.variations(CYCLE, profile)]
+    delays = [[e for e in each.steps if isinstance(e, Delay)] for each in varied]
+    assert set(map(len, delays)) == {1, 2, 3}
+    assert {each.collects for listed in delays for each in listed} == {True, False}
+
+
+@pytest.mark.parametrize("collects", [False, True])
+def test_collection_at_a_line_finds_a_finaliser_that_takes_a_held_lock(collects, judge, loaders):
+    source = (loaders / "finalisers.py").read_text().splitlines()
+    line = source.index("            IN_USE.add(id(self))") + 1
+    delay = Delay("finalisers.py", "__init__", line, collects=collects)
+    scenario = Scenario("test", [Iter(), Break(cycle=True), delay, Iter(), Finish()])
+    result = judge("finalisers.py:Loader", scenario)
+    assert [each.kind for each in result.findings] == [Kind.HANG] * collects
