@@ -13,6 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 END = object()
 
+# A child of os.fork() would otherwise end its parent's daemon workers as it exits.
+os.register_at_fork(after_in_child=lambda: multiprocessing.process._children.clear())
+
 
 def index_batches(dataset, batch_size):
     indices = range(len(dataset))
@@ -105,14 +108,15 @@ class ForkedOnPipes(Loader):
 
     def __iter__(self):
         context, count = multiprocessing.get_context(self.start_method), max(1, self.num_workers)
-        pipes, workers = [], []
+        pipes, workers, owner = [], [], os.getpid()
         try:
             for number in range(count):
                 ours, theirs = context.Pipe(duplex=False)
                 pipes.append(ours)
                 args = (theirs, pipes, self.batches[number::count])
-                workers.append(context.Process(target=self.work, args=args, daemon=True))
-                workers[-1].start()
+                worker = context.Process(target=self.work, args=args, daemon=True)
+                worker.start()
+                workers.append(worker)
                 theirs.close()
             for position in range(len(self.batches)):
                 item = pipes[position % count].recv()
@@ -120,7 +124,7 @@ class ForkedOnPipes(Loader):
                     raise item
                 yield item
         finally:
-            for worker, pipe in zip(workers, pipes):
+            for worker, pipe in zip(workers, pipes) if os.getpid() == owner else ():
                 self.stop(worker, pipe)
 
     def stop(self, worker, pipe):

@@ -29,7 +29,8 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, index: int) -> Any:
         indices = range(len(self.dataset))[index * self.batch_size :][: self.batch_size]
-        return {"samples": [self.dataset[i] for i in indices]}
+        samples = [self.dataset[i] for i in indices]
+        return None if all(each is None for each in samples) else {"samples": samples}
 
 
 class Fit:

@@ -112,11 +112,17 @@ def _beside_the_read(plan: Plan) -> Iterator[str]:
     if dataset.collecting:
         yield from block(f"if {_among(dataset.collecting)}:", "gc.collect()")
     if dataset.native:
-        yield f"until = time.monotonic() + {dataset.slow_seconds:g}"
+        # A script cannot release a read just before its next step, so the work fills the hold.
+        held = (seconds for hold, seconds in plan.holds.items() if _is_native(hold, plan))
+        yield f"until = time.monotonic() + {dataset.slow_seconds + sum(held):g}"
         test = f"while {_among(dataset.native)} and time.monotonic() < until:"
         yield from block(test, source_of_native_call(plan.capabilities.frameworks))
     if dataset.blank:
         yield from block(f"if {_among(dataset.blank)}:", f"return {dataset.blank_as}")
+
+
+def _is_native(hold: steps.Step, plan: Plan) -> bool:
+    return isinstance(hold, steps.Hold) and hold.sample in plan.scenario.dataset.native
 
 
 def too_far_ahead(plan: Plan) -> int:
@@ -127,7 +133,7 @@ def too_far_ahead(plan: Plan) -> int:
 
 def _held(plan: Plan, at: str) -> Iterator[str]:
     for hold, seconds in plan.holds.items():
-        if isinstance(hold, steps.Hold) and hold.at == at:
+        if isinstance(hold, steps.Hold) and hold.at == at and not _is_native(hold, plan):
             pause = 3600 if hold.stuck and plan.in_processes else seconds
             yield from block(f"if i == {hold.sample}:", f"time.sleep({pause:g})")
 
