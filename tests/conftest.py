@@ -128,3 +128,33 @@ def python37(needed):
     old = shutil.which(os.environ.get("LOADERGUARD_TESTS_PYTHON37", "python3.7"))
     needed("python3.7", old and subprocess.run([old, "-V"], capture_output=True).returncode == 0)
     return old
+
+
+@pytest.fixture
+def edited_copy(tmp_path):
+    """edited_copy(package, file, (old, new), ...) gives a folder for PYTHONPATH: a fork."""
+
+    def link_unless_python(source, destination):
+        if source.endswith(".py"):
+            shutil.copy2(source, destination)  # with its time, so that its bytecode still counts
+        else:
+            Path(destination).symlink_to(source)
+
+    def make(package, file, *edits, python=sys.executable):
+        find = f"import importlib.util; print(importlib.util.find_spec({package!r}).origin)"
+        installed = Path(subprocess.check_output([python, "-c", find], text=True)).parent
+        fork = tmp_path / "fork"
+        ignored = None if file.startswith("include") else shutil.ignore_patterns("include")
+        shutil.copytree(installed, fork / package, copy_function=link_unless_python, ignore=ignored)
+        edited = fork / package / file
+        for bytecode in edited.parent.glob(f"__pycache__/{edited.stem}.*"):
+            bytecode.unlink()
+        source = edited.read_text()
+        for old, new in edits:
+            assert old in source
+            source = source.replace(old, new)
+        edited.unlink()  # It may be a link to the installed file.
+        edited.write_text(source)
+        return fork
+
+    return make

@@ -81,7 +81,7 @@ regression = Regression(
     scenarios=SCENARIOS,
     variants=[
         Variant(
-            KeepsItsDatasetInAGlobal, "validation-in-mid-epoch[no-workers]", Kind.WRONG_DATA, Finish
+            KeepsItsDatasetInAGlobal, "validation-in-mid-epoch[no-workers]", Kind.WRONG_DATA, Next
         ),
         Variant(ClosesEveryLoader, "second-is-closed[2-workers]", Kind.WRONG_ERROR, Finish),
     ],

@@ -5,11 +5,13 @@ shuffle: the generator, and the epoch's number. A new loader skips that many of 
 run that saved goes on here, and the resumed one must equal it, batch for batch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
+from loaderguard.loader.position import Position, Task
+from loaderguard.loader.schedule import Schedule
 from loaderguard.regression import (
     EPOCH,
     MISPLACED,
@@ -56,14 +58,28 @@ SCENARIOS = [
 ]
 
 
-class SavesNoEpochNumber(DataLoader):
+class Unverified(Position):
+    def remaining(self, batches: Iterable[Any], *, verify: bool = True) -> Iterator[Task]:
+        return super().remaining(batches, verify=False)
+
+
+class TrustsItsState(DataLoader):
+    """The reference loader would notice the other order, and raise."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if isinstance(self._schedule, Schedule):
+            self._schedule._position = Unverified(**vars(self._schedule._position))
+
+
+class SavesNoEpochNumber(TrustsItsState):
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
-        state["position"].update(epoch=0, fingerprint=None)
+        state["position"]["epoch"] = 0
         return state
 
 
-class KeepsTheSeedInAGlobal(DataLoader):
+class KeepsTheSeedInAGlobal(TrustsItsState):
     seeds: ClassVar[list[int]] = []
 
     def state_dict(self) -> dict[str, Any]:

@@ -92,3 +92,24 @@ def test_bisect_recipe_finds_the_commit_that_planted_a_hang(tmp_path):
     recipe = re.search(r"git bisect start BAD GOOD\n(.*?)```", guide, re.DOTALL)[1]
     said = run(f"git bisect start HEAD HEAD~3\n{recipe}")
     assert "change 2" in said.partition("is the first bad commit")[2]
+
+
+def test_collective_inside_a_loader_is_a_hang_with_every_ranks_stack(cli, tmp_path):
+    (tmp_path / "synced.py").write_text(
+        "import torch.distributed\n"
+        "def load(dataset, batch_size, rank=0, world_size=1):\n"
+        "    share = range(len(dataset))[rank::world_size]\n"
+        "    for start in range(0, len(share), batch_size):\n"
+        "        if world_size > 1:\n"
+        "            torch.distributed.barrier()\n"
+        "        yield [dataset[i] for i in share[start : start + batch_size]]\n"
+    )
+    selection = "starved_rank and (one-sample-over or even-shares)"
+    done = cli("check", "synced.py:load", "-k", selection, "--json=report.json")
+    results = {each["id"].partition("/")[2]: each for each in done.report["results"]}
+    assert results["even-shares"]["verdict"] == "pass"
+    (hang,) = (each for each in results["one-sample-over"]["findings"] if each["kind"] == "hang")
+    assert hang["place"] == "synced.py:load"
+    threads = " ".join(each["thread"] for each in hang["stacks"])
+    assert "rank 0" in threads
+    assert "rank 1" in threads

@@ -34,7 +34,9 @@ def test_harness_knows_no_single_regression():
     names = [file.stem.removeprefix("test_") for file in (ROOT / "regressions").rglob("test_*.py")]
     assert names
     assert [
-        file for file in HARNESS.rglob("*.py") if re.search("|".join(names), file.read_text())
+        file
+        for file in HARNESS.rglob("*.py")
+        if re.search(rf"\b({'|'.join(names)})\b", file.read_text())
     ] == []
 
 

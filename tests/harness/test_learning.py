@@ -65,7 +65,8 @@ def test_mutants_are_possible_and_some_starve_one_worker():
     mutants = [mutated(EPOCH, CYCLE, chance) for _ in range(200)]
     assert {first_impossible(each.steps) for each in mutants} == {None}
     held = {tuple(e.sample for e in each.steps if isinstance(e, Hold)) for each in mutants}
-    assert held == {(), (0, 8, 16, 24), (4, 12, 20, 28)}
+    assert held >= {(), (0, 8, 16, 24), (4, 12, 20, 28)}
+    assert all(len({sample // 4 % 2 for sample in each}) <= 1 for each in held)
 
 
 def test_up_to_three_threads_are_preempted(guard_for):

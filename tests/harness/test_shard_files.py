@@ -1,5 +1,6 @@
 """The kinds of dataset that are real files. No framework is needed to read them."""
 
+import itertools
 import threading
 
 import pytest
@@ -8,6 +9,7 @@ from loaderguard.datasets import dataset_kinds
 from loaderguard.findings import Rule, Verdict
 from loaderguard.judge.capabilities import Capabilities
 from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.render.scripts import render_script
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
@@ -43,9 +45,12 @@ def test_lost_shard_is_found_and_its_script_shows_it(guard_for, reader, kind):
     assert run_script(mended, plan, threading.Event())[0] == 0
 
 
-def test_fuzzer_draws_scenarios_on_the_files(cli, loaders):
-    done = cli("fuzz", f"{loaders}/shard_readers.py:Tars", "--seconds=1", "--jobs=1", "--seed=1")
-    assert done.status == 0, done.out
+def test_fuzzer_draws_scenarios_on_the_files(guard_for):
+    with guard_for("shard_readers.py:Tars") as guard:
+        drawn = list(itertools.islice(draw_from_all(guard.capabilities, 1), 10))
+        verdicts = {guard.judge(each, "test").verdict for each in drawn}
+    assert {each.dataset.kind for each in drawn} == {"tar"}
+    assert verdicts - {"unsupported"} == {"pass"}
 
 
 def test_what_shuffled_shards_should_drop_is_not_known():

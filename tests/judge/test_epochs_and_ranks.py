@@ -1,15 +1,28 @@
 import pytest
 
 from loaderguard.findings import Rule
+from loaderguard.judge.checkers.order import check_length, check_resumed_order, check_steady_order
 from loaderguard.judge.checkers.randomness import (
     check_draws,
     check_epoch_number,
     check_reshuffle,
+    check_seeds,
     check_shuffle,
 )
 from loaderguard.judge.checkers.ranks import check_ranks
-from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Next, SetEpoch
-from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, Read
+from loaderguard.steps import (
+    Break,
+    Build,
+    DropLoader,
+    Finish,
+    Iter,
+    Length,
+    Load,
+    Next,
+    Save,
+    SetEpoch,
+)
+from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, LengthGiven, Read
 
 DRAWS = {"dataset": {"draws": True}}
 SHUFFLED = {"dataset": {"length": 20}, "options": {"shuffle": True}}
@@ -66,15 +79,54 @@ def test_each_sample_is_read_from_a_copy_that_has_the_epochs_number(seen, findin
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "is_sound"),
+    ("first", "second", "findings"),
     [
-        ([[0, 2], [4]], [[1, 3], [5]], True),
-        ([[0, 2], [4, 0]], [[1, 3], [5, 1]], True),
-        ([[0, 2], [4, 5]], [[1, 3]], False),
-        ([[0, 1], [2]], [[0, 1], [2]], False),
+        ([[0, 2], [4]], [[1, 3], [5]], []),
+        ([[0, 2], [4, 0]], [[1, 3], [5, 1]], []),
+        ([[0, 2], [4, 5]], [[1, 3]], [(Rule.UNEQUAL_RANKS, 2)]),
+        ([[0, 1], [2]], [[0, 1], [2]], [(Rule.RANKS, 7)]),
+        ([[0, 2], [4]], [[1], [3]], [(Rule.RANKS, 7)]),
     ],
 )
-def test_ranks_share_the_dataset_in_equally_many_batches(first, second, is_sound, found):
+def test_ranks_share_the_dataset_in_equally_many_batches(first, second, findings, found):
     items = [*epoch(*first), DropLoader(), Build(), *epoch(*second)]
-    findings = found(check_ranks, *items, options={"world_size": 2})
-    assert findings == ([] if is_sound else [(Rule.RANKS, 7)])
+    assert found(check_ranks, *items, options={"world_size": 2}) == findings
+
+
+ONE, OTHER = [*range(10, 20), *range(10)], range(19, -1, -1)
+
+
+@pytest.mark.parametrize(
+    ("orders", "findings"),
+    [
+        ([ONE, ONE, OTHER], []),
+        ([ONE, OTHER, ONE], [(Rule.SEED, 7)]),
+        ([ONE, ONE, ONE], [(Rule.SEED_IGNORED, 12)]),
+    ],
+)
+def test_seed_fixes_the_order_and_the_next_seed_changes_it(orders, findings, found):
+    items = [item for each in orders for item in (DropLoader(), Build(), *epoch(each))][2:]
+    options = {"shuffle": True, "seed": 0}
+    assert found(check_seeds, *items, dataset={"length": 20}, options=options) == findings
+
+
+@pytest.mark.parametrize(("length", "findings"), [(3, []), (2, [(Rule.LENGTH, 3)])])
+def test_len_is_the_number_of_batches(length, findings, found):
+    items = [Length(), LengthGiven(length), *epoch([0, 1], [2, 3], [4, 5])]
+    assert found(check_length, *items) == findings
+
+
+def test_stream_has_one_order_in_every_epoch(found):
+    one, other = epoch([0, 1], [2, 3]), epoch([2, 3], [0, 1])
+    stream = {"dataset": {"kind": "iterable", "length": 4}}
+    assert found(check_steady_order, *one, *one, **stream) == []
+    assert found(check_steady_order, *one, *other, **stream) == [(Rule.ORDER_CHANGES, 5)]
+
+
+@pytest.mark.parametrize(
+    ("resumed", "findings"), [([3, 0], []), ([0, 3], [(Rule.RESUMED_ORDER, 10)])]
+)
+def test_resumed_run_equals_the_unbroken_one(resumed, findings, found):
+    saved = [Iter(), Next(), Batch([2, 1], []), Save(), *epoch([3, 0])[1:]]
+    items = [*saved, DropLoader(), Build(), Load(), *epoch(resumed)]
+    assert found(check_resumed_order, *items, options={"shuffle": True}) == findings

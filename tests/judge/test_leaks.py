@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import pytest
 
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.leaks import check_growth, check_shared_memory
 from loaderguard.judge.history import Counted, Resource
-from loaderguard.steps import Census, Iter, Next
+from loaderguard.steps import Census, Exit, Fill, Iter, Next
 
 
 def censuses(resource, *counts):
@@ -39,9 +37,9 @@ def test_kept_batches_may_take_memory_but_no_descriptors(found):
 
 
 @pytest.mark.parametrize(
-    ("status", "left", "leaks"), [(0, ["psm_1"], True), (0, [], False), (-9, ["psm_1"], False)]
+    ("before", "left", "leaks"),
+    [(Fill(), ["psm_1"], True), (Fill(), [], False), (Next(), ["psm_1"], False)],
 )
-def test_shared_memory_left_by_a_program_that_ended_well(status, left, leaks, history):
-    played = history(status=status, left_in_shared_memory=left)
-    played.scenario = replace(played.scenario, leak_check=True)
+def test_shared_memory_left_by_a_program_that_was_at_rest(before, left, leaks, history):
+    played = history(Iter(), before, Exit("SIGTERM"), status=-15, left_in_shared_memory=left)
     assert [each.rule for each in check_shared_memory(played)] == [Rule.SHARED_MEMORY] * leaks

@@ -45,10 +45,12 @@ from .arguments import (
     update_baseline,
 )
 from .console import Progress, console, heading, print_remarks, print_report
-from .embedded_pytest import flags_for, run_pytest, selects_any
+from .embedded_pytest import count_selected, flags_for, run_pytest
 from .report_files import add_report_arguments
 
 _LEAST_SHRINK_SECONDS = 15.0
+_LEAST_FOR_A_JOB = 8
+"""Each job imports pytest and the target again, which costs more than a few scenarios do."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,10 +95,9 @@ def run(arguments: argparse.Namespace) -> Status:
         Suite.load(arguments.regressions or (), target.overrides),
     )
     existing = list(suite.scenarios)
-    is_plain = any((arguments.k or "") in each for each in existing)
-    if not is_plain and not selects_any(
-        PACKAGE, [*_selection(arguments), *flags_for(target.overrides)]
-    ):
+    selection = [*_selection(arguments), *flags_for(target.overrides)]
+    selected = count_selected(PACKAGE, selection) if arguments.k else len(existing)
+    if not selected:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
         reports.write(Report(target.name, target.like, {"loaderguard": __version__}, None, []))
         return Status.INCONCLUSIVE
@@ -106,7 +107,9 @@ def run(arguments: argparse.Namespace) -> Status:
         missing = [] if arguments.update_baseline else baseline.features_missing_from(capabilities)
         print_remarks(out, remarks_on(target.like, capabilities.lost, missing, capabilities.hints))
         wants_scripts = bool(arguments.out) or reports.shows_scripts
-        results, causes = _play(arguments, out, guard, baseline, suite, scripts=wants_scripts)
+        results, causes = _play(
+            arguments, out, guard, baseline, suite, selected, scripts=wants_scripts
+        )
     if arguments.update_baseline:
         gone = baseline.gone(results, existing)
         try:
@@ -147,15 +150,17 @@ def _play(
     guard: Guard,
     baseline: Baseline,
     suite: Suite,
+    selected: int,
     *,
     scripts: bool,
 ) -> tuple[list[Result], list[Cause]]:
     started, jobs = time.monotonic(), jobs_from(arguments)
+    players = arguments.jobs or min(jobs, math.ceil(selected / _LEAST_FOR_A_JOB))
     with Confirmations(guard) as confirmations:
         with Progress(out) as progress:
             live = _LiveOutput(out, progress, baseline, confirmations, suite)
             run_pytest(
-                PACKAGE, _selection(arguments), TargetRun(guard, confirms=False), [live], jobs
+                PACKAGE, _selection(arguments), TargetRun(guard, confirms=False), [live], players
             )
         seconds = max(_LEAST_SHRINK_SECONDS, (time.monotonic() - started) / 2)
         if arguments.update_baseline:  # An entry is only as general as its bug was shown to be.

@@ -74,6 +74,13 @@ class _Errors:
         self.internal = self.internal or excinfo.exconly().strip().splitlines()[-1]
 
 
+class _Count:
+    items = 0
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.items = len(session.items)
+
+
 def run_pytest(
     package: str,
     selection: Sequence[str],
@@ -108,13 +115,14 @@ def flags_for(overrides: Overrides) -> list[str]:
     return [f"{flag}={value}" for flag, value in overrides.as_flags("--loader-")]
 
 
-def selects_any(package: str, selection: Sequence[str]) -> bool:
+def count_selected(package: str, selection: Sequence[str]) -> int:
     """This only collects, so no target is loaded."""
-    code = _run(package, [*selection, "--collect-only"], [])
-    return code != pytest.ExitCode.NO_TESTS_COLLECTED
+    count = _Count()
+    _run(package, [*selection, "--collect-only"], [count])
+    return count.items
 
 
-def _run(package: str, more: Sequence[str], plugins: Sequence[object], where: str = "") -> int:
+def _run(package: str, more: Sequence[str], plugins: Sequence[object], where: str = "") -> None:
     arguments = [
         *("--pyargs", package),
         # A path is joined to its flag, or xdist would take it for something to copy to each host.
@@ -132,7 +140,6 @@ def _run(package: str, more: Sequence[str], plugins: Sequence[object], where: st
         raise UsageError(f"pytest could not run{where}: {errors.internal}")
     if code in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERRUPTED):
         raise UsageError(errors.usage or "pytest did not accept its arguments")
-    return code
 
 
 @contextlib.contextmanager

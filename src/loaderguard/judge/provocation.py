@@ -69,7 +69,9 @@ def _of_holds(history: History) -> Iterator[str]:
         holds = [each for each in group if isinstance(each, steps.Hold)]
         gates = {sample_gate(each.sample, each.at) for each in holds}
         reached = [each for each in held if each.gate in gates]
-        if holds and not reached:
+        # An asynchronous loader is cancelled at its first wait, be that for a held read or not.
+        is_cancelled = history.capabilities.is_asynchronous and history.has(events.Interrupted)
+        if holds and not (reached or is_cancelled):
             yield "no read reached the sample that is held"
         if any(each.stuck for each in holds) and not any(map(history.is_in_a_child, reached)):
             yield "no worker process was stuck: a thread has to be let go"
