@@ -18,7 +18,6 @@ from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import (
     HANGS,
     MIB,
-    MISPLACED,
     NO_WORKERS,
     WORKERS,
     Condition,
@@ -95,7 +94,7 @@ regression = Regression(
         )
     ],
     signs=[
-        Sign(*HANGS, Rule.UNSTOPPED, *MISPLACED, Condition.INTERRUPTED),
+        Sign(*HANGS, Rule.UNSTOPPED, Condition.INTERRUPTED),
         Sign(Rule.TRACEBACK, Rule.UNPROVOKED_ERROR, Condition.CTRL_C),
         Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS, Condition.UNFINISHED),
         Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS),

@@ -35,6 +35,7 @@ from loaderguard.steps import (
     Iter,
     Next,
     Reset,
+    Step,
 )
 
 IN_TURN = [Iter(), Next(2), BuildSecond(), Iter(1), Next(iterator=1), Next(), Next(iterator=1)]
@@ -81,7 +82,7 @@ regression = Regression(
     scenarios=SCENARIOS,
     variants=[
         Variant(
-            KeepsItsDatasetInAGlobal, "validation-in-mid-epoch[no-workers]", Kind.WRONG_DATA, Next
+            KeepsItsDatasetInAGlobal, "validation-in-mid-epoch[no-workers]", Kind.WRONG_DATA, Step
         ),
         Variant(ClosesEveryLoader, "second-is-closed[2-workers]", Kind.WRONG_ERROR, Finish),
     ],

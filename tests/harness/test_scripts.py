@@ -286,3 +286,22 @@ def test_targets_text_cannot_become_code(tmp_path):
         plan = plan_for(failure(Rule.OUT_OF_ORDER, text, text, num_workers=1), guard)
     assert run(replace(plan, title=text)) == (0, "")
     assert not (tmp_path / "ran").exists()
+
+
+def test_script_that_watches_a_child_runs_on_python_37(guard_for, scenarios, python37):
+    with guard_for("faulty.py:DiesOfErrors", python=python37) as guard:
+        result = guard.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
+        assert script_shows_its_bug(plan_for(result, guard))
+
+
+def test_script_reads_a_loader_that_hands_over_a_batch_of_one_bare(guard_for, tmp_path):
+    (tmp_path / "bare.py").write_text(
+        "def load(dataset, batch_size):\n"
+        "    for start in range(0, len(dataset), batch_size):\n"
+        "        batch = [dataset[i] for i in range(len(dataset))[start : start + batch_size]]\n"
+        "        yield batch if batch_size > 1 else dataset[max(start, 1)]\n"
+    )
+    with guard_for(f"{tmp_path}/bare.py:load") as guard:
+        result = guard.judge(Scenario("one", [Iter(), Finish()], Options(1)), "test")
+        careful = plans_for(occurrences_in([result])[0], [], guard, Inspector())[-1]
+    assert script_shows_its_bug(careful)

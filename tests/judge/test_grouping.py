@@ -157,3 +157,9 @@ def test_each_condition_is_in_the_catalogue_and_its_variation_lacks_it(condition
     varied = list(filter(None, (without(condition, each) for each in having)))
     assert having
     assert condition is Condition.SAVED_AT_END or not all(map(holds, varied))
+
+
+def test_error_with_no_message_is_not_taken_for_a_printed_one_of_its_type():
+    printed = Rule.TRACEBACK.broken(2, "", about=["AssertionError"])
+    raised = failed("raised", EPOCH, error(2, "AssertionError"))
+    assert bugs(raised, failed("printed", EPOCH, printed)) == [["raised"], ["printed"]]

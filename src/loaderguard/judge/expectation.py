@@ -47,6 +47,8 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
     if options.drop_last:
         shares = [share[: len(share) - len(share) % options.batch_size] for share in shares]
     sequential = probe.has_an_order and len(shares) == 1 and not options.shuffle
+    # A worker that leaves a sample out is one ahead of the others from then on.
+    sequential &= not (dataset.blank and options.num_workers > 1)
     takes_size = "batch_size" in capabilities.options_for(scenario) and not dataset.blank
     return Expectation(
         shares[0] if len(shares) == 1 else sorted(sample for share in shares for sample in share),

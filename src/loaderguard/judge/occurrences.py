@@ -136,7 +136,9 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
         error = without_incidentals(finding.received or "")
         if rule in _NOTICED_ANYWHERE:
             return [_Signature([str(rule)], [str(rule), error])]
-        return [_Signature([f"{error}, in {finding.place}" if finding.place else error], [error])]
+        placed = f"{error}, in {finding.place}" if finding.place else error
+        # A type with no message, such as a bare assertion's, says too little without its place.
+        return [_Signature([placed], [error if ":" in error else placed])]
     if rule is Rule.CENSUS or (rule is None and finding.message.endswith("pile up")):
         leaking = _what_leaks(finding)  # What piles up together is one leak.
         return [_Signature([each], [each, *leaking]) for each in leaking]

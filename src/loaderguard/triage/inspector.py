@@ -13,20 +13,25 @@ class Inspector:
     """It keeps its answers, and may be given any guard of the one target."""
 
     def __init__(self) -> None:
-        self._answers: dict[tuple[str, str, bool, str], Inspection] = {}
+        self._answers: dict[tuple[object, ...], Inspection] = {}
 
-    def inspect(self, guard: Guard, like: Scenario, structure: str = "default") -> Inspection:
-        """A loader may take another path for another kind of dataset, or with workers."""
-        dataset, has_workers = like.dataset, like.options.num_workers > 0
-        if (
-            key := (dataset.kind, structure, has_workers, repr(like.own_options))
-        ) not in self._answers:
+    def inspect(
+        self, guard: Guard, like: Scenario, structure: str = "default", *, alone: bool = False
+    ) -> Inspection:
+        """A loader may take another path for another kind of dataset, or with workers.
+
+        With `alone` a batch has one sample, which some loaders then hand over unbatched.
+        """
+        kind, workers = like.dataset.kind, like.options.num_workers
+        key = kind, structure, workers > 0, repr(like.own_options), alone
+        if key not in self._answers:
             classes = " ".join(each.factory for each in built_in_targets().values())
+            options = Options(1, workers) if alone else Options(num_workers=workers)
             scenario = Scenario(
                 "inspection",
                 [steps.Inspect(classes)],
-                guard.capabilities.with_pins(Options(num_workers=like.options.num_workers)),
-                replace(Dataset(400), kind=dataset.kind, structure=structure),
+                guard.capabilities.with_pins(options),
+                replace(Dataset(400), kind=kind, structure=structure),
                 own_options=like.own_options,
             )
             self._answers[key] = Inspection.of(guard.history_of(scenario))

@@ -34,9 +34,10 @@ def plans_for(
     raised = [each.finding for each in (example, *others) if each.finding.kind is Kind.WRONG_ERROR]
     errors = {(each.received or "").partition(":")[0] for each in raised if each.stacks}
 
-    def plan(structure: str) -> Plan:
+    def plan(structure: str, *, alone: bool = False) -> Plan:
         # A subclass may not survive collation, and a dict has the same layout.
-        inspection = inspector.inspect(guard, scenario, structure.replace("subclass", "dict"))
+        inspected = structure.replace("subclass", "dict")
+        inspection = inspector.inspect(guard, scenario, inspected, alone=alone)
         shaped = replace(scenario, dataset=replace(dataset, structure=structure))
         return Plan("", example, shaped, guard.target, guard.capabilities, inspection, errors)
 
@@ -46,6 +47,8 @@ def plans_for(
     plainest = faithful
     if not (needs_text or has_own_structure or example.finding.rule is Rule.MIXED):
         plainest = plain if (plain := plan("array")).inspection.numbers else faithful
+    if scenario.options.batch_size == 1 and example.finding.kind is Kind.WRONG_DATA:
+        faithful = plan(dataset.structure, alone=True)
     return [plainest, replace(faithful, is_cautious=True)]
 
 

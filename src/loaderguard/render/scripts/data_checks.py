@@ -45,7 +45,7 @@ def data_check(plan: Plan, access: Access) -> Check:
     if finding.rule is Rule.DRAWS:
         reads = sorted(itertools.chain(*epochs))
     before = {reads[0]: ["got = []"]}
-    each_batch = {number: [f"got += {numbers}"] for number in reads}
+    each_batch = {number: [f"got += {numbers}", *_test_so_far(plan)] for number in reads}
     after, reads_to_the_end = _test_of_the_epoch(plan, reads)
     wrap = partial(_around_the_last_read, plan, after)
     return Check(last, before, each_batch, [], last, wrap, reads_to_the_end)
@@ -132,6 +132,16 @@ def _test_of_each_batch(plan: Plan, numbers: str) -> list[str]:
         ),
         *block("if not is_whole:", plan.fail("this is no batch of whole samples: {batch!r:.300}")),
     ]
+
+
+def _test_so_far(plan: Plan) -> list[str]:
+    """A careful script leaves at the first wrong batch, as the loader may raise before the end."""
+    expected, contract = expectation(plan.scenario, plan.capabilities), plan.capabilities.contract
+    is_due = plan.is_cautious and plan.finding.rule is Rule.OUT_OF_ORDER and expected.ordered
+    if not is_due or plan.has_faults or contract.endless or contract.pads_last_batch:
+        return []
+    fail = plan.fail("expected the samples from 0 on, got {got}")
+    return block("if got != list(range(len(got))):", fail)
 
 
 def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:

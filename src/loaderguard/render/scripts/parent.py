@@ -46,9 +46,13 @@ def parent_of(plan: Plan, last_step: int) -> list[str]:
 def _judgement(plan: Plan) -> tuple[list[str], str, list[str], str]:
     """Lines before the child starts, its streams, lines that set `is_there`, and the message."""
     rule = plan.finding.rule
-    to_file = ['log = tempfile.TemporaryFile("w+", errors="replace")'], ", stdout=log, stderr=log"
+    to_file = ["log = tempfile.TemporaryFile()"], ", stdout=log, stderr=log"
     if rule is Rule.TRACEBACK:
-        read = ["log.seek(0)", "printed = log.read()", "sys.stderr.write(printed)"]
+        read = [
+            "log.seek(0)",
+            'printed = log.read().decode(errors="replace")',
+            "sys.stderr.write(printed)",
+        ]
         return (
             *to_file,
             [*_wait(plan), *read, f"is_there = {_is_printed(plan)}"],
