@@ -37,7 +37,11 @@ regression = Regression(
     title="The end marker overtakes the error, which is then cancelled",
     link="https://github.com/facebookresearch/spdl/pull/1572",
     scenarios=[],
-    shares=["partial_read/worker-raises[no-workers]", "partial_read/worker-raises[2-workers]"],
+    shares=[
+        "partial_read/worker-raises[no-workers]",
+        "partial_read/worker-raises[2-workers]",
+        "unpicklable_exception/class-is-local",
+    ],
     variants=[
         Variant(
             SendsTheEndFirst, "partial_read/worker-raises[no-workers]", Kind.WRONG_ERROR, Finish

@@ -50,7 +50,10 @@ regression = Regression(
     title="The dataset's epoch hooks are skipped, repeated or out of place",
     link="https://github.com/keras-team/keras/issues/20425",
     scenarios=SCENARIOS,
-    shares=["every_other_epoch_empty/a-fixed-number-of-steps[2-workers]"],
+    shares=[
+        "every_other_epoch_empty/a-fixed-number-of-steps[2-workers]",
+        "every_other_epoch_empty/four-whole-epochs[2-workers]",
+    ],
     variants=[
         Variant(
             HooksComeWithNewWorkers, "hooks-over-four-epochs[2-persistent]", Kind.WRONG_DATA, Finish

@@ -47,6 +47,10 @@ def test_random_numbers_differ_within_an_epoch_and_from_the_last(found, history)
     assert across.message == "the random numbers of numpy repeat from one epoch to the next"
 
 
+def test_sample_that_is_read_again_within_an_epoch_may_draw_the_same(found):
+    assert found(check_draws, *epoch(reads=draws(0.1) * 2), **DRAWS) == []
+
+
 def test_abandoned_epoch_may_be_drawn_again(found):
     abandoned = [Iter(), Next(), *draws(0.1), Break()]
     assert found(check_draws, *abandoned, *epoch(reads=draws(0.1)), **DRAWS) == []

@@ -10,7 +10,6 @@ import os
 import pickle
 import platform
 import threading
-import traceback
 import weakref
 from collections import deque
 from dataclasses import asdict
@@ -31,12 +30,12 @@ from .generators import SeededGenerators
 from .interrupts import reporting_ctrl_c
 from .plain import framework_for_streams
 from .probe import SampleReader
+from .raised import describe, despite_handlers, report
 from .ranks import has_gloo, play_ranks
 
 if TYPE_CHECKING:
     from .asynchronous import EventLoop
 
-_MAX_TEXT = 4000
 _MOST_KEPT = 24
 
 
@@ -51,16 +50,6 @@ def register_last_exit_hook() -> None:
             folder.wait_at(LAST_HOOK_GATE)
 
     atexit.register(last_hook)
-
-
-def describe(error: BaseException) -> events.Raised:
-    frames = traceback.extract_tb(error.__traceback__)[-50:]
-    return events.Raised(
-        type(error).__name__,
-        "".join(traceback.format_exception_only(type(error), error)).strip()[:_MAX_TEXT],
-        "".join(traceback.format_exception(type(error), error, None))[-4 * _MAX_TEXT :],
-        [(frame.filename, frame.lineno or 0, frame.name) for frame in reversed(frames)],
-    )
 
 
 class Player(Consumer):
@@ -108,13 +97,16 @@ class Player(Consumer):
 
     def _play_each(self, numbers: range) -> None:
         for number in numbers:
-            self._step, step = number, self._program[number]
-            self._check_kept_batches(let_go=isinstance(step, (Build, Exit)))
-            if not self._folder.has_its_descriptors():
-                self._folder.emit(events.DescriptorsClosed())
-                os._exit(0)
-            self._folder.emit(events.StepBegan(self._step, os.path.getsize(self._folder.output)))
-            step.play(self)
+            self._step = number
+            despite_handlers(self._folder, self._begin_step)
+            self._program[number].play(self)
+
+    def _begin_step(self) -> None:
+        self._check_kept_batches(let_go=isinstance(self._program[self._step], (Build, Exit)))
+        if not self._folder.has_its_descriptors():
+            self._folder.emit(events.DescriptorsClosed())
+            os._exit(0)
+        self._folder.emit(events.StepBegan(self._step, os.path.getsize(self._folder.output)))
 
     @property
     def _loop(self) -> EventLoop | None:
@@ -127,7 +119,7 @@ class Player(Consumer):
         except BaseException as error:
             if os.getpid() != pid:  # A child that the loader forked is unwinding to its exit.
                 raise
-            self._folder.emit(describe(error))
+            report(self._folder, error)
 
     def build(self) -> None:
         self._has_second = False

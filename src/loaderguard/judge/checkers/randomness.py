@@ -31,6 +31,8 @@ def check_draws(history: History) -> Iterator[Finding]:
             first = seen.setdefault((generator, number), read)
             if first is not read and read.step < end:
                 is_next = any(first.step < each.first_step <= read.step for each in epochs[1:])
+                if first.sample == read.sample and not is_next:
+                    continue  # It was read twice, and only one of the two is to be delivered.
                 where = "from one epoch to the next" if is_next else "within an epoch"
                 ends = (each.last_step for each in epochs if each.last_step >= read.step)
                 yield Rule.DRAWS.broken(

@@ -6,6 +6,7 @@ from functools import partial
 
 from ... import steps
 from ...findings import Rule
+from ...judge.checkers.clues import Clue
 from ...judge.expectation import expectation
 from ...judge.inspection import Layout
 from .access import Access
@@ -164,7 +165,8 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
         tests |= _tests_of_a_stream(plan)
     elif rule is Rule.REPEATED and expected.ordered and not plan.has_faults:
         del tests[rule]
-    if plan.has_faults and rule is Rule.OUT_OF_ORDER:
+    is_skipped = Clue.SKIPPED.value in plan.finding.about
+    if plan.has_faults and rule is Rule.OUT_OF_ORDER and not is_skipped:
         tests[rule] = "got != sorted(got)", "the samples are out of order: {got}"
     if rule in tests:
         return block(f"if {tests[rule][0]}:", plan.fail(tests[rule][1])), False

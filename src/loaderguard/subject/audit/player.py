@@ -12,7 +12,8 @@ from ...adapter import Adapter
 from ...core.errors import TargetError
 from ...steps.base import has_method
 from .. import events, linux, loading
-from ..player import Player, describe
+from ..player import Player
+from ..raised import describe
 from . import fingerprints
 from .events import Delivered, Described
 from .generators import generators_in, seed_all
