@@ -17,6 +17,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -106,4 +107,7 @@ regression = Regression(
     ],
     signs=[Sign(*HANGS, Break, Reset, Iter, DropLoader, Collect, Close, Exit)],
     remedy="It first wakes every producer and closes its channel, and only then joins them.",
+    shown_on=[
+        Shown("torch 2.13.0", "chunks-teardown-after-partial-read", Kind.HANG, put_back=True)
+    ],
 )

@@ -25,6 +25,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -136,4 +137,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SPIN, Pause), Sign(*NEXT_HANGS, Rule.STALL, Condition.ITERABLE)],
     remedy="An idle worker blocks until its next request, and one whose stream has ended says so.",
+    shown_on=[
+        Shown(
+            "paddlepaddle 3.3.1",
+            "iterable-pause-with-window-full[2-workers]",
+            Kind.SPIN,
+            put_back=True,
+        )
+    ],
 )

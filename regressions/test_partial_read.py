@@ -26,6 +26,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -203,4 +204,5 @@ regression = Regression(
     ],
     remedy="It stops its workers before the interpreter joins them, and sends an error in its "
     "batch's place.",
+    shown_on=[Shown("allennlp 0.9.0", "shards-break-with-loader-kept", Kind.HANG)],
 )

@@ -26,6 +26,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -105,4 +106,7 @@ regression = Regression(
     ],
     signs=[Sign(Rule.TRACEBACK, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE)],
     remedy="It stops and joins its threads before the program's first exit hook runs.",
+    shown_on=[
+        Shown("paddlepaddle 3.3.1", "break-then-exit[no-workers]", Kind.EXIT_NOISE, put_back=True)
+    ],
 )

@@ -27,6 +27,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -196,4 +197,14 @@ regression = Regression(
     ],
     remedy="A batch travels as one message, and replies are dropped until the worker "
     "acknowledges the reset.",
+    shown_on=[
+        Shown("paddlepaddle 3.3.1", "prefetch-fills-after-reset[1-persistent]", Kind.WRONG_DATA),
+        Shown(
+            "paddlepaddle 3.3.1",
+            "exit-with-large-strings-unread[no-workers]",
+            Kind.HANG,
+            put_back=True,
+        ),
+        Shown("paddlepaddle 3.3.1", "unpicklable-leaf", Kind.HANG, put_back=True),
+    ],
 )

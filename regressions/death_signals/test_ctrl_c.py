@@ -23,6 +23,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -100,4 +101,5 @@ regression = Regression(
         Sign(Rule.TRACEBACK, Condition.CTRL_C, Condition.WORKERS),
     ],
     remedy="Its workers ignore SIGINT, and the parent stops them.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "interrupt-a-waiting-next[no-workers]", Kind.HANG)],
 )

@@ -13,7 +13,7 @@ from typing import Any
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import HANGS, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import HANGS, Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
 
@@ -58,4 +58,9 @@ regression = Regression(
     variants=[Variant(HoldsTheChildsEnd, "large-dataset-fails-to-unpickle", Kind.HANG, Iter)],
     signs=[Sign(*HANGS, Condition.SPAWN, Condition.FAILED_START)],
     remedy="It passes the dataset in an anonymous file, whose write waits for nobody.",
+    shown_on=[
+        Shown(
+            "CPython 3.13.0", "large-dataset-fails-to-unpickle", Kind.HANG, fixed="CPython 3.13.16"
+        )
+    ],
 )

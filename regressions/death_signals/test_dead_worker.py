@@ -20,6 +20,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -116,4 +117,5 @@ regression = Regression(
     signs=[Sign(*HANGS, *MISPLACED, Rule.NO_RECOVERY, Condition.WORKER_DIES)],
     remedy="It waits for replies and for each worker's end in one poll, and the next epoch gets "
     "new workers.",
+    shown_on=[Shown("torch 1.0.1", "exits-with-status-0", Kind.HANG, fixed="torch 2.13.0")],
 )

@@ -22,6 +22,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -94,4 +95,5 @@ regression = Regression(
     signs=[Sign(Rule.ORPHAN, Rule.SURVIVED, Condition.KILLED)],
     remedy="Each worker holds a socket to its parent, and the kernel kills the worker when that "
     "closes.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "sigkill-with-small-batches", Kind.ORPHAN)],
 )

@@ -18,6 +18,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -93,4 +94,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.DIES_OF_SIGTERM)],
     remedy="Its workers ignore SIGTERM, and end when their parent does.",
+    shown_on=[Shown("torch 2.13.0", "sigterm-to-the-group[2-workers]", Kind.WRONG_ERROR)],
 )

@@ -69,4 +69,5 @@ regression = Regression(
     variants=[Variant(RefillsItsBuffer, "small-batches-kept[2-workers]", Kind.WRONG_DATA, Next)],
     signs=[Sign(Rule.OVERWRITTEN)],
     remedy="It reuses a block of memory only when every array on it has been dropped.",
+    why_not_shown="No built-in target has it, and DALI has not been tried.",
 )

@@ -9,7 +9,7 @@ from typing import Any
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.sources import Source, StreamSource
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -47,4 +47,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.REPEATED, Rule.SURPLUS, Condition.ITERABLE)],
     remedy="A stream ends when its iterator does, and its length is never used.",
+    shown_on=[
+        Shown(
+            "pytorch-lightning 1.4.2",
+            "remainder_dropped/iterable-remainder[no-workers]",
+            Kind.WRONG_DATA,
+            fixed="pytorch-lightning 1.4.3",
+        )
+    ],
 )

@@ -66,4 +66,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.OUT_OF_ORDER)],
     remedy="It notes which worker got each request, and takes the replies in that order.",
+    why_not_shown="No built-in target has it, and Keras 2.0 has not been tried.",
 )

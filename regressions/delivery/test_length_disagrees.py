@@ -42,4 +42,5 @@ regression = Regression(
     variants=[Variant(AlwaysRoundsUp, "remainder-dropped", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.LENGTH)],
     remedy="Its length is that of the batch sampler which makes the batches.",
+    why_not_shown="No built-in target has it, and DALI has not been tried.",
 )

@@ -16,6 +16,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -52,4 +53,5 @@ regression = Regression(
     variants=[Variant(CallsTheSamplesType, "dict-subclass", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.NO_SAMPLE, Rule.DAMAGED, Condition.SUBCLASS)],
     remedy="It copies the first sample and replaces the items, so the constructor is never called.",
+    shown_on=[Shown("accelerate 1.16.0", "dict-subclass", Kind.WRONG_DATA)],
 )

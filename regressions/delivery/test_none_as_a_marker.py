@@ -21,6 +21,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -62,4 +63,5 @@ regression = Regression(
     variants=[Variant(EndsAtNone, "sample-is-none[no-workers]", Kind.WRONG_DATA, Finish)],
     signs=[Sign(*MISPLACED, *HANGS, Condition.BLANK)],
     remedy="A batch, an error and the end are three types of message, whatever a sample is.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "sample-is-empty[no-workers]", Kind.WRONG_DATA)],
 )

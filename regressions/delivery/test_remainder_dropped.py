@@ -14,6 +14,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -63,4 +64,9 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SHORT_EPOCH, Condition.REMAINDER)],
     remedy="A stream that ends in mid-batch still gives that batch, unless `drop_last` is set.",
+    shown_on=[
+        Shown(
+            "paddlepaddle 3.3.1", "iterable-remainder[no-workers]", Kind.WRONG_DATA, put_back=True
+        )
+    ],
 )

@@ -71,4 +71,5 @@ regression = Regression(
         )
     ],
     remedy="Collation copies each leaf into the batch, and never writes to a sample.",
+    why_not_shown="No built-in target has it, and the MONAI of the report has not been tried.",
 )

@@ -16,6 +16,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -66,4 +67,7 @@ regression = Regression(
     variants=[Variant(AsksAgain, "short-last-batch[no-workers]", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.REPEATED, Rule.SURPLUS, Rule.ENDLESS_READING, Condition.REWINDS)],
     remedy="It lets go of the dataset's iterator at the first `StopIteration`.",
+    shown_on=[
+        Shown("torch 1.7.0", "short-last-batch[no-workers]", Kind.WRONG_DATA, fixed="torch 2.13.0")
+    ],
 )

@@ -61,4 +61,5 @@ regression = Regression(
     signs=[Sign(Rule.SHORT_EPOCH)],
     remedy="The epoch ends when every request has been answered and taken, not when the sampler "
     "runs out.",
+    why_not_shown="No built-in target has it, and TorchRL has not been tried.",
 )

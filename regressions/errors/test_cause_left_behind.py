@@ -17,6 +17,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -84,4 +85,5 @@ regression = Regression(
     signs=[Sign(Rule.LOST_MESSAGE, Rule.LOST_ERROR)],
     remedy="The worker sends the exception and its traceback in the batch's place, and `next()` "
     "raises it.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "first-sample-fails[2-workers]", Kind.WRONG_ERROR)],
 )

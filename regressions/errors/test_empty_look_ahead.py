@@ -9,7 +9,7 @@ from typing import Any
 
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -40,4 +40,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Rule.NO_SAMPLE, Condition.EMPTY)],
     remedy="It takes every batch in the same way, and the first is no exception.",
+    shown_on=[
+        Shown(
+            "pytorch-lightning 1.2.10",
+            "smallest_look_ahead/no-samples[no-workers]",
+            Kind.WRONG_ERROR,
+            fixed="pytorch-lightning 1.3.0",
+        )
+    ],
 )

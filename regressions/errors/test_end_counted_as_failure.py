@@ -7,7 +7,7 @@ budget was used up after as many inputs.
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -45,4 +45,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Finish, Condition.ITERABLE)],
     remedy="The end of a stream is a message of its own, and no exception.",
+    shown_on=[
+        Shown(
+            "spdl_core 0.1.2",
+            "remainder_dropped/remainder-of-one[2-workers]",
+            Kind.WRONG_ERROR,
+            fixed="spdl_core 0.1.3",
+        )
+    ],
 )

@@ -61,4 +61,5 @@ regression = Regression(
     variants=[Variant(EndsOnAThread, "end-hook-raises[no-workers]", Kind.WRONG_ERROR, Finish)],
     signs=[Sign(*HANGS, Rule.LOST_ERROR, Condition.HOOK_RAISES)],
     remedy="It calls the hooks on the consumer's own thread.",
+    why_not_shown="No built-in target has it, and Keras 2.2 has not been tried.",
 )

@@ -11,7 +11,7 @@ from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Drained, Fetch, Outcome
 from loaderguard.loader.transport import Transport
 from loaderguard.loader.worker import Channel, Worker
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -49,4 +49,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.LOST_ERROR, Condition.RAISES)],
     remedy="An error is the one reply to its request, in the same channel as the batches.",
+    shown_on=[
+        Shown(
+            "spdl_core 0.5.0",
+            "unpicklable_exception/class-is-local",
+            Kind.WRONG_ERROR,
+            fixed="spdl_core 0.6.0",
+        )
+    ],
 )

@@ -17,6 +17,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -66,4 +67,7 @@ regression = Regression(
     ],
     remedy="The worker tries the round trip through pickle, and has another form ready if that "
     "fails.",
+    shown_on=[
+        Shown("torch 1.7.0", "two-arguments[2-workers]", Kind.WRONG_ERROR, fixed="torch 2.13.0")
+    ],
 )

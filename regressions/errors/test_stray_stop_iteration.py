@@ -18,6 +18,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -58,4 +59,5 @@ regression = Regression(
         Sign(Rule.LOST_ERROR, Rule.LOST_MESSAGE, *HANGS, Condition.RAISES, Condition.STOP_ITERATION)
     ],
     remedy="It turns a `StopIteration` from the dataset into a `RuntimeError`.",
+    shown_on=[Shown("torch 2.13.0", "getitem-raises-it[2-workers]", Kind.WRONG_ERROR)],
 )

@@ -22,6 +22,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -82,4 +83,5 @@ regression = Regression(
     variants=[Variant(LosesUnpicklableErrors, "class-is-local", Kind.HANG, Finish)],
     signs=[Sign(*HANGS, Rule.LOST_ERROR, Condition.RAISES, Condition.UNPICKLABLE_ERROR)],
     remedy="The worker pickles the exception itself, and sends its text if that fails.",
+    shown_on=[Shown("torch 2.13.0", "class-is-local", Kind.HANG)],
 )

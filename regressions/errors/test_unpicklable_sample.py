@@ -15,6 +15,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -74,4 +75,5 @@ regression = Regression(
     signs=[Sign(*HANGS, Rule.SHORT_EPOCH, Condition.UNPICKLABLE_SAMPLE)],
     remedy="The worker pickles a batch on its own thread, and sends any failure in that batch's "
     "place.",
+    shown_on=[Shown("torch 2.13.0", "in-mid-epoch", Kind.HANG)],
 )

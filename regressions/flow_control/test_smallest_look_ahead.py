@@ -17,6 +17,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -73,4 +74,5 @@ regression = Regression(
     signs=[Sign(*NEXT_HANGS, Condition.SMALL_PREFETCH)],
     remedy="The awaited batch counts as one of the open requests, and there is always at least "
     "one.",
+    shown_on=[Shown("keras 3.16.0", "no-samples[2-workers]", Kind.HANG)],
 )

@@ -59,4 +59,5 @@ regression = Regression(
     variants=[Variant(StartsEverything, "nothing-taken[2-thread]", Kind.OVERRUN, Fill)],
     signs=[Sign(Rule.READ_AHEAD)],
     remedy="A worker gets a new request only when the consumer takes one of its batches.",
+    why_not_shown="No built-in target has it, and Ray Data has not been tried.",
 )

@@ -13,7 +13,7 @@ from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import WorkerTimeoutError
 from loaderguard.loader.messages import Outcome
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Finish, Hold, Iter, Release, TimeOut
 
@@ -47,4 +47,5 @@ regression = Regression(
     variants=[Variant(PollsWithItsTimeout, "later-batch-is-late", Kind.HANG, TimeOut)],
     signs=[Sign(Rule.UNSTOPPED, Condition.TIMEOUT)],
     remedy="Each `next()` has one deadline for all its waits, and its error names the read.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "later-batch-is-late", Kind.HANG)],
 )

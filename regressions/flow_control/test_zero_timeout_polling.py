@@ -78,4 +78,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SPIN)],
     remedy="Workers and consumer block on their channels with no timeout, and a stop wakes them.",
+    why_not_shown="The report is of one application's code, and no built-in target has it.",
 )

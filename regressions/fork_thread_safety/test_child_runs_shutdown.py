@@ -22,6 +22,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -101,4 +102,5 @@ regression = Regression(
     ],
     signs=[Sign(*MISPLACED, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, *HANGS, Condition.FORK)],
     remedy="At a fork, the child forgets the workers and closes its copies of their descriptors.",
+    shown_on=[Shown("torch 2.13.0", "child-drops-its-copy[2-workers]", Kind.EXIT_NOISE)],
 )

@@ -63,4 +63,5 @@ regression = Regression(
     variants=[Variant(ForksUnderALock, "both-start-before-either-is-read", Kind.HANG, Next)],
     signs=[Sign(*HANGS, Condition.TWO_LOADERS, Condition.WORKERS)],
     remedy="With worker processes it has no thread of its own, so none can hold a lock at a fork.",
+    why_not_shown="No built-in target has it, and Ultralytics has not been tried.",
 )

@@ -8,7 +8,7 @@ from Python 3.14 on. A new interpreter takes seconds, so these epochs set many o
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.sources import Source
-from loaderguard.regression import EPOCH, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import EPOCH, Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Iter
 
@@ -47,4 +47,5 @@ regression = Regression(
     variants=[Variant(WrapsItsCollate, "spawn", Kind.WRONG_ERROR, Iter)],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.SPAWN)],
     remedy="A worker is a plain dataclass, and all that it calls is at the top of a module.",
+    shown_on=[Shown("datasets 2.14.4", "spawn", Kind.WRONG_ERROR, fixed="datasets 2.14.5")],
 )

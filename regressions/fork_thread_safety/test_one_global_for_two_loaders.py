@@ -88,4 +88,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.FOREIGN, *MISPLACED, Rule.UNPROVOKED_ERROR, *HANGS, Condition.TWO_LOADERS)],
     remedy="Each worker is given its own source, and a loader stops only the pools that it made.",
+    why_not_shown="No built-in target has it, and Keras 2.0 has not been tried.",
 )

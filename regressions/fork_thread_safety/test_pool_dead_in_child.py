@@ -80,4 +80,5 @@ regression = Regression(
         Sign(*HANGS, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, Condition.POOL_USED),
     ],
     remedy="It keeps no pool or lock in a global, and a forked child forgets its parent's workers.",
+    why_not_shown="No built-in target hangs on it on this platform.",
 )

@@ -40,4 +40,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SHARED_FILE)],
     remedy="With `dataset_hooks`, each worker process calls `reopen()` before its first read.",
+    why_not_shown="No built-in target has it, and MXNet has not been tried.",
 )

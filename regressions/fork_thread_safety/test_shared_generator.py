@@ -21,6 +21,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -93,4 +94,7 @@ regression = Regression(
     ],
     remedy="Only the consumer's thread draws from the sampler, and each worker has a source of "
     "its own.",
+    shown_on=[
+        Shown("torchdata 0.11.0", "old-reader-outlasts-the-reset[no-workers]", Kind.WRONG_DATA)
+    ],
 )

@@ -22,6 +22,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -117,4 +118,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.CENSUS, Condition.UNFINISHED), Sign(Rule.CENSUS, Condition.LARGE)],
     remedy="No worker refers back to the iterator, so dropping it stops them at once.",
+    shown_on=[Shown("keras 3.16.0", "one-loader-many-breaks[2-thread]", Kind.LEAK)],
 )

@@ -19,6 +19,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -66,4 +67,5 @@ regression = Regression(
     signs=[Sign(Rule.CENSUS, Condition.KEPT), Sign(Rule.CENSUS, Condition.KEPT, Condition.LARGE)],
     remedy="Batches lie in a few reused blocks of shared memory, and a mapped block keeps no "
     "descriptor.",
+    shown_on=[Shown("torch 2.13.0", "batches-kept[2-workers]", Kind.LEAK)],
 )

@@ -11,7 +11,7 @@ import functools
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.iterator import BatchIterator
-from loaderguard.regression import Family, Regression, Sign, Variant
+from loaderguard.regression import Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import (
     Census,
 )
@@ -41,4 +41,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.CENSUS)],
     remedy="One exit hook serves all loaders, and it knows only of workers that still run.",
+    shown_on=[
+        Shown(
+            "paddlepaddle 3.3.1",
+            "abandoned_producers/new-loaders-whole-epochs",
+            Kind.LEAK,
+            put_back=True,
+        )
+    ],
 )

@@ -48,4 +48,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SHARED_MEMORY)],
     remedy="Its shared memory has no name, so the kernel frees it with the last descriptor.",
+    why_not_shown="No built-in target has it, and MosaicML Streaming has not been tried.",
 )

@@ -21,6 +21,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -87,4 +88,5 @@ regression = Regression(
         Sign(Rule.CENSUS, Condition.UNFINISHED, Condition.SLOW_READ, Condition.WORKERS),
     ],
     remedy="It closes each worker's socket both ways, and kills one that does not leave in time.",
+    shown_on=[Shown("webdataset 1.0.2", "closed-and-kept[2-workers]", Kind.LEAK)],
 )

@@ -35,4 +35,5 @@ regression = Regression(
     variants=[Variant(AlwaysHasTwelve, "four-workers", Kind.LEAK, Fill)],
     signs=[Sign(Rule.TOO_MANY_WORKERS)],
     remedy="It has one thread or process for each worker, and no other.",
+    why_not_shown="The report is of one application's code, and no built-in target has it.",
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -40,4 +40,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.NEW_EPOCH, Condition.UNFINISHED)],
     remedy="Its iterator is no generator, and dropping one leaves the loader as it was.",
+    shown_on=[
+        Shown(
+            "spdl_core 0.4.0",
+            "structure_queue/break-then-iterate[2-workers]",
+            Kind.WRONG_ERROR,
+            fixed="spdl_core 0.5.0",
+        )
+    ],
 )

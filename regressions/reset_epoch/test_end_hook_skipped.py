@@ -18,6 +18,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -64,4 +65,7 @@ regression = Regression(
     ],
     signs=[Sign(Rule.HOOKS)],
     remedy="`iter()` restarts the workers by itself, and each hook is called in one place.",
+    shown_on=[
+        Shown("keras 3.6.0", "every_other_epoch_empty/four-whole-epochs[2-workers]", Kind.HANG)
+    ],
 )

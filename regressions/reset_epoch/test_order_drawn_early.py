@@ -7,7 +7,16 @@ follows a break must also have a new order.
 
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
-from loaderguard.regression import NO_WORKERS, WORKERS, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import (
+    NO_WORKERS,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Shown,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Finish, Iter, Next, SetEpoch
 
@@ -50,4 +59,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.RESHUFFLE), Sign(Rule.RESHUFFLE, Condition.UNFINISHED)],
     remedy="It draws an order in `iter()`, and asks for no batch of an epoch before that.",
+    shown_on=[Shown("keras 3.16.0", "new-order-after-a-break[no-workers]", Kind.WRONG_DATA)],
 )

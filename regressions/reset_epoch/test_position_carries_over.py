@@ -17,6 +17,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -72,4 +73,5 @@ regression = Regression(
     ],
     signs=[Sign(*MISPLACED, Condition.NEW_EPOCH, Condition.UNFINISHED)],
     remedy="Each `iter()` starts the sampler anew, unless a state has just been loaded.",
+    shown_on=[Shown("timm 1.0.32", "two-breaks-then-a-whole-epoch[2-workers]", Kind.WRONG_DATA)],
 )

@@ -14,7 +14,16 @@ from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
 from loaderguard.loader.errors import Failure
 from loaderguard.loader.messages import Batch
-from loaderguard.regression import EPOCH, WORKERS, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import (
+    EPOCH,
+    WORKERS,
+    Condition,
+    Family,
+    Regression,
+    Shown,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish
 
@@ -63,4 +72,5 @@ regression = Regression(
     variants=[Variant(KnowsAnEpochByItsWorkers, "persistent-and-shuffle", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.SHORT_EPOCH, Condition.NEW_EPOCH, Condition.PERSISTENT)],
     remedy="Each `iter()` gives a new iterator, also on persistent workers.",
+    shown_on=[Shown("paddlepaddle 3.3.1", "persistent-and-stream", Kind.HANG)],
 )

@@ -15,6 +15,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -67,4 +68,7 @@ regression = Regression(
     signs=[Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE)],
     remedy="The message that starts an epoch carries its number to every worker's copy of the "
     "dataset.",
+    shown_on=[
+        Shown("accelerate 1.16.0", "each-copy-has-the-number[2-persistent]", Kind.WRONG_DATA)
+    ],
 )

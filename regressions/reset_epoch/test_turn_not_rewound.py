@@ -8,7 +8,7 @@ only of a loader that keeps the order of a map-style dataset.
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.epoch import Epoch
-from loaderguard.regression import EPOCH, Family, Regression, Sign, Variant
+from loaderguard.regression import EPOCH, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish
 
@@ -46,4 +46,9 @@ regression = Regression(
     variants=[Variant(KeepsItsTurn, "three-epochs-of-uneven-streams", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.ORDER_CHANGES)],
     remedy="The turns belong to the epoch, and each new one starts at the first worker.",
+    shown_on=[
+        Shown(
+            "torch 1.7.0", "three-epochs-of-uneven-streams", Kind.WRONG_DATA, fixed="torch 2.13.0"
+        )
+    ],
 )

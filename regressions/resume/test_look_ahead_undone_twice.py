@@ -10,7 +10,7 @@ from typing import Any
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.samplers import DistributedSampler
-from loaderguard.regression import Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Build, DropLoader, Finish, Iter, Load, Next, Save
 
@@ -43,4 +43,7 @@ regression = Regression(
     variants=[Variant(UndoesWhatItNeverRead, "each-rank-resumes", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.RESUMED_ORDER, Condition.RESUMED, Condition.RANKS)],
     remedy="It counts the batches that were delivered, so there is nothing to take off.",
+    shown_on=[
+        Shown("accelerate 1.12.0", "each-rank-resumes", Kind.WRONG_DATA, fixed="accelerate 1.13.0")
+    ],
 )

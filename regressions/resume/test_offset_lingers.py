@@ -18,6 +18,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -72,4 +73,5 @@ regression = Regression(
     variants=[Variant(KeepsItsOffset, "epochs-after-the-tail[2-workers]", Kind.WRONG_DATA, Finish)],
     signs=[Sign(*MISPLACED, Condition.AFTER_RESUME, Condition.NEW_EPOCH)],
     remedy="A loaded state is used up by the next `iter()`.",
+    shown_on=[Shown("datasets 5.2.0", "epochs-after-the-tail[no-workers]", Kind.WRONG_DATA)],
 )

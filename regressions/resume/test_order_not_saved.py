@@ -20,6 +20,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -109,4 +110,5 @@ regression = Regression(
         Sign(Rule.RESUMED_ORDER),
     ],
     remedy="Its state has the seed and the epoch's number, from which each order follows.",
+    shown_on=[Shown("accelerate 1.16.0", "resumed-in-a-new-process", Kind.WRONG_DATA)],
 )

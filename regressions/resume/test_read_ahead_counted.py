@@ -81,4 +81,5 @@ regression = Regression(
     ],
     signs=[Sign(*MISPLACED, Condition.RESUMED)],
     remedy="Its state counts the batches that the consumer has taken, not those that were read.",
+    why_not_shown="The releases that fail it do so by losing the order, which is another bug.",
 )

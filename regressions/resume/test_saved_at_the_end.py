@@ -16,6 +16,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -68,4 +69,5 @@ regression = Regression(
     variants=[Variant(SavesTheOldEpoch, "after-a-whole-epoch[2-workers]", Kind.WRONG_DATA, Finish)],
     signs=[Sign(*MISPLACED, Condition.RESUMED, Condition.SAVED_AT_END)],
     remedy="Its state says whether the epoch's end was seen, and then resumes with the next epoch.",
+    shown_on=[Shown("datasets 5.2.0", "after-a-whole-epoch[no-workers]", Kind.WRONG_DATA)],
 )

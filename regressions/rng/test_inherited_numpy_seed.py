@@ -15,6 +15,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -71,4 +72,9 @@ regression = Regression(
     signs=[Sign(Rule.DRAWS)],
     remedy="Workers seed every global generator for each batch, from the seed, the epoch and the"
     " batch.",
+    shown_on=[
+        Shown(
+            "torch 1.7.0", "draws-over-two-epochs[2-workers]", Kind.WRONG_DATA, fixed="torch 2.13.0"
+        )
+    ],
 )

@@ -43,4 +43,5 @@ regression = Regression(
     variants=[Variant(SeedsFromItsThreads, "two-epochs[no-workers]", Kind.WRONG_DATA, Draw)],
     signs=[Sign(Rule.RESEEDS)],
     remedy="It has a generator of its own, and seeds the global ones only in worker processes.",
+    why_not_shown="The report is of one application's code, and no built-in target has it.",
 )

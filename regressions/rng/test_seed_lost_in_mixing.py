@@ -10,7 +10,7 @@ import numpy as np
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import Family, Regression, Sign, Variant
+from loaderguard.regression import Family, Regression, Shown, Sign, Variant
 from loaderguard.steps import Finish
 
 
@@ -41,4 +41,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.DRAWS)],
     remedy="Seeds are mixed by numpy's `SeedSequence`, in which every bit reaches every other.",
+    shown_on=[
+        Shown(
+            "pytorch-lightning 2.6.0",
+            "inherited_numpy_seed/draws-over-two-epochs[1-workers]",
+            Kind.WRONG_DATA,
+            fixed="pytorch-lightning 2.6.1",
+        )
+    ],
 )

@@ -10,7 +10,16 @@ from typing import Any
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.schedule import Schedule
-from loaderguard.regression import EPOCH, NO_WORKERS, WORKERS, Family, Regression, Sign, Variant
+from loaderguard.regression import (
+    EPOCH,
+    NO_WORKERS,
+    WORKERS,
+    Family,
+    Regression,
+    Shown,
+    Sign,
+    Variant,
+)
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Build, DropLoader, Finish
 
@@ -46,4 +55,12 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SEED, Rule.SEED_IGNORED)],
     remedy="It compares the seed with `None`, and derives every order from it.",
+    shown_on=[
+        Shown(
+            "torchdata 0.6.0",
+            "seeds-0-0-and-1[no-workers]",
+            Kind.WRONG_DATA,
+            fixed="torchdata 0.6.1",
+        )
+    ],
 )

@@ -11,7 +11,7 @@ from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.samplers import DistributedSampler
 from loaderguard.loader.schedule import Schedule
-from loaderguard.regression import EPOCH, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import EPOCH, Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Build, DropLoader, Finish
 
@@ -44,4 +44,7 @@ regression = Regression(
     variants=[Variant(PadsWithOneCopy, "one-sample-three-ranks", Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.RANKS), Sign(Rule.UNEQUAL_RANKS)],
     remedy="Its sampler repeats the indices as often as it takes.",
+    shown_on=[
+        Shown("torch 1.7.0", "one-sample-three-ranks", Kind.WRONG_ERROR, fixed="torch 2.13.0")
+    ],
 )

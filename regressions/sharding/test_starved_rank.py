@@ -20,6 +20,7 @@ from loaderguard.regression import (
     EPOCH,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -103,4 +104,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.RANKS, Rule.UNEQUAL_RANKS)],
     remedy="Its distributed sampler repeats a few samples, so that all ranks get the same number.",
+    shown_on=[Shown("webdataset 1.0.2", "two-shards-three-ranks", Kind.WRONG_DATA)],
 )

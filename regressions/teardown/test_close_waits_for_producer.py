@@ -18,6 +18,7 @@ from loaderguard.regression import (
     WORKERS,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -69,4 +70,5 @@ regression = Regression(
     ],
     signs=[Sign(*HANGS, Close)],
     remedy="`close()` wakes every wait before it joins anything, and the join has a deadline.",
+    shown_on=[Shown("grain 0.2.19", "close-with-a-worker-stuck", Kind.HANG)],
 )

@@ -64,4 +64,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.TRACEBACK, Fill, Release, Break, Condition.UNFINISHED)],
     remedy="No worker refers to its owner, and a stop on a worker's own thread does not join.",
+    why_not_shown="TorchData's nodes show it only when the collector happens to run there.",
 )

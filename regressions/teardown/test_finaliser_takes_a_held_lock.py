@@ -65,4 +65,5 @@ regression = Regression(
     ],
     signs=[Sign(*HANGS, Condition.CYCLE, Condition.READ_COLLECTS)],
     remedy="A stop wakes its threads through `SimpleQueue.put`, which is safe in a finaliser.",
+    why_not_shown="No built-in target has it, and Energon's cache has not been tried.",
 )

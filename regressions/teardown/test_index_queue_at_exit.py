@@ -18,6 +18,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -72,4 +73,5 @@ regression = Regression(
     variants=[Variant(JoinsItsFeeder, "raise-with-an-order-unread", Kind.HANG, Exit)],
     signs=[Sign(*HANGS, Exit, Condition.WORKERS, Condition.LARGE)],
     remedy="It sends requests on a non-blocking socket, so there is no feeder thread to wait for.",
+    shown_on=[Shown("torch 1.7.0", "raise-with-an-order-unread", Kind.HANG, fixed="torch 2.13.0")],
 )

@@ -56,4 +56,5 @@ regression = Regression(
     variants=[Variant(TakesItsPoolAlong, "temporary-loader[2-workers]", Kind.WRONG_ERROR, Finish)],
     signs=[Sign(*MISPLACED, *HANGS, Rule.UNPROVOKED_ERROR, Condition.LOADER_DROPPED)],
     remedy="The iterator holds the workers too, and they stop only when their last holder goes.",
+    why_not_shown="No built-in target has it, and MXNet has not been tried.",
 )

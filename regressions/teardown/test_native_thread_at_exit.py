@@ -14,7 +14,7 @@ from loaderguard.loader.lifecycle import Lease
 from loaderguard.loader.messages import Fetch, Outcome
 from loaderguard.loader.threads import ThreadPool
 from loaderguard.loader.worker import Worker
-from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Sign, Variant
+from loaderguard.regression import NO_WORKERS, WORKERS, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Scenario
 from loaderguard.steps import Exit, Fill, Hold, Iter, Next, Release
 
@@ -64,4 +64,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.EXIT_STATUS, Exit)],
     remedy="It joins its threads before the interpreter begins to shut down.",
+    shown_on=[Shown("torchdata 0.11.0", "exit-during-a-native-read[no-workers]", Kind.CRASH)],
 )

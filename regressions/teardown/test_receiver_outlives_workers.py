@@ -21,6 +21,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -92,4 +93,5 @@ regression = Regression(
     ],
     remedy="The consumer's own thread receives batches, and a worker has no thread that could "
     "outlast it.",
+    shown_on=[Shown("torch 2.13.0", "break-with-spawned-workers-sending", Kind.EXIT_NOISE)],
 )

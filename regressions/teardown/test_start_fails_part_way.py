@@ -12,7 +12,7 @@ from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.lifecycle import Lease
 from loaderguard.loader.processes import ProcessPool
-from loaderguard.regression import EPOCH, HANGS, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import EPOCH, HANGS, Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, DropLoader, FailStart, Finish, Iter
 
@@ -63,4 +63,5 @@ regression = Regression(
         )
     ],
     remedy="A pool is whole before its first worker starts, and a failed start stops it at once.",
+    shown_on=[Shown("torch 2.13.0", "dataset-pickles-once", Kind.EXIT_NOISE)],
 )

@@ -18,6 +18,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -77,4 +78,12 @@ regression = Regression(
     ],
     signs=[Sign(*HANGS, Rule.STALL, Break, Close, DropLoader, Condition.UNFINISHED)],
     remedy="A stop closes the worker's channel, which nothing else opens or counts.",
+    shown_on=[
+        Shown(
+            "petastorm 0.4.2",
+            "stop-during-the-last-read[no-workers]",
+            Kind.HANG,
+            fixed="petastorm 0.4.3",
+        )
+    ],
 )

@@ -19,6 +19,7 @@ from loaderguard.regression import (
     Condition,
     Family,
     Regression,
+    Shown,
     Sign,
     Variant,
 )
@@ -78,4 +79,7 @@ regression = Regression(
         Sign(*HANGS, Rule.STALL, Condition.CYCLE),
     ],
     remedy="All workers share one deadline at shutdown, and a process that misses it is killed.",
+    shown_on=[
+        Shown("torch 1.0.1", "drop-with-a-worker-stuck[2-workers]", Kind.HANG, fixed="torch 2.13.0")
+    ],
 )

@@ -79,5 +79,6 @@ def _inside(stack: Stack) -> str | None:
         f"{os.path.basename(frame.file)}:{frame.line} {frame.function}"
         for frame in reversed(_called(stack))
         if not frame.function.startswith("_bootstrap")
+        and (stack.place or frame.owner is not Owner.HARNESS)
     ]
     return f"inside {' > '.join(calls)}" if calls else None
