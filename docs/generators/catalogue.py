@@ -11,23 +11,28 @@ INTRODUCTION = """\
 mechanism, and says where the cause is inferred. Select a family with `loaderguard check -k FAMILY`,
 or under pytest with `-m FAMILY`.
 
+{shown} have been shown on a real release, which fails one of the regression's scenarios. It need not be
+the project of the report, nor have the same cause. `tox -e history` installs each and checks that again.
+
 Made by `python docs/generators/catalogue.py > docs/catalogue.md`."""
 
 
 def main():
     scenarios = sum(len(each.scenarios) for each in catalogue())
-    print(INTRODUCTION.format(bugs=len(catalogue()), scenarios=scenarios))
+    shown = sum(bool(each.shown_on) for each in catalogue())
+    print(INTRODUCTION.format(bugs=len(catalogue()), scenarios=scenarios, shown=shown))
     for family, members in itertools.groupby(catalogue(), lambda each: each.family):
-        print(
-            f"\n## {family}\n\n{family.summary}\n\n| Regression | The bug | Report |\n|---|---|---|"
-        )
+        print(f"\n## {family}\n\n{family.summary}\n")
+        print("| Regression | The bug | Report | Shown on |\n|---|---|---|---|")
         for each in members:
             module = each.variants[0].loader.__module__.split(".")[1:]
-            *_, owner, repository, _, number = each.link.split("/")
+            *_, owner, repository, sort, number = each.link.split("/")
+            mark = "@" if sort == "commit" else "#"
             cells = [
                 f"[`{each.name}`](../{'/'.join(module)}.py)",
                 each.title,
-                f"[{owner}/{repository}#{number}]({each.link})",
+                f"[{owner}/{repository}{mark}{number}]({each.link})",
+                each.evidence,
             ]
             print(f"| {' | '.join(cells)} |")
 

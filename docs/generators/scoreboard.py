@@ -11,7 +11,8 @@ INTRODUCTION = """\
 # Scoreboard
 
 Released loaders against [the catalogue](catalogue.md). A cell gives the kinds of finding, `ok` if
-every scenario that could be checked passes, and nothing if none could. Each
+every scenario that could be checked passes, and nothing if none could. A regression that shares
+another's scenarios shares their findings, whatever their cause. Each
 finding has its reason in [`tests/frameworks/baselines`](../tests/frameworks/baselines).
 
 ```sh
@@ -45,10 +46,7 @@ def main():
         counts = (sum(one["verdict"] in verdicts for one in each["results"]) for each in reports)
         rows.append([f"Scenarios {title.lower()}", *counts])
     for regression in catalogue():
-        own = (
-            [one for one in each["results"] if one["regression"] == regression.name]
-            for each in reports
-        )
+        own = ([one for one in each["results"] if one["id"] in regression.ids] for each in reports)
         rows.append([f"`{regression.name}`", *map(cell, own)])
     for row in (["", *map(heading, reports)], ["---"] * (len(reports) + 1), *rows):
         print(f"| {' | '.join(map(str, row))} |")

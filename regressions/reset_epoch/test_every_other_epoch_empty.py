@@ -65,5 +65,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.SHORT_EPOCH, Condition.NEW_EPOCH)],
     remedy="Each `iter()` makes a new epoch, and the end of one leaves persistent workers running.",
-    why_not_shown="The Keras of the report is older than its target can drive.",
+    why_not_shown="Keras 3.4.1 passes on the PyTorch backend, and no other has been tried.",
 )

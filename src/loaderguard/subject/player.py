@@ -115,7 +115,10 @@ class Player(Consumer):
     def attempt(self, action: Callable[[Consumer], None]) -> None:
         pid = os.getpid()
         try:
-            action(self)
+            try:
+                action(self)
+            finally:
+                os.getpid()  # A call lets a handler that is already due raise here, not below.
         except BaseException as error:
             if os.getpid() != pid:  # A child that the loader forked is unwinding to its exit.
                 raise
