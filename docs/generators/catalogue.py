@@ -11,8 +11,9 @@ INTRODUCTION = """\
 mechanism, and says where the cause is inferred. Select a family with `loaderguard check -k FAMILY`,
 or under pytest with `-m FAMILY`.
 
-{shown} have been shown on a real release, which fails one of the regression's scenarios. It need not be
-the project of the report, nor have the same cause. `tox -e history` installs each and checks that again.
+{shown} have been shown on a real release, which fails one of the regression's scenarios. It need
+not be the project of the report, nor have the same cause. `tox -e history` installs each one, and
+checks that again.
 
 Made by `python docs/generators/catalogue.py > docs/catalogue.md`."""
 

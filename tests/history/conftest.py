@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from loaderguard.targets import resolve
+from loaderguard.targets.overrides import Overrides
+
 PROJECTS = tomllib.loads(Path(__file__).with_name("releases.toml").read_text())["project"]
 
 
@@ -84,11 +87,12 @@ def python_with():
 
 @pytest.fixture
 def target_for():
-    """target_for(release, regression) gives the target and its flags."""
+    """target_for(release, regression) gives the Target, but for its interpreter."""
 
-    def arguments(release, regression):
+    def target(release, regression):
         project = project_of(release)
-        line = project.get("check_for", {}).get(regression) or project["check"]
-        return [word.replace("glue:", f"{Path(__file__).parent}/glue.py:") for word in line.split()]
+        name = project.get("check_for", {}).get(regression) or project["check"]
+        name = name.replace("glue:", f"{Path(__file__).parent}/glue.py:")
+        return resolve(name, overrides=Overrides.of(project))
 
-    return arguments
+    return target

@@ -1,11 +1,14 @@
 """Each release that a regression names fails its scenario, and the fixed one passes it."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from loaderguard.regression import catalogue
+from loaderguard.render.text import explain
+from loaderguard.run.guard import Guard
 
 PUT_BACK = tomllib.loads(Path(__file__).with_name("put_back.toml").read_text())
 EVIDENCE = [
@@ -17,26 +20,23 @@ EVIDENCE = [
 
 @pytest.mark.timeout(1800)  # The first test of a release installs it.
 @pytest.mark.parametrize(("regression", "shown"), EVIDENCE)
-def test_release_has_the_bug(regression, shown, python_with, target_for, edited_copy, cli):
-    is_shared = shown.scenario in regression.shares
-    name = shown.scenario if is_shared else f"{regression.name}/{shown.scenario}"
+def test_release_has_the_bug(regression, shown, python_with, target_for, edited_copy, monkeypatch):
+    def result_on(release):
+        target = replace(target_for(release, regression.name), python=str(python_with(release)))
+        with Guard(target) as guard:
+            return guard.judge(regression.scenario(shown.scenario), regression.name)
 
-    def result_on(release, **variables):
-        target = [*target_for(release, regression.name), "--python", python_with(release)]
-        selection = ["-k", name.replace("/", " and "), "--jobs=1", "--json=report.json"]
-        done = cli("check", *target, *selection, **variables)
-        assert done.status in (0, 1), done.out + done.err
-        (result,) = (each for each in done.report["results"] if each["id"] == name)
-        return result["verdict"], [each["kind"] for each in result["findings"]]
-
-    variables = {}
-    if shown.put_back:
-        entry, python = PUT_BACK[regression.name], python_with(shown.release)
-        package, _, file = entry["file"].partition("/")
-        variables["PYTHONPATH"] = edited_copy(package, file, *entry["edits"], python=python)
-    assert shown.kind in result_on(shown.release, **variables)[1]
+    with monkeypatch.context() as patch:
+        if shown.put_back:
+            entry, python = PUT_BACK[regression.name], python_with(shown.release)
+            package, _, file = entry["file"].partition("/")
+            fork = edited_copy(package, file, *entry["edits"], python=python)
+            patch.setenv("PYTHONPATH", str(fork))
+        result = result_on(shown.release)
+    assert shown.kind in [each.kind for each in result.findings], explain(result)
     if fixed := shown.release if shown.put_back else shown.fixed:
-        assert result_on(fixed) == ("pass", [])
+        result = result_on(fixed)
+        assert result.verdict == "pass", explain(result)
 
 
 @pytest.mark.parametrize("regression", catalogue(), ids=lambda each: each.name)
