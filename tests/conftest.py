@@ -23,6 +23,15 @@ from loaderguard.targets.overrides import Overrides
 LOADERS = Path(__file__).parent / "loaders"
 
 
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` selects by them.
+def pytest_collection_modifyitems(items):
+    for _, cases in itertools.groupby(items, key=lambda each: each.nodeid.partition("[")[0]):
+        for number, case in enumerate(cases):
+            sampled = case.get_closest_marker("sampled")
+            if sampled and number % sampled.kwargs["one_in"]:
+                case.add_marker("thorough")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _ctrl_c_works():
     """A background job inherits SIGINT ignored, and would pass that on to what a test starts."""

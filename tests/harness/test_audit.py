@@ -1,5 +1,4 @@
 import importlib
-import os
 import sys
 from pathlib import Path
 
@@ -12,19 +11,6 @@ sys.path.insert(0, str(JOBS))
 FAULTS = importlib.import_module("faulty_jobs").FAULTS
 SOUND = importlib.import_module("sound_jobs").SOUND
 sys.path.remove(str(JOBS))
-
-# An audit takes two seconds of CPU, so plain `tox` has one job for each check, and one beside it.
-ALWAYS = {
-    *(
-        "unsplit_augmented_and_endless",
-        "remainder_lost",
-        "shared_file_under_noise",
-        "own_generator",
-    ),
-    *("list_of_labels", "uneven_ranks", "ranks_not_split", "lock_at_fork", "exit_joins_prefetcher"),
-    *("all_equal", "shuffle_buffer_with_one_seed", "file_under_a_lock", "seeded_for_each_sample"),
-    *("list_that_is_never_read", "ranks_padded", "pool_of_no_framework"),
-}
 
 OWN_FAULTS = """
 import os, time
@@ -45,12 +31,6 @@ class Slow(Damaged):
 """
 
 
-def chosen(names):
-    return [
-        each for each in names if each in ALWAYS or os.environ.get("LOADERGUARD_TESTS_ALL_JOBS")
-    ]
-
-
 @pytest.fixture
 def audit(cli):
     def run(target, *flags):
@@ -60,7 +40,8 @@ def audit(cli):
     return run
 
 
-@pytest.mark.parametrize("name", chosen(FAULTS))
+@pytest.mark.sampled(one_in=4)
+@pytest.mark.parametrize("name", FAULTS)
 def test_fault_is_named_once(name, audit, tmp_path):
     kind, words = FAULTS[name]
     done = audit(f"faulty_jobs.py:{name}")
@@ -69,7 +50,8 @@ def test_fault_is_named_once(name, audit, tmp_path):
     assert words in done.out
 
 
-@pytest.mark.parametrize("name", chosen(SOUND))
+@pytest.mark.sampled(one_in=4)
+@pytest.mark.parametrize("name", SOUND)
 def test_sound_job_passes(name, audit):
     done = audit(f"sound_jobs.py:{name}")
     assert (done.status, done.report["bugs"]) == (0, []), done.out + done.err
@@ -86,6 +68,7 @@ def test_part_of_an_epoch_is_called_that(audit):
     assert "only the first 3 batches" in done.report["caveat"]
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     ("name", "status", "said"),
     [

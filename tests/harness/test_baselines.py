@@ -188,6 +188,7 @@ def test_bad_baseline_is_never_overwritten(cli, tmp_path):
     assert (tmp_path / "known.toml").read_text() == "format = 9"
 
 
+@pytest.mark.thorough
 def test_baseline_makes_a_run_green_until_something_else_breaks(cli, loaders):
     def check(name, *more):
         target = f"{loaders}/{name}"
@@ -217,6 +218,7 @@ def test_baseline_makes_a_run_green_until_something_else_breaks(cli, loaders):
     assert "break-then-iterate[no-workers]: gone" in fixed.out
 
 
+@pytest.mark.thorough
 def test_fuzz_honours_a_baseline(cli, loaders):
     arguments = [
         "fuzz",

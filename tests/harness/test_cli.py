@@ -104,6 +104,7 @@ def test_a_run_that_checked_nothing_is_no_success(selection, cli, loaders):
     assert cli("check", f"{loaders}/sound.py:generator", "-k", selection, "--jobs", 1).status == 3
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -205,6 +206,7 @@ def processes_with(variable):
     return found
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("jobs", [1, 2])
 @pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["group", "process"])
 def test_ctrl_c_leaves_nothing(send, jobs, loaders, tmp_path):

@@ -1,5 +1,7 @@
 """What a target does not have is unsupported. What it has lost is a break."""
 
+import pytest
+
 FORK = """
 from loaderguard.loader import DataLoader
 
@@ -32,6 +34,7 @@ def test_lost_kind_of_dataset_is_unsupported_and_listed(guard_for, scenarios):
         assert guard.judge(iterable, "test").verdict == "unsupported"
 
 
+@pytest.mark.thorough
 def test_loss_breaks_a_baseline_and_a_comparison(cli, tmp_path):
     check = ["check", "fork.py:Loader", *QUICK, "--baseline", "known.toml"]
     (tmp_path / "fork.py").write_text(FORK.format("pass"))

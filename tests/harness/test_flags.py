@@ -83,6 +83,7 @@ def test_baseline_of_one_value_does_not_excuse_the_other(cli, loaders, tmp_path)
     assert cli(*check).status == 1
 
 
+@pytest.mark.thorough
 def test_options_reach_the_fuzzer(first_confirmed):
     target = "shapes.py:fast_path_drops_the_rest"
     failure = first_confirmed(target, option=["fast=False,True"])
@@ -121,6 +122,7 @@ def test_finding_that_fits_a_contract_field_gets_its_flag(cli, loaders, tmp_path
     assert cli(*check, "--contract", "ordered=false").status == 0
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     ("flags", "said"),
     [

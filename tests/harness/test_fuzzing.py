@@ -22,6 +22,7 @@ from loaderguard.targets import resolve
 from loaderguard.triage.shrink import Shrinker
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     ("name", "kind", "most_steps"),
     [

@@ -36,6 +36,7 @@ def verdicts(report):
     return {each["id"]: each["verdict"] for each in report["results"]}
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_own_scenarios_are_reported_and_baselined_as_ours_are(jobs, guard, cli, tmp_path):
     command = ["check", "mine.py:Loader", f"--jobs={jobs}", "-k", "third_epoch or guard/plain"]

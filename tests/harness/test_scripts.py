@@ -42,6 +42,7 @@ RESUME = Scenario(
 )
 
 
+@pytest.mark.sampled(one_in=4)
 @pytest.mark.parametrize(
     ("faulty", "sound", "scenario"),
     [

@@ -9,6 +9,7 @@ ONE = "static_mode_exit/finish-then-exit"
 SHORT = "def load(dataset):\n    return [[dataset[0]]]\n"
 
 
+@pytest.mark.thorough
 def test_paths_are_from_the_file_and_another_target_leaves_its_options_out(cli, tmp_path):
     (tmp_path / "fork.py").write_text(SHORT)
     (tmp_path / "pyproject.toml").write_bytes(

@@ -102,6 +102,7 @@ def test_one_scenario_of_a_bug_is_confirmed(guard_for, monkeypatch):
     assert played == ["first"]
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.usefixtures("other_program")
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_check_takes_back_what_the_wall_clock_does_not_show(cli, loaders, jobs):
@@ -113,6 +114,7 @@ def test_check_takes_back_what_the_wall_clock_does_not_show(cli, loaders, jobs):
     assert [each["verdict"] for each in done.report["results"]].count("pass") == 2
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("other_program")
 def test_replay_and_pytest_take_it_back_too(cli, loaders, tmp_path):
     target = f"{loaders}/patient.py:waits_for_another_program"
@@ -124,6 +126,7 @@ def test_replay_and_pytest_take_it_back_too(cli, loaders, tmp_path):
     assert "1 passed" in done.stdout
 
 
+@pytest.mark.thorough
 def test_fuzzer_does_not_blame_what_only_skipping_shows(judge):
     result = judge("patient.py:polls_for_ever", EPOCH)
     assert result.findings[0].kind is Kind.HANG

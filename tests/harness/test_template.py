@@ -81,6 +81,7 @@ UNFIT = {
 }
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("case", UNFIT)
 def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case):
     with target(f"import slow\n{UNFIT[case]}") as guard:

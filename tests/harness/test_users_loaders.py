@@ -20,6 +20,7 @@ TWO_EPOCHS = Scenario(
 )
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_loader_passes(name, family, guard_for):

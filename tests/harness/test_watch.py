@@ -65,6 +65,7 @@ def stacks(needed, start):
         needed("ptrace", False)
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.usefixtures("stacks")
 @pytest.mark.parametrize(
     ("name", "hang_after", "line", "resembles"),
