@@ -1,13 +1,13 @@
 """A failure is what a campaign keeps of one cause: a finding, and how well it repeats."""
 
 import functools
-import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ..core.conditions import condition_named
 from ..findings import Kind, Result, Verdict
 from ..judge.conditions import Conditions
+from ..judge.grouping import short_digest
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..triage.study import Script, Study
 
@@ -29,7 +29,7 @@ class Failure:
     @classmethod
     def of(cls, occurrence: Occurrence, which: object) -> Self:
         """`which` tells it from other failures that have its symptom."""
-        digest = hashlib.sha256(ascii((occurrence.symptoms[0], which)).encode()).hexdigest()[:6]
+        digest = short_digest((occurrence.symptoms[0], which))
         return cls(
             _only(occurrence, f"{occurrence.finding.kind}-at-{occurrence.step.name}-{digest}")
         )

@@ -93,7 +93,12 @@ class Group:
         example = self.example
         triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
         essence = [example.symptoms[0], *sorted(each.value for each in triggers)]
-        return f"{example.finding.kind}-{hashlib.sha256(ascii(essence).encode()).hexdigest()[:6]}"
+        return f"{example.finding.kind}-{short_digest(essence)}"
+
+
+def short_digest(cause: object) -> str:
+    """The end of a bug's id. It is the same in every run and on every host."""
+    return hashlib.sha256(ascii(cause).encode()).hexdigest()[:6]
 
 
 def group(occurrences: Iterable[Occurrence]) -> list[Group]:

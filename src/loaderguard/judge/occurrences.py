@@ -14,11 +14,11 @@ from .checkers.clues import Clue
 from .conditions import Conditions, conditions_at, with_role
 from .history import Resource
 from .symptoms import BUSY, without_incidentals
+from .tracebacks import FATAL_HEADINGS
 
 NATIVE_CRASH, CONSUMER_SPINS = "a native crash", "the consumer spins"
 _JOINS = ("join", "_shutdown", "_exit_function", "_python_exit")
 _DIED_OF_IT = re.compile(r"^(Exception in thread|Process \S+:|Fatal Python|terminate called)", re.M)
-_LAST_WORDS = ("Fatal Python error", "terminate called")
 _NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.OLD_ERROR)
 """A signal handler or a poll may notice these first, and each raises another error."""
 _LOST, _MISPLACED = Rule.SHORT_EPOCH.value, Rule.OUT_OF_ORDER.value
@@ -130,7 +130,7 @@ def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:
     ):
         return [_of_a_wait(finding, step)]
     if rule is Rule.TRACEBACK and finding.about:
-        names = (NATIVE_CRASH if e.startswith(_LAST_WORDS) else e for e in finding.about)
+        names = (NATIVE_CRASH if e.startswith(FATAL_HEADINGS) else e for e in finding.about)
         return [_Signature([name], has_its_own_place=True) for name in dict.fromkeys(names)]
     if finding.kind is Kind.WRONG_ERROR and finding.stacks:
         error = without_incidentals(finding.received or "")

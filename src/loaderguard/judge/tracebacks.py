@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+FATAL_HEADINGS = ("Fatal Python error", "terminate called")
 _TRACEBACK = "Traceback (most recent call last)"
 _UNCAUGHT = re.compile(
     r"Exception ignored|Exception in thread|Error in atexit|^Process \S+:$"
@@ -43,7 +44,7 @@ class Traceback:
 
     @property
     def is_a_crash(self) -> bool:
-        return self.lines[0].startswith(("Fatal Python error", "terminate called"))
+        return self.lines[0].startswith(FATAL_HEADINGS)
 
     @property
     def has_heading(self) -> bool:

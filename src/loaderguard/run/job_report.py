@@ -1,6 +1,5 @@
 """Makes the report of `audit` or `watch`, which has bugs and no scenarios."""
 
-import hashlib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +11,7 @@ from ..files.bug import Bug, likeness
 from ..files.report import Report
 from ..findings import Finding, Kind
 from ..judge.diagnosis import Diagnosis
-from ..judge.grouping import WORST_FIRST
+from ..judge.grouping import WORST_FIRST, short_digest
 from ..regression import PACKAGE, Regression, catalogue
 
 
@@ -35,12 +34,11 @@ def _bug(diagnosis: Diagnosis) -> Bug:
     finding = diagnosis.finding
     # How a hang is found, and what the other threads wait for then, are partly chance.
     details = [] if finding.kind is Kind.HANG else [finding.rule, finding.about]
-    cause = ascii([finding.place, *details])
     resembles = likeness(resembled_by(finding))
     if diagnosis.advice:  # It says more to this user than how the reference loader is built.
         resembles.pop("remedy", None)
     return Bug(
-        f"{finding.kind}-{hashlib.sha256(cause.encode()).hexdigest()[:6]}",
+        f"{finding.kind}-{short_digest([finding.place, *details])}",
         finding.kind,
         finding.message,
         finding,

@@ -34,7 +34,7 @@ class Job:
                 preexec_fn=self._prepare_child,
             )
         except OSError as error:
-            self._signals.dismiss_witness()
+            self._signals.stop_helper()
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
         self.pid = self._process.pid
         ours = [0, 1, self.relay.stderr]
@@ -46,7 +46,7 @@ class Job:
         self._signals.unblock()
 
     def pids(self) -> list[int]:
-        return [each for each in linux.descendants(os.getpid()) if each != self._signals.witness]
+        return [each for each in linux.descendants(os.getpid()) if each != self._signals.helper_pid]
 
     def snapshot(self) -> Snapshot:
         return procfs.snapshot_of(self.pids())
@@ -80,5 +80,5 @@ class Job:
             sweep.kill_descendants()
 
     def close(self) -> None:
-        self._signals.dismiss_witness()
+        self._signals.stop_helper()
         self.relay.finish()

@@ -2,8 +2,8 @@
 
 The job stays in our process group, which keeps the terminal and job control as they would be.
 So a signal to the group, such as Ctrl-C, has reached the job already, and a second Ctrl-C makes
-many programs skip their checkpoint. Linux does not say whether a signal went to a group. A witness,
-an idle process in the same group, can.
+many programs skip their checkpoint. Linux does not say whether a signal went to a group. An idle
+helper process in the same group can, as it gets only those that did.
 """
 
 import os
@@ -14,7 +14,7 @@ PASSED_ON = {
     *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH),
 }
-_WITNESS_SECONDS = 0.05
+_DELIVERY_SECONDS = 0.05
 
 
 class Signals:
@@ -22,15 +22,14 @@ class Signals:
 
     def __init__(self) -> None:
         self._old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*PASSED_ON, signal.SIGCHLD})
-        signal.signal(
-            signal.SIGCHLD, signal.SIG_DFL
-        )  # If it were ignored, no status would be kept.
+        # If SIGCHLD were ignored, no exit status would be kept.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         questions, self._ask = os.pipe()
         self._answers, answer = os.pipe()
-        self.witness = os.fork()
-        if not self.witness:
+        self.helper_pid = os.fork()
+        if not self.helper_pid:
             os.close(self._ask)
-            _testify(questions, answer)
+            _answer_queries(questions, answer)
         os.close(questions)
         os.close(answer)
 
@@ -49,14 +48,14 @@ class Signals:
         except BrokenPipeError:
             return False
 
-    def dismiss_witness(self) -> None:
+    def stop_helper(self) -> None:
         os.close(self._ask)
         os.close(self._answers)
 
 
-def _testify(questions: int, answer: int) -> NoReturn:
+def _answer_queries(questions: int, answer: int) -> NoReturn:
     try:
         while asked := os.read(questions, 1):
-            os.write(answer, bytes([signal.sigtimedwait(asked, _WITNESS_SECONDS) is not None]))
+            os.write(answer, bytes([signal.sigtimedwait(asked, _DELIVERY_SECONDS) is not None]))
     finally:
         os._exit(0)

@@ -12,7 +12,7 @@ from ...subject.audit.events import Delivered, Described, SampleRead
 from ...subject.events import LOADING, Event, LoadFailed, Raised, Started
 from .. import history as seen
 from ..checkers.ending import SHOWN, check_exit_status, describe_status
-from ..checkers.leaks import check_growth
+from ..checkers.leaks import check_growth, shared_memory_left
 from ..checkers.noise import check_output
 from ..checkers.progress import check_observations
 from ..diagnosis import Diagnosis, Doubt
@@ -140,12 +140,7 @@ def _leaks(history: History) -> Iterator[Finding]:
 
     yield from check_growth(replace(history, events=[*map(without_excused, history.events)]))
     if history.status == 0 and history.left_in_shared_memory and not history.has(seen.Outlived):
-        yield Rule.SHARED_MEMORY.broken(
-            history.last_step,
-            "shared-memory files outlived the program",
-            "none left in /dev/shm",
-            ", ".join(history.left_in_shared_memory[:3]),
-        )
+        yield shared_memory_left(history)
 
 
 def own_failure(play: Play) -> str | None:

@@ -109,9 +109,13 @@ def check_shared_memory(history: History) -> Iterator[Finding]:
         and (has_dropped_all or is_at_rest)
         and history.left_in_shared_memory
     ):
-        yield Rule.SHARED_MEMORY.broken(
-            history.last_step,
-            "shared-memory files outlived the program",
-            "none left in /dev/shm",
-            ", ".join(history.left_in_shared_memory[:3]),
-        )
+        yield shared_memory_left(history)
+
+
+def shared_memory_left(history: History) -> Finding:
+    return Rule.SHARED_MEMORY.broken(
+        history.last_step,
+        "shared-memory files outlived the program",
+        "none left in /dev/shm",
+        ", ".join(history.left_in_shared_memory[:3]),
+    )
