@@ -104,12 +104,13 @@ def test_collective_inside_a_loader_is_a_hang_with_every_ranks_stack(cli, tmp_pa
         "            torch.distributed.barrier()\n"
         "        yield [dataset[i] for i in share[start : start + batch_size]]\n"
     )
-    selection = "starved_rank and (one-sample-over or even-shares)"
+    selection = "starved_rank and (one-sample-two-ranks or even-shares)"
     done = cli("check", "synced.py:load", "-k", selection, "--json=report.json")
     results = {each["id"].partition("/")[2]: each for each in done.report["results"]}
     assert results["even-shares"]["verdict"] == "pass"
-    (hang,) = (each for each in results["one-sample-over"]["findings"] if each["kind"] == "hang")
-    assert hang["place"] == "synced.py:load"
+    (hang,) = results["one-sample-two-ranks"]["findings"]
+    assert hang["kind"] == "hang"
+    assert "called from synced.py:6 in load" in done.out
     threads = " ".join(each["thread"] for each in hang["stacks"])
     assert "rank 0" in threads
     assert "rank 1" in threads

@@ -29,10 +29,14 @@ class Frame:
         """The file and function. The line is left out, as it moves with every edit."""
         return f"{os.path.basename(self.file)}:{self.function}"
 
+    @property
+    def is_in_a_package(self) -> bool:
+        return "-packages/" in self.file
+
     def seen_from(self, folder: str) -> str:
         """The place, with a path that is short if it is in a package or under `folder`."""
         file, prefix = self.file, folder.rstrip(os.sep) + os.sep
-        if "-packages/" in file:
+        if self.is_in_a_package:
             file = file.rpartition("-packages/")[2]
         elif folder and file.startswith(prefix):
             file = file[len(prefix) :]

@@ -131,4 +131,5 @@ def setting_of(scenario: Scenario) -> str:
     options = ", ".join(f"{name}={value!r}" for name, value in scenario.options.arguments().items())
     options += "".join(f", {name}={value}" for name, value in scenario.own_options.items())
     traits = "".join(f", {name}={value!r}" for name, value in dataset.items())
-    return f"{options}; {scenario.dataset.length} samples{kind}{traits}"
+    length = scenario.dataset.length
+    return f"{options}; {length} sample{'s' * (length != 1)}{kind}{traits}"

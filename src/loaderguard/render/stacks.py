@@ -27,9 +27,8 @@ def split_idle(stacks: Sequence[Stack]) -> tuple[list[Stack], str | None]:
     shown = shown or list(stacks)
     idle = [each for each in stacks if each not in shown]
     names = ", ".join(dict.fromkeys(_without_pid(each).rpartition(", ")[2] for each in idle))
-    return merge_alike(
-        shown
-    ), f"and {len(idle)} outside the loader's code: {names}" if idle else None
+    line = f"and {len(idle)} outside the loader's code: {names}" if idle else None
+    return merge_alike(shown), line
 
 
 def in_full(stacks: Sequence[Stack]) -> Iterator[str]:
@@ -55,8 +54,17 @@ def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
         yield f"{stack.thread}: {stack.place or _inside(stack) or 'no Python code is running'}"
         if stack.place and stack.place.source:
             yield f"    {stack.place.source}{'  (held by the scenario)' * _is_held(stack)}"
+        if caller := _users_call_into_a_package(stack):
+            yield f"    called from {caller}"
     if rest := shown[most:]:
         yield f"and {len(rest)} more: {'; '.join(map(_without_pid, rest[:3]))}"
+
+
+def _users_call_into_a_package(stack: Stack) -> Frame | None:
+    """A wrapper that is stuck inside its framework is mended at the line that called it."""
+    own = (e for e in stack.frames if e.owner is Owner.LOADER and not e.is_in_a_package)
+    caller = next(own, None)
+    return None if caller == stack.place else caller
 
 
 def _without_pid(stack: Stack) -> str:
