@@ -68,6 +68,15 @@ def test_same_traceback_without_its_cause_is_noise(error, found):
     assert found(check_output, Iter(), uncaught(error)) == [(Rule.TRACEBACK, 1)]
 
 
+def test_thread_may_report_a_refused_sample_late_but_a_finaliser_may_not(found):
+    refused = [Iter(), Finish(), events.Raised("SystemError", "the reader failed"), Break()]
+    late, blank = uncaught("TypeError: cannot collate"), {"blank": (2,)}
+    in_a_finaliser = "Exception ignored in: <function __del__>\n" + handled("KeyError: 7")
+    assert found(check_output, *refused, Exit(), late, dataset=blank) == []
+    assert found(check_output, *refused, late) == [(Rule.TRACEBACK, 3)]
+    assert found(check_output, *refused, in_a_finaliser, dataset=blank) == [(Rule.TRACEBACK, 3)]
+
+
 def test_interleaved_tracebacks_of_two_workers_share_their_excuse(found):
     lines = handled("KeyboardInterrupt").splitlines(keepends=True)
     assert found(check_output, Exit("SIGINT"), "".join(line * 2 for line in lines)) == []

@@ -20,6 +20,7 @@ _OF_A_DEATH = re.compile(
 """What a process says when the one at the other end of its pipe is gone."""
 _OF_A_CYCLE = re.compile(r"Bad file descriptor|handle is closed")
 """In a cycle finalisers run in any order, and multiprocessing's own then close a pipe twice."""
+_OF_A_WORKER = re.compile(r"Exception in thread|^Process \S+:")
 _AT_WORK = (steps.Build, steps.Iter, steps.Next, steps.Finish, steps.SupervisorStep)
 
 
@@ -101,11 +102,9 @@ def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     ending = played[-1].how if isinstance(played[-1], steps.Exit) else None
     if FAILURE_MESSAGE in printed.text or (ending == "SIGTERM" and ending in printed.text):
         return True
-    if (
-        dataset.may_be_refused
-        and isinstance(played[-1], steps.IteratorStep)
-        and history.has(events.Raised)
-    ):
+    # A worker that dies of a refused sample may print that only after the consumer has gone on.
+    is_of_a_read = isinstance(played[-1], _AT_WORK) or _OF_A_WORKER.search(printed.lines[0])
+    if dataset.may_be_refused and is_of_a_read and history.has(events.Raised):
         return True
     if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in played):
         return True
