@@ -84,3 +84,22 @@ def test_hang_shows_the_traceback_of_the_thread_that_died(cli, loaders):
     assert "in fill" in bug["finding"]["output"]
     assert "\n  printed " in done.out
     assert "\n  where " in done.out
+
+
+def test_thread_that_dies_of_two_faults_is_one_bug(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import threading\n"
+        "def load(dataset):\n"
+        "    def fill():\n"
+        "        for i in range(len(dataset)):\n"
+        "            ready.append(dict(dataset[i]))\n"
+        "    ready, thread = [], threading.Thread(target=fill)\n"
+        "    thread.start()\n"
+        "    thread.join()\n"
+        "    yield from ready\n"
+    )
+    done = check(cli, "mine.py:load", "first-sample-fails[no or sample-is-none[no")
+    (bug,) = done.report["bugs"]
+    assert len(bug["scenarios"]) == 2
+    assert bug["title"].endswith("when a thread of the loader dies of an error")
+    assert "in fill" in bug["finding"]["output"]

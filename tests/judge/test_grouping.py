@@ -1,5 +1,7 @@
 """Literal results in, and the scenarios of each bug out."""
 
+from dataclasses import replace
+
 import pytest
 
 from loaderguard.core.conditions import Condition
@@ -9,6 +11,7 @@ from loaderguard.judge.conditions import conditions_at
 from loaderguard.judge.grouping import group
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
+from loaderguard.judge.symptoms import DEATH_OF
 from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
 from loaderguard.scenario import Dataset, Options, Scenario
@@ -141,6 +144,25 @@ def test_a_threads_death_and_the_wait_for_it_are_one_bug():
     death = Rule.TRACEBACK.broken(2, "", output=DIED, about=["KeyError in a.py:fill"])
     stall = Rule.STALL.broken(2, "", stacks=[consumer(Frame("a.py", 1, "__next__"))])
     assert len(bugs(failed("dies", EPOCH, death, stall, error(2, "RuntimeError: gone")))) == 1
+
+
+def test_thread_that_dies_of_any_provoked_error_is_one_bug_and_of_its_own_error_another():
+    def after_death(rule):
+        return rule.broken(2, "", about=[DEATH_OF + "a.py:fill"], output=DIED)
+
+    printed = Rule.TRACEBACK.broken(2, "", output=DIED, about=["TypeError in a.py:collate"])
+    short = after_death(Rule.SHORT_EPOCH)
+    results = [
+        failed("raises", EPOCH, after_death(Rule.LOST_ERROR), failing=(1,)),
+        failed("blank", EPOCH, short, printed, blank=(1,)),
+        failed("dies", EPOCH, short, options=WORKERS, exiting=(1,)),
+        failed("pickle", EPOCH, short, options=WORKERS, unpicklable=(1,)),
+    ]
+    unprovoked = failed("unprovoked", AFTER_A_BREAK, replace(short, step=5))
+    assert bugs(*results, unprovoked) == [["blank", "dies", "pickle", "raises"], ["unprovoked"]]
+    (one,) = group(occurrences_in(results))
+    assert all(map(one.pattern.covers, one.occurrences))
+    assert not one.pattern.covers(occurrences_in([unprovoked])[0])
 
 
 def test_messages_are_told_apart_by_their_words_and_not_by_their_numbers():

@@ -73,7 +73,8 @@ class Group:
         common = self.conditions
         own = [[c for c in Condition if c in each.triggers - common] for each in self.occurrences]
         triggers = frozenset(each[0] for each in own) if all(own) else frozenset()
-        return triggers if len(triggers) <= _MOST_ALTERNATIVES else frozenset()
+        has_one_cause = any(each.dead_thread for each in self.occurrences)
+        return triggers if has_one_cause or len(triggers) <= _MOST_ALTERNATIVES else frozenset()
 
     @property
     def pattern(self) -> Pattern:
@@ -108,7 +109,12 @@ def group(occurrences: Iterable[Occurrence]) -> list[Group]:
     while remaining:
         plainest = _like_the_first(remaining)
         keys = {key for each in plainest for key in each.keys}
-        members = {each: None for each in remaining if _follows_from(each, keys, plainest)}
+        dead = {each.dead_thread for each in plainest} - {None}
+        members = {
+            each: None
+            for each in remaining
+            if each.dead_thread in dead or _follows_from(each, keys, plainest)
+        }
         remaining = [each for each in remaining if each not in members]
         groups.append(Group(list(members)))
     return sorted(

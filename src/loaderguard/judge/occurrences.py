@@ -13,7 +13,7 @@ from ..findings import Finding, Kind, Result, Rule
 from .checkers.clues import Clue
 from .conditions import Conditions, conditions_at, with_role
 from .history import Resource
-from .symptoms import BUSY, without_incidentals
+from .symptoms import BUSY, DEATH_OF, without_incidentals
 from .tracebacks import FATAL_HEADINGS
 
 NATIVE_CRASH, CONSUMER_SPINS = "a native crash", "the consumer spins"
@@ -21,6 +21,10 @@ _JOINS = ("join", "_shutdown", "_exit_function", "_python_exit")
 _DIED_OF_IT = re.compile(r"^(Exception in thread|Process \S+:|Fatal Python|terminate called)", re.M)
 _NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.OLD_ERROR)
 """A signal handler or a poll may notice these first, and each raises another error."""
+_MAKE_A_READ_RAISE = {
+    *(Condition.RAISES, Condition.HOOK_RAISES, Condition.BLANK, Condition.UNPICKLABLE_SAMPLE),
+    *(Condition.TIMEOUT, Condition.WORKER_DIES, Condition.CTRL_C, Condition.SIGTERM),
+}
 _LOST, _MISPLACED = Rule.SHORT_EPOCH.value, Rule.OUT_OF_ORDER.value
 _KEYS_OF_CLUES = {
     Clue.SKIPPED.value: _LOST,
@@ -43,6 +47,8 @@ class Occurrence:
     """Whether the place alone names the bug. Many bugs end in the same wait for a batch."""
     side_effects: tuple[Finding, ...] = ()
     """Other findings of the result that are part of this one."""
+    dead_thread: str | None = None
+    """The thread that died of the error that the scenario provoked, and told nobody."""
 
     @property
     def triggers(self) -> Conditions:
@@ -92,7 +98,7 @@ def _of_result(result: Result) -> list[Occurrence]:
                     is_placed,
                 )
             )
-    found = [_with_causes(each, found) for each in found]
+    found = _with_dead_thread([_with_causes(each, found) for each in found])
     side_effects = [finding for each in found for finding in each.side_effects]
     return [each for each in found if each.finding not in side_effects]
 
@@ -118,6 +124,27 @@ def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence
         if each.finding.kind is Kind.STALL and each.finding.step == finding.step
     ]
     return replace(occurrence, keys=(*occurrence.keys, *deaths), side_effects=tuple(waits))
+
+
+def _with_dead_thread(found: list[Occurrence]) -> list[Occurrence]:
+    """An error that nothing provoked is a bug of its own, whichever thread it ends."""
+    for victim in found:
+        name = next((each for each in victim.finding.about if each.startswith(DEATH_OF)), None)
+        if name and victim.conditions & _MAKE_A_READ_RAISE:
+            heading = (victim.finding.output or "").partition("\n")[0]
+            return [
+                replace(each, dead_thread=name)
+                if each is victim or _prints(each, heading)
+                else each
+                for each in found
+            ]
+    return found
+
+
+def _prints(occurrence: Occurrence, heading: str) -> bool:
+    finding = occurrence.finding
+    is_one_traceback = finding.rule is Rule.TRACEBACK and len(finding.about) == 1
+    return is_one_traceback and (finding.output or "").startswith(heading)
 
 
 def _signatures(finding: Finding, step: steps.Step) -> list[_Signature]:

@@ -25,6 +25,7 @@ _SIDE_EFFECTS = {
 _NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.MEMORY_LIMIT)
 """A dead worker may be noticed by a signal handler or by a poll, and a limit passed in any step."""
 BUSY = "busy"
+DEATH_OF = "death of the thread that ran "
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,8 @@ def title_of(
     symptom = _symptom(example, [example, *every])
     if "(" not in symptom.partition(" ")[0]:
         symptom = symptom[:1].upper() + symptom[1:]
+    if one_of and example.dead_thread:
+        return f"{symptom} when a thread of the loader dies of an error"
     when = [as_one_phrase(in_words(named)), " or ".join(in_words(one_of))]
     return f"{symptom} {', '.join(filter(None, when))}".strip()
 

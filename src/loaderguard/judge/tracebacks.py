@@ -47,6 +47,10 @@ class Traceback:
         return self.lines[0].startswith(FATAL_HEADINGS)
 
     @property
+    def is_of_a_thread(self) -> bool:
+        return "Exception in thread" in self.lines[0]
+
+    @property
     def has_heading(self) -> bool:
         """Python prints one for an uncaught exception, unless that ends the main thread."""
         return bool(_UNCAUGHT.search(self.lines[0]))

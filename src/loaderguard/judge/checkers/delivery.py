@@ -14,6 +14,7 @@ from ...subject import events
 from ..history import History, Signalled
 from .batches import BatchChecker, Epoch, describe_leaves, describe_probe_error
 from .clues import clues_to
+from .dead_thread import with_dead_thread
 from .stream import StreamChecker
 
 
@@ -23,7 +24,7 @@ def check_delivery(history: History) -> Iterator[Finding]:
     for position, event in enumerate(history.events):
         if finding := replay.see(event):
             clues = [each.value for each in clues_to(finding, history, position)]
-            yield replace(finding, about=[*finding.about, *clues])
+            yield with_dead_thread(replace(finding, about=[*finding.about, *clues]), history)
             return
 
 

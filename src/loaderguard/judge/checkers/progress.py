@@ -11,6 +11,7 @@ from ...subject.folder import sample_gate
 from .. import history as seen
 from ..history import History
 from ..symptoms import BUSY
+from .dead_thread import with_dead_thread
 from .ending import SHOWN
 from .noise import printed_tracebacks
 
@@ -27,7 +28,8 @@ def check_observations(history: History) -> Iterator[Finding]:
         about = [BUSY] if isinstance(observation, seen.PassedDeadline) and observation.busy else []
         step = max(0, observation.step)
         output = _last_words(history, step) if rule.kind is Kind.HANG else None
-        yield rule.broken(step, message, stacks=observation.stacks, output=output, about=about)
+        finding = rule.broken(step, message, stacks=observation.stacks, output=output, about=about)
+        yield with_dead_thread(finding, history)
 
 
 def _last_words(history: History, step: int) -> str | None:
