@@ -89,10 +89,13 @@ def test_hang_shows_the_traceback_of_the_thread_that_died(cli, loaders):
 def test_thread_that_dies_of_two_faults_is_one_bug(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import threading\n"
+        "def copied(sample):\n"
+        "    try: return dict(sample)\n"
+        "    except TypeError as error: raise ValueError('bad sample') from error\n"
         "def load(dataset):\n"
         "    def fill():\n"
         "        for i in range(len(dataset)):\n"
-        "            ready.append(dict(dataset[i]))\n"
+        "            ready.append(copied(dataset[i]))\n"
         "    ready, thread = [], threading.Thread(target=fill)\n"
         "    thread.start()\n"
         "    thread.join()\n"

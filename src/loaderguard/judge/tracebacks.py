@@ -1,5 +1,6 @@
 """Finds the tracebacks in what a subject printed."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -47,8 +48,10 @@ class Traceback:
         return self.lines[0].startswith(FATAL_HEADINGS)
 
     @property
-    def is_of_a_thread(self) -> bool:
-        return "Exception in thread" in self.lines[0]
+    def frames_of_its_thread(self) -> list[tuple[str, int, str]]:
+        """From the start of a thread that it ended. A cause's frames begin where it was caught."""
+        frames = printed_frames(self.text) if "Exception in thread" in self.lines[0] else []
+        return list(itertools.dropwhile(lambda frame: frame[2] != "_bootstrap_inner", frames))
 
     @property
     def has_heading(self) -> bool:

@@ -22,9 +22,9 @@ def with_dead_thread(finding: Finding, history: History) -> Finding:
     # A thread that ends the epoch in a `finally` prints its error only afterwards.
     ended = min((at for at in starts if at > finding.step), default=len(program))
     for step, printed in printed_tracebacks(history):
-        frames = (history.frame(*each) for each in printed.frames)
+        frames = (history.frame(*each) for each in printed.frames_of_its_thread)
         entry = next((each for each in frames if each.owner is Owner.LOADER), None)
-        if entry and printed.is_of_a_thread and began <= step < ended:
+        if entry and began <= step < ended:
             about = [*finding.about, DEATH_OF + entry.name]
             return replace(finding, about=about, output=printed.text[-SHOWN:].rstrip())
     return finding
