@@ -48,3 +48,15 @@ def test_loss_breaks_a_baseline_and_a_comparison(cli, tmp_path):
     assert cli("compare", "new.json", "old.json").status == 0
     assert cli(*check, "--update-baseline").status == 0
     assert cli(*check).status == 0
+
+
+def test_length_that_is_refused_is_unsupported(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Loader:\n"
+        "    def __init__(self, dataset): self.dataset = dataset\n"
+        "    def __iter__(self): return (self.dataset[i] for i in range(len(self.dataset)))\n"
+        "    def __len__(self): raise RuntimeError('not known before an epoch')\n"
+    )
+    done = cli("check", "mine.py:Loader", "-k", "length_disagrees", "--json=report.json")
+    assert {each["verdict"] for each in done.report["results"]} == {"unsupported"}
+    assert "the loader has no len()" in done.out

@@ -104,7 +104,7 @@ class Length(_LoaderStep):
     name, text = "length", "ask for len(loader)"
 
     def perform(self, consumer: Consumer) -> None:
-        with contextlib.suppress(TypeError, NotImplementedError):  # That is how one has none.
+        with contextlib.suppress(Exception):  # Loaders say in many ways that they have no length.
             consumer.report_length(len(consumer.loader))
 
     def script(self, context: ScriptContext) -> list[str]:
