@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from loaderguard.contract import Contract
 from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.render.scripts import NoScriptError, render_script
@@ -208,6 +210,27 @@ def test_script_that_dies_of_something_else_has_status_2(guard_for):
     assert (
         run(replace(plan, scenario=replace(plan.scenario, options=Options(num_workers=2))))[0] == 2
     )
+
+
+WAITS_IN_NATIVE_CODE = """\
+import ctypes
+
+def loader(dataset, batch_size):
+    if batch_size == 5:
+        mutex, lock = ctypes.create_string_buffer(64), ctypes.{}(None).pthread_mutex_lock
+        lock(mutex), lock(mutex)
+    for start in range(0, len(dataset), batch_size):
+        yield [dataset[i] for i in range(start, start + batch_size)]
+"""
+
+
+@pytest.mark.parametrize(("library", "status"), [("CDLL", 2), ("PyDLL", -signal.SIGALRM)])
+def test_script_for_another_bug_ends_when_native_code_hangs(library, status, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(WAITS_IN_NATIVE_CODE.format(library))
+    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
+        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5), guard)
+    monkeypatch.setattr(Contract, "deadline", lambda *_: 0.5)
+    assert run(plan)[0] == status
 
 
 LOADER = """\

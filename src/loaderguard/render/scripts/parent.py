@@ -39,7 +39,7 @@ def parent_of(plan: Plan, last_step: int) -> list[str]:
         *block(
             "with contextlib.suppress(ProcessLookupError):", "os.killpg(child.pid, signal.SIGKILL)"
         ),
-        f"sys.exit(2 if child.returncode == 2 else {said} if is_there else 0)",
+        f"sys.exit(2 if child.returncode in (2, -signal.SIGALRM) else {said} if is_there else 0)",
     )
 
 

@@ -18,6 +18,7 @@ from .program import Program
 
 _STANDARD_MODULES = [
     *(
+        "_thread",
         "array",
         "asyncio",
         "atexit",
@@ -81,12 +82,17 @@ def _text(blocks: Sequence[Sequence[str]]) -> str:
 
 
 def _watchdog(plan: Plan, main: Sequence[str]) -> str:
-    """A hang is another bug than this script's."""
+    """A hang is another bug than this script's.
+
+    No signal handler runs while native code waits, so a thread ends the script, and it is one
+    that `threading` does not count. The alarm kills a script in which no thread can take the GIL.
+    """
     sleeps = sum(map(float, re.findall(r"time\.sleep\(([\d.]+)\)", "\n".join(main))))
     deadline = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
     rounds = 3 if steps.Census() in plan.program else 1
     seconds = rounds * 2 * (deadline + sleeps + sum(plan.holds.values()) + plan.start_seconds)
-    return f"signal.signal(signal.SIGALRM, lambda *_: os._exit(2)), signal.alarm({seconds:.0f})"
+    thread = f"_thread.start_new_thread(lambda: time.sleep({seconds:.0f}) or os._exit(2), ())"
+    return f"{thread}, signal.alarm({seconds + 5:.0f})"
 
 
 def _modules_in(code: str) -> list[str]:
