@@ -213,14 +213,16 @@ def test_script_that_dies_of_something_else_has_status_2(guard_for):
 
 
 WAITS_IN_NATIVE_CODE = """\
-import ctypes
+import concurrent.futures, ctypes
 
-def loader(dataset, batch_size):
-    if batch_size == 5:
-        mutex, lock = ctypes.create_string_buffer(64), ctypes.{}(None).pthread_mutex_lock
-        lock(mutex), lock(mutex)
-    for start in range(0, len(dataset), batch_size):
-        yield [dataset[i] for i in range(start, start + batch_size)]
+def loader(dataset, batch_size, num_workers):
+    with concurrent.futures.ProcessPoolExecutor(1) as pool:
+        read = pool.map if num_workers else map
+        for start in range(0, len(dataset), batch_size):
+            yield list(read(dataset.__getitem__, range(start, start + batch_size)))
+            if batch_size == 5:
+                mutex, lock = ctypes.create_string_buffer(64), ctypes.{}(None).pthread_mutex_lock
+                lock(mutex), lock(mutex)
 """
 
 
@@ -231,6 +233,16 @@ def test_script_for_another_bug_ends_when_native_code_hangs(library, status, tmp
         plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5), guard)
     monkeypatch.setattr(Contract, "deadline", lambda *_: 0.5)
     assert run(plan)[0] == status
+
+
+def test_script_that_gives_up_leaves_no_worker(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(WAITS_IN_NATIVE_CODE.format("CDLL"))
+    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
+        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5, num_workers=1), guard)
+    monkeypatch.setattr(Contract, "deadline", lambda *_: 0.5)
+    # The output ends only when the worker, which shares the pipe, has ended too.
+    command = [sys.executable, "-c", render_script(plan)]
+    assert subprocess.run(command, capture_output=True, timeout=30).returncode == 2
 
 
 LOADER = """\

@@ -35,6 +35,7 @@ _STANDARD_MODULES = [
     *("weakref", "zlib"),
 ]
 _STATUS_TWO = "sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))"
+_GIVE_UP = "give_up = lambda: ([p.kill() for p in multiprocessing.active_children()], os._exit(2))"
 _MADE_ON_DEMAND = {
     "note": "note = tempfile.NamedTemporaryFile()  # Any process can leave a note here.",
     "armed": "armed = tempfile.NamedTemporaryFile()",
@@ -61,7 +62,7 @@ def _rendered(plan: Plan, note: str | None) -> str:
     definitions = [access.adapter(), *dataset_blocks(plan, access), *_tracing(plan)]
     main = [*_setup(plan, access, _text([*definitions, steps_lines])), *steps_lines]
     if plan.finding.kind not in (Kind.HANG, Kind.STALL):
-        main.insert(0, _watchdog(plan, main))
+        main[:0] = _watchdog(plan, main, ends_workers=plan.in_processes and not parent)
     if plan.leaves_at_once and not parent:
         main.append("os._exit(0)  # The exit has a bug of its own, or may have one.")
     if plan.in_processes and not parent and re.search(r"exit=True|os._exit\(1", _text([main])):
@@ -81,7 +82,7 @@ def _text(blocks: Sequence[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _watchdog(plan: Plan, main: Sequence[str]) -> str:
+def _watchdog(plan: Plan, main: Sequence[str], *, ends_workers: bool) -> list[str]:
     """A hang is another bug than this script's.
 
     No signal handler runs while native code waits, so a thread ends the script, and it is one
@@ -91,8 +92,9 @@ def _watchdog(plan: Plan, main: Sequence[str]) -> str:
     deadline = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
     rounds = 3 if steps.Census() in plan.program else 1
     seconds = rounds * 2 * (deadline + sleeps + sum(plan.holds.values()) + plan.start_seconds)
-    thread = f"_thread.start_new_thread(lambda: time.sleep({seconds:.0f}) or os._exit(2), ())"
-    return f"{thread}, signal.alarm({seconds + 5:.0f})"
+    end = "give_up()" if ends_workers else "os._exit(2)"
+    thread = f"_thread.start_new_thread(lambda: time.sleep({seconds:.0f}) or {end}, ())"
+    return [*[_GIVE_UP] * ends_workers, f"{thread}, signal.alarm({seconds + 5:.0f})"]
 
 
 def _modules_in(code: str) -> list[str]:
