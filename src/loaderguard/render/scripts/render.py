@@ -102,8 +102,12 @@ def _modules_in(code: str) -> list[str]:
 
 
 def _helpers(blocks: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Those that the blocks use, and those that they use in turn."""
+    return _helpers_used_by([*blocks, *_helpers_used_by(blocks)])
+
+
+def _helpers_used_by(blocks: Sequence[Sequence[str]]) -> list[list[str]]:
     code = _text(blocks)
-    code += _text([lines for name, lines in linux.HELPERS.items() if name in code])
     return [lines for name, lines in linux.HELPERS.items() if re.search(rf"\b{name}[(,]", code)]
 
 
