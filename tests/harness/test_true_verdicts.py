@@ -17,6 +17,7 @@ from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
+from loaderguard.subject.linux import STACK_SIGNAL
 from loaderguard.targets import resolve
 
 EPOCH = "remainder_dropped/remainder-of-one[no-workers]"
@@ -138,6 +139,26 @@ def test_stacks_come_where_proc_does_not_list_caught_signals(loaders, scenarios,
     with Guard(resolve(f"{loaders}/faulty.py:IgnoresTerminate"), wall_clock=True) as guard:
         (finding,) = guard.judge(scenarios["partial_read/exit-with-pipes-full"], "test").findings
     assert [each.place.function for each in finding.stacks if each.place] == ["work", "work"]
+
+
+CRASHES_WHEN_ASKED_FOR_STACKS = f"""\
+import ctypes, threading
+
+def load(dataset, batch_size):
+    if batch_size == 5:
+        libc = ctypes.CDLL(None)
+        libc.signal({STACK_SIGNAL}, libc.abort)
+        threading.Event().wait()
+    for start in range(0, len(dataset), batch_size):
+        yield [dataset[i] for i in range(start, min(start + batch_size, len(dataset)))]
+"""
+
+
+def test_crash_that_the_request_for_stacks_causes_is_not_the_loaders(tmp_path):
+    (tmp_path / "mine.py").write_text(CRASHES_WHEN_ASKED_FOR_STACKS)
+    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard:
+        result = guard.judge(Scenario("hangs", [Iter(), Finish()], Options(5)), "test")
+    assert [(each.rule, each.output) for each in result.findings] == [(Rule.DEADLOCK, None)]
 
 
 def test_batch_that_would_pass_the_memory_cap_is_not_played(judge):

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from dataclasses import replace
+from typing import NoReturn
 
 from ..judge import history as seen
 from ..judge.history import History, event_from_json, frame_key
@@ -70,6 +71,7 @@ class Recorder:
         self._started = self._measured = time.monotonic()
         self._progress_time = clock.now()
         self._slow_read_until = 0.0
+        self._output_end: int | None = None
 
     def close(self) -> None:
         self._log.close()
@@ -139,6 +141,12 @@ class Recorder:
         self._append(replace(observation, stacks=self._stacks.read(now, busiest)))
         self._clock.disturb()
 
+    def end_with(self, observation: seen.Observation, busiest: int | None = None) -> NoReturn:
+        """What is printed from now on is not judged, as faulthandler can crash on a busy thread."""
+        self._output_end = os.path.getsize(self._folder.output)
+        self.observe(observation, busiest)
+        raise PlayOver
+
     def observe_sleep(self, seconds: float) -> None:
         """A step has at most one such observation, which has its longest sleep."""
         listed = self.history.events
@@ -170,8 +178,9 @@ class Recorder:
 
     def _output_by_step(self) -> dict[int, str]:
         with open(self._folder.output, "rb") as file:
-            skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-            output = file.read(_OUTPUT_KEPT)
+            size = file.seek(0, os.SEEK_END) if self._output_end is None else self._output_end
+            skipped = file.seek(max(0, size - _OUTPUT_KEPT))
+            output = file.read(size - skipped)
         starts = {events.LOADING: 0}
         for began in self.history.all(events.StepBegan):
             starts[began.number] = max(0, began.output_offset - skipped)
@@ -206,8 +215,7 @@ class Recorder:
             return
         self._read_events()
         self.idle = None
-        self.observe(observation)
-        raise PlayOver
+        self.end_with(observation)
 
     def _has_flooded(self) -> bool:
         return os.path.getsize(self._folder.output) >> 20 >= _OUTPUT_CAP_MIB

@@ -172,8 +172,7 @@ class Supervisor(Actions):
         idle, scenario = self._recorder.tick(), self._history.scenario
         most_reads = 10_000 + scenario.dataset.length * (scenario.options.num_workers + 4)
         if self._recorder.reads_in_step > most_reads:
-            self._recorder.observe(seen.KeptReading(self._recorder.reads_in_step))
-            raise PlayOver
+            self._recorder.end_with(seen.KeptReading(self._recorder.reads_in_step))
         return idle
 
     def _wait_for(self, condition: Callable[[IdlePeriod], object]) -> IdlePeriod:
@@ -191,13 +190,11 @@ class Supervisor(Actions):
         if not idle.latest.threads:
             return
         if self._is_deadlock(idle):
-            recorder.observe(seen.Deadlocked(seconds=idle.seconds))
-            raise PlayOver
+            recorder.end_with(seen.Deadlocked(seconds=idle.seconds))
         if self._is_past_deadline(idle):
             self._history.caveat = procfs.caveat(self._launcher.subject)
             is_busy = idle.asleep_seconds < 0.9 * idle.seconds
-            recorder.observe(seen.PassedDeadline(is_busy, seconds=idle.seconds))
-            raise PlayOver
+            recorder.end_with(seen.PassedDeadline(is_busy, seconds=idle.seconds))
         # Importing and building may be slow for good reasons.
         may_be_slow = recorder.step == LOADING or self._program[recorder.step] == steps.Build()
         if may_be_slow or idle.asleep_seconds < self._contract.stall_after:
@@ -291,8 +288,7 @@ class Supervisor(Actions):
     def _end_if_spinning(self, idle: IdlePeriod) -> None:
         if spin := self._spin(idle):
             busiest = max(spin.cpu, key=spin.cpu.__getitem__)
-            self._recorder.observe(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
-            raise PlayOver
+            self._recorder.end_with(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
 
     def _release(self, gate: str) -> None:
         self._recorder.record(seen.Released(gate))
@@ -327,5 +323,4 @@ class Supervisor(Actions):
             idle = self._tick()
             if idle is not None and idle.latest.threads and self._has_lingered(idle):
                 processes = len(idle.latest.resident)
-                self._recorder.observe(seen.Outlived(processes, seconds=idle.seconds))
-                return
+                self._recorder.end_with(seen.Outlived(processes, seconds=idle.seconds))
