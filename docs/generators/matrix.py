@@ -32,7 +32,7 @@ def main():
     numbers = {each.name: number for number, each in enumerate(catalogue(), 1)}
     print(INTRODUCTION, "```text", sep="\n")
     for digit in (0, 1):
-        print(" " * 57 + "".join(f"{number:2}"[digit] for number in numbers.values()))
+        print(" " * 58 + "".join(f"{number:2}"[digit] for number in numbers.values()))
     with ProcessPoolExecutor(4) as pool:
         for (target, own), row in zip(owners.items(), pool.map(catchers, owners), strict=True):
             marks = (
@@ -40,7 +40,7 @@ def main():
                 for each, caught in zip(catalogue(), row, strict=True)
             )
             name = target.rpartition(":")[2]
-            print(f"{numbers[own.name]:2} {own.name:26} {name:26} {''.join(marks)}", flush=True)
+            print(f"{numbers[own.name]:2} {own.name:27} {name:26} {''.join(marks)}", flush=True)
     print("```")
 
 
