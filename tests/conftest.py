@@ -82,16 +82,17 @@ def judge(scenarios, guard_for):
 def first_confirmed(guard_for):
     """first_confirmed(target) searches up to the first failure, and gives it as confirmed."""
 
-    def search(target, **flags):
+    def search(target, given=None, **flags):
         messages = []
 
         def failures():
             return [each.failure for each in messages if isinstance(each, Found)]
 
         with guard_for(target, **flags) as guard:
-            scenarios = itertools.islice(draw_from_all(guard.capabilities, 0), 600)
+            scenarios = itertools.islice(given or draw_from_all(guard.capabilities, 0), 600)
             until_found = itertools.takewhile(lambda _: not failures(), scenarios)
             Search(guard, 0, math.inf, messages.append).run(until_found)
+        assert failures(), f"the search found nothing in {target}"
         return max(failures(), key=lambda each: each.quality)
 
     return search
