@@ -32,7 +32,9 @@ def learn_imports(runner: Runner, trials: Sequence[History], usable: History) ->
     if runner.is_fresh or sum(each.seconds for each in imported.values()) < _SLOW_SECONDS:
         return []
     first = usable.scenario
-    ending = Scenario("exit", [*first.steps, steps.Exit()], first.options, first.dataset)
+    # The wait keeps a race between the exit and the prefetch out of the comparison.
+    listed = [*first.steps, steps.Fill(), steps.Exit()]
+    ending = Scenario("exit", listed, first.options, first.dataset)
     expected = _outcome(runner.play(ending, usable.capabilities, Mode.FULL), whole=True)
     modules = _fit_modules(runner, imported)
     # The exit comes first, so that the trials meet whatever its hooks have removed.

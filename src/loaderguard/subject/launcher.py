@@ -21,7 +21,7 @@ from typing import Any, Callable, Iterator
 
 from ..datasets import dataset_kinds
 from ..targets import Target
-from . import linux, notices, sweep, template
+from . import linux, notices, numpy_random, sweep, teardown, template
 from .folder import FOLDER_VARIABLE, PlayFolder
 from .loading import extend_path
 
@@ -44,11 +44,13 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
         with _unless_hung_up(control):
             for module in setup["preload"]:
                 importlib.import_module(module)
+            teardown.note_finalizers_of_frameworks()
             if setup["learned"]:
                 notices.notice_new_shared_memory(PlayFolder(setup["folder"]))
             unfit = template.first_unfit(
                 setup["learned"], Target.from_json(setup["target"]), setup["folder"]
             )
+            numpy_random.import_ahead()
         if setup["preload"] or setup["learned"]:
             gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.
         job = _Launcher(control).next_job(unfit)

@@ -24,7 +24,7 @@ if __name__ == "__main__":
         program = player.Player(job)
     ending = teardown.Teardown(may_be_cut=not job["whole_exit"], unfreezes=job["has_learned"])
     program.play()
-    ending.has_returned = True
+    ending.begin(program.own_code)
 elif folder.FOLDER_VARIABLE in os.environ:
     _folder = folder.PlayFolder(os.environ[folder.FOLDER_VARIABLE])
     _folder.offer_stacks()

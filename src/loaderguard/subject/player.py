@@ -69,19 +69,21 @@ class Player(Consumer):
         self._has_second = False
         self._old_iterators: list[weakref.ref[Any]] = []
         self._generators: SeededGenerators | None = None
+        self.own_code: list[str] = []
         self.loader = self.second_loader = None
         self.iterators, self.set_aside = {}, []
 
     def play(self) -> None:
         self._load()
-        own_code = tracing.code_of(self._adapter) if self._records_lines else []
-        tracing.start(self._folder, self._program, own_code, self._records_lines == "new")
+        self.own_code = tracing.code_of(self._adapter)
+        traced = self.own_code if self._records_lines else []
+        tracing.start(self._folder, self._program, traced, self._records_lines == "new")
         atexit.register(self._mode_hook)
         program, ranks = self._program, self._scenario.ranks
         if self._scenario.has(ResumeElsewhere):
             self._elsewhere = Elsewhere(self._folder, self._resume)
-        if ranks:
-            play_ranks(len(ranks), self._folder, self._play_rank)
+        if ranks and play_ranks(len(ranks), self._folder, self._play_rank):
+            return
         self._play_steps(range(len(program) - 1 if ranks else 0, len(program)))
 
     def _play_rank(self, rank: int) -> None:

@@ -13,8 +13,8 @@ from . import events
 from .folder import RANK_VARIABLE, PlayFolder
 
 
-def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None]) -> None:
-    """It returns once every rank has played and has gone through a whole interpreter exit."""
+def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None]) -> bool:
+    """True in each rank once all have played, and False in the parent once all have exited."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
@@ -27,7 +27,7 @@ def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None])
             play(rank)
             folder.emit(events.RankEnded())
             _wait_for_the_others(rank, pipes)
-            sys.exit(0)
+            return True
         ranks.add(pid)
     while ranks:
         pid, status = os.wait()
@@ -35,6 +35,7 @@ def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None])
             ranks.remove(pid)
             if status:
                 _end_the_job(status, ranks)
+    return False
 
 
 def has_gloo() -> bool:

@@ -4,8 +4,9 @@ Most of an exit goes on taking the framework apart, which is the same work in ev
 exit hooks and the finalizers of the loader and its iterators come before that, and always run
 just as they would in a user's program.
 
-This misses a fault in a native destructor, or in the finalizer of an object that the template
-made. Scenarios that end with an `Exit` step are there for those, and are never cut short.
+This misses a fault in a native destructor, in the finalizer of an object that the template made,
+or in that of a library's object that is left in a global and cannot be iterated.
+Scenarios that end with an `Exit` step are there for those, and are never cut short.
 """
 
 from __future__ import annotations
@@ -14,20 +15,35 @@ import gc
 import os
 import sys
 import types
+import weakref
+from typing import Any
 
 from . import linux
+
+_ITERATION = ("__iter__", "__next__", "__aiter__", "__anext__")
+_of_frameworks: list[Any] = []
+
+
+def note_finalizers_of_frameworks() -> None:
+    """PyTorch's import leaves over a hundred, which take a third of a short play to run."""
+    _of_frameworks.extend(getattr(weakref.finalize, "_registry", ()))
 
 
 class Teardown:
     """The last global of `__main__` must hold it, so that it is finalized after the others."""
 
     def __init__(self, *, may_be_cut: bool, unfreezes: bool) -> None:
-        self.has_returned = False
-        """Whether the program has reached its end, so that its status is 0."""
         self._may_be_cut = may_be_cut
         self._unfreezes = unfreezes
-        self._pid = os.getpid()
+        self._returned_in: int | None = None
+        self._own_code: tuple[str, ...] = ()
         self._old_shared_memory = linux.shared_memory()
+
+    def begin(self, own_code: list[str]) -> None:
+        """The program has reached its end in this process, so its status is 0."""
+        self._returned_in, self._own_code = os.getpid(), tuple(own_code)
+        for finalizer in _of_frameworks if self._may_be_cut else ():
+            finalizer.atexit = False
 
     def __del__(self) -> None:
         try:
@@ -41,14 +57,14 @@ class Teardown:
             pass
 
     def _cut_short(self) -> None:
-        if not (self._may_be_cut and self.has_returned and self._is_alone()):
+        if not (self._may_be_cut and self._returned_in == os.getpid() and self._is_alone()):
             return
         # The interpreter empties `sys.modules` and then collects. Its next collection comes only
         # when stderr has gone, so one that we made in between would print what no user sees.
         if sys.modules:
             gc.collect()
         linux.skip_native_exit_handlers()
-        if not _any_finalizer_is_left():
+        if not self._any_finalizer_is_left():
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(0)
@@ -56,17 +72,24 @@ class Teardown:
     def _is_alone(self) -> bool:
         """A thread, a child or a shared-memory file may be waiting for a later destructor."""
         return (
-            os.getpid() == self._pid
-            and len(linux.threads(self._pid)) == 1
-            and not linux.children(self._pid)
+            len(linux.threads(os.getpid())) == 1
+            and not linux.children(os.getpid())
             and linux.shared_memory() <= self._old_shared_memory
         )
 
+    def _any_finalizer_is_left(self) -> bool:
+        """The template's objects are frozen, so the collector lists only those of this play."""
+        objects = gc.get_objects()
+        kinds = {type(each) for each in objects} - {Teardown, types.GeneratorType}
+        return any(map(self._has_a_loaders_finalizer, kinds)) or any(
+            type(each) is types.GeneratorType and each.gi_frame is not None for each in objects
+        )
 
-def _any_finalizer_is_left() -> bool:
-    """The template's objects are frozen, so the collector lists only those of this play."""
-    objects = gc.get_objects()
-    kinds = {type(each) for each in objects} - {Teardown, types.GeneratorType}
-    return any("__del__" in vars(base) for kind in kinds for base in kind.__mro__) or any(
-        type(each) is types.GeneratorType and each.gi_frame is not None for each in objects
-    )
+    def _has_a_loaders_finalizer(self, kind: type) -> bool:
+        """A library keeps handles in its caches, as PyTorch does one for each batch."""
+        members = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
+        if "__del__" not in members:
+            return False
+        file = getattr(getattr(members["__del__"], "__code__", None), "co_filename", "")
+        is_a_librarys = "-packages" in file and not file.startswith(self._own_code)
+        return not is_a_librarys or not members.keys().isdisjoint(_ITERATION)

@@ -9,9 +9,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import re
 import signal
 import sys
 import time
+from types import FrameType
 from typing import Any, Callable, Iterator
 
 from ..targets import Target
@@ -86,18 +88,34 @@ def _temporary_files_in(folder: str) -> Iterator[str]:
         os.environ.update({} if before is None else {"TMPDIR": before})
 
 
+class _Call:
+    def __init__(self, caller: FrameType, result: object) -> None:
+        self.file = caller.f_code.co_filename
+        self._globals = caller.f_globals
+        self._result, self._unused = result, object()
+
+    @property
+    def has_kept_the_result(self) -> bool:
+        """psutil, for one, only asks whether a file under /proc/PID exists."""
+        as_a_word = re.compile(rf"(?<!\d){self._result}(?!\d)")
+        return sys.getrefcount(self._result) > sys.getrefcount(self._unused) or any(
+            type(each) is str and as_a_word.search(each) for each in self._globals.values()
+        )
+
+
 class _Callers:
     """Finds code that would take a subject for a forked worker, and skip its cleanup."""
 
     def __init__(self) -> None:
         self._real = {name: getattr(os, name) for name in ("getpid", "register_at_fork")}
-        self._files: dict[str, set[str]] = {name: set() for name in self._real}
+        self._calls: dict[str, list[_Call]] = {name: [] for name in self._real}
         self._is_watching = False
 
     @property
     def are_tied_to_this_process(self) -> bool:
         """A library that asks to be told of forks does so to renew its locks and its process id."""
-        note_their_pid, follow_forks = self._files["getpid"], self._files["register_at_fork"]
+        note_their_pid = {each.file for each in self._calls["getpid"] if each.has_kept_the_result}
+        follow_forks = {each.file for each in self._calls["register_at_fork"]}
         return any(
             not is_in_stdlib(file) or "multiprocessing" in file
             for file in note_their_pid - follow_forks - {__file__}
@@ -116,8 +134,9 @@ class _Callers:
 
     def _watched(self, name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
+            result = self._real[name](*arguments, **keywords)
             if self._is_watching:
-                self._files[name].add(sys._getframe(1).f_code.co_filename)
-            return self._real[name](*arguments, **keywords)
+                self._calls[name].append(_Call(sys._getframe(1), result))
+            return result
 
         return call
