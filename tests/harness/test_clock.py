@@ -18,7 +18,7 @@ import pytest
 from loaderguard.observe.clock import SkippingClock
 from loaderguard.observe.idle import IdlePeriod
 from loaderguard.observe.linux.clock_library import NoClockError
-from loaderguard.observe.linux.shared_clock import SharedClock
+from loaderguard.observe.linux.shared_clock import SharedClock, preloading_the_clock
 
 WAITS = Path(__file__).with_name("waits.c")
 IMPORTS = "import asyncio, ctypes, multiprocessing, os, queue, select, signal, socket, time\n"
@@ -30,7 +30,7 @@ class Tree:
         self.root = subprocess.Popen(
             ["sh", "-c", '"$@"; exit', "sh", *map(str, command)],
             cwd=folder,
-            env={**os.environ, **shared.environment()},
+            env={**os.environ, **preloading_the_clock(folder), **shared.environment()},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -247,11 +247,11 @@ def test_library_is_compiled_once(tmp_path, monkeypatch, needed):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(NoClockError, match="there is no C compiler 'no-such-compiler'"):
-        SharedClock(tmp_path)
+        preloading_the_clock(tmp_path)
     monkeypatch.setenv("CC", "false")
     with pytest.raises(NoClockError, match="false cannot compile the clock"):
-        SharedClock(tmp_path)
+        preloading_the_clock(tmp_path)
     monkeypatch.setenv("CC", "cc -Wall -Wextra -Werror")
-    SharedClock(tmp_path)
+    preloading_the_clock(tmp_path)
     monkeypatch.setenv("CC", "false")
-    assert SharedClock(tmp_path).offset == 0
+    assert Path(preloading_the_clock(tmp_path)["LD_PRELOAD"].split()[-1]).is_file()

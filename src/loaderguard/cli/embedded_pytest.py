@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Generator, Iterator, Sequence
@@ -11,7 +10,7 @@ from collections.abc import Generator, Iterator, Sequence
 import pytest
 
 from ..core.errors import UsageError
-from ..plugin.target_run import TargetRun
+from ..plugin.target_run import OWN_PYTHON, TargetRun
 from ..subject import linux
 from ..targets.overrides import Overrides
 
@@ -93,9 +92,7 @@ def run_pytest(
     if nodes:
         spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
     elif jobs > 1:
-        # Without -P, a queue.py in the working folder would be imported for the real one.
-        python = shlex.join([os.path.normpath(sys.executable), "-P"])
-        spread = [f"--tx={jobs}*popen//python={python}", "--dist=load", "--maxschedchunk=1"]
+        spread = [f"--tx={jobs}*popen//python={OWN_PYTHON}", "--dist=load", "--maxschedchunk=1"]
     target = run.guard.target
     arguments = [
         *selection,

@@ -16,8 +16,8 @@ from ..judge.grouping import Group
 from ..judge.history import History
 from ..judge.titles import title_of
 from ..render.scripts import NoScriptError, Plan
+from ..run.connection import Cancelled
 from ..run.guard import Guard
-from ..run.launcher import Cancelled
 from ..run.supervisor import Mode
 from ..scenario import Scenario
 from ..triage.inheritance import Frameworks

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import os
+import shlex
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -26,11 +28,14 @@ from ..targets import Target, resolve
 from ..targets.overrides import REPEATABLE, Overrides
 from .options import option
 
+OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])
+"""It runs our own workers. Without -P, a queue.py in the working folder would be imported."""
 RESULT = pytest.StashKey[Result]()
 COST = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
+_TEMPLATE = "loaderguard-template"
 _PROPERTY = "loaderguard_result"
 
 
@@ -98,11 +103,13 @@ class TargetRun:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """Spare each xdist worker the preflight."""
+        """Spare each xdist worker the preflight, and the imports if it is set up as we are."""
         node.workerinput[_NAME] = self.guard.capabilities.to_json()
         node.workerinput[_CONFIRMS] = self._confirmations is not None
         node.workerinput[_BASELINE] = [msgspec.to_builtins(e) for e in self.baseline.entries]
-        self.guard.close()  # The controller plays nothing, so its template can go.
+        spec = node.gateway.spec
+        if spec.popen and not (spec.chdir or spec.env) and spec.python in (None, OWN_PYTHON):
+            node.workerinput[_TEMPLATE] = self.guard.warm_template
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
@@ -162,15 +169,20 @@ def _guard_of_the_run(config: pytest.Config) -> Guard:
         option(config, "--loader-memory-cap"),
         overrides_for(config),
     )
-    return guard_for(config, target, known and Capabilities.from_json(known))
+    template = getattr(config, "workerinput", {}).get(_TEMPLATE)
+    return guard_for(config, target, known and Capabilities.from_json(known), template)
 
 
 def guard_for(
-    config: pytest.Config, target: Target, capabilities: Capabilities | None = None
+    config: pytest.Config,
+    target: Target,
+    capabilities: Capabilities | None = None,
+    warm_template: str | None = None,
 ) -> Guard:
     return Guard(
         target,
         capabilities,
         fresh=bool(option(config, "--loader-fresh")),
         wall_clock=bool(option(config, "--loader-wall-clock")),
+        warm_template=warm_template,
     )

@@ -16,8 +16,7 @@ from ..findings import Kind, Result, Verdict
 from ..judge.occurrences import occurrences_in
 from .guard import Guard
 
-_MOST_AT_ONCE = 4
-"""Each needs a template of its own, and so an import."""
+_MOST_AT_ONCE = 6
 _TRIES = 3
 _RETRY_SECONDS = 20.0
 """A true failure may be intermittent, so it is tried again unless that takes longer than this."""
@@ -33,7 +32,9 @@ class Confirmations:
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "confirmation")
         self._cancelled = threading.Event()
         self._own = threading.local()
-        self._guards: list[Guard] = []
+        self._guards = [guard.without_shortcuts(self._cancelled)]
+        """The first holds the template for the others, of which each thread has one."""
+        self._starting = threading.Lock()
         self._first: dict[_Bug, tuple[Result, Future[Result]]] = {}
 
     @property
@@ -67,14 +68,10 @@ class Confirmations:
         return None if future.result() is first else self._pool.submit(self._confirm, result)
 
     def _confirm(self, result: Result) -> Result:
-        if not hasattr(self._own, "guard"):
-            self._own.guard = self._guard.without_shortcuts(self._cancelled)
-            self._guards.append(self._own.guard)
-        guard: Guard = self._own.guard
         stop = time.monotonic() + _RETRY_SECONDS
         for _ in range(_TRIES):
             try:
-                again = guard.judge(result.scenario, result.regression)
+                again = self._own_guard().judge(result.scenario, result.regression)
             except TargetError as error:
                 reason = f"its failure could not be confirmed: {error}"
                 return Result(
@@ -86,10 +83,19 @@ class Confirmations:
                 break
         return again
 
+    def _own_guard(self) -> Guard:
+        if not hasattr(self._own, "guard"):
+            with self._starting:
+                self._guards[0].warm_up()
+                self._own.guard = self._guards[0].another(self._cancelled)
+                self._guards.append(self._own.guard)
+        guard: Guard = self._own.guard
+        return guard
+
     def close(self) -> None:
         self._cancelled.set()
         self._pool.shutdown(cancel_futures=True)
-        for guard in self._guards:
+        for guard in reversed(self._guards):
             guard.close()
 
     def __enter__(self) -> Self:

@@ -33,8 +33,12 @@ class Guard:
         fresh: bool = False,
         wall_clock: bool = False,
         cancelled: threading.Event | None = None,
+        warm_template: str | None = None,
     ) -> None:
-        """Without `capabilities` the preflight finds them, or raises a TargetError."""
+        """Without `capabilities` the preflight finds them, or raises a TargetError.
+
+        `warm_template` is that of a guard with the same arguments, which must outlive this one.
+        """
         self.fresh = fresh
         self.wall_clock = wall_clock
         wall_clock |= bool(capabilities and capabilities.why_no_clock)
@@ -47,11 +51,27 @@ class Guard:
         self.target = replace(target, like=target.like or self.capabilities.base)
         self._runner.preload(self.capabilities.frameworks)
         self._runner.preload_also(self.capabilities.imports)
+        self._runner.borrow(warm_template)
+
+    @property
+    def warm_template(self) -> str | None:
+        return self._runner.warm_template
+
+    def warm_up(self) -> None:
+        """Start the template now, so that other guards can share it."""
+        if not self.fresh:
+            self._runner.start()
 
     def another(self, cancelled: threading.Event) -> "Guard":
-        """One for another thread. It starts its own template when it first plays."""
-        settings = {"fresh": self.fresh, "wall_clock": self.wall_clock}
-        return Guard(self.target, self.capabilities, **settings, cancelled=cancelled)
+        """One for another thread. It shares this one's template, if that is running."""
+        return Guard(
+            self.target,
+            self.capabilities,
+            fresh=self.fresh,
+            wall_clock=self.wall_clock,
+            cancelled=cancelled,
+            warm_template=self.warm_template,
+        )
 
     def without_shortcuts(self, cancelled: threading.Event) -> "Guard":
         """Another guard for the same target, to confirm what this one finds."""

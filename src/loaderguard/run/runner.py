@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import steps
+from ..core.errors import TargetError
 from ..judge.capabilities import Capabilities
 from ..judge.history import History, Machine
 from ..observe.clock import Clock, SkippingClock
@@ -19,9 +20,10 @@ from ..scenario import Scenario
 from ..subject.folder import PlayFolder
 from ..targets import Target
 from .gates import Gates
-from .launcher import LauncherHandle, Template, UnfitImportError
+from .launcher import LauncherHandle, TemplateGoneError
 from .recorder import PlayOver, Recorder
 from .supervisor import Mode, Supervisor
+from .template_process import Template, TemplateProcess, UnfitImportError
 
 
 class Runner:
@@ -41,7 +43,18 @@ class Runner:
         self._target = target
         self._template = Template()
         self.is_fresh = fresh
+        self._process: TemplateProcess | None = None
+        self._borrowed: str | None = None
         self._launcher: LauncherHandle | None = None
+
+    @property
+    def warm_template(self) -> str | None:
+        """The folder of its template, if that is running. It lasts until its owner is closed."""
+        return self._borrowed or (str(self._process.folder) if self._process else None)
+
+    def borrow(self, warm_template: str | None) -> None:
+        """Use another runner's template, which must have the same imports, in place of its own."""
+        self._borrowed = warm_template
 
     def preload(self, frameworks: Iterable[str]) -> None:
         """From now on, fork subjects from a template that has imported these."""
@@ -69,22 +82,49 @@ class Runner:
                 self.preload_also([])
                 launcher = self.start()
             self._record(launcher, history, mode)
-            reusable = not self.is_fresh and launcher.alive
+            reusable = launcher.alive
         finally:
-            if not reusable:
+            if self.is_fresh:
                 self.close()
+            elif not reusable:
+                self._close_launcher()
         return history
 
     def start(self) -> LauncherHandle:
         """The launcher, started if need be. That may raise an UnfitImportError."""
         while self._launcher is None:
             try:
-                self._launcher = LauncherHandle(
-                    self._target, self._template, self._wall_clock, self._cancelled
-                )
+                self._launcher = self._borrowed_launcher() or self._own_launcher()
             except NoClockError as error:
                 self._wall_clock, self.why_no_clock = True, str(error)
         return self._launcher
+
+    def _borrowed_launcher(self) -> LauncherHandle | None:
+        with contextlib.suppress(TemplateGoneError):
+            launcher = self._launcher_from(self._borrowed) if self._borrowed else None
+            # Yama shows a process's wait states only to its ancestors.
+            if launcher and not procfs.caveat(launcher.pid):
+                return launcher
+            if launcher:
+                launcher.close()
+        self._borrowed = None
+        return None
+
+    def _own_launcher(self) -> LauncherHandle:
+        if self._process is not None:
+            with contextlib.suppress(TemplateGoneError):
+                return self._launcher_from(str(self._process.folder))
+            self.close()
+        self._process = TemplateProcess(
+            self._target, self._template, self._wall_clock, self._cancelled
+        )
+        try:
+            return self._launcher_from(str(self._process.folder))
+        except TemplateGoneError:
+            raise TargetError(f"{self._target.python} ended after its imports") from None
+
+    def _launcher_from(self, template: str) -> LauncherHandle:
+        return LauncherHandle(template, self._target.python, self._wall_clock, self._cancelled)
 
     def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
         folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
@@ -131,6 +171,14 @@ class Runner:
         }
 
     def close(self) -> None:
+        process, self._process, self._borrowed = self._process, None, None
+        try:
+            self._close_launcher()
+        finally:
+            if process is not None:
+                process.close()
+
+    def _close_launcher(self) -> None:
         launcher, self._launcher = self._launcher, None
         if launcher is not None:
             launcher.close()

@@ -9,9 +9,9 @@ from ..judge.history import History
 from ..judge.verdict import judge
 from ..scenario import Scenario
 from ..subject import events
-from .launcher import UnfitImportError
 from .runner import Runner
 from .supervisor import Mode
+from .template_process import UnfitImportError
 
 _SLOW_SECONDS = 0.2
 """Quicker imports are left to each subject, which is closer to a user's program."""
@@ -61,7 +61,7 @@ def _fit_modules(runner: Runner, imported: dict[str, events.Imported]) -> list[s
             parts = imported[error.module].parts if error.module in imported else []
             before = modules[: modules.index(error.module)]
             modules = before + [each for each in parts if each not in imported]
-        except TargetError:  # An import has ended the launcher.
+        except TargetError:  # An import has ended the template.
             return []
         else:
             break

@@ -16,6 +16,11 @@ FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
 RANK_VARIABLE = "LOADERGUARD_RANK"
 LAST_HOOK_GATE = "last-hook"
 CONSUMER_TASK = "consumer"
+TEMPLATE_SOCKET = "socket"
+
+
+def template_log(template_folder: str) -> str:
+    return os.path.join(template_folder, "log")
 
 
 def step_gate(number: int) -> str:

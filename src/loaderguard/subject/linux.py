@@ -34,10 +34,24 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
-def is_on_the_shared_clock() -> bool:
-    """Whether this process has `observe/linux/clock.c` preloaded, and that has found its file."""
-    is_attached = getattr(ctypes.CDLL(None), "loaderguard_clock_is_attached", None)
-    return bool(is_attached and is_attached())
+def has_the_clock_library() -> bool:
+    """Whether this process has `observe/linux/clock.c` preloaded."""
+    return hasattr(ctypes.CDLL(None), "loaderguard_clock_attach")
+
+
+def join_the_shared_clock() -> bool:
+    """Map the file that the environment now names, and return whether that has worked."""
+    return has_the_clock_library() and bool(ctypes.CDLL(None).loaderguard_clock_attach())
+
+
+@contextlib.contextmanager
+def short_path_to(folder: str) -> Iterator[str]:
+    """A socket's path must be short, however long that of its folder is."""
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
 
 
 def skip_native_exit_handlers() -> None:

@@ -21,7 +21,7 @@ from ..scenario import Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, features, imports, linux, loading, notices, samples, tracing
+from . import events, features, imports, launcher, linux, loading, notices, samples, tracing
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
@@ -41,10 +41,9 @@ _MOST_KEPT = 24
 
 def register_last_exit_hook() -> None:
     """This hook runs last. It lets a daemon thread finish a held read before the program ends."""
-    launcher = os.getpid()
 
     def last_hook() -> None:
-        if os.getppid() == launcher and FOLDER_VARIABLE in os.environ:
+        if launcher.is_the_parent() and FOLDER_VARIABLE in os.environ:
             folder = PlayFolder(os.environ[FOLDER_VARIABLE])
             folder.emit(events.LastHook())
             folder.wait_at(LAST_HOOK_GATE)

@@ -1,142 +1,123 @@
-"""Imports into the launcher what the preflight saw a target import, if that can be forked.
+"""The template: it imports a framework and the target once, and forks a launcher for each job.
 
-Every subject gets a copy of what an import has left in memory. But a fork loses threads and
-timers, and all subjects would share a child, a descriptor, a mapping or a temporary file.
+Its owner started it, and other supervisors on this host reach it through a socket in its folder.
+When the owner hangs up, for whatever reason, the launchers end too and the folder is removed.
 """
 
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
+import json
 import os
-import re
+import select
+import shutil
 import signal
+import socket
 import sys
 import time
-from types import FrameType
 from typing import Any, Callable, Iterator
 
+from ..datasets import dataset_kinds
 from ..targets import Target
-from . import linux, loading
-from .imports import THE_TARGET, is_in_stdlib
+from . import forkable, launcher, linux, notices, numpy_random, sweep, teardown
+from .folder import TEMPLATE_SOCKET, PlayFolder
+from .loading import extend_path
 
-_THREAD_END_SECONDS = 0.5
-
-
-def first_unfit(modules: list[str], target: Target, folder: str) -> str | None:
-    """Import each in turn. If one spoils the launcher as a template, stop and name it."""
-    if not modules:
-        return None
-    with _temporary_files_in(os.path.join(folder, "tmp")) as tmp, _Callers() as callers:
-        threads, held = _threads_after_a_fork(), _held(tmp)
-        for module in modules:
-            try:
-                if module == THE_TARGET:
-                    loading.import_target(target)
-                else:
-                    importlib.import_module(module)
-            except (Exception, SystemExit):
-                return module
-            if callers.are_tied_to_this_process or _held(tmp) - held or _has_other_threads(threads):
-                return module
-    return None
+_LAUNCHERS_END_SECONDS = 8.0
 
 
-def _held(tmp: str) -> set[object]:
-    pid = os.getpid()
-    return {
-        *linux.children(pid),
-        *(file for file in linux.descriptors(pid).values() if file != os.devnull),
-        *linux.shared_mappings(pid),
-        *linux.listed(tmp),
-        *(["timer"] if signal.getitimer(signal.ITIMER_REAL)[0] else []),
-    }
+def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
+    """This returns only in a forked subject, and gives that subject its job."""
+    setup = json.loads(sys.argv.pop())
+    owner = socket.socket(fileno=setup["control"])
+    owner.set_inheritable(False)
+    of_imports = sweep.Leftovers(PlayFolder(setup["folder"]))
+    launchers: set[int] = set()
+    with contextlib.suppress(_HungUp):
+        _reset_signals()
+        linux.become_subreaper()
+        before_imports()
+        with _unless_hung_up(owner):
+            unfit = _import_all(setup)
+        supervisor = _fork_launchers(owner, setup["folder"], unfit, launchers)
+        job = launcher.serve(supervisor, owner)
+        return {**job, "target": setup["target"], "has_learned": bool(setup["learned"])}
+    stop = time.monotonic() + _LAUNCHERS_END_SECONDS
+    while launchers and time.monotonic() < stop:
+        time.sleep(0.001)
+        launchers.difference_update(sweep.reap())
+    of_imports.remove(own_too=True)
+    shutil.rmtree(setup["folder"], ignore_errors=True)
+    os._exit(0)
 
 
-def _threads_after_a_fork() -> set[str]:
-    """A fork makes OpenBLAS and its like stop their threads. They start them again on demand."""
-    child = os.fork()
-    if not child:
-        os._exit(0)
-    with contextlib.suppress(ChildProcessError):
-        os.waitpid(child, 0)
-    return set(linux.threads(os.getpid()))
+def _import_all(setup: dict[str, Any]) -> str | None:
+    """Returns the first learned module that is not fit to be forked."""
+    dataset_kinds()  # Each subject would otherwise import them again.
+    extend_path(setup["target"])
+    for module in setup["preload"]:
+        importlib.import_module(module)
+    teardown.note_finalizers_of_frameworks()
+    if setup["learned"]:
+        notices.notice_new_shared_memory(PlayFolder(setup["folder"]))
+    target = Target.from_json(setup["target"])
+    unfit = forkable.first_unfit(setup["learned"], target, setup["folder"])
+    numpy_random.import_ahead()
+    if setup["preload"] or setup["learned"]:
+        gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.
+    return unfit
 
 
-def _has_other_threads(known: set[str]) -> bool:
-    """The kernel may still list a thread for a moment after it has been joined."""
-    if set(linux.threads(os.getpid())) <= known:
-        return False
-    others, stop = _threads_after_a_fork() - known, time.monotonic() + _THREAD_END_SECONDS
-    while others and time.monotonic() < stop:
-        time.sleep(0.002)
-        others &= set(linux.threads(os.getpid()))
-    return bool(others)
+def _fork_launchers(
+    owner: socket.socket, folder: str, unfit: str | None, launchers: set[int]
+) -> socket.socket:
+    """This returns only in a launcher, and gives it its supervisor."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        with linux.short_path_to(folder) as short:
+            listener.bind(os.path.join(short, TEMPLATE_SOCKET))
+        listener.listen()
+        with contextlib.suppress(ConnectionError):
+            launcher.say(owner, has_clock=linux.has_the_clock_library(), unfit=unfit)
+        # The owner sends nothing, so any input is the hang-up.
+        while owner not in select.select([owner, listener], [], [])[0]:
+            supervisor, _ = listener.accept()
+            launchers.difference_update(sweep.reap())
+            sys.stdout.flush()
+            sys.stderr.flush()
+            pid = os.fork()
+            if not pid:
+                return supervisor
+            launchers.add(pid)
+            supervisor.close()
+    raise _HungUp
+
+
+class _HungUp(BaseException):
+    pass
 
 
 @contextlib.contextmanager
-def _temporary_files_in(folder: str) -> Iterator[str]:
-    os.mkdir(folder)
-    before = os.environ.get("TMPDIR")
-    os.environ["TMPDIR"] = folder
-    if "tempfile" in sys.modules:
-        sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+def _unless_hung_up(owner: socket.socket) -> Iterator[None]:
+    """Interrupt a slow import when the owner hangs up, so that Ctrl-C is prompt."""
+
+    def give_up(*_: object) -> None:
+        raise _HungUp
+
+    signal.signal(signal.SIGIO, give_up)
     try:
-        yield folder
+        with linux.sigio_on_input(owner.fileno()):
+            if select.select([owner], [], [], 0)[0]:
+                give_up()
+            yield
     finally:
-        del os.environ["TMPDIR"]
-        os.environ.update({} if before is None else {"TMPDIR": before})
+        signal.signal(signal.SIGIO, signal.SIG_DFL)
 
 
-class _Call:
-    def __init__(self, caller: FrameType, result: object) -> None:
-        self.file = caller.f_code.co_filename
-        self._globals = caller.f_globals
-        self._result, self._unused = result, object()
-
-    @property
-    def has_kept_the_result(self) -> bool:
-        """psutil, for one, only asks whether a file under /proc/PID exists."""
-        as_a_word = re.compile(rf"(?<!\d){self._result}(?!\d)")
-        return sys.getrefcount(self._result) > sys.getrefcount(self._unused) or any(
-            type(each) is str and as_a_word.search(each) for each in self._globals.values()
-        )
-
-
-class _Callers:
-    """Finds code that would take a subject for a forked worker, and skip its cleanup."""
-
-    def __init__(self) -> None:
-        self._real = {name: getattr(os, name) for name in ("getpid", "register_at_fork")}
-        self._calls: dict[str, list[_Call]] = {name: [] for name in self._real}
-        self._is_watching = False
-
-    @property
-    def are_tied_to_this_process(self) -> bool:
-        """A library that asks to be told of forks does so to renew its locks and its process id."""
-        note_their_pid = {each.file for each in self._calls["getpid"] if each.has_kept_the_result}
-        follow_forks = {each.file for each in self._calls["register_at_fork"]}
-        return any(
-            not is_in_stdlib(file) or "multiprocessing" in file
-            for file in note_their_pid - follow_forks - {__file__}
-        ) or any(not is_in_stdlib(file) and "-packages" not in file for file in follow_forks)
-
-    def __enter__(self) -> _Callers:
-        self._is_watching = True
-        for name in self._real:
-            setattr(os, name, self._watched(name))
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._is_watching = False  # `from os import getpid` keeps the wrapper for good.
-        for name, function in self._real.items():
-            setattr(os, name, function)
-
-    def _watched(self, name: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            result = self._real[name](*arguments, **keywords)
-            if self._is_watching:
-                self._calls[name].append(_Call(sys._getframe(1), result))
-            return result
-
-        return call
+def _reset_signals() -> None:
+    """A background job inherits SIGINT ignored; a user's program would not."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)

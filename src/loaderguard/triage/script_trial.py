@@ -11,7 +11,7 @@ from pathlib import Path
 from ..findings import Kind
 from ..render.scripts import Plan, render_script
 from ..render.scripts.plan import BUG
-from ..run.launcher import Cancelled
+from ..run.connection import Cancelled
 from ..run.package_links import expose
 
 _BESIDES_THE_DEADLINE = 60.0

@@ -101,7 +101,11 @@ __attribute__((constructor)) static void attach(void) {
     errno = saved;
 }
 
-int loaderguard_clock_is_attached(void) { return shared != NULL; }
+/* A process that was forked before it had a file calls this, once the environment names one. */
+int loaderguard_clock_attach(void) {
+    attach();
+    return shared != NULL;
+}
 
 /* Reading the time */
 

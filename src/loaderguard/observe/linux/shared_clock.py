@@ -1,5 +1,6 @@
 """The observer's side of `clock.c`: the file that it shares with a process tree."""
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -7,6 +8,7 @@ import platform
 import re
 import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from .clock_library import NoClockError, put_library
@@ -18,30 +20,41 @@ _BYTES = 8192
 _OFFSET, _HAS_KERNEL_TIMER, _SLOTS = 0, 1, 2
 
 
+def preloading_the_clock(folder: Path) -> dict[str, str]:
+    """The variable that preloads the library from the folder. Raises NoClockError."""
+    if _TGKILL is None:
+        raise NoClockError(f"the clock does not know {platform.machine()} machines")
+    if re.search(r"[\s:$]", str(folder)):
+        raise NoClockError(f"LD_PRELOAD cannot name a file in {folder.parent}")
+    with _writing_to(folder):
+        put_library(library := folder / "clock.so")
+    # A sanitizer that the user preloads has to stay first.
+    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()}
+
+
+@contextlib.contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NoClockError(f"cannot write to {folder.parent}: {error.strerror}") from None
+
+
 class SharedClock:
     """Times are seconds on the tree's monotonic clock."""
 
     def __init__(self, folder: Path) -> None:
         """The folder must outlive the tree. Raises NoClockError."""
-        self._library, self._file = folder / "clock.so", folder / "clock"
-        if _TGKILL is None:
-            raise NoClockError(f"the clock does not know {platform.machine()} machines")
-        if re.search(r"[\s:$]", str(folder)):
-            raise NoClockError(f"LD_PRELOAD cannot name a file in {folder.parent}")
-        try:
-            put_library(self._library)
+        self._file = folder / "clock"
+        with _writing_to(folder):
             self._file.write_bytes(bytes(_BYTES))  # A hole could not be filled on a full disk.
             with open(self._file, "r+b") as file:
                 self._numbers = memoryview(mmap.mmap(file.fileno(), _BYTES)).cast("q")
-        except OSError as error:
-            raise NoClockError(f"cannot write to {folder.parent}: {error.strerror}") from None
         self._syscall = ctypes.CDLL(None).syscall
 
     def environment(self) -> dict[str, str]:
-        """The variables that put a process and its descendants on this clock."""
-        # A sanitizer that the user preloads has to stay first.
-        libraries = f"{os.environ.get('LD_PRELOAD', '')} {self._library}".strip()
-        return {"LD_PRELOAD": libraries, "LOADERGUARD_CLOCK": str(self._file)}
+        """The variable that puts a process with the library, and its descendants, on this clock."""
+        return {"LOADERGUARD_CLOCK": str(self._file)}
 
     @property
     def has_kernel_timer(self) -> bool:
