@@ -39,7 +39,7 @@ def other_program(tmp_path):
         while not done.wait(0.01):
             for request in tmp_path.glob("request-*"):
                 variables = linux.read(f"/proc/{request.name.partition('-')[2]}/environ")
-                if "LOADERGUARD_CLOCK" not in variables:
+                if "clock.so" not in variables:
                     request.unlink()
 
     thread = threading.Thread(target=answer)
@@ -167,7 +167,7 @@ def test_run_without_a_compiler_says_so(cli, tmp_path):
     assert "no C compiler" in done.report["caveat"]
 
 
-@pytest.mark.parametrize("refusal", ["unset LD_PRELOAD", '[ -z "$LOADERGUARD_CLOCK" ] || exit 9'])
+@pytest.mark.parametrize("refusal", ["unset LD_PRELOAD", '[ -z "$LD_PRELOAD" ] || exit 9'])
 def test_interpreter_that_cannot_preload_runs_on_the_wall_clock(tmp_path, loaders, refusal):
     python = tmp_path / "python"
     python.write_text(f'#!/bin/sh\n{refusal}\nexec {sys.executable} "$@"\n')

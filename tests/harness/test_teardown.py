@@ -6,6 +6,7 @@ from loaderguard.run.guard import Guard
 from loaderguard.run.order import expected_cost
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
+from loaderguard.targets import resolve
 
 EPOCH = Scenario("epoch", [Iter(), Finish()])
 EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])
@@ -21,6 +22,29 @@ def kinds(guard, scenario):
 def test_late_finalizer_is_seen_in_any_scenario(guard_for, loader):
     with guard_for(f"exits.py:{loader}") as guard:
         assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+
+
+@pytest.mark.parametrize(("kept", "in_a_short_exit"), [("Handle", []), ("Stream", ["exit-noise"])])
+def test_finalizer_of_a_librarys_handle_is_seen_in_whole_exits(
+    tmp_path, monkeypatch, kept, in_a_short_exit
+):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "library.py").write_text(
+        "CACHE = []\n"
+        "class Handle:\n    __del__ = lambda self: 1 / 0\n"
+        "class Stream(Handle):\n    __iter__ = None\n"
+    )
+    (tmp_path / "mine.py").write_text(
+        "import library\n"
+        "def load(dataset):\n"
+        f"    library.CACHE.append(library.{kept}())\n"
+        "    return ([dataset[i]] for i in range(len(dataset)))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(library))
+    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard:
+        assert kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+        # Another program's new shared-memory file makes an exit whole, so one may not be enough.
+        assert min(kinds(guard, EPOCH) for _ in range(8)) == in_a_short_exit
 
 
 def test_finalizer_that_a_whole_exit_runs_in_silence_is_no_noise(guard_for):

@@ -2,16 +2,19 @@
 
 import os
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
 
 from loaderguard.findings import Verdict
+from loaderguard.observe.linux import procfs
 from loaderguard.run.confirmation import Confirmations
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
 from loaderguard.subject import linux
+from loaderguard.subject.events import Started
 from loaderguard.subject.imports import THE_TARGET
 from loaderguard.targets import resolve
 
@@ -62,6 +65,66 @@ def test_slow_imports_are_made_once_and_in_their_order(target):
     assert Path("imported").read_text().split() == ["mine", "slower", "slow"]
 
 
+def test_jobs_of_a_check_share_one_import(target, cli):
+    target("import slow").close()
+
+    def imports(jobs):
+        Path("imported").write_text("")
+        done = cli("check", "mine.py:load", "-k", "remainder_dropped", "--jobs", jobs)
+        assert done.status == 0, done.out
+        return Path("imported").read_text()
+
+    assert imports(3) == imports(1)
+
+
+def test_guard_imports_for_itself_if_it_cannot_use_the_shared_template(target, monkeypatch):
+    def imports_of_a_play(guard):
+        Path("imported").write_text("")
+        with guard:
+            assert kinds(guard, EPOCH) == []
+        return Path("imported").read_text().split()
+
+    with target("import slow") as guard:
+        shared, unreadable, late = (guard.another(threading.Event()) for _ in range(3))
+        assert imports_of_a_play(shared) == []
+        with monkeypatch.context() as patch:
+            patch.setattr(procfs, "caveat", lambda pid: "the wait states cannot be read")
+            assert imports_of_a_play(unreadable) == ["mine", "slow"]
+    assert imports_of_a_play(late) == ["mine", "slow"]
+
+
+def test_import_that_only_looks_at_its_process_id_is_made_once(target):
+    with target("import os, slow\nHAS_IO = os.path.exists(f'/proc/{os.getpid()}/io')") as guard:
+        if guard.history_of(EPOCH).first(Started).pid < 300:
+            pytest.skip("CPython keeps so small a number for good, as if the import had kept it")
+        assert imports_in_a_play(guard) == []
+
+
+def test_each_process_seeds_numpy_afresh_unless_its_parent_has_used_it(target):
+    code = """
+        import numpy, os
+
+        def draw_in_a_child():
+            if not os.fork():
+                with open("draws", "a") as file:
+                    print(numpy.random.random(), file=file)
+                os._exit(0)
+            os.wait()
+
+        def load(dataset, load=load):
+            draw_in_a_child(), draw_in_a_child()
+            from numpy.random.mtrand import RandomState
+            assert numpy.random.RandomState is RandomState
+            draw_in_a_child(), draw_in_a_child()
+            return load(dataset)
+    """
+    with target(code) as guard:
+        Path("draws").write_text("")
+        assert kinds(guard, EPOCH) == kinds(guard, EPOCH) == []
+    draws = Path("draws").read_text().split()
+    assert (draws[2], draws[6], len(set(draws))) == (draws[3], draws[7], 6)
+
+
 def test_fresh_imports_everything_each_time(target):
     with target("import slow", fresh=True) as guard:
         assert imports_in_a_play(guard) == ["mine", "slow"]
@@ -77,6 +140,7 @@ UNFIT = {
     "temporary folder": "import tempfile; folder = tempfile.mkdtemp()",
     "timer": "import signal; signal.alarm(1000)",
     "process id": "from os import getpid; OWNER = getpid()",
+    "process id as text": "import os; OWNER = f'pid-{os.getpid()}'",
     "fork hook": "import os; os.register_at_fork(after_in_child=dict)",
 }
 
@@ -102,7 +166,7 @@ def test_what_an_unfit_import_left_is_removed(target):
         child = subprocess.Popen(["sleep", "1000"])
         with open("children", "a") as file:
             print(child.pid, file=file)
-        if "LOADERGUARD_SCENARIO_FOLDER" not in os.environ:  # This is the launcher.
+        if "LOADERGUARD_SCENARIO_FOLDER" not in os.environ:  # This is the template.
             segment = open(f"/dev/shm/loaderguard-test-{child.pid}x", "w")
     """
     target(code).close()

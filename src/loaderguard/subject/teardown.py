@@ -18,7 +18,7 @@ import types
 import weakref
 from typing import Any
 
-from . import linux
+from . import linux, tracing
 
 _ITERATION = ("__iter__", "__next__", "__aiter__", "__anext__")
 _of_frameworks: list[Any] = []
@@ -36,12 +36,12 @@ class Teardown:
         self._may_be_cut = may_be_cut
         self._unfreezes = unfreezes
         self._returned_in: int | None = None
-        self._own_code: tuple[str, ...] = ()
+        self._own_code: list[str] = []
         self._old_shared_memory = linux.shared_memory()
 
     def begin(self, own_code: list[str]) -> None:
         """The program has reached its end in this process, so its status is 0."""
-        self._returned_in, self._own_code = os.getpid(), tuple(own_code)
+        self._returned_in, self._own_code = os.getpid(), own_code
         for finalizer in _of_frameworks if self._may_be_cut else ():
             finalizer.atexit = False
 
@@ -91,5 +91,5 @@ class Teardown:
         if "__del__" not in members:
             return False
         file = getattr(getattr(members["__del__"], "__code__", None), "co_filename", "")
-        is_a_librarys = "-packages" in file and not file.startswith(self._own_code)
+        is_a_librarys = "-packages" in file and not tracing.lies_in(self._own_code, file)
         return not is_a_librarys or not members.keys().isdisjoint(_ITERATION)

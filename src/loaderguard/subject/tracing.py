@@ -37,6 +37,11 @@ def code_of(adapter: Adapter) -> list[str]:
     return sorted(prefixes)
 
 
+def lies_in(own_code: Sequence[str], file: str) -> bool:
+    """A virtual environment in the target's folder is not its code."""
+    return any(file.startswith(each) and "-packages" not in file[len(each) :] for each in own_code)
+
+
 def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str], once: bool) -> None:
     """With `once`, a process records only what is new to it: a line, or a switch of threads."""
     delays = [
@@ -69,7 +74,7 @@ class _Tracer:
         self._delays = [(line_gate(number), delay) for number, delay in delays]
         self._own_code, self._once = own_code, once
         self._delayed_functions = {delay["function"] for _, delay in delays}
-        self._is_own = functools.lru_cache(maxsize=None)(self._lies_in_own_code)
+        self._is_own = functools.lru_cache(maxsize=None)(functools.partial(lies_in, own_code))
         self._recorded: set[tuple[object, ...]] = set()
         # The function is kept here, because at exit the module's globals go before the loader.
         self._finalizing = sys.is_finalizing
@@ -88,12 +93,6 @@ class _Tracer:
         if code.co_name in self._delayed_functions or self._is_own(code.co_filename):
             return self._on_line
         return None
-
-    def _lies_in_own_code(self, file: str) -> bool:
-        return any(
-            file.startswith(each) and "-packages" not in file[len(each) :]
-            for each in self._own_code
-        )
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         if self._finalizing():

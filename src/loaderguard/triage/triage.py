@@ -14,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Self
 
+from ..core.conditions import Condition
 from ..core.errors import TargetError
 from ..files.baseline import Baseline
 from ..findings import Kind, Result, Verdict
@@ -62,7 +63,7 @@ class Triage:
         groups = group(self._narrowed(each) for each in new)
         waiting = [each for each in groups if self._studies.keys().isdisjoint(_keys_of(each))]
         first_of_symptom = {each.example.keys[0]: each for each in reversed(waiting)}.values()
-        for each in sorted(first_of_symptom, key=lambda e: (not _sleeps(e), severity(e.example))):
+        for each in sorted(first_of_symptom, key=_turn):
             self._studies[_key(each.example)] = self._players.submit(self._study, each)
         return bool(waiting)
 
@@ -146,6 +147,11 @@ class Triage:
         self._frameworks.close()
         for guard in self._guards:
             guard.close()
+
+
+def _turn(found: Group) -> tuple[object, ...]:
+    """A spawned worker imports the framework in each play, so such a study is the longest."""
+    return Condition.SPAWN not in found.conditions, not _sleeps(found), severity(found.example)
 
 
 def _sleeps(found: Group) -> bool:
