@@ -1,20 +1,22 @@
 """One seeded search: it plays new scenarios, neighbours of those that it has kept, and races."""
 
 import contextlib
+import itertools
 import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from .. import steps
 from ..files.baseline import Baseline
-from ..findings import Result
+from ..findings import Result, Verdict
 from ..judge.grouping import Group, Pattern
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..run.guard import Guard
 from ..run.supervisor import Mode
 from ..scenario import Scenario
+from .choice import Chooser
 from .corpus import Corpus, reached_in
 from .coverage import orderings
 from .failures import REGRESSION, Failure
@@ -25,6 +27,8 @@ from .races import RaceExplorer
 from .shared_failures import SharedFailures
 from .steering import Steering
 
+_CANDIDATES = 3
+_LEAST_TRACED_SHARE = 0.2
 _RACE_SHARE = 0.3
 _MUTANTS_FOR_EACH_NEW = 0.5
 _OVERTIME_SHARE, _LEAST_OVERTIME_SECONDS = 0.12, 7.0
@@ -49,7 +53,7 @@ class Search:
         corpus: Corpus | None = None,
         overtime: float | None = None,
     ) -> None:
-        """Without a corpus it mutates nothing, so that the seed alone fixes the scenarios."""
+        """Without a corpus it plays what it is given, so the seed alone fixes the scenarios."""
         self._baseline = baseline or Baseline()
         self._seen: list[Pattern] = []
         self._shrunk: dict[str, str] = {}
@@ -67,57 +71,91 @@ class Search:
         self._last_sent = time.monotonic()
         self._counts: Counter[str] = Counter()
         self._covered: dict[str, set[str]] = {}
-        self._plays = self._race_plays = 0
+        self._chooser = Chooser()
+        self._lines: set[str] = set()
+        self._plays = self._traces_in_vain = 0
+        self._spent = {True: 0.0, False: 0.0}
+        """What has gone to races, and to the rest."""
 
     def run(self, scenarios: Iterable[Scenario]) -> None:
         with contextlib.closing(self._follow_up):
-            for scenario in scenarios:
-                if self._plays and time.monotonic() >= self._end:
-                    break
-                if self._races.has_threads and self._race_plays < _RACE_SHARE * self._plays:
+            for scenario in self._chosen_from(scenarios):
+                is_a_race = self._races.has_threads and self._races_are_due()
+                began, plays = time.monotonic(), self._plays
+                if is_a_race:
                     self._explore_races(scenario)
                 else:
                     self._consider(scenario)
                     self._consider_a_mutant(scenario)
+                # Without a corpus the clock must decide nothing, so plays are counted.
+                spent = time.monotonic() - began if self._corpus else max(1, self._plays - plays)
+                self._spent[is_a_race] += spent
             self._send_progress()
             self._follow_up.finish()
+
+    def _chosen_from(self, scenarios: Iterable[Scenario]) -> Iterator[Scenario]:
+        rest, count = iter(scenarios), 1 if self._corpus is None else _CANDIDATES
+        while drawn := list(itertools.islice(rest, count)):
+            if self._is_over():
+                return
+            if scenario := self._chooser.best(filter(self._is_allowed, drawn)):
+                yield scenario
+
+    def _races_are_due(self) -> bool:
+        return self._spent[True] < _RACE_SHARE * sum(self._spent.values())
+
+    def _is_over(self) -> bool:
+        return bool(self._plays) and time.monotonic() >= self._end
+
+    def _is_allowed(self, scenario: Scenario) -> bool:
+        is_allowed = self._steering.allows(scenario)
+        self._counts["steered_away"] += not is_allowed
+        return is_allowed
 
     def _consider_a_mutant(self, donor: Scenario) -> None:
         is_due = self._chance.random() < _MUTANTS_FOR_EACH_NEW and time.monotonic() < self._end
         if not (is_due and self._corpus and self._corpus.scenarios):
             return
         parent = self._corpus.pick(self._chance)
-        mutant = mutated(parent, donor, self._chance)
-        is_playable = not (
-            mutant.contradiction() or self._guard.capabilities.why_unsupported(mutant)
-        )
-        if is_playable and mutant != parent and mutant.steps:
+        mutants = (mutated(parent, donor, self._chance) for _ in range(_CANDIDATES))
+        playable = (each for each in mutants if each != parent and self._is_playable(each))
+        if mutant := self._chooser.best(filter(self._is_allowed, playable)):
             self._counts["mutants"] += 1
             self._consider(mutant)
 
+    def _is_playable(self, scenario: Scenario) -> bool:
+        return bool(scenario.steps) and not (
+            scenario.contradiction() or self._guard.capabilities.why_unsupported(scenario)
+        )
+
     def _explore_races(self, scenario: Scenario) -> None:
         scenario = self._races.base_from(scenario)
-        self._race_plays += 1
         if scenario.contradiction() or not self._steering.allows(scenario):
             return
         result, profile = self._guard.play(scenario, REGRESSION, Mode.RECORD_LINES)
         self._learn_from(self._untraced(result))
-        for variation in [] if result.findings else self._races.variations(scenario, profile):
-            if time.monotonic() < self._end:
-                self._race_plays += 1
+        is_sound = result.verdict is Verdict.PASS
+        for variation in self._races.variations(scenario, profile) if is_sound else []:
+            if not self._is_over() and self._is_allowed(variation):
                 self._consider(variation)
 
     def _consider(self, scenario: Scenario) -> None:
-        if not self._steering.allows(scenario):
-            self._counts["steered_away"] += 1
-        elif self._corpus is None or scenario.leak_check or scenario.options.world_size > 1:
+        if self._corpus is None or not self._is_worth_tracing(scenario):
             self._learn_from(self._guard.judge(scenario, REGRESSION))
         else:
             result, history = self._guard.play(scenario, REGRESSION, Mode.RECORD_NEW_LINES)
             self._cover(reached := reached_in(history))
+            self._traces_in_vain = (self._traces_in_vain + 1) * (reached["lines"] <= self._lines)
+            self._lines |= reached["lines"]
             if not result.findings:
                 self._corpus.offer(scenario, set().union(*reached.values()))
             self._learn_from(self._untraced(result))
+
+    def _is_worth_tracing(self, scenario: Scenario) -> bool:
+        """Tracing nearly doubles the cost of a play, so it gets rarer as it finds less."""
+        if scenario.leak_check or scenario.options.world_size > 1:
+            return False
+        return self._chance.random() < max(_LEAST_TRACED_SHARE, 0.5**self._traces_in_vain)
 
     def _untraced(self, result: Result) -> Result:
         """Tracing slows a loader and holds its frames, so a new failure has to show without it."""
@@ -135,6 +173,7 @@ class Search:
         self._counts[result.verdict.value] += 1
         self._cover(orderings(result.scenario))
         self._steering.learn(result)
+        self._chooser.learn(result)
         for failure in self._shared.unread():
             self._remember(failure)
         if occurrence := self._new_in(result):

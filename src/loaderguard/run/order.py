@@ -3,7 +3,7 @@
 from .. import steps
 from ..scenario import Scenario
 
-_NEW_WORKERS = (steps.Build, steps.Iter, steps.Reset, steps.Fork)
+_NEW_WORKERS = (steps.Iter, steps.Reset, steps.Fork)
 _FAULT_COST = 20
 _SPAWN_COST = 10
 
@@ -13,14 +13,19 @@ def expected_cost(scenario: Scenario) -> float:
 
     A fault counts too. It may well end in a hang, whose confirmation should begin early.
     """
-    options, dataset, program = scenario.options, scenario.dataset, scenario.program
-    starts = sum(isinstance(step, _NEW_WORKERS) for step in program) * max(1, options.num_workers)
-    if options.multiprocessing_context in ("spawn", "forkserver"):
-        starts *= _SPAWN_COST
+    dataset, program = scenario.dataset, scenario.program
     has_a_fault = (
         scenario.has(steps.KillWorker, steps.Signal, steps.Census, steps.Interrupt, steps.TimeOut)
         or any(isinstance(step, steps.Hold) and step.stuck for step in program)
         or any(isinstance(step, steps.Exit) and step.status < 0 for step in program)
         or any((dataset.failing, dataset.exiting, dataset.unsendable))
     )
-    return starts + _FAULT_COST * has_a_fault
+    return worker_starts(scenario, _SPAWN_COST) + _FAULT_COST * has_a_fault
+
+
+def worker_starts(scenario: Scenario, for_each_spawn: int) -> int:
+    """How many forked workers it may start, or as many as would take as long."""
+    options = scenario.options
+    occasions = sum(isinstance(step, _NEW_WORKERS) for step in scenario.program)
+    spawns = options.multiprocessing_context in ("spawn", "forkserver")
+    return occasions * options.num_workers * (for_each_spawn if spawns else 1)

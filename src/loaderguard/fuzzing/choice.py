@@ -1,0 +1,83 @@
+"""Chooses, among a few scenarios, the one that tries most that is new for what it costs.
+
+A scenario is drawn in a twentieth of the time of its play, and the dearest plays take a hundred
+times as long as the cheapest. What is new is counted in pairs of features, as in pairwise testing.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from .. import steps
+from ..findings import Result, Verdict
+from ..judge.conditions import conditions_at
+from ..run.order import worker_starts
+from ..scenario import Scenario
+from .coverage import orderings
+
+# These costs are in starts of a forked worker, as measured on PyTorch.
+_PLAY_COST, _WHOLE_EXIT_COST, _SPAWN_COST, _BATCH_COST = 1, 4, 40, 0.05
+
+
+class Chooser:
+    def __init__(self) -> None:
+        self._played: Counter[object] = Counter()
+        self._unprovoked: Counter[object] = Counter()
+
+    def best(self, scenarios: Iterable[Scenario]) -> Scenario | None:
+        return max(scenarios, key=self._worth, default=None)
+
+    def learn(self, result: Result) -> None:
+        pairs = _pairs(result.scenario)
+        self._played.update([*pairs, *_runs_of_epochs(result.scenario)])
+        if result.verdict is Verdict.UNSUPPORTED:
+            self._unprovoked.update(pairs)
+
+    def _worth(self, scenario: Scenario) -> float:
+        pairs = _pairs(scenario)
+        # The root keeps a heap of features, of which one may hide another, from always winning.
+        news = math.sqrt(self._news(pairs)) + self._news(_runs_of_epochs(scenario))
+        provokes = min(1 - self._unprovoked[each] / (self._played[each] + 1) for each in pairs)
+        return news * provokes**2 / _cost(scenario)
+
+    def _news(self, features: Iterable[object]) -> float:
+        return math.fsum(1 / (1 + self._played[each]) ** 2 for each in features)
+
+
+def _pairs(scenario: Scenario) -> list[tuple[str, str]]:
+    program, dataset = scenario.program, scenario.dataset
+    features = {each.value for each in conditions_at(scenario, len(program) - 1)}
+    features.update(each.name for each in scenario.steps)
+    others = {
+        "leak check": scenario.leak_check,
+        "hooks": dataset.hooks,
+        "open file": dataset.open_file,
+        "draws": dataset.draws,
+        "epoch numbers": dataset.epoch_aware,
+        f"{dataset.kind} dataset": True,
+        f"{dataset.error} error": dataset.failing,
+        str(program[-1]): isinstance(program[-1], steps.Exit),
+    }
+    features.update(name for name, is_there in others.items() if is_there)
+    return list(itertools.combinations(sorted(features), 2))
+
+
+def _runs_of_epochs(scenario: Scenario) -> set[str]:
+    return orderings(scenario)["epoch_triples"]
+
+
+def _cost(scenario: Scenario) -> float:
+    options, program = scenario.options, scenario.program
+    per_epoch = scenario.dataset.length / options.batch_size
+    batches = sum(
+        per_epoch if isinstance(each, steps.Finish) else min(per_epoch, each.batches)
+        for each in program
+        if isinstance(each, steps.Next | steps.Finish)
+    )
+    return (
+        _PLAY_COST
+        + worker_starts(scenario, _SPAWN_COST)
+        + _WHOLE_EXIT_COST * (scenario.has(steps.Exit) or scenario.leak_check)
+        + _BATCH_COST * batches
+    )
