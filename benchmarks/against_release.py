@@ -39,31 +39,35 @@ def cpu_seconds():
 
 def outcomes(report):
     return {
-        each["id"]: (each["verdict"], sorted({finding["kind"] for finding in each["findings"]}))
+        each["id"]: (
+            each["verdict"].replace("known", "fail"),
+            sorted({finding["kind"] for finding in each["findings"]}),
+        )
         for each in report["results"]
     }
 
 
-def check(earlier, target, chosen, wall_clock):
+def check(earlier, target, chosen, variations):
     base, cost, report = run(earlier, "check", *target, "-k", chosen)
     expected = outcomes(report)
     yield "check, earlier", *cost, "1.0x", f"{len(expected)} scenarios"
     shared = " or ".join(expected)
-    for options in [[], ["--wall-clock"]] if wall_clock else [[]]:
+    for options in variations:
         seconds, cost, report = run(sys.executable, "check", *target, "-k", shared, *options)
         found = outcomes(report)
         different = [name for name in expected if found.get(name) != expected[name]]
         for name in different:
             print(name, *options, expected[name], found.get(name), file=sys.stderr)
         verdicts = f"{len(different)} verdicts differ"
-        name = " ".join(["check", *options])
+        name = " ".join(["check", *options[:1]])
         yield name, *cost, f"{base / seconds:.1f}x", verdicts
 
 
-def fuzz(earlier, target, seconds, seed):
-    base = None
-    for name, python in (("fuzz, earlier", earlier), ("fuzz", sys.executable)):
-        _, cost, report = run(python, "fuzz", *target, f"--seconds={seconds}", f"--seed={seed}")
+def fuzz(earlier, target, seconds, seed, variations):
+    base, budget = None, [f"--seconds={seconds}", f"--seed={seed}"]
+    for python, options in [(earlier, []), *((sys.executable, each) for each in variations)]:
+        _, cost, report = run(python, "fuzz", *target, *budget, *options)
+        name = "fuzz, earlier" if base is None else " ".join(["fuzz", *options[:1]])
         played = report["scenarios"]
         base = base or played
         outcome = f"{played} scenarios, {len(report['results'])} failures"
@@ -79,17 +83,20 @@ def main():
     parser.add_argument("--commit", default=RELEASED)
     parser.add_argument("--earlier", metavar="EXE", help="an interpreter that has it installed")
     parser.add_argument("--wall-clock", action="store_true", help="also run with that option")
+    parser.add_argument("--baseline", type=os.path.abspath, help="also run with this baseline")
     parser.add_argument("--fuzz", metavar="S", type=float, help="fuzz for this long instead")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     target = [arguments.target, "--python", os.path.abspath(arguments.python)]
     target += ["--like", arguments.like] if arguments.like else []
+    known = ["--baseline", arguments.baseline] if arguments.baseline else []
+    variations = [[], *[known] * bool(known), *[["--wall-clock", *known]] * arguments.wall_clock]
     with tempfile.TemporaryDirectory() as folder:
         earlier = os.path.abspath(arguments.earlier or install(arguments.commit, Path(folder)))
         if arguments.fuzz:
-            rows = list(fuzz(earlier, target, arguments.fuzz, arguments.seed))
+            rows = list(fuzz(earlier, target, arguments.fuzz, arguments.seed, variations))
         else:
-            rows = list(check(earlier, target, arguments.k, arguments.wall_clock))
+            rows = list(check(earlier, target, arguments.k, variations))
     table(["Run", "Time", "CPU", "Load", "Ratio", "Outcome"], rows)
 
 

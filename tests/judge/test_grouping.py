@@ -50,6 +50,13 @@ def bugs(*results):
     return [sorted(each.removeprefix("t/") for each in one.scenarios) for one in groups]
 
 
+def test_title_holds_no_process_id():
+    died = error(2, "RuntimeError: worker (pid(s) 4021, 4022) exited")
+    (one,) = group(occurrences_in([failed("epoch", EPOCH, died)]))
+    title = title_of(one.example, one.occurrences, frozenset())
+    assert title == 'next() raises RuntimeError ("worker (pid(s) N) exited")'
+
+
 def test_one_hang_through_break_reset_close_and_exit_is_one_bug():
     at_exit = consumer(Frame("threading.py", 1, "_shutdown", owner=Owner.PYTHON))
     results = [

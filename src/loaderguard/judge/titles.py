@@ -1,5 +1,6 @@
 """A bug in one line, in the words of the loader's user."""
 
+import re
 from collections.abc import Sequence
 
 from .. import steps
@@ -136,6 +137,7 @@ def _stuck(finding: Finding, every: Sequence[Occurrence]) -> str:
 
 def _error(finding: Finding) -> str:
     name, _, message = (finding.received or "an error").partition("\n")[0].partition(": ")
+    message = re.sub(r"(?i)\b(pid\S*) \d+(, \d+)*", r"\1 N", message)
     if len(message) > _LONGEST_ERROR:
         message = message[:_LONGEST_ERROR].rpartition(" ")[0] + " ..."
     return _short(name) + (f' ("{message}")' if message else "")
