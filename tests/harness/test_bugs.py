@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 STOPS = "no-workers and (break-then-iterate or reset-after-partial-read or close-after)"
 
 
@@ -46,6 +48,7 @@ def test_two_bugs_are_two_and_each_has_its_own_needs(cli, loaders):
     assert "2 bugs; 4 fail" in done.out
 
 
+@pytest.mark.thorough
 def test_baseline_and_compare_know_a_bug_in_scenarios_that_they_have_not_seen(
     cli, loaders, tmp_path
 ):

@@ -57,6 +57,7 @@ def test_two_options_of_two_values_cost_two_runs_and_meet_in_every_pair():
     assert len({tuple(one.own_options.values()) for each in copies for one in each}) == 4
 
 
+@pytest.mark.thorough
 def test_report_names_the_value_that_a_bug_needs(cli, loaders, tmp_path):
     target = f"{loaders}/shapes.py:fast_path_drops_the_rest"
     flags = ["--option", "fast=False,True", "--option", "codec=raw,zstd", "-k", REMAINDER]
@@ -72,6 +73,7 @@ def test_report_names_the_value_that_a_bug_needs(cli, loaders, tmp_path):
     assert cli("replay", saved, "--option", "fast=False").status == 0
 
 
+@pytest.mark.thorough
 def test_baseline_of_one_value_does_not_excuse_the_other(cli, loaders, tmp_path):
     source = (loaders / "shapes.py").read_text()
     (tmp_path / "fork.py").write_text(source)

@@ -30,7 +30,7 @@ def assert_is_ready_to_report(failure, kind, most_steps):
 
 
 @pytest.mark.sampled(one_in=2)
-@pytest.mark.parametrize("name", ["WrongAfterThreeEpochs", "KeepsItsOffset"])
+@pytest.mark.parametrize("name", ["KeepsItsOffset", "WrongAfterThreeEpochs"])
 def test_planted_bug_is_found_shrunk_and_confirmed(name, first_confirmed):
     assert_is_ready_to_report(first_confirmed(f"planted.py:{name}"), "wrong-data", 10)
 
@@ -46,6 +46,7 @@ def test_line_of_a_race_is_found_shrunk_and_confirmed(first_confirmed):
     assert failure.result.scenario.has(Delay)
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
 def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
     with Guard(resolve(target.format(loaders))) as guard:

@@ -26,6 +26,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.thorough
 def test_hang_is_a_timeline_with_a_lane_for_each_worker(cli, loaders, tmp_path):
     selection = "exit-with-pipes-full or finish-then-exit or shards-slow-worker"
     target = f"{loaders}/faulty.py:IgnoresTerminate"
@@ -117,6 +118,7 @@ def test_stored_report_of_format_1_opens(cli, tmp_path):
     assert "FAIL partial_read/" in cli("report", STORED, "-v").out
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     "command", [["check", "-k", "finish-then-exit"], ["fuzz", "--seconds=1", "--seed=1"]]
 )

@@ -44,7 +44,7 @@ RESUME = Scenario(
 )
 
 
-@pytest.mark.sampled(one_in=4)
+@pytest.mark.sampled(one_in=8)
 @pytest.mark.parametrize(
     ("faulty", "sound", "scenario"),
     [

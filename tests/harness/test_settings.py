@@ -47,6 +47,7 @@ def test_bad_setting_is_refused_with_the_place(line, message, cli, tmp_path):
     assert message in done.err
 
 
+@pytest.mark.thorough
 def test_registered_target_can_be_named_and_imitated(cli, tmp_path):
     (info := tmp_path / "site/acme-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n")

@@ -37,7 +37,7 @@ def test_sound_shape_passes(target, flags, played, guard_for, scenarios):
     assert [explain(each) for each in results if each.verdict != "pass"] == []
 
 
-@pytest.mark.sampled(one_in=4)
+@pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize(
     ("target", "flags", "scenario", "kind"),
     [

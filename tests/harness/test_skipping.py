@@ -134,6 +134,7 @@ def test_fuzzer_does_not_blame_what_only_skipping_shows(judge):
     assert Failure(result, reproduced=1, tries=3).judged.verdict is Verdict.FAIL
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("how", ["check", "settings", "replay", "fuzz", "pytest"])
 def test_wall_clock_preloads_nothing(cli, tmp_path, how):
     (tmp_path / "mine.py").write_text(

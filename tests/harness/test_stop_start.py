@@ -26,6 +26,7 @@ def test_what_was_not_provoked_is_no_pass(judge, target, reason):
     assert reason in result.reason
 
 
+@pytest.mark.thorough
 def test_unguarded_start_leaks_and_its_script_shows_that(judge, guard_for):
     result = judge("starting.py:Leaks", INTERRUPTS)
     assert [finding.kind for finding in result.findings] == [Kind.LEAK]

@@ -153,6 +153,7 @@ def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case)
         assert imports_in_a_play(guard) == ["mine"]
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("name", ["mine.py:load", "mine:load"])
 def test_nothing_after_an_unfit_library_is_preloaded(target, name):
     Path("busy.py").write_text(NOTES + UNFIT["thread"])

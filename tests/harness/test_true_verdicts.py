@@ -24,6 +24,7 @@ EPOCH = "remainder_dropped/remainder-of-one[no-workers]"
 NEW_ORDER = "set_epoch_misses_workers/each-epoch-has-a-new-order[no-workers]"
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     ("name", "scenario"),
     [

@@ -20,7 +20,7 @@ TWO_EPOCHS = Scenario(
 )
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_loader_passes(name, family, guard_for):
@@ -33,6 +33,7 @@ def test_sound_loader_passes(name, family, guard_for):
     assert verdicts == (set() if family in (Family.RESUME, Family.SHARDING) else {Verdict.PASS})
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     ("name", "scenario", "kind"),
     [

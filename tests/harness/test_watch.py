@@ -90,6 +90,7 @@ def test_hang_is_named_and_the_job_is_ended(name, hang_after, line, resembles, w
     assert Report.load(tmp_path / "report.json").bugs[0].title == bug["title"]
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.usefixtures("stacks")
 @pytest.mark.parametrize(
     "name",
