@@ -65,16 +65,20 @@ def test_slow_imports_are_made_once_and_in_their_order(target):
     assert Path("imported").read_text().split() == ["mine", "slower", "slow"]
 
 
-def test_jobs_of_a_check_share_one_import(target, cli):
-    target("import slow").close()
+def test_jobs_and_shrinking_import_nothing_again(target, cli):
+    code = """
+        import slow
 
-    def imports(jobs):
-        Path("imported").write_text("")
-        done = cli("check", "mine.py:load", "-k", "remainder_dropped", "--jobs", jobs)
-        assert done.status == 0, done.out
-        return Path("imported").read_text()
-
-    assert imports(3) == imports(1)
+        def load(dataset, load=load):
+            return (each for at, each in enumerate(load(dataset)) if at != 2)
+    """
+    with target(code):
+        in_the_preflight = Path("imported").read_text().count("slow")
+    Path("imported").write_text("")
+    done = cli("check", "mine.py:load", "-k", "static_mode_exit/finish-then-exit", "--jobs", 2)
+    assert (done.status, "Shrinking each bug" in done.out) == (1, True), done.out
+    # The confirmation is played without the learned imports.
+    assert Path("imported").read_text().count("slow") == in_the_preflight + 1
 
 
 def test_guard_imports_for_itself_if_it_cannot_use_the_shared_template(target, monkeypatch):

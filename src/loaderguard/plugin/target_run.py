@@ -66,6 +66,7 @@ class TargetRun:
                 confirms = getattr(config, "workerinput", {}).get(_CONFIRMS, True)
                 run = cls(_guard_of_the_run(config), baseline, confirms=confirms)
             config.pluginmanager.register(run, _NAME)
+            config.add_cleanup(run.guard.close)
             if hasattr(config, "workerinput"):
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
         return run
@@ -119,11 +120,12 @@ class TargetRun:
         return report
 
     def pytest_unconfigure(self) -> None:
-        self.close()
-
-    def close(self) -> None:
+        """A guard that was brought stays open, as its template also serves the shrinking."""
         if self._confirmations is not None:
             self._confirmations.close()
+
+    def close(self) -> None:
+        self.pytest_unconfigure()
         self.guard.close()
 
 
