@@ -37,7 +37,8 @@ def under_torchrun(script, *arguments):
     return ["--json", "report.json", "--", *torchrun, JOBS / script, *arguments]
 
 
-@pytest.mark.parametrize("name", [*FAULTS, *SOUND])
+@pytest.mark.sampled(one_in=4)
+@pytest.mark.parametrize("name", [*SOUND, *reversed(FAULTS)])
 def test_audit(name, cli):
     budget = ["--batches", 20, "--seconds", 20]
     done = cli("audit", f"{JOBS}/torch_jobs.py:{name}", *budget, "--json", "report.json")

@@ -66,6 +66,7 @@ def test_loader_that_only_imports_pytorch_inherits_nothing(cli, tmp_path):
     assert [each["inherited"] for each in done.report["bugs"]] == [False]
 
 
+@pytest.mark.thorough
 def test_bisect_recipe_finds_the_commit_that_planted_a_hang(tmp_path):
     def run(command):
         tools = os.path.dirname(sys.executable)

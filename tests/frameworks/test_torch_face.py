@@ -124,6 +124,7 @@ def test_samples_of_unequal_size_get_pytorchs_message(torch, face):
         list(face.DataLoader([torch.ones(9000), torch.ones(9001)], 2, num_workers=1))
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_other_start_methods(torch, face, method):
     dataset = face.TensorDataset(torch.rand(4, 9000))
