@@ -55,7 +55,7 @@ def play_variant(number, times):
         for _ in range(times):
             result = guard.judge(scenario, regression.name)
             found = [(each.kind, type(scenario.program[each.step])) for each in result.findings]
-            if found[:1] == [(variant.kind, variant.step)]:
+            if found and found[0][0] is variant.kind and issubclass(found[0][1], variant.step):
                 caught += 1
             else:
                 print(variant.target, result.verdict, explain(result), sep="\n", file=sys.stderr)
