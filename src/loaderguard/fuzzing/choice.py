@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from .. import steps
 from ..findings import Result, Verdict
 from ..judge.conditions import conditions_at
-from ..run.order import worker_starts
+from ..run.order import is_about_the_exit, worker_starts
 from ..scenario import Scenario
-from .coverage import orderings
+from .coverage import epoch_triples
 
 # These costs are in starts of a forked worker, as measured on PyTorch.
 _PLAY_COST, _WHOLE_EXIT_COST, _SPAWN_COST, _BATCH_COST = 1, 4, 40, 0.05
@@ -30,18 +30,18 @@ class Chooser:
 
     def learn(self, result: Result) -> None:
         pairs = _pairs(result.scenario)
-        self._played.update([*pairs, *_runs_of_epochs(result.scenario)])
+        self._played.update([*pairs, *epoch_triples(result.scenario)])
         if result.verdict is Verdict.UNSUPPORTED:
             self._unprovoked.update(pairs)
 
     def _worth(self, scenario: Scenario) -> float:
         pairs = _pairs(scenario)
-        # The root keeps a heap of features, of which one may hide another, from always winning.
-        news = math.sqrt(self._news(pairs)) + self._news(_runs_of_epochs(scenario))
+        # Without the square root, the scenario with most features would always win.
+        novelty = math.sqrt(self._novelty(pairs)) + self._novelty(epoch_triples(scenario))
         provokes = min(1 - self._unprovoked[each] / (self._played[each] + 1) for each in pairs)
-        return news * provokes**2 / _cost(scenario)
+        return novelty * provokes**2 / _cost(scenario)
 
-    def _news(self, features: Iterable[object]) -> float:
+    def _novelty(self, features: Iterable[object]) -> float:
         return math.fsum(1 / (1 + self._played[each]) ** 2 for each in features)
 
 
@@ -63,10 +63,6 @@ def _pairs(scenario: Scenario) -> list[tuple[str, str]]:
     return list(itertools.combinations(sorted(features), 2))
 
 
-def _runs_of_epochs(scenario: Scenario) -> set[str]:
-    return orderings(scenario)["epoch_triples"]
-
-
 def _cost(scenario: Scenario) -> float:
     options, program = scenario.options, scenario.program
     per_epoch = scenario.dataset.length / options.batch_size
@@ -78,6 +74,6 @@ def _cost(scenario: Scenario) -> float:
     return (
         _PLAY_COST
         + worker_starts(scenario, _SPAWN_COST)
-        + _WHOLE_EXIT_COST * (scenario.has(steps.Exit) or scenario.leak_check)
+        + _WHOLE_EXIT_COST * is_about_the_exit(scenario)
         + _BATCH_COST * batches
     )

@@ -13,15 +13,19 @@ def orderings(scenario: Scenario) -> dict[str, set[str]]:
     names = [
         _name(step) for step in scenario.program if not isinstance(step, steps.Hold | steps.Delay)
     ]
-    epochs = list(_epochs(scenario))
     return {
         "step_pairs": {" > ".join(pair) for pair in itertools.pairwise(names)},
-        "epoch_triples": {" > ".join(epochs[at : at + 3]) for at in range(len(epochs) - 2)},
+        "epoch_triples": epoch_triples(scenario),
         "configurations": {f"{scenario.dataset.kind}, {scenario.options.label}"},
         "delayed_lines": {
             f"{step.file}:{step.line}" for step in scenario.steps if isinstance(step, steps.Delay)
         },
     }
+
+
+def epoch_triples(scenario: Scenario) -> set[str]:
+    epochs = list(_epochs(scenario))
+    return {" > ".join(epochs[at : at + 3]) for at in range(len(epochs) - 2)}
 
 
 def _name(step: steps.Step) -> str:

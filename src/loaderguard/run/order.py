@@ -1,4 +1,4 @@
-"""The order in which to play scenarios, so that no long one is left for the end of a run."""
+"""What a play will cost, so that no long one is left for the end of a run."""
 
 from .. import steps
 from ..scenario import Scenario
@@ -29,3 +29,8 @@ def worker_starts(scenario: Scenario, for_each_spawn: int) -> int:
     occasions = sum(isinstance(step, _NEW_WORKERS) for step in scenario.program)
     spawns = options.multiprocessing_context in ("spawn", "forkserver")
     return occasions * options.num_workers * (for_each_spawn if spawns else 1)
+
+
+def is_about_the_exit(scenario: Scenario) -> bool:
+    """A leak check also looks at the shared memory that is left after the exit."""
+    return scenario.has(steps.Exit) or scenario.leak_check

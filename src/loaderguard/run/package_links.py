@@ -33,7 +33,7 @@ def expose(folder: Path) -> Path:
 
 
 def real_path(file: str) -> str:
-    """Our links are followed by their text, because their launcher may have removed them."""
+    """Our links are followed by their text, because their template may have removed them."""
     match = _LINKED.fullmatch(file)
     if match and match[1] in _entries():
         file = f"{_entries()[match[1]]}{match[2]}"

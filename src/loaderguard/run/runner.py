@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .. import steps
 from ..core.errors import TargetError
 from ..judge.capabilities import Capabilities
 from ..judge.history import History, Machine
@@ -21,6 +20,7 @@ from ..subject.folder import PlayFolder
 from ..targets import Target
 from .gates import Gates
 from .launcher import LauncherHandle, TemplateGoneError
+from .order import is_about_the_exit
 from .recorder import PlayOver, Recorder
 from .supervisor import Mode, Supervisor
 from .template_process import Template, TemplateProcess, UnfitImportError
@@ -100,13 +100,14 @@ class Runner:
         return self._launcher
 
     def _borrowed_launcher(self) -> LauncherHandle | None:
+        if self._borrowed is None:
+            return None
         with contextlib.suppress(TemplateGoneError):
-            launcher = self._launcher_from(self._borrowed) if self._borrowed else None
+            launcher = self._launcher_from(self._borrowed)
             # Yama shows a process's wait states only to its ancestors.
-            if launcher and not procfs.caveat(launcher.pid):
+            if not procfs.caveat(launcher.pid):
                 return launcher
-            if launcher:
-                launcher.close()
+            launcher.close()
         self._borrowed = None
         return None
 
@@ -167,7 +168,7 @@ class Runner:
         return {
             "record_lines": {Mode.RECORD_LINES: "all", Mode.RECORD_NEW_LINES: "new"}.get(mode),
             "record_imports": mode is Mode.STOP_BEFORE_EXIT,
-            "whole_exit": self.is_fresh or _is_about_the_exit(scenario),
+            "whole_exit": self.is_fresh or is_about_the_exit(scenario),
         }
 
     def close(self) -> None:
@@ -182,11 +183,6 @@ class Runner:
         launcher, self._launcher = self._launcher, None
         if launcher is not None:
             launcher.close()
-
-
-def _is_about_the_exit(scenario: Scenario) -> bool:
-    """A leak check also looks at the shared memory that is left after the exit."""
-    return scenario.has(steps.Exit) or scenario.leak_check
 
 
 def _clock_for(launcher: LauncherHandle, mode: Mode) -> Clock:

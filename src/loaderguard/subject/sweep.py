@@ -29,7 +29,7 @@ def reap() -> dict[int, int]:
 
 
 class Leftovers:
-    """The launcher makes one before its imports, and before each scenario starts.
+    """The template makes one before its imports, and a launcher one before each scenario.
 
     Linux does not say who made a file, and another program's must never be removed. What Python
     code makes, the process notes itself. Frameworks make theirs in native code and name them
