@@ -85,10 +85,10 @@ def run(arguments: argparse.Namespace) -> Status:
     out.print(
         f"\n{escape(headline_of(report))} in {time.monotonic() - started:.1f} s", style="bold"
     )
-    files.write(report)
-    if report.bugs:
-        return Status.FINDINGS
-    return Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
+    status = Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
+    status = Status.FINDINGS if report.bugs else status
+    files.write(report, status)
+    return status
 
 
 def _summary(checks: list[Check]) -> str:

@@ -99,7 +99,8 @@ def run(arguments: argparse.Namespace) -> Status:
     selected = count_selected(PACKAGE, selection) if arguments.k else len(existing)
     if not selected:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
-        reports.write(Report(target.name, target.like, {"loaderguard": __version__}, None, []))
+        empty = Report(target.name, target.like, {"loaderguard": __version__}, None, [])
+        reports.write(empty, Status.INCONCLUSIVE)
         return Status.INCONCLUSIVE
     with guard_from(arguments, target) as guard:
         target, capabilities = guard.target, guard.capabilities
@@ -115,9 +116,8 @@ def run(arguments: argparse.Namespace) -> Status:
         try:
             baseline = update_baseline(out, arguments.baseline, causes, gone, capabilities.features)
         except UsageError:  # An edit during the run has broken the file, and the results remain.
-            reports.write(
-                report_of(guard, (entry_for(each, guard, suite=suite) for each in results), causes)
-            )
+            entries = (entry_for(each, guard, suite=suite) for each in results)
+            reports.write(report_of(guard, entries, causes), Status.BAD_USAGE)
             raise
         results = [baseline.applied_to(result) for result in results]
         causes = under(baseline, causes)
@@ -135,8 +135,9 @@ def run(arguments: argparse.Namespace) -> Status:
     extra = {"stale_baseline": remarks, "missing_features": missing}
     report = report_of(guard, entries, causes, extra, arguments.out)
     print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
-    reports.write(report)
-    return Status.FINDINGS if remarks and arguments.strict_baseline else report.status
+    status = Status.FINDINGS if remarks and arguments.strict_baseline else report.status
+    reports.write(report, status)
+    return status
 
 
 def _selection(arguments: argparse.Namespace) -> list[str]:

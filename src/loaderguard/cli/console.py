@@ -7,10 +7,11 @@ import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from rich import progress
 from rich.console import Console
+from rich.text import Text
 
 from ..files.bug import Bug
 from ..files.report import Report, Row
@@ -45,9 +46,15 @@ def prepare_stdout() -> None:
         sys.stdout = _Output(copy, stdout.encoding, "backslashreplace")
 
 
-def console() -> Console:
-    """No markup and no wrapping: a target's text stays text, and a path stays whole."""
-    return Console(file=sys.stdout, markup=False, emoji=False, highlight=False, soft_wrap=True)
+class _EscapingConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(escape(text), **options)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that escapes all it prints, and never wraps, so that a path stays whole."""
+    file = sys.stderr if stderr else sys.stdout
+    return _EscapingConsole(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def heading(target: Target, capabilities: Capabilities) -> str:

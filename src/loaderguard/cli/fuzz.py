@@ -129,7 +129,7 @@ def run(arguments: argparse.Namespace) -> Status:
             report = campaign.report(interrupted=interrupted)
             if campaign.counts or not interrupted:
                 _summarise(out, campaign, report, verbose=arguments.verbose)
-            reports.write(report)
+            reports.write(report, 130 if interrupted else campaign.status)
     return campaign.status
 
 

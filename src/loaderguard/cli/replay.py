@@ -75,5 +75,5 @@ def run(arguments: argparse.Namespace) -> Status:
         out.print(escape(remark))
     out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")
     report = report_of(guard, (entry_for(each, guard) for each in results), causes)
-    reports.write(report)
+    reports.write(report, report.status)
     return report.status

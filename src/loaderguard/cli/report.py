@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Status:
     files = ReportFiles(arguments, {"the report that it reads": arguments.file})
     report = with_bugs(Report.load(arguments.file))
-    files.write(report)
+    files.write(report, report.exit_status)
     if not files.paths:
         out = console()
         versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())

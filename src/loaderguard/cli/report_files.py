@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UsageError
@@ -51,7 +52,9 @@ class ReportFiles:
         """A script is tried before it is offered, so none is written unless it will be seen."""
         return not self.paths.keys().isdisjoint({"html", "markdown"})
 
-    def write(self, report: Report) -> None:
+    def write(self, report: Report, status: int) -> None:
+        """`status` is the command's exit status, or what that would be if the run ended now."""
+        report = replace(report, extra={**report.extra, "exit_status": int(status)})
         for name, path in self.paths.items():
             write_text(path, RENDERERS[name][1](report))
 

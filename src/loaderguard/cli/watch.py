@@ -5,17 +5,14 @@ import gc
 import shlex
 import sys
 
-from rich.console import Console
-
 from ..core.errors import UsageError
 from ..judge.status import Status
-from ..render.text import escape
 from ..run.job_report import report_on_job
 from ..watch.look import look_at
 from ..watch.outcome import Outcome
 from ..watch.watcher import Watcher
 from .arguments import positive
-from .console import print_bugs
+from .console import console, print_bugs
 from .report_files import ReportFiles, add_report_arguments
 
 _HANG_AFTER = 60.0
@@ -55,11 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     def tell(outcome: Outcome) -> None:
         report = report_on_job(name, outcome.diagnoses, outcome.remarks, outcome.to_json())
-        out = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        out = console(stderr=True)
         print_bugs(out, report.bugs)
         for line in outcome.remarks:
-            out.print(escape(f"loaderguard: {line}"))
-        files.write(report)
+            out.print(f"loaderguard: {line}")
+        files.write(report, _status_of(outcome))
 
     if arguments.pid:
         outcome = look_at(arguments.pid, arguments.hang_after)
@@ -67,6 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
         hang_after = arguments.hang_after or _HANG_AFTER
         outcome = Watcher(command, hang_after, ends_the_job=not arguments.keep_running).run(tell)
     tell(outcome)
+    return _status_of(outcome)
+
+
+def _status_of(outcome: Outcome) -> int:
     if outcome.diagnoses:
         return Status.FINDINGS
     if outcome.status is None:

@@ -104,6 +104,15 @@ class Report:
         return status_of(each.verdict for each in self.results)
 
     @property
+    def exit_status(self) -> int:
+        """The status that the run ended with. Older reports did not store it."""
+        if "exit_status" in self.extra:
+            return int(self.extra["exit_status"])
+        if self.results or self.new_bugs:
+            return self.status
+        return int(self.extra.get("job_status") or 0)
+
+    @property
     def remarks(self) -> list[str]:
         stale = [f"In the baseline: {each}" for each in self.extra.get("stale_baseline", ())]
         return [*filter(None, [self.caveat]), *self.about_the_target, *stale]
@@ -213,3 +222,5 @@ class _StoredReport(msgspec.Struct):
     lost: list[str] = []
     missing_features: list[str] = []
     hints: list[str] = []
+    exit_status: int = 0
+    job_status: int | None = None

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from ..files.bug import Bug
 from ..files.report import Report
 from ..findings import Result, Verdict
-from .bugs import as_text
+from .bugs import as_text, headline_of
 from .text import escape, explain
 
 _TAGS = {
@@ -23,6 +23,8 @@ def as_junit(report: Report) -> str:
             shown_by.setdefault(scenario, []).append(bug)
     cases = [_case(result, shown_by.get(result.id, [])) for result in report.results]
     cases = cases or [*map(_bug_case, report.new_bugs)] or [_whole_run(report)]
+    if report.exit_status and all(case.find("failure") is None for case in cases):
+        cases.append(_status_case(report))
     tags = [child.tag for case in cases for child in case]
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -48,6 +50,15 @@ def _whole_run(report: Report) -> ElementTree.Element:
     case = ElementTree.Element("testcase", classname="loaderguard", name=escape(report.headline))
     if not report.extra.get("scenarios") and "summary" not in report.extra:
         ElementTree.SubElement(case, "skipped", message="no scenario was played")
+    return case
+
+
+def _status_case(report: Report) -> ElementTree.Element:
+    """A CI system that reads only this file must not show a failed run as green."""
+    case = ElementTree.Element("testcase", classname="loaderguard", name="exit status")
+    message = f"exit status {report.exit_status}: {headline_of(report)}"
+    failure = ElementTree.SubElement(case, "failure", type="exit-status", message=escape(message))
+    failure.text = escape("\n".join(report.remarks))
     return case
 
 

@@ -11,14 +11,19 @@ from ..scenario import Scenario
 from .stacks import in_full
 
 _CONTROL = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# GitHub Actions obeys "::" at the start of a line. It, Azure Pipelines and TeamCity also obey
+# "##[", "##vso[" and "##teamcity[" anywhere in a line.
+_COMMAND_LINE = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+COMMAND_MARK = re.compile(r"#(?=#\w*\[)")
 _STEPS_SHOWN = 14
 
 
 def escape(text: str) -> str:
-    """A target's text must not be able to drive the terminal."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Spell out whatever in a target's text could drive a terminal or a CI runner."""
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return COMMAND_MARK.sub(r"\\x23", _COMMAND_LINE.sub(r"\1\\x3a", text))
 
 
 def _as_keywords(values: dict[str, Any]) -> str:
