@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.context import BaseContext
 from typing import Any, ClassVar, Self
 
 from . import arguments, lifecycle
+from .dataset_epoch import changes_for_copies
 from .epoch import Epoch, InlineEpoch
 from .errors import StoppedError
 from .iterator import BatchIterator
@@ -53,6 +54,8 @@ class BaseLoader:
     _is_stream: bool
     _batched: bool
     _closed = False
+    _workers_have: object = None
+    """The schedule's `dataset_version` when the workers were last given an epoch."""
 
     def _own_nothing(self) -> None:
         self._persistent: Lease[Pool] | None = None
@@ -82,6 +85,7 @@ class BaseLoader:
 
     def __iter__(self) -> BatchIterator:
         self._require_open()
+        lifecycle.wait_for_reads()  # They may be writing what this epoch will read.
         if begin := self._hook("on_epoch_begin"):
             begin()
         plan = self._schedule.next_plan()
@@ -107,6 +111,7 @@ class BaseLoader:
     def _iterate_in_background(self, plan: Plan) -> BatchIterator:
         if self.persistent_workers:
             self._invalidate("a newer iterator has taken over the persistent workers")
+        plan = replace(plan, dataset_changes=self._update_copies())
         lease = self._persistent
         is_new = lease is None or lease.part.halted
         if lease is None or is_new:
@@ -132,6 +137,18 @@ class BaseLoader:
         if self.persistent_workers:
             self._persistent = lease
         return BatchIterator(epoch, lease)
+
+    def _update_copies(self) -> dict[str, int] | None:
+        """After a `set_epoch`, return what persistent workers must change, or else stop them."""
+        lease, version = self._persistent, self._schedule.dataset_version()
+        is_stale, self._workers_have = version != self._workers_have, version
+        if lease is None or not is_stale or not isinstance(lease.part, ProcessPool):
+            return None
+        changes = changes_for_copies(self.dataset)
+        if changes is None:
+            lease.close()
+            lifecycle.wait_for_reads([lease.part])
+        return changes
 
     def _make_source(self) -> Source:
         if self._is_stream:
@@ -170,6 +187,7 @@ class BaseLoader:
         lifecycle.stop(list(self._pools))
         self._invalidate("the loader was closed before this epoch ended")
         self._persistent = None
+        lifecycle.wait_for_reads(self._pools)
 
     def __enter__(self) -> Self:
         return self

@@ -71,7 +71,7 @@ class Epoch:
     def start(self) -> None:
         plan, count = self._plan, len(self._asked)
         for worker, taken in enumerate(plan.position.taken_by_worker or [0] * count):
-            self.pool.begin(worker, plan.seed, taken, plan.dataset_epoch, self.setup(worker))
+            self.pool.begin(worker, plan.seed, taken, plan.dataset_changes, self.setup(worker))
         first = plan.position.next_worker
         for turn in range(first, first + self._prefetch * count):
             self.ask(turn % count)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
+_MREMAP_MAYMOVE_FIXED = 3
 _SYS_PIDFD_OPEN = 434
 """The same on every architecture but Alpha and MIPS. Only glibc 2.36 and later wrap this call."""
 
@@ -26,6 +27,16 @@ def _checked(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def move_mapping(source: int, size: int, target: int) -> None:
+    """Replace the mapping at `target` in one step, so that no thread sees a gap."""
+    sizes = [ctypes.c_size_t(size)] * 2
+    mremap = _libc.mremap
+    mremap.restype = ctypes.c_ssize_t
+    _checked(
+        mremap(ctypes.c_void_p(source), *sizes, _MREMAP_MAYMOVE_FIXED, ctypes.c_void_p(target))
+    )
 
 
 def memfd_create(name: str) -> int:

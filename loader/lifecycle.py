@@ -4,8 +4,9 @@
    holds (loader, iterator) refers to the lease, and the part never refers back. So the part stops
    when its last user goes, with no help from the cycle collector.
 2. Stopping has two phases. `halt` wakes every wait and never blocks. `join` comes after it and
-   has one deadline for all workers. Processes that miss it are killed; threads cannot be, so they
-   are reported.
+   has one deadline for all workers. Threads that miss it are reported. Processes that miss it may
+   finish their read in the background, for a bounded time, and are then killed. `close()`, the next
+   epoch and the program's end wait for that (see `wait_for_reads`).
 3. No wait survives `halt`. Workers wait only for a request or to send a reply, and `halt` closes
    that channel. A worker produces one batch for each request, so nothing piles up.
 4. What still runs when the program ends is stopped after its own threads have finished and before
@@ -36,6 +37,8 @@ class Running:
 
     grace: float
     """Seconds that `join` allows for the read in flight."""
+    patience = 0.0
+    """Further seconds that each worker's read gets in the background."""
     halted = False
 
     def halt(self) -> None:
@@ -43,8 +46,15 @@ class Running:
         raise NotImplementedError
 
     def join(self, deadline: float) -> bool:
-        """Wait for the end. Return False if the caller is one of the threads, so cannot wait."""
+        """Wait for the end. Return False if it is still to come, or the caller cannot wait."""
         raise NotImplementedError
+
+    def wait_for_reads(self) -> None:
+        """Wait for the reads that `join` has left to finish in the background."""
+
+    def is_writing(self) -> bool:
+        """Whether one of those reads has a file open for writing."""
+        return False
 
     def disown(self) -> None:
         """In a forked child, release this part without touching the parent's workers."""
@@ -127,11 +137,28 @@ def stop(parts: Iterable[Running]) -> None:
         started = time.monotonic()
         for part in ours:
             if part.join(started + part.grace):
-                _running.discard(part)
+                forget(part)
+    # The program must not go on to find a file half written.
+    wait_for_reads([part for part in ours if part.is_writing()])
+
+
+def forget(part: Running) -> None:
+    _running.discard(part)
+
+
+def wait_for_reads(parts: Iterable[Running] | None = None) -> None:
+    """Wait until these stopped parts, or all stopped parts, have ended. Ctrl-C ends the wait."""
+    for part in _running.copy() if parts is None else parts:
+        if part in _running:
+            part.wait_for_reads()
 
 
 def _stop_everything() -> None:
+    for part in _running.copy():
+        if not part.halted:  # Nothing asked for these reads, so the exit does not wait long.
+            part.patience = 0.0
     stop(_running.copy())
+    wait_for_reads()
 
 
 def _arrange_stop_at_exit() -> None:

@@ -14,7 +14,8 @@ class Begin(NamedTuple):
     mode: ExecutionMode
     work: Any
     """The argument for the source's `begin`."""
-    dataset_epoch: int | None
+    dataset_changes: dict[str, int] | None
+    """Attributes that `set_epoch` has changed since the worker got its copy of the dataset."""
     setup: Any = None
     """Anything more that a subclass of the worker needs."""
 

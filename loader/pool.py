@@ -37,7 +37,12 @@ class Pool(Running):
         raise NotImplementedError
 
     def begin(
-        self, worker: int, seed: int, work: Any, dataset_epoch: int | None = None, setup: Any = None
+        self,
+        worker: int,
+        seed: int,
+        work: Any,
+        changes: dict[str, int] | None = None,
+        setup: Any = None,
     ) -> None:
         """Start a new pass. The worker's replies are dropped until it has acknowledged that."""
         self._begun[worker] += 1
@@ -45,7 +50,7 @@ class Pool(Running):
             self.discard(worker, self.inboxes[worker].popleft())
         self.send(
             worker,
-            Begin(self._begun[worker], seed, get_execution_mode(), work, dataset_epoch, setup),
+            Begin(self._begun[worker], seed, get_execution_mode(), work, changes, setup),
         )
 
     def deliver(self, worker: int, reply: Reply) -> None:

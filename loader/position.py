@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .dataset_epoch import epoch_of
+
 FORMAT = 1
 
 Task = tuple[int, Any]
@@ -121,12 +123,6 @@ def _fingerprint(indices: Any) -> int:
     return zlib.crc32(ascii([key for key in plain if isinstance(key, (int, str))]).encode())
 
 
-def epoch_of(thing: Any) -> int | None:
-    """The number that `set_epoch` last gave a dataset or sampler, if a usual attribute has it."""
-    epoch = getattr(thing, "epoch", getattr(thing, "_epoch", None))
-    return epoch if hasattr(thing, "set_epoch") and type(epoch) is int else None
-
-
 def order_state(sampler: Any) -> dict[str, Any]:
     state = None
     # This runs at each epoch, so a `state_dict` made for some other protocol must not stop one.
@@ -136,7 +132,7 @@ def order_state(sampler: Any) -> dict[str, Any]:
 
 
 def restore_order(sampler: Any, saved: Mapping[str, Any]) -> None:
-    if saved.get("epoch") is not None and hasattr(sampler, "set_epoch"):
+    if saved.get("epoch") not in (None, epoch_of(sampler)) and hasattr(sampler, "set_epoch"):
         sampler.set_epoch(saved["epoch"])
     if saved.get("state") is not None and hasattr(sampler, "load_state_dict"):
         sampler.load_state_dict(copy.deepcopy(saved["state"]))

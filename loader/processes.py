@@ -16,7 +16,7 @@ from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from typing import Any
 
-from . import interrupts, libc, process_main
+from . import interrupts, libc, lifecycle, open_files, process_main
 from .errors import StoppedError, WorkerError
 from .messages import Request
 from .pool import Pool
@@ -100,7 +100,9 @@ class Child:
             # The sentinel is worse: under a fork server it also reports the server's death.
             self.ended, self.end_event = os.dup(self._liveness.fileno()), select.POLLHUP
 
-    def _ends_by(self, deadline: float) -> bool:
+    def ends_by(self, deadline: float) -> bool:
+        if self.ended < 0:
+            return True
         watch = select.poll()
         watch.register(self.ended, self.end_event)
         return bool(watch.poll(max(0.0, deadline - time.monotonic()) * 1000))
@@ -125,7 +127,7 @@ class Child:
     def reap(self, deadline: float) -> None:
         if self.process is None:
             return
-        if self.ended < 0 or not self._ends_by(deadline):
+        if self.ended < 0 or not self.ends_by(deadline):
             self.process.kill()
             # multiprocessing will not signal a worker whose fork server has died, but this will.
             with contextlib.suppress(OSError):
@@ -143,6 +145,8 @@ class Child:
 
 class ProcessPool(Pool):
     grace = 0.5
+    patience = 5.0
+    """PyTorch waits this long for each worker in turn."""
 
     def __init__(self, workers: Sequence[Worker], context: BaseContext | None) -> None:
         super().__init__(workers)
@@ -152,6 +156,8 @@ class ProcessPool(Pool):
         self._worker_of: dict[int, int] = {}
         self._lock = threading.RLock()
         """Held to start, poll or close the children, so that none closes while it is in use."""
+        self._finisher: threading.Thread | None = None
+        self._reads_are_over = threading.Event()
 
     def start(self) -> None:
         if self.context.get_start_method() == "forkserver":
@@ -236,13 +242,55 @@ class ProcessPool(Pool):
 
     def join(self, deadline: float) -> bool:
         with self._lock:
-            for child in self.children:
-                child.reap(deadline)
-                child.close()
+            is_late = not self._finisher and not all(c.ends_by(deadline) for c in self.children)
+            if is_late and self.patience:
+                self._finish_in_background()
+            if self._is_finishing():
+                return False
+            self._reap()
         return True
+
+    def _reap(self) -> None:
+        with self._lock:
+            for child in self.children:
+                child.reap(0)
+                child.close()
+
+    def _is_finishing(self) -> bool:
+        return self._finisher is not None and not self._reads_are_over.is_set()
+
+    def _finish_in_background(self) -> None:
+        self._finisher = threading.Thread(target=self._finish, name="loader-finisher", daemon=True)
+        try:
+            self._finisher.start()
+        except RuntimeError:  # No thread can be started, so the caller has to wait.
+            self._finisher = None
+            self._finish()
+
+    def _finish(self) -> None:
+        for child in self.children:
+            child.ends_by(time.monotonic() + self.patience)
+        self._reads_are_over.set()
+        self._reap()
+        lifecycle.forget(self)
+
+    def wait_for_reads(self) -> None:
+        finisher = self._finisher
+        if finisher is None or finisher is threading.current_thread():
+            return
+        self._reads_are_over.wait()
+        # A signal handler may be calling this inside `collect`, whose lock the finisher then lacks.
+        with interrupts.deferred():
+            self._reap()
+        finisher.join(self.grace)
+
+    def is_writing(self) -> bool:
+        processes = [child.process for child in self.children] if self._is_finishing() else []
+        return any(open_files.writes_own_file(process.pid) for process in filter(None, processes))
 
     def disown(self) -> None:
         super().disown()
+        self._finisher = None
         self._lock = threading.RLock()  # A thread that did not survive the fork may hold it.
         for child in self.children:
             # Otherwise this process would try to join its parent's workers when it exits.

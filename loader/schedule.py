@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from .arguments import as_generator
+from .dataset_epoch import epoch_of
 from .global_state import is_newly_seeded
-from .position import Position, Task, epoch_of, order_state, restore_order
+from .position import Position, Task, order_state, restore_order
 from .samplers import RandomSampler, count_batches
 
 
@@ -21,8 +22,8 @@ class Plan:
     tasks: Iterator[Task]
     position: Position
     seed: int = 0
-    dataset_epoch: int | None = None
-    """Each worker passes this to `set_epoch` on its copy of the dataset."""
+    dataset_changes: dict[str, int] | None = None
+    """Attributes for each worker to set on its copy of the dataset."""
 
 
 class Schedule:
@@ -47,6 +48,7 @@ class Schedule:
         self._position = Position()
         self._started = False
         self._dataset_epoch: int | None = None
+        self._times_told = 0
 
     def __len__(self) -> int:
         if self._batches is None:
@@ -66,6 +68,10 @@ class Schedule:
         own = epoch_of(self._dataset)
         return self._dataset_epoch if own is None else own
 
+    def dataset_version(self) -> object:
+        """A value that changes when the copies of the dataset in workers need a new epoch."""
+        return self._times_told, epoch_of(self._dataset)
+
     def _orders(self) -> list[dict[str, Any]]:
         return [{"epoch": self._epoch_for_dataset()}, *map(order_state, self._samplers())]
 
@@ -73,7 +79,9 @@ class Schedule:
         for each in (self._dataset, *self._samplers()):
             if hasattr(each, "set_epoch"):
                 each.set_epoch(epoch)
-        self._dataset_epoch = epoch if hasattr(self._dataset, "set_epoch") else None
+        if hasattr(self._dataset, "set_epoch"):
+            self._dataset_epoch = epoch
+            self._times_told += 1
         # A loaded position is kept if the caller names the epoch that is being resumed.
         if self._started or epoch != self._position.epoch:
             self._position, self._started = Position(epoch), False
@@ -92,7 +100,7 @@ class Schedule:
         )
         self._position, self._started = position, True
         seed = np.random.SeedSequence([self._seed, passes, 1]).generate_state(1, np.uint64)
-        return Plan(tasks, position, int(seed[0]) >> 2, self._epoch_for_dataset())
+        return Plan(tasks, position, int(seed[0]) >> 2)
 
     def _next_position(self) -> Position:
         return Position(self._position.epoch + 1) if self._started else self._position
@@ -146,5 +154,7 @@ class Schedule:
                 restore_order(each, saved)
             raise ValueError(f"the state does not fit this loader's sampler: {error!r}") from error
         self._dataset_epoch = position.orders[0].get("epoch")
+        if self._dataset_epoch != before[0]["epoch"]:
+            self._times_told += 1
         self._position, self._seed, self._started = position, seed, False
         self._seeded_in = seeded_in

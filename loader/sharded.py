@@ -99,6 +99,7 @@ class ShardedReader(IterableDataset[Any]):
     def close(self) -> None:
         self._closed = True
         lifecycle.stop(list(self._pools))
+        lifecycle.wait_for_reads(self._pools)
 
     def __enter__(self) -> Self:
         return self
@@ -193,6 +194,7 @@ class ShardedRead:
     def start(self) -> Self:
         if self._queue is not None or self._epoch.pool.halted:
             raise RuntimeError("a read can be started once; call read() for another")
+        lifecycle.wait_for_reads()
         try:
             self._epoch.pool.start()
             for worker in range(len(self._epoch.pool.workers)):
@@ -225,3 +227,4 @@ class ShardedRead:
     def join(self) -> None:
         """Stop the workers and wait for them. Records that were not taken are dropped."""
         self._lease.close()
+        lifecycle.wait_for_reads([self._epoch.pool])

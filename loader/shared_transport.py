@@ -14,14 +14,14 @@ import socket
 import struct
 import weakref
 from collections import deque
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from . import interrupts, pickling
 from .collate import LARGE
 from .errors import WorkerError
-from .slots import Slot, View
+from .slots import ReceivedSlot, Slot, View
 from .transport import Transport
 
 _NUMBER = struct.Struct("!Q")
@@ -133,32 +133,37 @@ class Sender(Transport):
 class _HeldSlot(View):
     """A slot that the user's arrays refer to. It is released when the last of them is dropped."""
 
-    outstanding = 0
-    forks = 0
+    slot: ReceivedSlot
+    outstanding: ClassVar[dict[int, ReceivedSlot]] = {}
     _released: deque[tuple[int, bool]] | None = None
 
     def __init__(
-        self, slot: Slot, size: int, number: int, released: deque[tuple[int, bool]]
+        self, slot: ReceivedSlot, size: int, number: int, released: deque[tuple[int, bool]]
     ) -> None:
         super().__init__(slot, size)
         self._number = number
-        self._forks = _HeldSlot.forks
         self._released = released
-        _HeldSlot.outstanding += 1
+        self.outstanding[id(self)] = slot
 
     def __del__(self) -> None:
         if self._released is None:  # An interrupt cut `__init__` short.
             return
-        type(self).outstanding -= 1
-        # A child that was forked meanwhile has these arrays too, and may still be using them.
-        self._released.append((self._number, self._forks == type(self).forks))
-
-    @classmethod
-    def count_fork(cls) -> None:
-        cls.forks += 1
+        self.outstanding.pop(id(self), None)
+        self._released.append((self._number, not self.slot.is_private))
 
 
-os.register_at_fork(before=_HeldSlot.count_fork)
+def _make_kept_batches_private() -> None:
+    """After a fork, neither process may see the other's writes to a batch that both now have."""
+    for slot in _HeldSlot.outstanding.copy().values():
+        slot.make_private()
+
+
+# The hook runs again afterwards, because another thread may have taken a batch in between.
+os.register_at_fork(
+    before=_make_kept_batches_private,
+    after_in_parent=_make_kept_batches_private,
+    after_in_child=_make_kept_batches_private,
+)
 
 
 class Receiver(Transport):
@@ -167,7 +172,7 @@ class Receiver(Transport):
     def __init__(self, fd_socket: socket.socket) -> None:
         self._fd_socket = fd_socket
         fd_socket.setblocking(False)
-        self._slots: dict[int, Slot | None] = {}
+        self._slots: dict[int, ReceivedSlot | None] = {}
         self._released: deque[tuple[int, bool]] = deque()
 
     def unpack(self, packed: Any) -> Any:
@@ -179,7 +184,7 @@ class Receiver(Transport):
             raise WorkerError("cannot map a batch: this process is out of descriptors or memory")
         buffers = [each.as_bytes() for each in held]
         data = buffers.pop() if data is None else data
-        if _HeldSlot.outstanding > _MAX_HELD:
+        if len(_HeldSlot.outstanding) > _MAX_HELD:
             buffers = [buffer.copy() for buffer in buffers]
         return pickle.loads(data, buffers=buffers)
 
@@ -211,7 +216,7 @@ class Receiver(Transport):
         self._slots[number] = None
         for descriptor in descriptors:
             with contextlib.suppress(OSError):
-                self._slots[number] = Slot(descriptor)
+                self._slots[number] = ReceivedSlot(descriptor)
             os.close(descriptor)
 
     def close(self) -> None:

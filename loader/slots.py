@@ -4,6 +4,7 @@ A slot is a memfd, so the size of /dev/shm does not limit it. The kernel frees i
 mapping goes, however the processes die.
 """
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -14,17 +15,20 @@ import numpy as np
 from . import libc
 
 
+def _map(descriptor: int, size: int, flags: int) -> int:
+    address: int = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0)
+    if address == libc.MAP_FAILED:
+        raise OSError(ctypes.get_errno(), "cannot map shared memory")
+    return address
+
+
 class Slot:
     address = 0
     _unmap = libc.munmap  # At exit, a batch may outlive this module's globals.
 
     def __init__(self, descriptor: int, flags: int = 0) -> None:
         self.size = os.fstat(descriptor).st_size
-        access = mmap.PROT_READ | mmap.PROT_WRITE
-        address = libc.mmap(None, self.size, access, mmap.MAP_SHARED | flags, descriptor, 0)
-        if address == libc.MAP_FAILED:
-            raise OSError(ctypes.get_errno(), "cannot map shared memory")
-        self.address = address
+        self.address = _map(descriptor, self.size, mmap.MAP_SHARED | flags)
 
     @classmethod
     def create(cls, size: int) -> tuple[Self, int]:
@@ -41,6 +45,30 @@ class Slot:
     def __del__(self) -> None:
         if self.address:
             self._unmap(self.address, self.size)
+
+
+class ReceivedSlot(Slot):
+    """The consumer's mapping of a slot, which can become copy-on-write as ordinary memory is."""
+
+    def __init__(self, descriptor: int) -> None:
+        # The private mapping is made now, while there is a descriptor. Untouched, it costs nothing.
+        self._spare: list[int] = []
+        super().__init__(descriptor)
+        self._spare.append(_map(descriptor, self.size, mmap.MAP_PRIVATE))
+
+    @property
+    def is_private(self) -> bool:
+        return not self._spare
+
+    def make_private(self) -> None:
+        """Keep the address and the content. The worker must never write to the slot again."""
+        with contextlib.suppress(IndexError):  # It is private already.
+            libc.move_mapping(self._spare.pop(), self.size, self.address)
+
+    def __del__(self) -> None:
+        for address in getattr(self, "_spare", ()):
+            self._unmap(address, self.size)
+        super().__del__()
 
 
 class View:

@@ -31,6 +31,9 @@ class Source:
     def begin(self, work: Any) -> None:
         """Prepare for a new pass."""
 
+    def end(self) -> None:
+        """Let go of the pass, so that its `finally` and `with` blocks run."""
+
     def fetch(self, indices: Any) -> Any:
         raise NotImplementedError
 
@@ -87,8 +90,11 @@ class StreamSource(Source):
                 if self.collate is not default_collate:  # It may draw random numbers too.
                     self.collate(samples if self.batched else samples[0])
 
+    def end(self) -> None:
+        self._stream = None
+
     def _open(self, samples: Any) -> None:
-        self._stream = None  # This closes the old stream's files before new ones are opened.
+        self.end()  # This closes the old stream's files before new ones are opened.
         self.cursor[0] = 0
         self._stream = iter(samples)
 

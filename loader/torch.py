@@ -30,7 +30,6 @@ from .lifecycle import Lease
 from .messages import Begin, Fetch, Outcome
 from .pickling import is_dense
 from .pool import Pool
-from .position import epoch_of
 from .random_states import ChangeTracker
 from .sources import Source
 from .torch_schedule import Settings, TorchEpoch, TorchSchedule, WorkerSetup
@@ -161,8 +160,6 @@ class _TorchWorker(Worker):
 
     def _prepare(self, request: Begin) -> None:
         is_first = not self._initialised
-        if epoch_of(self.source.dataset) == request.dataset_epoch:
-            request = request._replace(dataset_epoch=None)  # PyTorch would not call it again.
         super()._prepare(request)
         if is_first:
             self._tracker = ChangeTracker()

@@ -109,6 +109,10 @@ class TorchSchedule(Schedule):
         goes_on = settings.persistent and (settings.has_workers or self._is_loaded)
         return copy.deepcopy(states) if goes_on and len(states) == settings.num_workers else []
 
+    def dataset_version(self) -> object:
+        """As in PyTorch, a call of the dataset's own `set_epoch` does not reach the workers."""
+        return self._times_told
+
     def set_epoch(self, epoch: int) -> None:
         loaded = self._position
         super().set_epoch(epoch)
@@ -123,7 +127,6 @@ class TorchSchedule(Schedule):
             tasks,
             position,
             self._seed,
-            self._epoch_for_dataset(),
             draws=self.draws,
             world_size=self.settings.world_size,
         )

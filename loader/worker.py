@@ -53,7 +53,7 @@ class Worker:
                     self.begin(request) if isinstance(request, Begin) else self.fetch(request)
                 )
         except EOFError:
-            return
+            self.source.end()
 
     def next_request(self, channel: Channel, backlog: deque[Request]) -> Request:
         for request in channel.receive(block=not backlog):
@@ -93,8 +93,8 @@ class Worker:
         if self.own_process:
             self._call_hook(info)
             set_execution_mode(request.mode)
-            if request.dataset_epoch is not None:
-                self.source.dataset.set_epoch(request.dataset_epoch)
+            if request.dataset_changes:
+                vars(self.source.dataset).update(request.dataset_changes)
             self._seed_epoch(request)
         if not self._initialised:
             self._initialise()

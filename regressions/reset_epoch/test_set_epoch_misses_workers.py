@@ -6,9 +6,7 @@ shared memory. Two things are checked: the number that each copy has, and the or
 """
 
 from loaderguard.findings import Kind, Rule
-from loaderguard.loader.dataloader import DataLoader, Parts
-from loaderguard.loader.messages import Begin, Begun
-from loaderguard.loader.worker import Worker
+from loaderguard.loader.dataloader import DataLoader
 from loaderguard.regression import (
     NO_WORKERS,
     PERSISTENT,
@@ -39,13 +37,9 @@ SCENARIOS = [
 ]
 
 
-class WorkerThatIgnoresSetEpoch(Worker):
-    def begin(self, request: Begin) -> Begun:
-        return super().begin(request._replace(dataset_epoch=None))
-
-
 class TellsOnlyItsOwnCopy(DataLoader):
-    parts = Parts(worker=WorkerThatIgnoresSetEpoch)
+    def _update_copies(self) -> None:
+        return None
 
 
 class ShufflesOnce(DataLoader):
@@ -66,8 +60,8 @@ regression = Regression(
         Variant(ShufflesOnce, "each-epoch-has-a-new-order[2-workers]", Kind.WRONG_DATA, Finish),
     ],
     signs=[Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE)],
-    remedy="The message that starts an epoch carries its number to every worker's copy of the "
-    "dataset.",
+    remedy="After `set_epoch`, persistent workers get the number with their next epoch, or are "
+    "replaced if the method does more than store it.",
     shown_on=[
         Shown("accelerate 1.16.0", "each-copy-has-the-number[2-persistent]", Kind.WRONG_DATA)
     ],

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from loaderguard.loader.processes import ProcessPool
+
 BACKGROUND = {
     "prefetch-thread": {"prefetch_thread": True},
     "threads": {"num_workers": 2, "worker_type": "thread"},
@@ -25,6 +27,12 @@ def background(request):
 def _importable_tests(request, monkeypatch):
     """A worker that is not forked must find the test. From Python 3.14 that is the default."""
     monkeypatch.syspath_prepend(request.config.rootpath)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A worker that the test leaves stuck is killed without its further seconds."""
+    monkeypatch.setattr(ProcessPool, "patience", 0)
 
 
 @pytest.fixture(params=["fork", "forkserver", "spawn"])

@@ -113,7 +113,7 @@ def stuck_holding_the_gil():
     ctypes.PyDLL(None).sleep(1000)
 
 
-def test_timeout_shows_the_sample_and_the_stack_and_ends_the_worker():
+def test_timeout_shows_the_sample_and_the_stack_and_ends_the_worker(impatient):
     others = set(multiprocessing.active_children())  # an earlier test's, until they are collected
     with pytest.raises(
         WorkerTimeoutError, match=r"(?s)worker 1 is reading sample 5\n.*stuck_holding_the_gil"

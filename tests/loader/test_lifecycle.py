@@ -52,7 +52,7 @@ def test_close_is_final_and_an_unfinished_epoch_does_not_look_finished(any_mode)
             attempt()
 
 
-def test_close_wakes_a_consumer_in_another_thread():
+def test_close_wakes_a_consumer_in_another_thread(impatient):
     entered, never = multiprocessing.Event(), multiprocessing.Lock()
     never.acquire()
     loader = DataLoader(

@@ -61,7 +61,7 @@ def test_handle_counts_workers_and_records_in_flight(reader):
     assert not multiprocessing.active_children()
 
 
-def test_get_times_out_and_join_does_not_wait_for_the_rest(tmp_path):
+def test_get_times_out_and_join_does_not_wait_for_the_rest(tmp_path, impatient):
     (tmp_path / "only").touch()
     never = multiprocessing.Semaphore(0)
     read = (

@@ -26,7 +26,8 @@ def is_whole(batch):
 
 
 def mapped_slots():
-    return Path("/proc/self/maps").read_text().count("loader-batch")
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return len({line.split()[4] for line in lines if "loader-batch" in line})
 
 
 def descriptors():
@@ -89,6 +90,21 @@ def test_batch_that_a_forked_child_still_uses_is_not_reused():
     assert os.waitpid(child, 0)[1] == 0
     os.close(gate)
     os.close(opener)
+
+
+def test_a_kept_batch_is_private_on_both_sides_of_a_fork():
+    kept = list(DataLoader(Images(4), 2, **FORK))
+    kept[0]["image"] += 1
+
+    def halve(batch):
+        batch["image"] /= 2
+        return batch["image"].max()
+
+    with DataLoader(kept, None, collate_fn=halve, persistent_workers=True, **FORK) as later:
+        assert list(later) == [1, 1.5]
+        assert [batch["image"].max() for batch in kept] == [2, 3]
+        kept[0]["image"][:] = 100
+        assert list(later) == [0.5, 0.75]
 
 
 def test_without_shared_memory_batches_take_the_slower_path():

@@ -26,6 +26,7 @@ class ReferenceAdapter(PyTorchShaped):
         quiet_on_interrupt=True,
         interruptible_start=True,
         read_ahead=100,
+        wait_per_worker=5.0,
         linger=2.0,
     )
     factory = loader.DataLoader
