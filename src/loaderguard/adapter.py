@@ -83,8 +83,13 @@ class Adapter:
         return tuple(dict.fromkeys([*named, *filter(self.accepts, self.forwarded)]))
 
     def required_options(self) -> dict[str, Any]:
-        required = [name for name, p in self._parameters().items() if p.default is p.empty]
-        return {name: value for name, value in values_if_required().items() if name in required}
+        """The options that cannot be left to their defaults when a scenario does not set them."""
+        ours, parameters = values_if_required(), self._parameters()
+        return {
+            name: ours[name]
+            for name, parameter in parameters.items()
+            if name in ours and _must_be_given(name, parameter.default, parameters)
+        }
 
     def _parameters(self) -> dict[str, inspect.Parameter]:
         """The factory's, by our names for them."""
@@ -102,6 +107,18 @@ class Adapter:
             return dict(inspect.signature(self.factory).parameters)
         except (TypeError, ValueError):  # Compiled code may have no signature.
             return {}
+
+
+def _must_be_given(name: str, default: Any, parameters: Mapping[str, Any]) -> bool:
+    """The checks take a switch to be off and a loader to be the only rank, unless told otherwise.
+
+    The other options have no value for "off", and the checks hold whatever their defaults are.
+    """
+    if default is inspect.Parameter.empty:
+        return True
+    if name in RANK_OPTIONS:  # None says that there are no ranks.
+        return default is not None and all(option in parameters for option in RANK_OPTIONS)
+    return values_if_required()[name] is False and default is not False
 
 
 class BuiltForEachEpoch:

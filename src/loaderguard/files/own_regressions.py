@@ -14,6 +14,7 @@ from ..regression import Regression, catalogue, scenarios_by_id
 from ..scenario import Scenario
 from ..targets.overrides import Overrides
 from . import scenario_file
+from .reading import errors_in, read_bytes
 
 _DECLARES_ONE = re.compile(rb"\bRegression\b")
 
@@ -70,9 +71,14 @@ def _files_in(path: Path) -> list[Path]:
     return [
         each
         for each in files
-        if (each.suffix == ".py" and _DECLARES_ONE.search(each.read_bytes()))
+        if (each.suffix == ".py" and _declares_one(each))
         or (each.suffix == ".json" and scenario_file.looks_like_one(each))
     ]
+
+
+def _declares_one(file: Path) -> bool:
+    with errors_in(file):
+        return bool(_DECLARES_ONE.search(read_bytes(file, largest_mib=16)))
 
 
 def _scenarios_in(file: Path, overrides: Overrides, *, is_named: bool) -> Iterator[Own]:

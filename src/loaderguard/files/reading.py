@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,18 +23,31 @@ def errors_in(path: Path) -> Iterator[None]:
         yield
     except Invalid as error:
         raise UsageError(f"{path}: {error}") from None
+    except MemoryError:
+        raise UsageError(f"{path}: there is not enough memory to read it") from None
+
+
+def read_bytes(path: Path, largest_mib: int) -> bytes:
+    """A file is refused by its size. A pipe or a device has none, and is read up to the limit."""
+    limit, data = largest_mib << 20, bytearray()
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            while size <= limit and (chunk := file.read(1 << 20)):
+                data += chunk
+                size = len(data)
+    except OSError as error:
+        raise Invalid("", error.strerror or str(error)) from None
+    if size > limit:
+        raise Invalid("", f"the file may not be over {largest_mib} MiB")
+    return bytes(data)
 
 
 def read_text(path: Path, largest_mib: int) -> str:
     """An editor may have saved the file with a BOM, or as UTF-16."""
+    data = read_bytes(path, largest_mib)
     try:
-        with path.open("rb") as file:
-            data = file.read((largest_mib << 20) + 1)
-        if len(data) > largest_mib << 20:
-            raise Invalid("", f"the file may not be over {largest_mib} MiB")
         return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise Invalid("", error.strerror or str(error)) from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise Invalid(f"line {line}", "not UTF-8 text") from None

@@ -9,7 +9,7 @@ import msgspec
 from ..core.errors import TargetError
 from ..targets import Target
 from ..targets.overrides import REPEATABLE, Overrides
-from .reading import Invalid, errors_in, parse_toml, read_text
+from .reading import Invalid, errors_in, parse_toml, read_bytes, read_text
 from .schema import Count, Line, validated
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9, description="a number above 0")]
@@ -44,10 +44,11 @@ def nearest_settings() -> dict[str, Any]:
     here = Path.cwd()
     files = (folder / "pyproject.toml" for folder in (here, *here.parents))
     file = next((each for each in files if each.is_file()), None)
-    # A file that does not mention us may be broken in any way without concerning us.
-    if file is None or not os.access(file, os.R_OK) or not _mentions_us(file):
+    if file is None or not os.access(file, os.R_OK):
         return {}
     with errors_in(file):
+        if not _mentions_us(file):  # Such a file may be broken without concerning us.
+            return {}
         tools = parse_toml(read_text(file, largest_mib=16)).get("tool")
         table = tools.get("loaderguard", {}) if isinstance(tools, dict) else {}
         settings = msgspec.structs.asdict(validated(table, _Settings, "tool.loaderguard"))
@@ -69,7 +70,7 @@ def _as_typed(flag: str, given: str | list[str] | dict[str, Any]) -> list[str]:
 
 
 def _mentions_us(file: Path) -> bool:
-    return b"loaderguard" in file.read_bytes().replace(b"\0", b"")
+    return b"loaderguard" in read_bytes(file, largest_mib=16).replace(b"\0", b"")
 
 
 def _from_here(key: str, value: Any, folder: Path) -> Any:

@@ -4,8 +4,16 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 
+# A string that is never closed matches too. Otherwise each quote in it would be tried as a start.
 _STRING_OR_COMMENT = re.compile(
-    r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\\n])*"|\'[^\'\n]*\'|#[^\n]*', re.DOTALL
+    r"""
+    "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^']++ | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n]++ | \\. )*+ "?
+    | ' [^'\n]*+ '?
+    | \# [^\n]*+
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 _MOST_DOTS = 64
 _LONGEST_WORD = 200

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..core.errors import UsageError
 from ..files import scenario_file
+from ..files.reading import errors_in, read_bytes
 from ..files.writing import write_json, write_text
 from ..judge.history import History
 from ..scenario import Scenario
@@ -40,7 +41,9 @@ class Corpus:
         for file in sorted(folder.glob("*.json")) if folder else []:
             self.scenarios.append(scenario_file.load(file).scenario)
             if (listing := file.with_suffix(_REACHED)).is_file():
-                self._reached.update(listing.read_text("utf-8", "replace").splitlines())
+                with errors_in(listing):
+                    lines = read_bytes(listing, largest_mib=16).decode(errors="replace")
+                self._reached.update(lines.splitlines())
 
     def offer(self, scenario: Scenario, reached: set[str]) -> None:
         if not (new := reached - self._reached):

@@ -30,7 +30,7 @@ class Capabilities:
     rebuilt_each_epoch: bool = False
     """Whether the factory returns a generator, which is good for one epoch."""
     required: dict[str, Any] = field(default_factory=dict)
-    """Values for the parameters of the factory that have no default."""
+    """Values for the parameters of the factory whose defaults will not do."""
     has_tensors: bool = False
     has_workers: bool = False
     """Whether it reads off the consumer's thread when it is given workers."""

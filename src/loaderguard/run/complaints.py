@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..core.errors import suggestion
+from ..core.options import values_if_required
 from ..core.stacks import Stack, place_of
 from ..judge import history as seen
 from ..judge.checkers.ending import describe_status
@@ -16,6 +17,9 @@ from ..targets import Target
 def complaint_about(history: History, target: Target) -> str:
     overrides, capabilities = target.overrides, history.capabilities
     given = overrides.keywords(history.scenario, capabilities.supported)
+    for name, value in values_if_required().items():  # A switch is passed even when it is off.
+        if value is False and capabilities.parameters.get(name, "bool") != "bool":
+            given.setdefault(name, False)
     arguments = (f"{overrides.renames.get(name, name)}={value!r}" for name, value in given.items())
     call = f"{target.name}({', '.join(['dataset', *arguments])})"
     if batch := history.first(events.Batch):

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .base import Consumer, ConsumerStep, ScriptContext
+from .base import Consumer, ConsumerStep, ScriptContext, has_method
 
 ANSWER = "loaderguard has inspected: "
 """The step prints this, and then JSON."""
@@ -46,7 +46,8 @@ class Inspect(ConsumerStep):
         answer = {
             "classes": sorted(bases, key=lambda name: -len(known[name].__mro__)),
             "leaves": list(_leaves(batch, [])),
-            "is_plain_iterator": hasattr(iterator, "__iter__") and iterator is not consumer.loader,
+            "is_plain_iterator": has_method(iterator, "__iter__")
+            and iterator is not consumer.loader,
         }
         print(f"\n{ANSWER}{json.dumps(answer)}", file=sys.__stderr__, flush=True)
 

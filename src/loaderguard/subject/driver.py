@@ -6,6 +6,7 @@ import inspect
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..adapter import Adapter, BuiltForEachEpoch, build_loader
+from ..steps.base import has_method
 from .folder import PlayFolder
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Driver:
         loop = self.loop or EventLoop(self._folder)
         self._loops += [loop] * (loop not in self._loops)
         loader = Awaited(loop.call(build), loop)
-        if not hasattr(loader.inner, "__aiter__"):
+        if not has_method(loader.inner, "__aiter__"):
             raise TypeError(
                 f"the factory gave {type(loader.inner).__name__}, which has no __aiter__"
             )
@@ -65,12 +66,12 @@ class Driver:
         is_later, self._has_started[is_second] = self._has_started[is_second], True
         if self._resets == "always" or (self._resets == "later" and is_later):
             loader.reset()
-        is_a_bare_iterator = hasattr(loader, "__next__") and not hasattr(loader, "__iter__")
+        is_a_bare_iterator = has_method(loader, "__next__") and not has_method(loader, "__iter__")
         return loader if is_a_bare_iterator else iter(loader)
 
 
 def _is_asynchronous(maker: Any) -> bool:
-    """A class that has both ways of iterating is driven in the plain one."""
+    """A class that has both ways of iterating is driven in the plain one. None is no way."""
     if isinstance(maker, type):
-        return hasattr(maker, "__aiter__") and not hasattr(maker, "__iter__")
+        return has_method(maker, "__aiter__") and not has_method(maker, "__iter__")
     return inspect.isasyncgenfunction(maker) or inspect.iscoroutinefunction(maker)

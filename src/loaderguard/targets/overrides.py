@@ -81,6 +81,10 @@ class Overrides:
     def renames(self) -> dict[str, str]:
         return dict(self._pairs("rename"))
 
+    @property
+    def contract_fields(self) -> set[str]:
+        return {name for name, _ in self._pairs("contract")}
+
     def applied_to(self, contract: Contract) -> Contract:
         names = [each.name for each in dataclasses.fields(Contract)]
         for name, text in self._pairs("contract"):
@@ -153,7 +157,9 @@ def _is_a_name(text: str) -> bool:
 def _split(text: str) -> Iterator[str]:
     """It splits at each comma that is outside brackets and quotes."""
     depth = start = 0
-    for match in re.finditer(r"""(?<!\w)[rbRB]?(['"])(?:\\.|(?!\1).)*\1|[][(){},]""", text):
+    for match in re.finditer(
+        r"""(?<!\w)[rbRB]?(['"])(?:\\.|(?!\1)[^\\])*(?:\1|\\?$)|[][(){},]""", text
+    ):
         depth += (match[0] in "[({") - (match[0] in "])}")
         if match[0] == "," and depth <= 0:
             yield text[start : match.start()].strip()
