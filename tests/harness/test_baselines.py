@@ -134,7 +134,8 @@ def test_bug_has_gone_only_once_all_of_its_scenarios_have_been_played():
     baseline = Baseline.load(FORMAT_2)
     assert baseline.gone([result("a/one")]) == []
     assert baseline.gone([result("a/one"), result("a/two")]) == baseline.entries
-    assert baseline.gone([result("a/one")], existing=["a/one"]) == baseline.entries
+    assert baseline.gone([result("a/one")], existing=["a/one"]) == []
+    assert baseline.unproven([result("a/one")], ["a/one"], ()) == baseline.entries
 
 
 @pytest.mark.parametrize("text", ["format = 1", "format = 1\nknown = []\n"])

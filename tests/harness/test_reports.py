@@ -79,8 +79,7 @@ def test_targets_text_stays_text(cli, tmp_path):
         (["--json=newer.json"], "newer format 2"),
         (["--baseline=known.toml", "--junit=known.toml"], "would overwrite the file of --baseline"),
         (["--html=nowhere/page.html"], "no folder"),
-        (["mine.py:load", "--html=mine.py"], "would overwrite the target"),
-        (["mine:load", "--html=mine.py"], "which is not a report"),
+        (["mine:load", "--html=mine.py"], "looks like a target"),
         (["--json=saved.json"], "which is not a report"),
     ],
 )

@@ -1,5 +1,8 @@
 """Decides which plays an audit needs, and has each topic judged."""
 
+from collections.abc import Callable, Iterable
+
+from ..core.errors import UsageError, own_error
 from ..judge.audit.contents import check_contents
 from ..judge.audit.coverage import check_coverage, check_second_epoch
 from ..judge.audit.draws import check_draws
@@ -30,17 +33,17 @@ class Auditor:
         built = self._plays.build()
         if not built.history.has(Described):
             self.checks[Topic.EPOCHS].conclude(check_lifecycle(built, None))
-            self._skip_the_rest("the loader was not built")
+            self.skip_the_rest("the loader was not built")
             return
         self.versions = {"python": next(built.history.all(Started)).python}
         self.versions |= built.described.frameworks
         own = built.described.workers
         if own is None:
             self._audit(None, None)
-            self._skip_the_rest("the workers cannot be set; give the function a num_workers")
+            self.skip_the_rest("the workers cannot be set; give the function a num_workers")
         else:
             self._audit(self._plays.reference(0, 1), self._plays.limits.workers or max(2, own))
-            self._skip_the_rest("the loader cannot be read with no workers, or with one")
+            self.skip_the_rest("the loader cannot be read with no workers, or with one")
 
     def _audit(self, reference: Reference | None, workers: int | None) -> None:
         plays, checks = self._plays, self.checks
@@ -51,7 +54,7 @@ class Auditor:
         lifecycle = check_lifecycle(trial, None if reference is None else reference.play)
         if not trial.has_read_an_epoch:
             checks[Topic.EPOCHS].conclude([*lifecycle] or [Doubt("the loader gave no batch")])
-            self._skip_the_rest(f"no epoch could be read {trial.label}")
+            self.skip_the_rest(f"no epoch could be read {trial.label}")
             return
         # An epoch that the budget cuts short ends in a break.
         was_cut = not trial.epochs[0].has_ended
@@ -59,19 +62,29 @@ class Auditor:
             breaks.less_the_frameworks(lifecycle) if was_cut else lifecycle
         )
         self.is_conclusive = trial.went_well or was_cut
-        checks[Topic.EPOCHS].conclude(check_second_epoch(trial))
-        checks[Topic.DRAWS].conclude(check_draws(reference, trial))
-        checks[Topic.MEMORY].conclude(check_copies(trial))
+        self._check(Topic.EPOCHS, lambda: check_second_epoch(trial))
+        self._check(Topic.DRAWS, lambda: check_draws(reference, trial))
+        self._check(Topic.MEMORY, lambda: check_copies(trial))
         if reference is not None:
-            checks[Topic.CONTENTS].conclude(self._contents(reference, trial))
-            checks[Topic.COVERAGE].conclude(self._coverage(reference, trial))
+            self._check(Topic.CONTENTS, lambda: self._contents(reference, trial))
+            self._check(Topic.COVERAGE, lambda: self._coverage(reference, trial))
         if "rank" not in trial.described.defaults:
             checks[Topic.RANKS].skip("the function has no rank parameter")
         else:
-            checks[Topic.RANKS].conclude(self._ranks(reference, trial))
+            self._check(Topic.RANKS, lambda: self._ranks(reference, trial))
         if trial.went_well:
-            checks[Topic.BREAK].conclude(breaks.audit())
+            self._check(Topic.BREAK, breaks.audit)
         checks[Topic.BREAK].skip(f"a second epoch could not be read {trial.label}")
+
+    def _check(self, topic: Topic, judge: Callable[[], Iterable[Diagnosis | Doubt]]) -> None:
+        """An error of our own costs only this topic. An interruption leaves it unchecked."""
+        try:
+            outcomes = list(judge())
+        except UsageError:
+            raise
+        except Exception as error:
+            outcomes, self.is_conclusive = [Doubt(own_error(error))], False
+        self.checks[topic].conclude(outcomes)
 
     def _contents(self, reference: Reference, trial: Play) -> list[Diagnosis | Doubt]:
         found = [*check_contents(reference, trial)]
@@ -105,6 +118,6 @@ class Auditor:
     def _has_failed(self, *topics: Topic) -> bool:
         return any(self.checks[each].diagnoses for each in topics)
 
-    def _skip_the_rest(self, reason: str) -> None:
+    def skip_the_rest(self, reason: str) -> None:
         for check in self.checks.values():
             check.skip(reason)

@@ -3,11 +3,12 @@
 import argparse
 import importlib
 import os
-import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from .. import __version__
+from . import interruption
 
 _COMMANDS = {
     **{name: name for name in ("check", "fuzz", "init", "audit", "watch")},
@@ -22,24 +23,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A path that is not ASCII would have surrogates, which xdist cannot send to its workers.
         python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, python, {**os.environ, "PYTHONUTF8": "1"})
-    # In a background job SIGINT arrives ignored. A CI system cancels with SIGTERM.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    words = sys.argv[1:] if argv is None else argv
+    if list(words[:1]) != ["watch"]:  # A watched job must inherit the signals as they were.
+        interruption.install()
+    arguments = argparse.Namespace()
     try:
-        return _run(argv)
-    except KeyboardInterrupt:
-        print("\nloaderguard: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+        with interruption.postponed():  # Until the arguments are known, no report can be written.
+            _parse(words, arguments)
+        return int(arguments.run(arguments))
+    except (Exception, KeyboardInterrupt) as error:
+        return _end_early(arguments, error)
 
 
-def _run(argv: Sequence[str] | None) -> int:
+def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:
     # The imports are here, so that Ctrl-C during the import gives no traceback either.
-    from ..core.errors import UsageError
-    from ..judge.status import Status
-    from ..render.text import escape
-    from .console import prepare_stdout
+    from .console import prepare_streams
 
-    prepare_stdout()
+    prepare_streams()
     parser = argparse.ArgumentParser(
         prog="loaderguard",
         description="Finds hangs, spins, stale batches, leaks and exit errors in data loaders.",
@@ -48,20 +48,29 @@ def _run(argv: Sequence[str] | None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"loaderguard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    words = sys.argv[1:] if argv is None else argv
     # Only the command that is asked for is imported, as the imports are most of what `watch` costs.
     for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f".{_COMMANDS[name]}", __package__)
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
-    try:
-        return int(arguments.run(arguments))
-    except UsageError as error:
-        print(f"loaderguard: {escape(str(error))}", file=sys.stderr)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        print(escape(f"loaderguard: {error.filename}: {error.strerror}"), file=sys.stderr)
-    return Status.BAD_USAGE
+    parser.parse_args(words, arguments)
+
+
+def _end_early(arguments: argparse.Namespace, error: BaseException) -> int:
+    from ..core.errors import UsageError
+    from ..render.text import escape
+    from .report_files import report_early_end, status_after
+
+    interruption.begin_saving()
+    report_early_end(arguments, error)
+    if isinstance(error, KeyboardInterrupt):
+        message = "\nloaderguard: interrupted"
+    elif isinstance(error, UsageError):
+        message = f"loaderguard: {error}"
+    elif isinstance(error, OSError) and error.filename:
+        message = f"loaderguard: {error.filename}: {error.strerror}"
+    else:
+        message = "".join(traceback.format_exception(error)) + "loaderguard: this is our own bug"
+    print(escape(message), file=sys.stderr)
+    return status_after(error)

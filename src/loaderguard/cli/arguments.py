@@ -3,25 +3,16 @@
 import argparse
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from rich.console import Console
-
-from ..core.errors import UsageError
-from ..files.baseline import Baseline
-from ..files.baseline_update import update
-from ..files.known import Known
 from ..files.settings import nearest_settings
-from ..files.writing import require_writable
 from ..observe.linux.machine import usable_cores
-from ..render.text import escape
 from ..run.guard import Guard
-from ..targets import MEMORY_CAP_MIB, Target, resolve
+from ..targets import MEMORY_CAP_MIB, Target, registered, resolve
 from ..targets.built_in import built_in_targets
 from ..targets.overrides import REPEATABLE, Overrides
-from ..triage.bugs import Cause
-from .report_files import RENDERERS, ReportFiles
+from .report_files import RENDERERS, DestinationError, ReportFiles
 
 _OF_THE_TARGET = ("like", "python", "baseline", "k", *REPEATABLE, "dataset", *RENDERERS)
 _OVERRIDES = {
@@ -33,6 +24,8 @@ _OVERRIDES = {
 
 def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...] = ()) -> None:
     """Fill in from pyproject.toml what the command line leaves out."""
+    if arguments.target is None:
+        _refuse_targets_as_files(arguments)
     settings = nearest_settings()
     named = [each for each in (settings.get("target"), arguments.target) if each is not None]
     if len(set(map(_canonical, named))) > 1:
@@ -43,6 +36,14 @@ def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...
     for name, value in settings.items():
         if name not in leaving_out and getattr(arguments, name, "not an option") is None:
             setattr(arguments, name, value)
+
+
+def _refuse_targets_as_files(arguments: argparse.Namespace) -> None:
+    """In `check --html torch`, the default target would be checked in place of the one meant."""
+    for flag in (*RENDERERS, "out", "corpus", "baseline"):
+        name = str(getattr(arguments, flag, None) or "")
+        if name and (name in built_in_targets() or name in registered()):
+            raise DestinationError(f"--{flag}: {name!r} is a target. Is a file name missing?")
 
 
 def _canonical(name: str) -> tuple[str, str]:
@@ -82,44 +83,6 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
         metavar="map|iterable",
         help="the one kind of dataset that the target takes; iterable has __iter__ alone",
     )
-
-
-def add_baseline_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--baseline", metavar="FILE", type=Path, help="known findings, which do not fail the run"
-    )
-    parser.add_argument(
-        "--update-baseline", action="store_true", help="write this run's findings into it"
-    )
-
-
-def baseline_from(arguments: argparse.Namespace) -> Baseline:
-    path = arguments.baseline
-    if arguments.update_baseline:
-        if path is None:
-            raise UsageError("--update-baseline needs --baseline FILE")
-        require_writable(path)
-    if path is None or (arguments.update_baseline and not path.exists()):
-        return Baseline()
-    if not path.exists():
-        raise UsageError(f"{path}: no such file; --update-baseline writes it")
-    return Baseline.load(path)
-
-
-def update_baseline(
-    out: Console,
-    path: Path,
-    causes: Sequence[Cause],
-    gone: Sequence[Known] = (),
-    features: Sequence[str] | None = None,
-) -> Baseline:
-    """The file is read again, because it may have been edited during the run."""
-    current = Baseline.load(path) if path.exists() else Baseline()
-    done = update(path, current, [(each.as_bug(), each.group) for each in causes], gone, features)
-    migrated = f", {done.migrated} of format 1 migrated" if done.migrated else ""
-    advice = ". Give each new one its reason." if done.added else ""
-    out.print(escape(f"{path}: {done.added} added, {done.removed} removed{migrated}{advice}"))
-    return Baseline.load(path)
 
 
 def add_verbose_argument(parser: argparse.ArgumentParser) -> None:

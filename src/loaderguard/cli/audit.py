@@ -10,12 +10,14 @@ from ..audit.auditor import Auditor
 from ..audit.checks import Check
 from ..audit.plays import Limits, Plays
 from ..core.errors import UsageError
+from ..files.report import Report
 from ..findings import Verdict
 from ..judge.status import Status
 from ..render.bugs import headline_of
 from ..render.text import escape
 from ..run.job_report import report_on_job
 from ..targets import resolve
+from . import interruption
 from .arguments import positive, source_of
 from .console import Progress, console, print_bugs
 from .report_files import ReportFiles, add_report_arguments
@@ -67,27 +69,34 @@ def run(arguments: argparse.Namespace) -> Status:
     out, started = console(), time.monotonic()
     budget = f"up to {limits.batches} batches an epoch, and about {limits.seconds:g} s of reading"
     out.print(escape(f"Auditing {target.name}: {budget}"))
-    with Progress(out) as progress:
-        plays = Plays(target, limits, lambda s, text: progress.update(s, limits.seconds, text))
-        with contextlib.closing(plays):
-            auditor = Auditor(plays)
+    progress = Progress(out)
+    plays = Plays(target, limits, lambda spent, text: progress.update(spent, limits.seconds, text))
+    auditor = Auditor(plays)
+
+    def report_so_far() -> Report:
+        auditor.skip_the_rest("the audit ended first")
+        checks = list(auditor.checks.values())
+        return report_on_job(
+            target.name,
+            (diagnosis for check in checks for diagnosis in check.diagnoses),
+            [f"{check.topic}: {doubt}" for check in checks for doubt in check.doubts],
+            {"summary": _summary(checks), "checks": [check.to_json() for check in checks]},
+            auditor.versions,
+        )
+
+    def show(report: Report) -> None:
+        print_bugs(out, report.bugs)
+        _print_checks(out, list(auditor.checks.values()))
+        out.print(f"\n{headline_of(report)} in {time.monotonic() - started:.1f} s", style="bold")
+
+    with contextlib.closing(plays):
+        with files.saving(report_so_far, show), progress:
             auditor.run()
-    checks = list(auditor.checks.values())
-    report = report_on_job(
-        target.name,
-        (each for check in checks for each in check.diagnoses),
-        [f"{check.topic}: {each}" for check in checks for each in check.doubts],
-        {"summary": _summary(checks), "checks": [each.to_json() for each in checks]},
-        auditor.versions,
-    )
-    print_bugs(out, report.bugs)
-    _print_checks(out, checks)
-    out.print(
-        f"\n{escape(headline_of(report))} in {time.monotonic() - started:.1f} s", style="bold"
-    )
-    status = Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
-    status = Status.FINDINGS if report.bugs else status
-    files.write(report, status)
+            interruption.begin_saving()
+        report = report_so_far()
+        status = Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
+        status = Status.FINDINGS if report.bugs else status
+        files.conclude(report, status, show)
     return status
 
 

@@ -1,6 +1,7 @@
 """Play the regressions against a target."""
 
 import argparse
+import contextlib
 import math
 import time
 from collections.abc import Sequence
@@ -31,23 +32,23 @@ from ..triage.bugs import Cause, under
 from ..triage.reporting import entry_for, report_of
 from ..triage.reproductions import require_folder, unused_file, write_reproduction
 from ..triage.triage import Triage
+from . import interruption
 from .arguments import (
-    add_baseline_arguments,
     add_play_arguments,
     add_target_arguments,
     add_verbose_argument,
     apply_settings,
-    baseline_from,
     guard_from,
     jobs_from,
     report_files_from,
     target_from,
-    update_baseline,
 )
+from .baselines import add_baseline_arguments, baseline_from, flags_of, update_baseline
 from .console import Progress, console, heading, print_remarks, print_report
 from .embedded_pytest import count_selected, flags_for, run_pytest
-from .report_files import add_report_arguments
+from .report_files import ReportFiles, add_report_arguments, output_path
 
+_UNPROVEN = "it did not show, but one of its scenarios fails in another way or does not exist"
 _LEAST_SHRINK_SECONDS = 15.0
 _LEAST_FOR_A_JOB = 8
 """Each job imports pytest and the target again, which costs more than a few scenarios do."""
@@ -69,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="DIR",
-        type=Path,
+        type=output_path,
         help="write each bug's scenario file, script and report into DIR/bugs",
     )
     add_verbose_argument(parser)
@@ -85,59 +86,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Status:
     apply_settings(arguments)
     target = target_from(arguments)
-    baseline = baseline_from(arguments)
     reports = report_files_from(arguments, target)
+    baseline = baseline_from(arguments, target)
     if arguments.out:
         require_folder(arguments.out)
-    out, started, suite = (
-        console(),
-        time.monotonic(),
-        Suite.load(arguments.regressions or (), target.overrides),
-    )
-    existing = list(suite.scenarios)
+    out, started = console(), time.monotonic()
+    suite = Suite.load(arguments.regressions or (), target.overrides)
     selection = [*_selection(arguments), *flags_for(target.overrides)]
-    selected = count_selected(PACKAGE, selection) if arguments.k else len(existing)
+    selected = count_selected(PACKAGE, selection) if arguments.k else len(suite.scenarios)
     if not selected:
         out.print(f"No scenario matches -k {arguments.k!r}; `loaderguard list -v` names them all.")
         empty = Report(target.name, target.like, {"loaderguard": __version__}, None, [])
-        reports.write(empty, Status.INCONCLUSIVE)
+        reports.finish(empty, Status.INCONCLUSIVE)
         return Status.INCONCLUSIVE
-    with guard_from(arguments, target) as guard:
-        target, capabilities = guard.target, guard.capabilities
-        out.print(f"Checking {heading(target, capabilities)}")
-        missing = [] if arguments.update_baseline else baseline.features_missing_from(capabilities)
-        print_remarks(out, remarks_on(target.like, capabilities.lost, missing, capabilities.hints))
-        wants_scripts = bool(arguments.out) or reports.shows_scripts
-        results, causes = _play(
-            arguments, out, guard, baseline, suite, selected, scripts=wants_scripts
-        )
-    if arguments.update_baseline:
-        gone = baseline.gone(results, existing)
-        try:
-            baseline = update_baseline(out, arguments.baseline, causes, gone, capabilities.features)
-        except UsageError:  # An edit during the run has broken the file, and the results remain.
-            entries = (entry_for(each, guard, suite=suite) for each in results)
-            reports.write(report_of(guard, entries, causes), Status.BAD_USAGE)
-            raise
-        results = [baseline.applied_to(result) for result in results]
-        causes = under(baseline, causes)
-    if arguments.out:
-        _write_failures(arguments.out, results, causes, target)
-    stale = {
-        "gone": baseline.gone(results, existing),
-        "matches no scenario": baseline.unmatched(existing),
-        "its scenario is unsupported now": baseline.unchecked(results),
-    }
-    remarks = [f"{each.name}: {why}" for why, entries in stale.items() for each in entries]
-    for remark in remarks:
-        out.print(escape(f"In the baseline: {remark}"), style="yellow")
-    entries = (entry_for(each, guard, suite=suite) for each in results)
-    extra = {"stale_baseline": remarks, "missing_features": missing}
-    report = report_of(guard, entries, causes, extra, arguments.out)
-    print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
-    status = Status.FINDINGS if remarks and arguments.strict_baseline else report.status
-    reports.write(report, status)
-    return status
+
+    def show(report: Report) -> None:
+        print_report(out, report, verbose=arguments.verbose, seconds=time.monotonic() - started)
+
+    # The reports are written before anything is closed, as a kill may follow an interruption.
+    with guard_from(arguments, target) as guard, contextlib.ExitStack() as cleanup:
+        check = _Check(arguments, out, guard, baseline, suite, cleanup)
+        with reports.saving(check.report_so_far, show):
+            check.play(selected)
+            causes = check.study(reports)
+            interruption.begin_saving()
+            report = check.final_report(causes)
+        reports.conclude(report, check.status_of(report), show)
+    return check.status_of(report)
 
 
 def _selection(arguments: argparse.Namespace) -> list[str]:
@@ -145,38 +120,106 @@ def _selection(arguments: argparse.Namespace) -> list[str]:
     return [f"-k={arguments.k or ''}", *own]
 
 
-def _play(
-    arguments: argparse.Namespace,
-    out: Console,
-    guard: Guard,
-    baseline: Baseline,
-    suite: Suite,
-    selected: int,
-    *,
-    scripts: bool,
-) -> tuple[list[Result], list[Cause]]:
-    started, jobs = time.monotonic(), jobs_from(arguments)
-    players = arguments.jobs or min(jobs, math.ceil(selected / _LEAST_FOR_A_JOB))
-    with Confirmations(guard) as confirmations:
-        with Progress(out) as progress:
-            live = _LiveOutput(out, progress, baseline, confirmations, suite)
-            run_pytest(
-                PACKAGE, _selection(arguments), TargetRun(guard, confirms=False), [live], players
-            )
-        seconds = max(_LEAST_SHRINK_SECONDS, (time.monotonic() - started) / 2)
+class _Check:
+    """The phases of one run. It can give a report at any point between or inside them."""
+
+    def __init__(
+        self,
+        arguments: argparse.Namespace,
+        out: Console,
+        guard: Guard,
+        baseline: Baseline,
+        suite: Suite,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self._arguments = arguments
+        self._out = out
+        self._guard = guard
+        self._baseline = baseline
+        self._suite = suite
+        self._cleanup = cleanup
+        self._started = time.monotonic()
+        self._progress = Progress(out)
+        confirmations = cleanup.enter_context(Confirmations(guard))
+        self._live = _LiveOutput(out, self._progress, baseline, confirmations, suite)
+        self._triage = cleanup.enter_context(Triage(guard, 1, seconds=0, scripts=False))
+        """Until the scenarios end, it only groups."""
+        self._missing: list[str] = []
+        if not arguments.update_baseline:
+            self._missing = baseline.features_missing_from(guard.capabilities)
+
+    @property
+    def _results(self) -> list[Result]:
+        order = {name: position for position, name in enumerate(self._suite.scenarios)}
+        return sorted(self._live.results, key=lambda result: (order[result.scenario_id], result.id))
+
+    def play(self, selected: int) -> None:
+        arguments, target, found = self._arguments, self._guard.target, self._guard.capabilities
+        self._out.print(f"Checking {heading(target, found)}")
+        print_remarks(self._out, remarks_on(target.like, found.lost, self._missing, found.hints))
+        jobs = arguments.jobs or min(jobs_from(arguments), math.ceil(selected / _LEAST_FOR_A_JOB))
+        with self._progress:
+            target_run = TargetRun(self._guard, confirms=False)
+            run_pytest(PACKAGE, _selection(arguments), target_run, [self._live], jobs)
+
+    def study(self, reports: ReportFiles) -> list[Cause]:
+        arguments, baseline = self._arguments, self._baseline
+        if any(result.findings for result in self._live.results):
+            draft = self._report(self._causes_so_far())
+            reports.write_draft(draft, self.status_of(draft))
+        seconds = max(_LEAST_SHRINK_SECONDS, (time.monotonic() - self._started) / 2)
         if arguments.update_baseline:  # An entry is only as general as its bug was shown to be.
             baseline, seconds = baseline.by_bug, math.inf
-        with Triage(
-            guard, min(jobs, usable_cores() + 1), seconds=seconds, scripts=scripts
-        ) as triage:
-            if triage.begin(live.results, baseline):
-                out.print(f"Shrinking each bug{', and trying its script' * scripts}")
-            live.settle()
-            order = list(suite.scenarios)
-            results = sorted(
-                live.results, key=lambda result: (order.index(result.scenario_id), result.id)
+        scripts = bool(arguments.out) or reports.shows_scripts
+        jobs = min(jobs_from(arguments), usable_cores() + 1)
+        self._triage = Triage(self._guard, jobs, seconds=seconds, scripts=scripts)
+        self._cleanup.enter_context(self._triage)
+        if self._triage.begin(self._live.results, baseline):
+            self._out.print(f"Shrinking each bug{', and trying its script' if scripts else ''}")
+        self._live.settle()
+        return self._triage.causes(self._results, baseline, self._suite.regressions)
+
+    def final_report(self, causes: list[Cause]) -> Report:
+        arguments, guard, results = self._arguments, self._guard, self._live.results
+        if arguments.update_baseline and any(result.verdict.was_played for result in results):
+            self._baseline = baseline = update_baseline(
+                self._out, arguments.baseline, guard, causes, results, self._suite.scenarios
             )
-            return results, triage.causes(results, baseline, suite.regressions)
+            self._missing = baseline.features_missing_from(guard.capabilities)
+            results[:] = map(baseline.applied_to, results)
+            causes = under(baseline, causes)
+        if arguments.out:
+            _write_failures(arguments.out, self._results, causes, guard.target)
+        report = self._report(causes, arguments.out)
+        stale = report.extra["stale_baseline"]
+        print_remarks(self._out, (f"In the baseline: {remark}" for remark in stale))
+        return report
+
+    def report_so_far(self) -> Report:
+        causes = self._causes_so_far()
+        with contextlib.suppress(UsageError):  # The folder may be what has ended the run.
+            return self._report(causes, self._arguments.out)
+        return self._report(causes)
+
+    def status_of(self, report: Report) -> Status:
+        is_stale = self._arguments.strict_baseline and report.extra["stale_baseline"]
+        return Status.FINDINGS if is_stale else report.status
+
+    def _causes_so_far(self) -> list[Cause]:
+        return self._triage.causes_so_far(self._results, self._baseline, self._suite.regressions)
+
+    def _report(self, causes: Sequence[Cause], folder: Path | None = None) -> Report:
+        results, existing, flags = self._results, self._suite.scenarios, flags_of(self._guard)
+        stale = {
+            "gone": self._baseline.gone(results, existing, flags),
+            _UNPROVEN: self._baseline.unproven(results, existing, flags),
+            "matches no scenario": self._baseline.unmatched(existing),
+            "its scenario is unsupported now": self._baseline.unchecked(results),
+        }
+        remarks = [f"{entry.name}: {why}" for why, entries in stale.items() for entry in entries]
+        extra = {"stale_baseline": remarks, "missing_features": self._missing}
+        entries = (entry_for(result, self._guard, suite=self._suite) for result in results)
+        return report_of(self._guard, entries, causes, extra, folder)
 
 
 def _write_failures(

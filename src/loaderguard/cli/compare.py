@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> Status:
             _print_section(out, f"{change.value} ({len(bugs)})", lines)
     if unchecked := found.no_longer_checked:
         _print_section(out, f"No longer checked ({len(unchecked)})", map(_one_line, unchecked))
+    if found.caveat:
+        out.print(found.caveat, style="yellow")
     out.print(f"Unchanged: {found.still_passing} passing, {found.still_failing} failing")
     return found.status
 

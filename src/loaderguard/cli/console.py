@@ -33,17 +33,19 @@ class _Output(io.TextIOWrapper):
         try:
             super().write(text)
             self.flush()
-        except BrokenPipeError:
+        except OSError:  # A closed terminal or a full disk fails in other ways than a pipe.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
         return len(text)
 
 
-def prepare_stdout() -> None:
+def prepare_streams() -> None:
     """A target's text must be printable in any locale."""
-    if isinstance(stdout := sys.stdout, io.TextIOWrapper) and stdout is sys.__stdout__:
-        stdout.flush()
-        copy = open(stdout.fileno(), "wb", closefd=False)  # noqa: SIM115 - it is stdout from now on
-        sys.stdout = _Output(copy, stdout.encoding, "backslashreplace")
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if isinstance(stream, io.TextIOWrapper) and stream is getattr(sys, f"__{name}__"):
+            stream.flush()
+            copy = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115 - it stays open
+            setattr(sys, name, _Output(copy, stream.encoding, "backslashreplace"))
 
 
 class _EscapingConsole(Console):

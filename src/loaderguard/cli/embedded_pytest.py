@@ -10,9 +10,11 @@ from collections.abc import Generator, Iterator, Sequence
 import pytest
 
 from ..core.errors import UsageError
+from ..core.fields import as_json
 from ..plugin.target_run import OWN_PYTHON, TargetRun
 from ..subject import linux
 from ..targets.overrides import Overrides
+from .interruption import postponed
 
 _VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
 
@@ -29,13 +31,12 @@ class _Interruption:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self) -> Generator[None, None, None]:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-        others = linux.children(os.getpid())
-        try:
-            return (yield)
-        finally:
-            self._workers = [pid for pid in linux.children(os.getpid()) if pid not in others]
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        with postponed():
+            others = linux.children(os.getpid())
+            try:
+                return (yield)
+            finally:
+                self._workers = [pid for pid in linux.children(os.getpid()) if pid not in others]
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.happened = excinfo.type is KeyboardInterrupt
@@ -88,11 +89,6 @@ def run_pytest(
     jobs: int,
     nodes: Sequence[str] = (),
 ) -> None:
-    spread = []
-    if nodes:
-        spread = [*(f"--tx={node}" for node in nodes), "--dist=load"]
-    elif jobs > 1:
-        spread = [f"--tx={jobs}*popen//python={OWN_PYTHON}", "--dist=load", "--maxschedchunk=1"]
     target = run.guard.target
     arguments = [
         *selection,
@@ -103,8 +99,12 @@ def run_pytest(
         *flags_for(target.overrides),
         *(["--loader-fresh"] if run.guard.fresh else []),
         *(["--loader-wall-clock"] if run.guard.wall_clock else []),
-        *spread,
     ]
+    sent = [*arguments, os.getcwd(), *sys.path]
+    if nodes:
+        arguments += [*(f"--tx={node}" for node in nodes), "--dist=load"]
+    elif jobs > 1 and as_json(sent) == sent:  # xdist cannot send a path that is not UTF-8.
+        arguments += [f"--tx={jobs}*popen//python={OWN_PYTHON}", "--dist=load", "--maxschedchunk=1"]
     _run(package, arguments, [run, *plugins], " on every --tx node" if nodes else "")
 
 

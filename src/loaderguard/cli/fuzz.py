@@ -1,13 +1,14 @@
 """Search orderings of iterate, break, reset and shutdown for unknown bugs."""
 
 import argparse
+import contextlib
 import math
 import random
 import time
-from pathlib import Path
 
 from rich.console import Console
 
+from ..core.errors import UsageError
 from ..files.report import Report
 from ..findings import Verdict
 from ..fuzzing.campaign import DEFAULT_FOLDER, Campaign
@@ -18,23 +19,22 @@ from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
 from ..render.text import escape
 from ..triage.reproductions import require_folder
+from . import interruption
 from .arguments import (
-    add_baseline_arguments,
     add_play_arguments,
     add_target_arguments,
     add_verbose_argument,
     apply_settings,
-    baseline_from,
     guard_from,
     jobs_from,
     positive,
     report_files_from,
     target_from,
-    update_baseline,
 )
+from .baselines import add_baseline_arguments, baseline_from, update_baseline
 from .console import Progress, console, heading, print_bugs, print_failure, print_remarks
 from .embedded_pytest import run_pytest
-from .report_files import RENDERERS, add_report_arguments
+from .report_files import RENDERERS, add_report_arguments, output_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,14 +57,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="DIR",
-        type=Path,
+        type=output_path,
         default=DEFAULT_FOLDER,
         help=f"for scenario files and scripts (default: {DEFAULT_FOLDER})",
     )
     parser.add_argument(
         "--corpus",
         metavar="DIR",
-        type=Path,
+        type=output_path,
         help="start from the scenarios here, and add those that reach new code",
     )
     add_report_arguments(parser)
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> Status:
     apply_settings(arguments, leaving_out=tuple(RENDERERS))
     arguments.seconds = arguments.seconds or 60.0
     target = target_from(arguments)
-    baseline = baseline_from(arguments)
+    baseline = baseline_from(arguments, target)
     require_folder(arguments.out)
     if arguments.corpus:
         require_folder(arguments.corpus, "--corpus")
@@ -110,27 +110,38 @@ def run(arguments: argparse.Namespace) -> Status:
         overtime = arguments.overtime or (math.inf if arguments.update_baseline else None)
         options += [f"--fuzz-overtime={overtime}"] if overtime else []
         options += [f"--fuzz-corpus={arguments.corpus}"] if arguments.corpus else []
-        interrupted = True
-        try:
+
+        def show(report: Report) -> None:
+            _summarise(out, campaign, report, verbose=arguments.verbose)
+
+        with reports.saving(lambda: _report_so_far(campaign), show):
             with Progress(out) as progress:
                 live = _LiveOutput(out, progress, campaign, arguments.seconds, started)
+
+                def on_message() -> None:
+                    if live.refresh():
+                        reports.write_draft(campaign.report(writes=False), campaign.status)
+
                 run_pytest(
                     "loaderguard.property_tests.test_campaign",
                     options,
                     TargetRun(guard, baseline),
-                    [CampaignRun(campaign, live.refresh)],
+                    [CampaignRun(campaign, on_message)],
                     jobs_from(arguments),
                     arguments.tx,
                 )
-            interrupted = False
-            if arguments.update_baseline:
-                campaign.baseline = update_baseline(out, arguments.baseline, campaign.causes)
-        finally:
-            report = campaign.report(interrupted=interrupted)
-            if campaign.counts or not interrupted:
-                _summarise(out, campaign, report, verbose=arguments.verbose)
-            reports.write(report, 130 if interrupted else campaign.status)
+            interruption.begin_saving()
+            if arguments.update_baseline and campaign.played:
+                campaign.baseline = update_baseline(out, arguments.baseline, guard, campaign.causes)
+            report = campaign.report()
+        reports.conclude(report, campaign.status, show)
     return campaign.status
+
+
+def _report_so_far(campaign: Campaign) -> Report:
+    with contextlib.suppress(UsageError):  # The folder may be what has ended the run.
+        return campaign.report()
+    return campaign.report(writes=False)
 
 
 class _LiveOutput:
@@ -144,8 +155,10 @@ class _LiveOutput:
         self._started = started
         self._announced: set[str] = set()
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """Returns whether there is a new failure."""
         campaign, elapsed = self._campaign, time.monotonic() - self._started
+        announced = len(self._announced)
         for name, failure in campaign.failures.items():
             if name not in self._announced and not campaign.baseline.excuse_for(failure.occurrence):
                 self._announced.add(name)
@@ -154,6 +167,7 @@ class _LiveOutput:
         text = f"{elapsed:.0f} of {self._seconds:g} s, {campaign.played} scenarios, "
         text += f"{len(campaign.failures)} distinct failure(s)"
         self._progress.update(elapsed, self._seconds, text)
+        return len(self._announced) > announced
 
 
 def _summarise(out: Console, campaign: Campaign, report: Report, *, verbose: bool) -> None:

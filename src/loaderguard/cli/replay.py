@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..files import scenario_file
 from ..files.baseline import Baseline
+from ..files.report import Report
 from ..files.settings import nearest_settings
 from ..findings import Result, Verdict
 from ..judge.status import Status
@@ -14,8 +15,10 @@ from ..render.text import escape, explain
 from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..targets.overrides import Overrides
+from ..triage.bugs import Cause
 from ..triage.reporting import entry_for, report_of
 from ..triage.triage import Triage
+from . import interruption
 from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
 from .console import Progress, console
 from .report_files import ReportFiles, add_report_arguments
@@ -52,28 +55,40 @@ def run(arguments: argparse.Namespace) -> Status:
     wall_clock = arguments.wall_clock
     if wall_clock is None:
         wall_clock = nearest_settings().get("wall_clock", False)
+
+    def show(report: Report) -> None:
+        failed = [result for result in report.results if result.verdict is Verdict.FAIL]
+        if failed:
+            out.print(textwrap.indent(explain(failed[0]), "  "))
+        reasons = (f"{e.verdict}: {e.reason}" for e in report.results if e.reason)
+        for reason in dict.fromkeys(reasons):
+            out.print(reason)
+        out.print(f"reproduced {len(failed)} of {len(report.results)}", style="bold")
+
     with (
-        Progress(out) as progress,
         Guard(target, fresh=True, wall_clock=wall_clock) as guard,
         Confirmations(guard) as confirmations,
+        Triage(guard, 1, seconds=0, scripts=reports.shows_scripts) as triage,
     ):
+
+        def report_with(causes: list[Cause]) -> Report:
+            return report_of(guard, (entry_for(result, guard) for result in results), causes)
+
+        def report_so_far() -> Report:
+            return report_with(triage.causes_so_far(results, Baseline()))
+
         if guard.capabilities.caveats:
-            out.print(escape(guard.capabilities.caveats))
-        while len(results) < arguments.times:
-            results.append(guard.judge(scenario, "replay"))
-            confirmations.begin(results[-1])
-            progress.update(len(results), arguments.times, f"{len(results)} of {arguments.times}")
-        results = confirmations.settle(results)
-        with Triage(guard, 1, seconds=0, scripts=reports.shows_scripts) as triage:
-            causes = triage.causes(results, Baseline())
-    failed = [result for result in results if result.verdict is Verdict.FAIL]
-    if failed:
-        out.print(textwrap.indent(explain(failed[0]), "  "))
-    for remark in dict.fromkeys(
-        f"{each.verdict}: {each.reason}" for each in results if each.reason
-    ):
-        out.print(escape(remark))
-    out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")
-    report = report_of(guard, (entry_for(each, guard) for each in results), causes)
-    reports.write(report, report.status)
+            out.print(guard.capabilities.caveats)
+        with reports.saving(report_so_far, show):
+            with Progress(out) as progress:
+                for count in range(1, arguments.times + 1):
+                    results.append(guard.judge(scenario, "replay"))
+                    confirmations.begin(results[-1])
+                    progress.update(count, arguments.times, f"{count} of {arguments.times}")
+            draft = report_so_far()
+            reports.write_draft(draft, draft.status)
+            results[:] = confirmations.settle(results)
+            report = report_with(triage.causes(results, Baseline()))
+            interruption.begin_saving()
+        reports.conclude(report, report.status, show)
     return report.status

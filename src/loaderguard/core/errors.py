@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
 
 
@@ -12,6 +14,13 @@ class UsageError(Exception):
 
 class TargetError(UsageError):
     """The target cannot be found, loaded or built."""
+
+
+def own_error(error: BaseException) -> str:
+    """One line on an error of the harness, for a result that it has cost."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return f"loaderguard itself raised {error!r:.300} at {place}"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

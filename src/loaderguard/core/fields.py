@@ -41,6 +41,8 @@ def as_json(value: Any) -> Any:
     """Dataclasses, enums and tuples as the dicts, strings and lists that JSON and xdist carry."""
     if isinstance(value, enum.Enum):
         return value.value
+    if isinstance(value, str):  # A file name that is not UTF-8 gives lone surrogates.
+        return value.encode(errors="backslashreplace").decode()
     if dataclasses.is_dataclass(value):
         return {f.name: as_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):

@@ -1,19 +1,23 @@
 """Baselines: the user's own TOML file of known bugs, each with its reason."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import msgspec
 
+from ..core.errors import UsageError
 from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.occurrences import Occurrence, occurrences_in
+from ..targets import Target
 from . import scenario_entries
+from .baseline_scope import copies_to_play, covers, is_named, name_for
 from .known import Known
 from .reading import Invalid, errors_in, parse_toml, read_text, require_format
-from .schema import Words, validated
+from .schema import Line, Words, validated
 
 FORMAT = 2
 _NEW_FILE = f"# Known bugs. They do not fail a run. Give each its reason.\nformat = {FORMAT}\n"
@@ -21,6 +25,8 @@ _NEW_FILE = f"# Known bugs. They do not fail a run. Give each its reason.\nforma
 
 class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
     format: int
+    target: Line | None = None
+    flags: list[Words] = []
     features: list[Words] | None = None
     known: list[Known] = []
 
@@ -38,6 +44,9 @@ class Baseline:
     text: str = _NEW_FILE
     features: Sequence[str] | None = ()
     """What the target must still have. With None, that is all that its framework has."""
+    target: str | None = None
+    flags: Sequence[str] | None = None
+    """The flags that its entries were found with. A file that names no target has None."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -52,9 +61,24 @@ class Baseline:
             raise Invalid("known", "write each bug under its own [[known]]")
         stored = validated(data, _BaselineFile)
         # Format 1 knew no features, and an upgrade must not fail a run for what has not changed.
-        return cls(
-            stored.known, text, stored.features or () if stored.format == 1 else stored.features
-        )
+        features = stored.features or () if stored.format == 1 else stored.features
+        flags = None if stored.target is None else stored.flags
+        return cls(stored.known, text, features, stored.target, flags)
+
+    def require_target(self, path: Path, target: Target) -> None:
+        """`path` is where this baseline is."""
+        if self.target is not None and not is_named(self.target, path, target):
+            raise UsageError(
+                f"{path} is the baseline of {self.target}, and is not updated for {target.name}. "
+                f'If the loader has moved, change its line to: target = "{name_for(path, target)}"'
+            )
+
+    def require_default_target(self, path: Path, default: Target, *, is_updated: bool) -> None:
+        """A forgotten target must not pass, nor empty the baseline, as the default one would."""
+        if self.target is not None and not is_named(self.target, path, default):
+            raise UsageError(f"{path} is the baseline of {self.target}, but no target was named")
+        if self.target is None and self.entries and is_updated:
+            raise UsageError(f"name the target whose bugs {path} lists, to update it")
 
     def features_missing_from(self, capabilities: Capabilities) -> list[str]:
         wanted = capabilities.lost if self.features is None else self.features
@@ -96,17 +120,52 @@ class Baseline:
         return replace(result, reason=f"changed: {'; '.join(changes)}") if changes else result
 
     def gone(
-        self, results: Sequence[Result], existing: Collection[str] | None = None
+        self,
+        results: Sequence[Result],
+        existing: Collection[str] | None = None,
+        flags: Collection[str] = (),
     ) -> list[Known]:
-        """Entries that show nowhere, though their scenarios were played to a verdict."""
-        played = {each.scenario_id for each in results if each.verdict.was_played}
-        return [
-            entry
-            for entry in self._absent_from(results)
-            if not entry.intermittent
-            and (named := [e for e in entry.catalogued if existing is None or e in existing])
-            and played.issuperset(named)
-        ]
+        """Entries that show nowhere, and whose own scenarios all passed with their own flags.
+
+        `existing` has the id of every scenario that could be selected, and `flags` are the run's.
+        """
+        return [entry for entry, passed in self._replayed(results, existing, flags) if passed]
+
+    def unproven(
+        self, results: Sequence[Result], existing: Collection[str], flags: Collection[str]
+    ) -> list[Known]:
+        """Entries that show nowhere, but have a scenario that fails otherwise or does not exist."""
+        return [entry for entry, passed in self._replayed(results, existing, flags) if not passed]
+
+    def untested(
+        self, results: Sequence[Result], flags: Collection[str]
+    ) -> Iterator[tuple[Known, list[str]]]:
+        """Entries whose scenarios were played with other flags, and the flags of each."""
+        played = {result.scenario_id for result in results}
+        for entry in self._absent_from(results):
+            own = self._flags_of(entry)
+            if not played.isdisjoint(entry.catalogued) and not covers(flags, own, entry.options):
+                yield entry, list(own or (f"--option {value}" for value in entry.options))
+
+    def _flags_of(self, entry: Known) -> Sequence[str] | None:
+        return self.flags if entry.flags is None else entry.flags
+
+    def _replayed(
+        self, results: Sequence[Result], existing: Collection[str] | None, flags: Collection[str]
+    ) -> Iterator[tuple[Known, bool]]:
+        """Each entry that did not show when it should have, and whether all its scenarios pass."""
+        copies = Counter(result.scenario_id for result in results)
+        for entry in self._absent_from(results):
+            if entry.intermittent or not covers(flags, self._flags_of(entry), entry.options):
+                continue
+            named = [name for name in entry.catalogued if existing is None or name in existing]
+            own = [result for result in results if entry.applies_to(result)]
+            played = {result.scenario_id for result in own if result.verdict.was_played}
+            verdicts = {result.verdict for result in own} - {Verdict.UNSUPPORTED}
+            least = copies_to_play(flags, entry.options)
+            is_complete = all(name in played and copies[name] >= least for name in named)
+            if named and is_complete and Verdict.INCONCLUSIVE not in verdicts:
+                yield entry, verdicts == {Verdict.PASS} and named == entry.catalogued
 
     def unchecked(self, results: Sequence[Result]) -> list[Known]:
         unsupported = {e.scenario_id for e in results if e.verdict is Verdict.UNSUPPORTED}

@@ -8,12 +8,14 @@ from typing import Any
 
 import tomlkit
 
+from ..core.errors import UsageError
 from ..core.options import without_option_values
 from ..judge.grouping import Group
 from . import scenario_entries
 from .baseline import FORMAT, Baseline
 from .bug import Bug
 from .known import FROM_FUZZING, Known
+from .reading import Invalid
 from .toml_text import comments_of_tables, without_tables
 from .writing import write_text
 
@@ -35,8 +37,14 @@ def update(
     found: Sequence[tuple[Bug, Group]],
     gone: Collection[Known],
     features: Sequence[str] | None = None,
+    *,
+    target: str | None = None,
+    flags: Sequence[str] = (),
 ) -> Update:
-    """A bug takes the place, the reasons and the comments of the old entries that excused it."""
+    """A bug takes the place, the reasons and the comments of the old entries that excused it.
+
+    `target` and `flags` are the run's. The first update records them for the whole file.
+    """
     by_bug, text = baseline.by_bug, baseline.text.replace("\r\n", "\n")
     new = [
         (bug, group, _old_entries_of(group, baseline))
@@ -50,7 +58,15 @@ def update(
         document["format"] = FORMAT
     if features is not None and document["format"] == FORMAT:
         document = _with_features(document, features)
-    tables = [(_entry(bug, [baseline.entries[at] for at in old]), old) for bug, _, old in new]
+    if baseline.target is None and target is not None:
+        if flags:
+            document = _with_key(document, "flags", list(flags))
+        document = _with_key(document, "target", target)
+    is_as_recorded = baseline.flags is None or set(baseline.flags) == set(flags)
+    own_flags = {} if is_as_recorded else {"flags": list(flags)}
+    tables = [
+        (_entry(bug, [baseline.entries[at] for at in old]) | own_flags, old) for bug, _, old in new
+    ]
     if isinstance(known := document.get("known"), tomlkit.items.Array):
         for position in sorted(removed | migrated, reverse=True):
             del known[position]
@@ -64,22 +80,33 @@ def update(
         for values, old in tables:
             kept = dict.fromkeys(line for at in old for line in comments[at])
             text += "".join(f"\n{line}" for line in [*kept, _as_table(values)])
+    try:
+        Baseline.parse(text)
+    except Invalid as error:
+        raise UsageError(
+            f"{path} is left as it is, as the update would spoil it: {error}"
+        ) from None
     write_text(path, text.replace("\n", "\r\n") if "\r\n" in baseline.text else text)
     return Update(sum(not old for _, old in tables), len(removed), len(migrated))
 
 
 def _with_features(document: tomlkit.TOMLDocument, features: Sequence[str]) -> tomlkit.TOMLDocument:
-    """A new key goes straight after `format`, as tomlkit would part a comment from its table."""
+    if "features" in document and set(document.unwrap()["features"]) == set(features):
+        return document
     listed = tomlkit.array()
     for at in range(0, len(features), _FEATURES_IN_A_LINE):
         listed.add_line(*features[at : at + _FEATURES_IN_A_LINE])
     listed.add_line(indent="")
-    if "features" not in document:
+    return _with_key(document, "features", listed)
+
+
+def _with_key(document: tomlkit.TOMLDocument, key: str, value: Any) -> tomlkit.TOMLDocument:
+    """A new key goes straight after `format`, as tomlkit would part a comment from its table."""
+    if key not in document:
         line = r"""^[ \t]*["']?format["']?[ \t]*=.*$"""
-        text = re.sub(line, r"\g<0>\nfeatures = []", document.as_string(), count=1, flags=re.M)
+        text = re.sub(line, rf"\g<0>\n{key} = []", document.as_string(), count=1, flags=re.M)
         document = tomlkit.parse(text)
-    if set(document.unwrap()["features"]) != set(features):
-        document["features"] = listed
+    document[key] = value
     return document
 
 
@@ -102,7 +129,8 @@ def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,
-        "reason": reason or f"not yet explained: {ascii(bug.title)[1:-1]}",
+        "title": (title := ascii(bug.title)[1:-1]),
+        "reason": reason or f"not yet explained: {title}",
         "intermittent": bool(old) and all(each.intermittent for each in old),
         "symptoms": bug.symptoms,
         "conditions": [each for each in bug.conditions if "=" not in each],

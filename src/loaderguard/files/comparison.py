@@ -23,6 +23,8 @@ from .reading import errors_in
 from .report import read_report
 from .schema import validated
 
+_CONCLUSIVE = (None, Status.CLEAN, Status.FINDINGS)
+
 
 class Change(enum.Enum):
     BROKE = "Broke"
@@ -44,6 +46,7 @@ class Comparison:
     still_passing: int = 0
     still_failing: int = 0
     in_doubt: bool = False
+    caveat: str | None = None
 
     @property
     def status(self) -> Status:
@@ -81,6 +84,7 @@ class _Result(msgspec.Struct):
 class _Bug(msgspec.Struct):
     kind: str
     title: str
+    id: str = ""
     scenarios: list[str] = []
     symptoms: list[str] = []
     conditions: list[str] = []
@@ -94,6 +98,8 @@ class _Report(msgspec.Struct):
     overrides: Any = None
     features: list[str] | None = None
     lost: list[str] = []
+    interrupted: bool = False
+    exit_status: int | None = None
 
 
 @dataclass(frozen=True)
@@ -155,8 +161,24 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
     _set_apart_the_partly_fixed(comparison, old, new)
     verdicts = [each.verdict for each in new.results.values()]
     checked_nothing = bool(old.results or new.results) and not any(e.was_played for e in verdicts)
-    comparison.in_doubt = checked_nothing or Verdict.INCONCLUSIVE in verdicts
+    ended_early = reports[1].interrupted or reports[1].exit_status not in _CONCLUSIVE
+    if ended_early:
+        comparison.caveat = f"{new_file} is of a run that was cut short or inconclusive."
+    comparison.in_doubt = ended_early or checked_nothing or Verdict.INCONCLUSIVE in verdicts
+    _compare_jobs(comparison, *reports)
     return comparison
+
+
+def _compare_jobs(comparison: Comparison, old: _Report, new: _Report) -> None:
+    """The bugs of `audit` and `watch` have no scenarios, so they go by their ids."""
+    before, after = ({bug.id: bug for bug in e.bugs if not e.results} for e in (old, new))
+    changes = {Change.BROKE: [bug for name, bug in after.items() if name not in before]}
+    if not (comparison.in_doubt or new.results):
+        changes[Change.FIXED] = [bug for name, bug in before.items() if name not in after]
+    for change, bugs in changes.items():
+        for bug in bugs:
+            comparison.changes.setdefault(change, {})[f"{bug.kind}: {bug.title}"] = []
+    comparison.still_failing += len(before.keys() & after.keys())
 
 
 def _newly_lost(old: _Report, new: _Report) -> list[str]:

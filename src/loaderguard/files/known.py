@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from ..core.conditions import Condition, OptionValue
-from ..findings import Kind
+from ..findings import Kind, Result
 from ..judge.grouping import Pattern
 from ..judge.occurrences import Occurrence
 from .schema import Line, Words
@@ -20,6 +20,9 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     kind: Kind
     reason: Words
     intermittent: bool = False
+    title: str | None = None
+    flags: tuple[Words, ...] | None = None
+    """The flags of the run that found it, if they are not those at the top of the file."""
     bug: Line | None = None
     symptoms: tuple[Words, ...] = ()
     conditions: tuple[Condition, ...] = ()
@@ -27,7 +30,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     options: tuple[_Option, ...] = ()
     """The values of the target's own options that it needs."""
     scenarios: tuple[Words, ...] = ()
-    """If all of these are played and the bug shows nowhere, it has gone."""
+    """If all of these pass and the bug shows nowhere, it has gone."""
     scenario: Words | None = None
     step: Words | None = None
     place: Words | None = None
@@ -45,6 +48,12 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         conditions = frozenset(self.conditions) | frozenset(map(OptionValue, self.options))
         pattern = Pattern(self.symptoms, conditions, frozenset(self.one_of))
         return pattern.covers(occurrence, exactly=occurrence.result.scenario_id in self.scenarios)
+
+    def applies_to(self, result: Result) -> bool:
+        """Whether the result is of one of its scenarios, with no other value of an option."""
+        played, needed = result.scenario.own_options, (e.partition("=") for e in self.options)
+        has_its_values = all(played.get(name, value) == value for name, _, value in needed)
+        return has_its_values and result.scenario_id in self.catalogued
 
     @property
     def name(self) -> str:

@@ -104,6 +104,18 @@ class Report:
         return status_of(each.verdict for each in self.results)
 
     @property
+    def interrupted(self) -> bool:
+        return bool(self.extra.get("interrupted"))
+
+    @property
+    def checked_nothing(self) -> bool:
+        """A campaign counts the scenarios that pass, and an audit has checks in their place."""
+        verdicts = [result.verdict for result in self.results]
+        verdicts += (Verdict(check["verdict"]) for check in self.extra.get("checks", ()))
+        played = any(verdict.was_played for verdict in verdicts) or self.extra.get("scenarios")
+        return not (played or self.bugs)
+
+    @property
     def exit_status(self) -> int:
         """The status that the run ended with. Older reports did not store it."""
         if "exit_status" in self.extra:
@@ -115,7 +127,8 @@ class Report:
     @property
     def remarks(self) -> list[str]:
         stale = [f"In the baseline: {each}" for each in self.extra.get("stale_baseline", ())]
-        return [*filter(None, [self.caveat]), *self.about_the_target, *stale]
+        error = self.extra.get("error") and f"The run ended early: {self.extra['error']}"
+        return [*filter(None, [error, self.caveat]), *self.about_the_target, *stale]
 
     @property
     def about_the_target(self) -> list[str]:
@@ -223,4 +236,5 @@ class _StoredReport(msgspec.Struct):
     missing_features: list[str] = []
     hints: list[str] = []
     exit_status: int = 0
+    interrupted: bool = False
     job_status: int | None = None

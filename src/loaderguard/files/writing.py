@@ -17,7 +17,10 @@ def require_writable(path: Path) -> None:
         raise UsageError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if is_stream(path) else path.resolve().parent, os.W_OK):
+    # A rename would replace even a file that its owner has made read-only.
+    needed = [path] if path.exists() else []
+    needed += [] if is_stream(path) else [Path(os.path.realpath(path)).parent]
+    if not all(os.access(place, os.W_OK) for place in needed):
         raise UsageError(f"cannot write {path}: permission denied")
 
 
@@ -33,7 +36,7 @@ def write_text(path: Path, text: str) -> None:
             with path.open("ab") as stream:
                 stream.write(data)
             return
-        final = path.resolve()
+        final = Path(os.path.realpath(path))
         draft = final.with_name(f".{final.name}.{os.getpid()}.draft")
         try:
             draft.write_bytes(data)

@@ -15,7 +15,7 @@ from ..triage.reporting import entry_for, report_of
 from ..triage.reproductions import unused_file, write_reproduction
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
-from .messages import Found, Message, Progress
+from .messages import Broke, Found, Message, Progress
 
 DEFAULT_FOLDER = Path("findings")
 
@@ -59,12 +59,11 @@ class Campaign:
                 if known is None or failure.quality >= known.quality:
                     self.failures[failure.name] = failure
                     self._write(failure)
+            case Broke(cause):
+                self.counts[Verdict.INCONCLUSIVE] += 1
+                self._aborts.append(escape(f"{cause}\n"))
             case _:
                 assert_never(message)
-
-    def search_aborted(self, cause: str) -> None:
-        self.counts[Verdict.INCONCLUSIVE] += 1
-        self._aborts.append(escape(f"A search broke off:\n{cause}\n"))
 
     def _write(self, failure: Failure) -> None:
         if self._folder is None or self.judged(failure).verdict is Verdict.KNOWN:
@@ -108,13 +107,12 @@ class Campaign:
             return Verdict.INCONCLUSIVE
         return Verdict.PASS if self.played else Verdict.UNSUPPORTED
 
-    def report(self, *, interrupted: bool) -> Report:
-        """This also writes the files of each bug."""
+    def report(self, *, writes: bool = True) -> Report:
+        """With `writes`, this also writes the files of each bug."""
         extra = {
             "seed": self.seed,
             "scenarios": self.played,
             "counts": dict(self.counts),
-            "interrupted": interrupted,
             "covered": {group: sorted(found) for group, found in self._covered.items()},
         }
         files = {name: str(file) for name, file in self._files.items()}
@@ -122,4 +120,4 @@ class Campaign:
             entry_for(self.judged(each), self._guard, {**each.counts, "file": files.get(key)})
             for key, each in self.failures.items()
         )
-        return report_of(self._guard, entries, self.causes, extra, self._folder)
+        return report_of(self._guard, entries, self.causes, extra, self._folder if writes else None)

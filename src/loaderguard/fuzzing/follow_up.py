@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from .. import steps
+from ..core.errors import UsageError, own_error
 from ..findings import Kind
 from ..judge.grouping import Group
 from ..judge.history import History
@@ -26,7 +27,7 @@ from ..triage.script_writer import first_that_shows, plans_for, script_of
 from ..triage.shrink import Shrinker
 from ..triage.study import study
 from .failures import REGRESSION, Failure
-from .messages import Found, Send
+from .messages import Broke, Found, Send
 from .races import steadier
 
 _SHRINK_SECONDS = 20.0
@@ -50,6 +51,16 @@ class FollowUp:
 
     def begin(self, first: Failure) -> Failure:
         """Returns the failure as shrunk. Each stage is sent, as the campaign may end at any."""
+        try:
+            return self._follow(first)
+        except UsageError:
+            raise
+        except Exception as error:
+            self._send(Found(first))
+            self._send(Broke(f"Following up {first.name}: {own_error(error)}"))
+            return first
+
+    def _follow(self, first: Failure) -> Failure:
         first_plans = self._plans_for(first)
         self._send(Found(_with_script(first, first_plans[0], None)))
         failure = self._shrunk(first)

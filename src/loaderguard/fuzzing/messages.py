@@ -23,7 +23,14 @@ class Found:
     failure: Failure
 
 
-Message = Progress | Found
+@dataclass(frozen=True)
+class Broke:
+    """The harness has met an error of its own."""
+
+    cause: str
+
+
+Message = Progress | Found | Broke
 Send = Callable[[Message], None]
 
 
@@ -32,7 +39,9 @@ def encode(message: Message) -> dict[str, Any]:
         case Progress():
             return {"progress": as_json(message)}
         case Found():
-            return {"found": message.failure.to_json()}
+            return {"found": as_json(message.failure.to_json())}
+        case Broke():
+            return {"broke": as_json(message)}
         case _:
             assert_never(message)
 
@@ -40,4 +49,6 @@ def encode(message: Message) -> dict[str, Any]:
 def decode(data: dict[str, Any]) -> Message:
     if "found" in data:
         return Found(Failure.from_json(data["found"]))
+    if "broke" in data:
+        return Broke(**data["broke"])
     return Progress(**data["progress"])

@@ -12,7 +12,7 @@ import pytest
 from ..findings import Verdict
 from ..fuzzing.campaign import Campaign
 from ..fuzzing.corpus import Corpus
-from ..fuzzing.messages import Message, Send, decode, encode
+from ..fuzzing.messages import Broke, Message, Send, decode, encode
 from ..fuzzing.search import Search, search_seed
 from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
@@ -68,7 +68,7 @@ class CampaignRun:
 
     def _abort(self, cause: str) -> None:
         with self._lock:
-            self.campaign.search_aborted(cause)
+            self.campaign.receive(Broke(f"A search broke off:\n{cause}"))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -87,7 +87,7 @@ class CampaignRun:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.campaign.counts and self._on_message is None:
             terminalreporter.section("loaderguard campaign")
-            for bug in self.campaign.report(interrupted=False).bugs:
+            for bug in self.campaign.report().bugs:
                 terminalreporter.line(f"{with_title(bug)}\n")
             terminalreporter.line(self.campaign.summary())
 
@@ -120,7 +120,7 @@ def search_in(
     search.run(scenarios(run.guard.capabilities, seed))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:
-        described = map(with_title, own.report(interrupted=False).new_bugs)
+        described = map(with_title, own.report().new_bugs)
         pytest.fail("\n\n".join(["The search found:", *described]), pytrace=False)
     if own.verdict is Verdict.INCONCLUSIVE:
         pytest.skip(f"inconclusive: {own.summary()}")

@@ -88,6 +88,7 @@ class TargetRun:
         ]
         return [escape(f"loaderguard: {each}") for each in lines if each]
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         is_ours = self._confirmations is not None and not hasattr(session.config, "workerinput")
         if is_ours and self.baseline.features_missing_from(self.guard.capabilities):
@@ -157,9 +158,12 @@ def baseline_for(config: pytest.Config) -> Baseline:
 def _baseline_of_the_run(config: pytest.Config) -> Baseline:
     """A worker gets the controller's, as it may be on a host that lacks the file."""
     entries = getattr(config, "workerinput", {}).get(_BASELINE)
-    if entries is None:
-        return baseline_for(config)
-    return Baseline(msgspec.convert(entries, list[Known]))
+    if entries is not None:
+        return Baseline(msgspec.convert(entries, list[Known]))
+    baseline, path = baseline_for(config), option(config, "--loader-baseline")
+    if path is not None and option(config, "--loader") is None:
+        baseline.require_default_target(path, Target("reference"), is_updated=False)
+    return baseline
 
 
 def _guard_of_the_run(config: pytest.Config) -> Guard:

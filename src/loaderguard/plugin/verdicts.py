@@ -4,6 +4,8 @@ from typing import Any
 
 import pytest
 
+from .options import option
+
 VERDICT = pytest.StashKey[str]()
 """Each item that plays scenarios sets it."""
 _REPORTED = "loaderguard_verdict"
@@ -30,10 +32,30 @@ class Verdicts:
         if verdict := verdict_in(report):
             self._seen.add(verdict)
 
+    @pytest.hookimpl(tryfirst=True)  # The JUnit file is written in this hook.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        is_worker = hasattr(session.config, "workerinput")
-        if self._seen and not is_worker and session.exitstatus == pytest.ExitCode.OK:
+        if hasattr(session.config, "workerinput"):
+            return
+        if self._seen and session.exitstatus == pytest.ExitCode.OK:
             from ..findings import Verdict
             from ..judge.status import status_of
 
             session.exitstatus = status_of(map(Verdict, self._seen))
+        is_ours = self._seen or option(session.config, "--loader") is not None
+        if is_ours and session.exitstatus and not session.testsfailed:
+            _fail_in_junit(session)
+
+
+def _fail_in_junit(session: pytest.Session) -> None:
+    """A CI system that reads only --junitxml must not show a failed run as green."""
+    from _pytest.junitxml import xml_key  # pytest has no public way to add a test case.
+
+    if junit := session.config.stash.get(xml_key, None):
+        message = (
+            f"exit status {int(session.exitstatus)}: the run was interrupted or inconclusive, "
+            "checked nothing, or found a feature lost"
+        )
+        place = ("loaderguard", None, "exit status")
+        junit.pytest_runtest_logreport(
+            pytest.TestReport("loaderguard::exit status", place, {}, "failed", message, "call")
+        )

@@ -29,11 +29,12 @@ def headline_of(report: Report) -> str:
     inherited, known = sum(each.inherited for each in new), len(report.bugs) - len(new)
     lacks = len(report.extra.get("missing_features", ()))
     lost = f"{lacks} lost feature{'s' * (lacks > 1)}; " * bool(lacks)
+    start = f"interrupted; {lost}" if report.interrupted else lost
     if not report.bugs:
-        return lost + report.headline
+        return start + report.headline
     count = f"{len(new)} bug{'s' * (len(new) > 1)}" if new else "no new bug"
     count += f" ({inherited} inherited)" * bool(inherited) + f", and {known} known" * bool(known)
-    return f"{lost}{count}; {report.headline}"
+    return f"{start}{count}; {report.headline}"
 
 
 def is_link(text: str) -> bool:

@@ -6,9 +6,12 @@ import time
 from dataclasses import replace
 from typing import Self
 
-from ..findings import Result, Verdict
+from ..core.errors import TargetError, own_error
+from ..core.fields import as_json
+from ..findings import Finding, Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.history import History
+from ..judge.occurrences import occurrences_in
 from ..judge.second_look import after_second_look, longer_scenario
 from ..judge.shortage import FULL_TMPDIR, too_few_descriptors
 from ..judge.timeline import timeline_of
@@ -96,7 +99,8 @@ class Guard:
         scenario = capabilities.adapted(scenario)
         if reason := capabilities.why_unsupported(scenario) or _too_large(scenario, self.target):
             unplayed = History(scenario, capabilities)
-            return Result(regression, scenario, Verdict.UNSUPPORTED, reason=reason), unplayed
+            judged = Judgement(Verdict.UNSUPPORTED, reason=reason)
+            return _result_of(regression, scenario, unplayed, judged), unplayed
         if mode is Mode.STOP_AT_FIRST_STALL:
             short = _SHORT_STALL_SECONDS
             contract = replace(capabilities.contract, stall_after=short, linger=short)
@@ -109,21 +113,15 @@ class Guard:
             if looks_again and (longer := longer_scenario(history, judged.findings)):
                 second = judge(self._runner.play(longer, capabilities, mode))
                 judged = after_second_look(history, judged, second)
-        except OSError as error:
-            if (reason := _shortage(error)) is None:
-                raise
+            result = _result_of(regression, scenario, history, judged)
+            occurrences_in([result])  # Every later stage groups it, where an error would cost more.
+        except TargetError:
+            raise
+        except Exception as error:
+            reason = _shortage(error) or own_error(error)
             history, judged = History(scenario), Judgement(Verdict.INCONCLUSIVE, reason=reason)
-        result = Result(
-            regression,
-            scenario,
-            judged.verdict,
-            round(time.monotonic() - started, 3),
-            judged.findings,
-            judged.reason,
-            timeline_of(history) if judged.findings else [],
-            round(history.skipped, 3),
-        )
-        return result, history
+            result = _result_of(regression, scenario, history, judged)
+        return replace(result, seconds=round(time.monotonic() - started, 3)), history
 
     def history_of(self, scenario: Scenario) -> History:
         """Play it as it is, whatever the target is known to support, and judge nothing."""
@@ -140,7 +138,22 @@ class Guard:
         self.close()
 
 
-def _shortage(error: OSError) -> str | None:
+def _result_of(regression: str, scenario: Scenario, history: History, judged: Judgement) -> Result:
+    """The target's text is made valid Unicode here, so that it is the same in every process."""
+    return Result(
+        regression,
+        scenario,
+        judged.verdict,
+        findings=[Finding.from_json(finding.to_json()) for finding in judged.findings],
+        reason=as_json(judged.reason),
+        timeline=timeline_of(history) if judged.findings else [],
+        skipped=round(history.skipped, 3),
+    )
+
+
+def _shortage(error: Exception) -> str | None:
+    if not isinstance(error, OSError):
+        return None
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return too_few_descriptors(descriptor_limit())
     return FULL_TMPDIR if error.errno in (errno.ENOSPC, errno.EDQUOT) else None

@@ -17,7 +17,7 @@ from .complaints import complaint_about, describe_error, describe_failure
 from .runner import Runner
 from .supervisor import Mode
 from .template import learn_imports
-from .trials import FIRST_BATCH, Trials, is_usable, misbehaved
+from .trials import FIRST_BATCH, Trials, is_stuck, is_usable, misbehaved
 
 
 def preflight(target: Target, runner: Runner) -> Capabilities:
@@ -27,6 +27,8 @@ def preflight(target: Target, runner: Runner) -> Capabilities:
     trials = Trials(runner, declared)
     first = _first_batches(target, trials)
     _learn_from(first, target, trials)
+    if not any(map(is_usable, first.values())):  # Further trials would only hang again.
+        return _with_features(trials.capabilities, loaded, takes_workers=True)
     usable = [*filter(is_usable, first.values())][-1]
     trials.learn(imports=learn_imports(runner, trials.played, usable))
     _try_own_options(target, trials, usable)
@@ -103,10 +105,17 @@ def _first_batches(target: Target, trials: Trials) -> dict[int, History]:
         histories = first_try if structure == "dict" else play(structure)
         if any(map(is_usable, histories.values())):
             return histories
-        if not any(each.has(events.Raised, events.Batch) for each in histories.values()):
-            break  # The loader is stuck or silent, so another structure will not help.
+        if not any(map(_may_need_another_structure, histories.values())):
+            break
+    if any(map(is_stuck, first_try.values())):  # That is a bug, for the regressions to show.
+        return first_try
     tried = sorted(first_try.values(), key=lambda history: refusal_in(history) is not None)
     raise TargetError(complaint_about(tried[0], target))
+
+
+def _may_need_another_structure(history: History) -> bool:
+    """A thread that dies of a sample prints its error, and leaves the consumer waiting."""
+    return history.has(events.Raised, events.Batch) or "Traceback (most" in history.printed()
 
 
 def _gave_a_batch(histories: dict[int, History]) -> bool:
@@ -118,9 +127,12 @@ def _learn_from(first: dict[int, History], target: Target, trials: Trials) -> No
     for count, history in first.items():
         if not (history.has(events.Built) or refusals[count] or misbehaved(history)):
             raise TargetError(complaint_about(history, target))
-    workers, usable = next(item for item in first.items() if is_usable(item[1]))
+    usable = next(filter(is_usable, first.values()), None) or next(filter(is_stuck, first.values()))
+    workers = next(count for count, history in first.items() if history is usable)
     structure, nested = usable.scenario.dataset.structure, Dataset(400, trials.kind, "nested")
-    nests = structure == "dict" and is_usable(trials.play(FIRST_BATCH, workers, nested))
+    nests = structure == "dict" and (
+        is_stuck(usable) or is_usable(trials.play(FIRST_BATCH, workers, nested))
+    )
     reads = [(history, read) for history in first.values() for read in history.all(events.Read)]
     built = usable.first(events.Built) or events.Built([], False, {})
     trials.learn(
@@ -147,10 +159,12 @@ def _try_own_options(target: Target, trials: Trials, usable: History) -> None:
                 raise TargetError(complaint_about(history, target))
 
 
-def _with_features(found: Capabilities, loaded: events.Loaded) -> Capabilities:
-    """What `--dataset` or a pin has kept from being tried is taken to be there."""
+def _with_features(
+    found: Capabilities, loaded: events.Loaded, *, takes_workers: bool = False
+) -> Capabilities:
+    """What `--dataset`, a pin or a hang has kept from being tried is taken to be there."""
     options = [name for names in loaded.supported.values() for name in names]
-    has_workers = found.has_workers or "num_workers" in found.pins
+    has_workers = takes_workers or found.has_workers or "num_workers" in found.pins
     missing = [*found.lacks, *["num_workers"] * (not has_workers)]
     methods = [each for each in found.methods if each in ("close", "set_epoch", "state_dict")]
     every = [*loaded.supported, *options, *methods, *[NO_WORKERS] * (not found.refuses_no_workers)]

@@ -167,6 +167,12 @@ def is_usable(history: History) -> bool:
     return history.has(events.EndOfEpoch) or misbehaved(history)
 
 
+def is_stuck(history: History) -> bool:
+    """Whether the loader was built, and then neither gave its first batch nor raised."""
+    hangs = history.has(seen.Deadlocked, seen.PassedDeadline, seen.KeptReading)
+    return hangs and history.has(events.Built) and not history.has(events.Batch, events.Raised)
+
+
 def misbehaved(history: History) -> bool:
     crashed = (history.status or 0) < 0 and not history.has(events.Raised)
     return crashed or history.has(

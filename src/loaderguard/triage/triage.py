@@ -12,10 +12,10 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from ..core.conditions import Condition
-from ..core.errors import TargetError
+from ..core.errors import TargetError, own_error
 from ..files.baseline import Baseline
 from ..findings import Kind, Result, Verdict
 from ..judge.grouping import Group, group, severity
@@ -31,6 +31,7 @@ from .study import Study, study
 from .suggestion import flag_for
 
 _MOST_SCRIPTS_AT_ONCE = 8
+_NOT_STUDIED = "It had not been shrunk when this was written, and may not have been confirmed."
 
 _Key = tuple[int, int, str]
 
@@ -75,20 +76,39 @@ class Triage:
                 future.result()
             if not self.begin(results, baseline):
                 break
-        done = {key: future.result() for key, future in self._studies.items()}
-        studied = {self._narrowed(each): done.get(_key(each)) for each in _failures_in(results)}
-        played_last = sorted(results, key=lambda each: each.verdict.was_played)
-        verdicts = {each.scenario_id: each.verdict for each in played_last}
-        causes = causes_of(studied, baseline, verdicts, regressions)
+        causes = self._grouped(results, baseline, regressions)
         for cause in causes:
             self._start_trial(cause.study.example)
-        return [self._with_script(each) for each in causes]
+        return [self._with_script(cause) for cause in causes]
+
+    def causes_so_far(
+        self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
+    ) -> list[Cause]:
+        """The bugs as far as they have been studied. This waits for nothing, even once closed."""
+        studies = [future.result() for future in self._studies.values() if _is_done(future)]
+        causes = []
+        for cause in self._grouped(results, baseline, regressions):
+            if cause.known is None and all(cause.study is not done for done in studies):
+                cause = replace(cause, study=replace(cause.study, remarks=(_NOT_STUDIED,)))
+            has_script = _is_done(self._scripts.get(cause.study.example))
+            causes.append(self._with_script(cause) if has_script else cause)
+        return causes
+
+    def _grouped(
+        self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression]
+    ) -> list[Cause]:
+        studied = {self._narrowed(found): self._study_of(found) for found in _failures_in(results)}
+        played_last = sorted(results, key=lambda result: result.verdict.was_played)
+        verdicts = {result.scenario_id: result.verdict for result in played_last}
+        return causes_of(studied, baseline, verdicts, regressions)
+
+    def _study_of(self, occurrence: Occurrence) -> Study | None:
+        future = self._studies.get(_key(occurrence))
+        return future.result() if future and _is_done(future) else None
 
     def _narrowed(self, occurrence: Occurrence) -> Occurrence:
-        future = self._studies.get(_key(occurrence))
-        if future is None or not future.done():
-            return occurrence
-        return replace(occurrence, conditions=future.result().conditions)
+        done = self._study_of(occurrence)
+        return occurrence if done is None else replace(occurrence, conditions=done.conditions)
 
     def _study(self, found: Group) -> Study:
         learned = Study.without_a_play(found.example)
@@ -108,6 +128,8 @@ class Triage:
                 self._start_trial(learned.example)
         except TargetError as error:  # The results stand, though the target has gone since.
             return replace(learned, remarks=(f"It could not be played again: {error}",))
+        except Exception as error:
+            return replace(learned, remarks=(f"Its study is incomplete: {own_error(error)}",))
         return learned
 
     def _start_trial(self, example: Occurrence) -> None:
@@ -130,12 +152,12 @@ class Triage:
             return cause
         try:
             plan, shows = trial.result()
-        except NoScriptError as error:
-            remarks = (*cause.study.remarks, f"It has no script, as {error}.")
+            script = script_of(plan, cause.title, shows)
+        except Exception as error:
+            why = error if isinstance(error, NoScriptError) else own_error(error)
+            remarks = (*cause.study.remarks, f"It has no script, as {why}.")
             return replace(cause, study=replace(cause.study, remarks=remarks))
-        return replace(
-            cause, study=replace(cause.study, script=script_of(plan, cause.title, shows))
-        )
+        return replace(cause, study=replace(cause.study, script=script))
 
     def __enter__(self) -> Self:
         return self
@@ -147,6 +169,11 @@ class Triage:
         self._frameworks.close()
         for guard in self._guards:
             guard.close()
+
+
+def _is_done(future: Future[Any] | None) -> bool:
+    """Whether it has a result, which one that was called off has not."""
+    return bool(future and future.done() and not future.cancelled() and not future.exception())
 
 
 def _turn(found: Group) -> tuple[object, ...]:
