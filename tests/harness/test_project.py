@@ -64,3 +64,8 @@ def test_init_leaves_a_project_whose_check_is_green_and_overwrites_nothing(cli, 
 def test_init_writes_nothing_for_a_target_that_cannot_be_used(cli, loaders, tmp_path):
     assert cli("init", f"{loaders}/sound.py:Missing").status == 2
     assert list(tmp_path.iterdir()) == []
+
+
+def test_init_writes_nothing_if_it_checked_nothing(cli, loaders, tmp_path):
+    assert cli("init", f"{loaders}/sound.py:generator", "-k", "typo").status == 3
+    assert list(tmp_path.iterdir()) == []

@@ -2,17 +2,17 @@
 
 import argparse
 import ast
-import json
 import sys
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import UsageError
 from ..files import project
+from ..files.requirements import Requirement, requirement_for
 from ..judge.capabilities import Capabilities
 from ..judge.status import Status
-from ..render.text import escape
 from ..run.guard import Guard
 from ..targets import Target
 from . import check
@@ -40,42 +40,46 @@ def run(arguments: argparse.Namespace) -> Status:
         raise UsageError(f"pyproject.toml already guards {existing['target']}; edit that instead")
     with Guard(target) as guard:  # Nothing is written for a target that cannot be used.
         requirements = _requirements(target, guard.capabilities)
-    said = [
-        project.add_settings(
-            Path.cwd(), {**settings, **target.overrides.to_json(), "baseline": str(_BASELINE)}
-        ),
-        project.add_tox_environment(Path.cwd(), requirements),
-    ]
     baseline = Path((existing or {}).get("baseline", _BASELINE))
-    status = Status.CLEAN
-    if baseline.exists():
-        said.append(f"{baseline}: it is there, and was left as it is")
-    else:
-        parser = argparse.ArgumentParser()
-        check.add_arguments(parser)
-        flags = [
-            f"--{name}={value}" for name, value in settings.items() if name not in ("target", "k")
-        ]
-        flags += (f"{flag}={value}" for flag, value in target.overrides.as_flags())
-        flags += [f"-k={arguments.k}"] * bool(arguments.k)
-        flags += [f"--baseline={baseline}", "--update-baseline", arguments.target]
-        status = check.run(parser.parse_args(flags))
-        said.append(f"{baseline}: written. Give each bug its reason, and commit it.")
-    out.print()
-    for line in said:
-        out.print(escape(line))
+    status, about_baseline = Status.CLEAN, "it is there, and was left as it is"
+    if not baseline.exists():
+        status = _make_baseline(baseline, settings, target)
+        about_baseline = "written. Give each bug its reason, and commit it."
+    if not baseline.exists():  # Settings with which nothing is checked would guard nothing.
+        out.print("Nothing was checked, so no file was written.")
+        return status
+    out.print(f"\n{baseline}: {about_baseline}")
+    table = {**settings, **target.overrides.to_json(), "baseline": str(_BASELINE)}
+    out.print(project.add_settings(Path.cwd(), table))
+    for key in ("target", "python") if existing is None else ():
+        if settings.get(key, "").startswith(("/", "~", "..")):
+            out.print(f"  Its {key} is a path of this machine. Change it for use elsewhere.")
+    lines = [requirement.line for requirement in requirements]
+    remarks = [requirement.remark for requirement in requirements if requirement.remark]
+    out.print(project.add_tox_environment(Path.cwd(), lines, remarks))
     out.print(f"Now run: tox -e {project.ENVIRONMENT}")
     return status
 
 
-def _requirements(target: Target, capabilities: Capabilities) -> list[str]:
+def _make_baseline(baseline: Path, settings: dict[str, Any], target: Target) -> Status:
+    parser = argparse.ArgumentParser()
+    check.add_arguments(parser)
+    flags = [f"--{name}={value}" for name, value in settings.items() if name not in ("target", "k")]
+    flags += (f"{flag}={value}" for flag, value in target.overrides.as_flags())
+    flags += [f"-k={settings['k']}"] if "k" in settings else []
+    flags += [f"--baseline={baseline}", "--update-baseline", settings["target"]]
+    return check.run(parser.parse_args(flags))
+
+
+def _requirements(target: Target, capabilities: Capabilities) -> list[Requirement]:
     """What tox has to install, as it was installed when the baseline was made."""
     names = ["loaderguard"]
     if target.python == sys.executable:  # Another interpreter has the loader and all that it needs.
         installed = metadata.packages_distributions()
         modules = [*capabilities.frameworks, *_imported_by(target)]
         names += (name for each in modules for name in installed.get(each, [])[:1])
-    return list(filter(None, map(_requirement, dict.fromkeys(names))))
+    distributions = map(metadata.distribution, dict.fromkeys(names))
+    return list(filter(None, (requirement_for(found, Path.cwd()) for found in distributions)))
 
 
 def _imported_by(target: Target) -> Iterator[str]:
@@ -89,14 +93,3 @@ def _imported_by(target: Target) -> Iterator[str]:
             yield from (each.name.partition(".")[0] for each in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield (node.module or "").partition(".")[0]
-
-
-def _requirement(name: str) -> str | None:
-    """There is none for the project itself, which tox builds."""
-    origin = json.loads(metadata.distribution(name).read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    if origin:
-        return None if origin["url"] == Path.cwd().as_uri() else f"{name} @ {origin['url']}"
-    # A local part, such as "+cpu", names a build that an index need not have.
-    return f"{name}=={metadata.version(name).partition('+')[0]}"

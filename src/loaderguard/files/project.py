@@ -28,8 +28,15 @@ def add_settings(folder: Path, settings: Mapping[str, Any]) -> str:
     return "pyproject.toml: added [tool.loaderguard]"
 
 
-def add_tox_environment(folder: Path, requirements: Sequence[str]) -> str:
-    """It goes into the file that tox reads, as a new tox.ini would hide any other."""
+def add_tox_environment(
+    folder: Path, requirements: Sequence[str], remarks: Sequence[str] = ()
+) -> str:
+    """It goes into the file that tox reads, as a new tox.ini would hide any other.
+
+    The remarks go above it as comments, and into the text that is returned.
+    """
+    comments = "".join(f"# {remark}\n" for remark in remarks)
+    added = "".join([f"added the environment {ENVIRONMENT}", *(f"\n  {e}" for e in remarks)])
     is_a_package = (folder / "setup.py").exists() or "project" in _toml_in(
         folder / "pyproject.toml"
     )
@@ -40,19 +47,19 @@ def add_tox_environment(folder: Path, requirements: Sequence[str]) -> str:
         if re.search(rf"^\[testenv:{ENVIRONMENT}\]", _text_of(file), re.MULTILINE):
             return f"{file.name}: it has the environment {ENVIRONMENT}, which was left as it is"
         head = "" if file.exists() else f"[tox]\nenv_list = {ENVIRONMENT}\n\n"
-        _append(file, head + _as_ini(values))
-        return f"{file.name}: added the environment {ENVIRONMENT}"
+        _append(file, head + comments + _as_ini(values))
+        return f"{file.name}: {added}"
     tox = _toml_in(file)
     for key in keys:
         tox = tox[key]
     if ENVIRONMENT in tox.get("env", {}) or f"[testenv:{ENVIRONMENT}]" in str(tox):
         return f"{file.name}: it has the environment {ENVIRONMENT}, which was left as it is"
     if "legacy_tox_ini" in tox:
-        return f"{file.name}: put this into legacy_tox_ini yourself:\n{_as_ini(values)}"
+        return f"{file.name}: put this into legacy_tox_ini yourself:\n{comments}{_as_ini(values)}"
     command = '["loaderguard", "check", { replace = "posargs", extend = true }]'
     header = ".".join([*keys, "env", ENVIRONMENT])
-    _append(file, f"[{header}]\n{tomlkit.dumps(values)}commands = [{command}]\n")
-    return f"{file.name}: added the environment {ENVIRONMENT}"
+    _append(file, f"{comments}[{header}]\n{tomlkit.dumps(values)}commands = [{command}]\n")
+    return f"{file.name}: {added}"
 
 
 def _tox_file(folder: Path) -> tuple[Path, list[str] | None]:
@@ -76,7 +83,8 @@ def _as_ini(values: Mapping[str, Any]) -> str:
             if isinstance(value, list)
             else [f"{key} = {value}"]
         )
-    return "\n".join([*lines, "commands = loaderguard check {posargs}\n"])
+    lines.append("commands = loaderguard check {posargs}\n")
+    return "\n".join(lines).replace("#", "\\#")  # tox takes a bare one for a comment.
 
 
 def _text_of(file: Path) -> str:
