@@ -7,9 +7,9 @@ from loaderguard.regression import catalogue
 INTRODUCTION = """\
 # The catalogue
 
-{bugs} documented bugs, played as {scenarios} scenarios. Each module's docstring gives the
-mechanism, and says where the cause is inferred. Select a family with `loaderguard check -k FAMILY`,
-or under pytest with `-m FAMILY`.
+{bugs} publicly documented bugs and {own} faults of this project's own loader, played as {scenarios}
+scenarios. Each module's docstring gives the mechanism, and says where the cause is inferred.
+Select a family with `loaderguard check -k FAMILY`, or under pytest with `-m FAMILY`.
 
 {shown} have been shown on a real release, which fails one of the regression's scenarios. It need
 not be the project of the report, nor have the same cause. `tox -e history` installs each one, and
@@ -18,21 +18,29 @@ checks that again.
 Made by `python docs/generators/catalogue.py > docs/catalogue.md`."""
 
 
+def report_of(regression):
+    if not regression.link:
+        return regression.source
+    *_, owner, repository, sort, number = regression.link.split("/")
+    mark = "@" if sort == "commit" else "#"
+    return f"[{owner}/{repository}{mark}{number}]({regression.link})"
+
+
 def main():
     scenarios = sum(len(each.scenarios) for each in catalogue())
     shown = sum(bool(each.shown_on) for each in catalogue())
-    print(INTRODUCTION.format(bugs=len(catalogue()), scenarios=scenarios, shown=shown))
+    bugs = sum(bool(regression.link) for regression in catalogue())
+    own = len(catalogue()) - bugs
+    print(INTRODUCTION.format(bugs=bugs, own=own, scenarios=scenarios, shown=shown))
     for family, members in itertools.groupby(catalogue(), lambda each: each.family):
         print(f"\n## {family}\n\n{family.summary}\n")
         print("| Regression | The bug | Report | Shown on |\n|---|---|---|---|")
         for each in members:
             module = each.variants[0].loader.__module__.split(".")[1:]
-            *_, owner, repository, sort, number = each.link.split("/")
-            mark = "@" if sort == "commit" else "#"
             cells = [
                 f"[`{each.name}`](../{'/'.join(module)}.py)",
                 each.title,
-                f"[{owner}/{repository}{mark}{number}]({each.link})",
+                report_of(each),
                 each.evidence,
             ]
             print(f"| {' | '.join(cells)} |")

@@ -34,6 +34,12 @@ class Contract:
     """Ctrl-C, or `close()` from another thread, leaves nothing even while workers are starting."""
     endless: bool = False
     """The stream repeats the dataset without end."""
+    grace: float = 0.0
+    """Seconds that a shutdown gives a worker process to finish its read and close its stream."""
+    keeps_views: bool = False
+    """Tensors that are views of one storage still are when they come from a worker process."""
+    writable_arrays: bool = False
+    """Arrays from a worker process are writable, even where the dataset's own were not."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -75,6 +75,11 @@ class Rule(StrEnum):
     LENGTH = "length", Kind.WRONG_DATA
     HOOKS = "hooks", Kind.WRONG_DATA
     SHARED_FILE = "shared-file", Kind.WRONG_DATA
+    SHARED_BATCH = "shared-batch", Kind.WRONG_DATA
+    READ_ONLY = "read-only", Kind.WRONG_DATA
+    VIEWS_COPIED = "views-copied", Kind.WRONG_DATA
+    COUNT_UNDONE = "count-undone", Kind.WRONG_DATA
+    EPOCH_REPEATED = "epoch-repeated", Kind.WRONG_DATA
     LOST_ERROR = "lost-error", Kind.WRONG_ERROR
     LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR
     UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
@@ -85,6 +90,8 @@ class Rule(StrEnum):
     TOO_MANY_WORKERS = "too-many-workers", Kind.LEAK
     SHARED_MEMORY = "shared-memory", Kind.LEAK
     MEMORY_LIMIT = "memory-limit", Kind.LEAK
+    NOT_UNWOUND = "not-unwound", Kind.LEAK
+    READ_KILLED = "read-killed", Kind.LEAK
     ORPHAN = "orphan", Kind.ORPHAN
     EXIT_STATUS = "exit-status", Kind.CRASH
     DESCRIPTORS = "descriptors", Kind.CRASH

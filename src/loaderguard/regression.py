@@ -104,6 +104,7 @@ class Regression:
     family: Family
     title: str
     link: str
+    """The public report. It is empty for a fault that only this project's loader is known for."""
     scenarios: Sequence[Scenario]
     variants: Sequence[Variant] = ()
     signs: Sequence[Sign] = ()
@@ -137,6 +138,10 @@ class Regression:
     @property
     def ids(self) -> list[str]:
         return [*(f"{self.name}/{each.name}" for each in self.scenarios), *self.shares]
+
+    @property
+    def source(self) -> str:
+        return self.link or "this project's own fault; no public report is known"
 
     @property
     def evidence(self) -> str:

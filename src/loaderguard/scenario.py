@@ -22,6 +22,7 @@ from .steps import (
     Interrupt,
     ResumeElsewhere,
     Save,
+    SetDatasetEpoch,
     Step,
     SupervisorStep,
     TimeOut,
@@ -143,6 +144,8 @@ def _in_steps(scenario: Scenario) -> str | None:
         return "options.world_size: with a save step, each rank must have one build"
     if scenario.has(TimeOut) and options.timeout is None:
         return "options.timeout: is needed for a time-out step"
+    if scenario.has(SetDatasetEpoch) and not scenario.dataset.has_set_epoch:
+        return "steps: set-dataset-epoch needs a dataset that has set_epoch"
     if scenario.has(ResumeElsewhere) and (scenario.leak_check or options.world_size > 1):
         return "steps: resume-elsewhere is not for ranks or a leak check"
     return None
@@ -157,6 +160,9 @@ def _in_dataset(dataset: Dataset) -> str | None:
             return f"dataset.{name}: the dataset has no sample {max(samples)}"
     if dataset.failing_hook != "none" and not dataset.hooks:
         return "dataset.failing_hook: needs dataset.hooks"
+    has_passes = dataset.counts_epochs or dataset.shuffles == "each-pass"
+    if (has_passes or dataset.has_finally == "pass") and dataset.kind != "iterable":
+        return "dataset.kind: must be iterable, for what is to happen in each pass"
     return None
 
 

@@ -45,7 +45,9 @@ def test_every_regression_has_a_variant_a_link_a_sign_and_a_remedy(regression):
     assert regression.variants
     assert regression.signs
     assert regression.remedy
-    assert regression.link.startswith("https://")
+    module = sys.modules[regression.variants[0].loader.__module__]
+    says_it_has_none = "No public report is known" in " ".join(module.__doc__.split())
+    assert regression.link.startswith("https://") != says_it_has_none
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> Status:
     for family, members in itertools.groupby(catalogue(), lambda each: each.family):
         out.print(f"{family}: {family.summary}", style="bold")
         for regression in members:
-            out.print(f"  {regression.name}\n    {regression.title}\n    {regression.link}")
+            out.print(f"  {regression.name}\n    {regression.title}\n    {regression.source}")
             out.print(f"    shown on {regression.evidence}")
             if arguments.verbose:
                 for name in (*(each.name for each in regression.scenarios), *regression.shares):

@@ -85,6 +85,9 @@ class Condition(StrEnum):
     NATIVE = "native-read", Role.TRIGGER, "when a read is in native code"
     POOL_USED = "native-pool", Role.TRIGGER, "after the program has used a native thread pool"
     READ_COLLECTS = "read-collects", Role.TRIGGER, "when garbage is collected during a read"
+    HOOK_SHUFFLES = "set-epoch-shuffles", Role.TRIGGER, "when the dataset shuffles in set_epoch()"
+    UNREPEATABLE = "unrepeatable-stream", Role.TRIGGER, "when each pass of a stream has a new order"
+    UNCOLLATED = "uncollated-arrays", Role.TRIGGER, "when arrays are not collated"
 
     SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
     FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
@@ -134,7 +137,7 @@ _IMPLIED = {
         Condition.TWO_ARGUMENTS,
         Condition.UNPICKLABLE_ERROR,
     ),
-    Condition.ITERABLE: (Condition.REWINDS, Condition.LATE_END),
+    Condition.ITERABLE: (Condition.REWINDS, Condition.LATE_END, Condition.UNREPEATABLE),
     Condition.SLOW_READ: (Condition.WORKER_STUCK, Condition.TIMEOUT, Condition.INTERRUPTED),
     Condition.NEW_EPOCH: (Condition.AFTER_RESUME, Condition.TWO_ITERATORS),
     Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK, Condition.CLOSED_AND_KEPT),

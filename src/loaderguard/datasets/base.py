@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, ContextManager
 
 from ..core.options import Options
 from .spec import Dataset
@@ -33,9 +35,20 @@ class Reader(ABC):
     @abstractmethod
     def call_hook(self, name: str) -> None: ...
 
+    @abstractmethod
+    def reported_block(self) -> ContextManager[None]:
+        """Reports its start, and in a `finally` block its end."""
+
 
 def method(signature: str, *body: str) -> list[str]:
     return [f"def {signature}:", *(f"    {line}" for line in body)]
+
+
+def noted_block(*body: str) -> list[str]:
+    """A script's `try` block, which notes + as it starts and - in its `finally`."""
+    note = 'with self.note.open("a") as file: file.write("{}")'
+    indented = [f"    {line}" for line in body]
+    return [note.format("+"), "try:", *indented, "finally:", f"    {note.format('-')}"]
 
 
 class Probe:
@@ -92,19 +105,33 @@ class Probe:
         self._spec = spec
         self._reader = reader
         self._number_of_epoch = 0
+        self._order: Sequence[int] = range(spec.length)
 
-    def _read(self, sample: int) -> Any:
-        return self._reader.read(sample, self._number_of_epoch)
+    def _read(self, position: int) -> Any:
+        with self._block("read"):
+            return self._reader.read(self._order[position], self._number_of_epoch)
+
+    def _block(self, around: str) -> ContextManager[None]:
+        is_wanted = self._spec.has_finally == around
+        return self._reader.reported_block() if is_wanted else contextlib.nullcontext()
+
+    @property
+    def epoch(self) -> int:
+        if not self._spec.keeps_its_epoch:
+            raise AttributeError("epoch")
+        return self._number_of_epoch
 
     @property
     def set_epoch(self) -> Callable[[int], None]:
         """The method exists only where the scenario asks for it."""
-        if not self._spec.epoch_aware:
+        if not self._spec.has_set_epoch:
             raise AttributeError("set_epoch")
         return self._set_epoch
 
     def _set_epoch(self, epoch: int) -> None:
         self._number_of_epoch = epoch
+        if epoch and self._spec.shuffles == "in-set_epoch":
+            self._order = random.sample(self._order, len(self._order))
         self._reader.report_set_epoch()
 
     @property

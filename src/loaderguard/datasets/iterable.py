@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..core.options import Options
-from .base import Probe, method
+from .base import Probe, method, noted_block
 from .spec import Dataset
 
 
@@ -39,8 +40,13 @@ class IterableProbe(Probe):
         if spec.splits_by_rank:
             ranks = options.world_size
             share += f'[: len({share}) // {ranks} * {ranks}][int(os.environ["RANK"]) :: {ranks}]'
+        if spec.shuffles == "each-pass":
+            share = f"sorted({share}, key=lambda _: os.urandom(4))"
         one_pass = f"(self.read(i) for i in {share})"
-        methods = method("__iter__(self)", f"return {one_pass}")
+        count = ["self.epoch += 1"] if spec.counts_epochs else []
+        methods = method("__iter__(self)", *count, f"return {one_pass}")
+        if spec.has_finally == "pass":
+            methods = method("__iter__(self)", *count, *noted_block(f"yield from {one_pass}"))
         if spec.ends_late:
             late = f"time.sleep({spec.slow_seconds:g})"
             methods = method("__iter__(self)", f"yield from {one_pass}", late)
@@ -61,12 +67,17 @@ class IterableProbe(Probe):
         return _Rewinding(self._one_pass) if self._spec.rewinds else self._one_pass()
 
     def _one_pass(self) -> Iterator[Any]:
-        share = self._spec.share_of(*self._reader.worker_info())
+        share: Sequence[int] = self._spec.share_of(*self._reader.worker_info())
         if self._spec.splits_by_rank:
             rank, ranks = self._reader.rank_info()
             share = share[: len(share) // ranks * ranks][rank::ranks]
-        for sample in share:
-            yield self._read(sample)
+        if self._spec.shuffles == "each-pass":
+            share = random.Random().sample(share, len(share))
+        if self._spec.counts_epochs:
+            self._number_of_epoch += 1
+        with self._block("pass"):
+            for sample in share:
+                yield self._read(sample)
         if self._spec.ends_late:
             time.sleep(self._spec.slow_seconds)
 

@@ -74,6 +74,28 @@ class Dataset:
     """The dataset reads through an open file, and has `reopen()` for a worker to call."""
     pickling: str = one_of("works", "once", "into-an-error")
     """How the dataset itself travels to a spawned worker."""
+    shuffles: str = one_of("never", "in-set_epoch", "each-pass")
+    """The dataset shuffles itself, unseeded: when told an epoch after 0, or in each pass."""
+    counts_epochs: bool = False
+    """An iterable has `set_epoch`, and each of its passes also advances the number by itself."""
+    has_finally: str = one_of("none", "read", "pass")
+    """A `finally` block surrounds each read, or each pass of an iterable."""
+    attached: str = one_of("nothing", "array", "read-only", "views")
+    """What each sample's text carries past collation: an array, or views of a tensor."""
+
+    @property
+    def has_set_epoch(self) -> bool:
+        return self.epoch_aware or self.keeps_its_epoch
+
+    @property
+    def keeps_its_epoch(self) -> bool:
+        """Whether the number is in the attribute `epoch`, where a loader may find it."""
+        return self.counts_epochs or self.shuffles == "in-set_epoch"
+
+    @property
+    def needs_text(self) -> bool:
+        special = self.text_bytes or self.unpicklable or self.sent_late
+        return bool(special) or self.attached != "nothing"
 
     @property
     def has_hooks(self) -> bool:

@@ -15,6 +15,7 @@ from ..datasets import dataset_kinds
 from ..scenario import Scenario
 from ..steps.ordering import has_two_iterators
 from ..subject.features import ANY_KEYWORD
+from .promises import missing_promise
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Capabilities:
 
     def keeps_order(self, scenario: Scenario) -> bool:
         is_dealt = self.splitter == "loader" and scenario.options.num_workers > 1
-        return self.contract.ordered and not is_dealt
+        return self.contract.ordered and not is_dealt and scenario.dataset.shuffles == "never"
 
     def has_a_fixed_order(self, scenario: Scenario) -> bool:
         """Whether timing has no say in it. Several streams are known to take turns only in a
@@ -199,12 +200,11 @@ class Capabilities:
         dataset = self.fitted(scenario).dataset
         if dataset.structure not in self.structures:
             return f"the target cannot batch {dataset.structure} samples"
-        if dataset.tensors and not self.has_tensors:
+        if (dataset.tensors or dataset.attached == "views") and not self.has_tensors:
             return "the target has no tensor type of its own"
-        needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
-        if dataset.structure == "array" and needs_text:
+        if dataset.structure == "array" and dataset.needs_text:
             return "the target cannot batch samples with a text leaf"
-        return None
+        return missing_promise(scenario, self.contract)
 
     def _why_not_endless(self, scenario: Scenario) -> str | None:
         options, dataset = scenario.options, scenario.dataset

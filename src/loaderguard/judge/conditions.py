@@ -103,6 +103,9 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.LATE_END: dataset.ends_late,
         Condition.NATIVE: bool(dataset.native),
         Condition.READ_COLLECTS: bool(dataset.collecting),
+        Condition.HOOK_SHUFFLES: dataset.shuffles == "in-set_epoch",
+        Condition.UNREPEATABLE: dataset.shuffles == "each-pass",
+        Condition.UNCOLLATED: dataset.attached != "nothing",
         Condition.LARGE: batch_bytes >= _LARGE_BYTES,
     }
 

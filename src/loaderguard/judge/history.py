@@ -49,6 +49,10 @@ class CtrlCSent(Event):
     """The consumer was waiting for a held read."""
 
 
+class WorkersAwaited(Event):
+    """The worker processes have ended, or have had `linger` to do so."""
+
+
 class NoWorkerToKill(Event):
     pass
 

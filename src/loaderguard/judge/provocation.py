@@ -9,15 +9,27 @@ from collections.abc import Iterator
 from .. import steps
 from ..subject import events
 from ..subject.folder import line_gate, sample_gate
+from .checkers.epoch_count import counts_on_rereading
 from .checkers.epochs import epochs_in
 from .checkers.noise import printed_tracebacks
 from .checkers.randomness import LEAST_SHUFFLED
-from .history import History, NoWorkerToKill
+from .history import History, NoWorkerToKill, WorkersAwaited
 
 
 def not_provoked(history: History) -> str | None:
     """The first thing that did not happen."""
-    parts = (_of_steps, _of_workers, _of_holds, _of_samples, _of_hooks, _of_shuffle, _of_interrupts)
+    parts = (
+        _of_steps,
+        _of_workers,
+        _of_holds,
+        _of_samples,
+        _of_hooks,
+        _of_copies,
+        _of_arrays,
+        _of_saves,
+        _of_shuffle,
+        _of_interrupts,
+    )
     return next((reason for part in parts for reason in part(history)), None)
 
 
@@ -98,6 +110,54 @@ def _of_hooks(history: History) -> Iterator[str]:
         yield f"the loader does not call {dataset.failing_hook}()"
     if dataset.pickling != "works" and not history.has(events.StartBroken):
         yield f"the dataset was not pickled{' twice' * (dataset.pickling == 'once')}"
+
+
+def _of_copies(history: History) -> Iterator[str]:
+    """These faults lie in what happens to a worker's copy of the dataset."""
+    dataset = history.scenario.dataset
+    if dataset.shuffles == "in-set_epoch":
+        if not history.has(events.EpochSet):
+            yield "nothing called the dataset's set_epoch"
+        if len({read.pid for read in history.all(events.Read)}) < 2:
+            yield "no two processes read from copies of the dataset"
+    if dataset.counts_epochs and all(len(seen) == 1 for _, seen in counts_on_rereading(history)):
+        yield "no copy of the dataset was read in two epochs"
+    if dataset.has_finally != "none":
+        if not any(map(history.is_in_a_child, history.all(events.BlockEntered))):
+            yield "no worker process ran the dataset's code"
+        if not history.has(WorkersAwaited):
+            yield "no step awaits the workers"
+
+
+def _of_arrays(history: History) -> Iterator[str]:
+    scenario = history.scenario
+    if not scenario.has(steps.Examine, steps.EditInChild):
+        return
+    if not any(map(history.is_in_a_child, history.all(events.Read))):
+        yield "no batch came from a worker process"
+    if scenario.dataset.attached == "views" and not history.has(events.ViewsSeen):
+        yield "collation dropped the views that the samples carry"
+    for seen in history.all(events.ArraysSeen):
+        if not seen.arrays:
+            yield "the kept batches hold no plain numpy array"
+        if seen.read_only:
+            yield "its arrays are read-only, and no run without workers shows that they need not be"
+    if any(not edit.arrays for edit in history.all(events.ChildWrote)):
+        yield "the kept batches hold no plain numpy array that can be written to"
+
+
+def _of_saves(history: History) -> Iterator[str]:
+    """A loader that chooses its own batch size may be elsewhere than the steps mean it to be."""
+    scenario = history.scenario
+    if "batch_size" in history.capabilities.options_for(scenario):
+        return
+    length = scenario.dataset.length
+    to_the_last_batch = steps.Next(-(-length // scenario.options.batch_size))
+    for number, pair in enumerate(itertools.pairwise(history.program)):
+        if pair == (to_the_last_batch, steps.Save()):
+            taken = sum(len(b.samples) for b in history.all(events.Batch) if b.step == number)
+            if taken != length or history.has_at(number, events.EndOfEpoch):
+                yield "with its own batch size, the state was not saved at the last batch"
 
 
 def _of_shuffle(history: History) -> Iterator[str]:

@@ -109,6 +109,13 @@ class Supervisor(Actions):
         for gate in list(self._holds):
             self._release(gate)
 
+    def await_workers(self) -> None:
+        workers = self._recorder.readers.keys() - {self._launcher.subject}
+        self._wait_for(
+            lambda idle: workers.isdisjoint(idle.latest.resident) or self._has_lingered(idle)
+        )
+        self._recorder.record(seen.WorkersAwaited())
+
     def kill_worker(self) -> None:
         recorder = self._recorder
         living = self._settle().latest.resident

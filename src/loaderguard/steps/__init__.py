@@ -10,10 +10,23 @@ from .children import Fork, ResumeElsewhere
 from .ending import Exit
 from .inspection import Inspect
 from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset, TimeOut
-from .loader import Build, Close, Collect, DropLoader, Length, Load, Save, SetAside, SetEpoch
+from .kept import EditInChild, Examine
+from .loader import (
+    Build,
+    Close,
+    Collect,
+    DropLoader,
+    Length,
+    Load,
+    Save,
+    SetAside,
+    SetDatasetEpoch,
+    SetEpoch,
+)
 from .second_loader import BuildSecond, CloseSecond, DropSecond
 from .startup import FailStart, StopStart
 from .supervised import (
+    AwaitWorkers,
     Census,
     Delay,
     Fill,
@@ -28,6 +41,7 @@ from .training import Compute, Draw
 
 __all__ = [
     "STEP_TYPES",
+    "AwaitWorkers",
     "Break",
     "Build",
     "BuildSecond",
@@ -40,6 +54,8 @@ __all__ = [
     "Draw",
     "DropLoader",
     "DropSecond",
+    "EditInChild",
+    "Examine",
     "Exit",
     "FailStart",
     "Fill",
@@ -60,6 +76,7 @@ __all__ = [
     "ResumeElsewhere",
     "Save",
     "SetAside",
+    "SetDatasetEpoch",
     "SetEpoch",
     "Signal",
     "Step",

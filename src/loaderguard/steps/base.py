@@ -46,6 +46,11 @@ class Consumer(ABC):
     set_aside: list[Any]
     saved_state: bytes
 
+    @property
+    @abstractmethod
+    def dataset(self) -> Any:
+        """The program's own copy of the first loader's dataset."""
+
     @abstractmethod
     def attempt(self, action: Callable[[Consumer], None]) -> None:
         """Run the action. What it raises is recorded, and the scenario goes on."""
@@ -79,6 +84,12 @@ class Consumer(ABC):
     @abstractmethod
     def resume_elsewhere(self) -> None:
         """Record the rest of the saved epoch, in a process that has had no loader before."""
+
+    @abstractmethod
+    def examine_kept_batches(self) -> None: ...
+
+    @abstractmethod
+    def edit_kept_batches_in_child(self) -> None: ...
 
     @abstractmethod
     def check_generators(self) -> None: ...

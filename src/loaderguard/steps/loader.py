@@ -184,3 +184,17 @@ class SetEpoch(_LoaderStep):
     def script(self, context: ScriptContext) -> list[str]:
         told = context.has_set_epoch
         return [f"{told}.set_epoch({self.epoch})"] if told else []
+
+
+@dataclass(frozen=True)
+class SetDatasetEpoch(ConsumerStep):
+    """`dataset.set_epoch(n)`, of which the loader is told nothing."""
+
+    name, text = "set-dataset-epoch", "tell the dataset itself that the epoch is {epoch}"
+    epoch: int = between(0, 1_000_000, default=1)
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.dataset.set_epoch(self.epoch)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [f"dataset.set_epoch({self.epoch})"]

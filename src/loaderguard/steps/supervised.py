@@ -28,6 +28,10 @@ class Actions(ABC):
     def release_all(self) -> None: ...
 
     @abstractmethod
+    def await_workers(self) -> None:
+        """Wait, for `linger` at most, until the worker processes that have read are gone."""
+
+    @abstractmethod
     def kill_worker(self) -> None: ...
 
     @abstractmethod
@@ -138,6 +142,26 @@ class Release(SupervisorStep):
 
     def supervise(self, supervisor: Actions) -> None:
         supervisor.release_all()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return []
+
+
+class AwaitWorkers(SupervisorStep):
+    """A loader may stop its workers in the background. What they leave undone is judged here."""
+
+    name, text = "await-workers", "release what is held, and wait for the worker processes to end"
+
+    def objection(self, state: State) -> str | None:
+        is_held = (state.has_loader or state.iterators) and not state.closed
+        return "a loader or an iterator is still in use" if is_held or state.second else None
+
+    def effect(self, state: State) -> State:
+        return replace(state, holding=False)
+
+    def supervise(self, supervisor: Actions) -> None:
+        supervisor.release_all()
+        supervisor.await_workers()
 
     def script(self, context: ScriptContext) -> list[str]:
         return []

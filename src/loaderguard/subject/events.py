@@ -128,6 +128,43 @@ class Overwritten(Event):
     now: Batch
 
 
+@dataclass(frozen=True)
+class ArraysSeen(Event):
+    """The plain numpy arrays of the kept batches."""
+
+    arrays: int
+    read_only: int = 0
+    writable_without_workers: bool = False
+    """Whether a loader with no workers gave only writable ones. It is tried if some are not."""
+
+
+@dataclass(frozen=True)
+class ViewsSeen(Event):
+    """What has become of the views that one sample of a kept batch carries."""
+
+    overlap: bool
+    """Whether a tensor and its slice still share memory."""
+    is_expanded: bool
+    """Whether an expanded tensor still stores one element."""
+
+
+@dataclass(frozen=True)
+class ChildWrote(Event):
+    """A forked child has written into its copies of the kept arrays."""
+
+    arrays: int
+    changed: int
+    """How many of them the consumer then found changed."""
+
+
+class BlockEntered(Event):
+    """The dataset has entered a `try` block."""
+
+
+class BlockLeft(Event):
+    """The `finally` of such a block has run."""
+
+
 class Decoding(Event):
     """The consumer is still searching a large batch, which is not the loader's time."""
 

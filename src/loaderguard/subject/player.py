@@ -12,16 +12,16 @@ import platform
 import threading
 import weakref
 from collections import deque
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..adapter import Adapter, BuiltForEachEpoch
 from ..core.errors import TargetError
-from ..scenario import Scenario
+from ..scenario import Options, Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import events, features, imports, launcher, linux, loading, notices, samples, tracing
+from . import arrays, events, features, imports, launcher, linux, loading, notices, samples, tracing
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
@@ -112,6 +112,10 @@ class Player(Consumer):
     @property
     def _loop(self) -> EventLoop | None:
         return self._driver.loop if self._driver else None
+
+    @property
+    def dataset(self) -> Any:
+        return self._probe
 
     def attempt(self, action: Callable[[Consumer], None]) -> None:
         pid = os.getpid()
@@ -213,6 +217,30 @@ class Player(Consumer):
             self.take(self._start(self.loader), None)
 
         self.attempt(read)
+
+    def examine_kept_batches(self) -> None:
+        batches = [batch for batch, _ in self._kept]
+        for seen in arrays.views_in(batches):
+            self._folder.emit(seen)
+        if self._scenario.dataset.attached != "views":  # An expanded numpy array is read-only.
+            read_only = arrays.count_read_only(batches)
+            differs = bool(read_only) and self._is_writable_without_workers()
+            self._folder.emit(events.ArraysSeen(len(arrays.arrays_in(batches)), read_only, differs))
+
+    def _is_writable_without_workers(self) -> bool:
+        assert self._driver is not None
+        alone = replace(self._scenario, options=Options(self._scenario.options.batch_size))
+        options = self._target.overrides.keywords(alone, self._supported)
+        try:
+            loader = self._driver.build(self._probe, options, is_second=True)
+            batch = next(self._start(loader, is_second=True))
+        except Exception:  # A loader may refuse to run with no workers.
+            return False
+        return bool(arrays.arrays_in(batch)) and not arrays.count_read_only(batch)
+
+    def edit_kept_batches_in_child(self) -> None:
+        self._folder.emit(arrays.edit_in_child([batch for batch, _ in self._kept]))
+        self._kept.clear()
 
     def check_generators(self) -> None:
         if self._generators is None:

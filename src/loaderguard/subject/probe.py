@@ -10,13 +10,13 @@ import random
 import sys
 import threading
 import time
-from typing import Any
+from typing import Any, Iterator
 
 from ..adapter import Adapter
 from ..core.native import native_call
 from ..datasets.base import Reader
 from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
-from . import events, samples
+from . import arrays, events, samples
 from .faults import FailsToUnpickle, UnpicklableText, failure
 from .faults import ProbeArgumentsError as ProbeArgumentsError
 from .faults import ProbeError as ProbeError
@@ -74,6 +74,14 @@ class SampleReader(Reader):
         elif name == self._spec.failing_hook:
             raise ProbeError(f"{FAILURE_MESSAGE}s, in {name}()")
 
+    @contextlib.contextmanager
+    def reported_block(self) -> Iterator[None]:
+        self._folder.emit(events.BlockEntered())
+        try:
+            yield
+        finally:
+            self._folder.emit(events.BlockLeft())
+
     def _open(self) -> None:
         if self._file is not None:
             self._file.close()
@@ -124,7 +132,7 @@ class SampleReader(Reader):
         if spec.tensors:
             values = self._adapter.as_tensor(values)
         folder.wait_at(sample_gate(sample, "end"), report=True)
-        text = samples.text_leaf(spec, number)
+        text = arrays.with_attachments(samples.text_leaf(spec, number), spec, self._adapter)
         if sample in spec.unpicklable:
             text = UnpicklableText(text, folder)
         elif sample in spec.sent_late and os.getpid() != self._consumer:

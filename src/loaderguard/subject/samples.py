@@ -20,7 +20,7 @@ from .folder import PlayFolder
 FIRST = 7_000_000
 LAST = FIRST + 999_999
 _TEXT = re.compile(r"sample (\d+);")
-_MAX_DEPTH = 12
+MAX_DEPTH = 12
 _LEAVES_PER_EVENT = 1000
 
 
@@ -106,14 +106,14 @@ def _leaves(value: Any, width: int, depth: int) -> Iterator[Any]:
         flat: Any = [value] if isinstance(value, numbers.Real) else value
         runs = [(v, sum(1 for _ in run)) for v, run in itertools.groupby(flat)]
         yield _without_padding(runs, (len(flat),), width)
-    elif depth < _MAX_DEPTH and not callable(value):
+    elif depth < MAX_DEPTH and not callable(value):
         if hasattr(value, "__array__") and not isinstance(value, Mapping):
-            value = _as_array(value)
+            value = as_array(value)
             if value.dtype.kind in "iuf":
                 yield _without_padding(_runs(value.reshape(-1)), value.shape, width)
                 return
             value = value.reshape(-1).tolist()
-        for part in _parts(value):
+        for part in parts_of(value):
             yield from _leaves(part, width, depth + 1)
 
 
@@ -138,7 +138,7 @@ def _without_padding(
     return [(value, n if n < width else -(-n // row) * width) for value, n in runs]
 
 
-def _as_array(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     if hasattr(value, "cpu") and hasattr(value, "detach"):
         value = value.detach().cpu().numpy()
     return optional_numpy().asarray(value)
@@ -152,7 +152,7 @@ def _runs(flat: Any) -> list[tuple[float, int]]:
     return [(value, end - start) for value, start, end in runs]
 
 
-def _parts(value: Any) -> list[Any]:
+def parts_of(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.values())
     if isinstance(value, (list, tuple, deque)):

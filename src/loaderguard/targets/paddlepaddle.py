@@ -8,9 +8,8 @@ import paddle
 
 from ..adapter import Adapter
 from ..contract import Contract
-from ..datasets.iterable import IterableProbe
 from .built_in import BuiltIn, Recipe
-from .pytorch_shaped import PyTorchShaped
+from .pytorch_shaped import ProbeStream, PyTorchShaped
 
 
 class PaddleAdapter(PyTorchShaped):
@@ -41,12 +40,8 @@ class PaddleAdapter(PyTorchShaped):
         """Paddle's own exit hook does it."""
 
 
-class Stream(paddle.io.IterableDataset):  # type: ignore[misc]
-    def __init__(self, probe: IterableProbe) -> None:
-        self.probe = probe
-
-    def __iter__(self) -> Any:
-        return iter(self.probe)
+class Stream(ProbeStream, paddle.io.IterableDataset):  # type: ignore[misc]
+    pass
 
 
 TARGET = BuiltIn(

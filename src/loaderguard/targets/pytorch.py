@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 from typing import Any
 
 import torch
@@ -11,13 +12,20 @@ from torch.utils.data.distributed import DistributedSampler
 
 from ..adapter import Adapter
 from ..contract import Contract
-from ..datasets.iterable import IterableProbe
 from .built_in import BuiltIn, Recipe
-from .pytorch_shaped import PyTorchShaped
+from .pytorch_shaped import ProbeStream, PyTorchShaped
 
 
 class TorchAdapter(PyTorchShaped):
-    contract = Contract(independent_iterators=True, quiet_on_interrupt=True, wait_per_worker=5.0)
+    contract = Contract(
+        independent_iterators=True,
+        quiet_on_interrupt=True,
+        wait_per_worker=5.0,
+        grace=5.0,
+        keeps_views=True,
+        # Its queues pickle with the default protocol, and protocol 5 keeps an array read-only.
+        writable_arrays=pickle.DEFAULT_PROTOCOL < 5,
+    )
     factory = data.DataLoader
     forwarded = Adapter(data.DataLoader).options_in_signature()
 
@@ -50,12 +58,8 @@ class TorchAdapter(PyTorchShaped):
         return float(torch.rand(1, dtype=torch.float64).item())
 
 
-class Stream(getattr(data, "IterableDataset", object)):  # type: ignore[misc]
-    def __init__(self, probe: IterableProbe) -> None:
-        self.probe = probe
-
-    def __iter__(self) -> Any:
-        return iter(self.probe)
+class Stream(ProbeStream, getattr(data, "IterableDataset", object)):  # type: ignore[misc]
+    pass
 
 
 TARGET = BuiltIn(

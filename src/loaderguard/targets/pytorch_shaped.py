@@ -2,10 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, Callable, ClassVar
 
 from ..adapter import Adapter
 from ..core.options import RANK_OPTIONS
+from ..datasets.iterable import IterableProbe
+
+
+class ProbeStream:
+    """The body of a framework's iterable dataset. It has the epoch's hook if the probe has."""
+
+    def __init__(self, probe: IterableProbe) -> None:
+        self.probe = probe
+
+    def __iter__(self) -> Any:
+        return iter(self.probe)
+
+    @property
+    def set_epoch(self) -> Callable[[int], None]:
+        return self.probe.set_epoch
+
+    @property
+    def epoch(self) -> int:
+        return self.probe.epoch
 
 
 class PyTorchShaped(Adapter):

@@ -27,6 +27,7 @@ class ReferenceAdapter(PyTorchShaped):
         interruptible_start=True,
         read_ahead=100,
         wait_per_worker=5.0,
+        grace=5.0,
         linger=2.0,
     )
     factory = loader.DataLoader

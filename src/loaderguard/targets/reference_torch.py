@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..adapter import Adapter
 from .built_in import BuiltIn, Recipe
 from .pytorch import TorchAdapter
@@ -13,7 +15,11 @@ from loaderguard.loader.torch import DataLoader
 
 
 class FaceAdapter(TorchAdapter):
-    contract = ReferenceAdapter.contract
+    contract = replace(
+        ReferenceAdapter.contract,
+        keeps_views=True,
+        writable_arrays=TorchAdapter.contract.writable_arrays,
+    )
     factory = DataLoader
     forwarded = Adapter(DataLoader).options_in_signature()
 

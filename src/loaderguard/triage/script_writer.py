@@ -42,10 +42,9 @@ def plans_for(
         return Plan("", example, shaped, guard.target, guard.capabilities, inspection, errors)
 
     faithful = plan(dataset.structure)
-    needs_text = dataset.text_bytes or dataset.unpicklable or dataset.sent_late
     has_own_structure = example.result.scenario.dataset.structure != "default"
     plainest = faithful
-    if not (needs_text or has_own_structure or example.finding.rule is Rule.MIXED):
+    if not (dataset.needs_text or has_own_structure or example.finding.rule is Rule.MIXED):
         plainest = plain if (plain := plan("array")).inspection.numbers else faithful
     if scenario.options.batch_size == 1 and example.finding.kind is Kind.WRONG_DATA:
         faithful = plan(dataset.structure, alone=True)

@@ -50,6 +50,9 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.LATE_END: {"ends_late": False},
     Condition.NATIVE: {"native": ()},
     Condition.READ_COLLECTS: {"collecting": ()},
+    Condition.HOOK_SHUFFLES: {"shuffles": "never"},
+    Condition.UNREPEATABLE: {"shuffles": "never"},
+    Condition.UNCOLLATED: {"attached": "nothing"},
     Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
 }
 _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {

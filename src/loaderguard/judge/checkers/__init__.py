@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable
 
 from ...findings import Finding
 from ..history import History
+from .arrays import check_private_batches, check_views, check_writable
+from .clean_up import check_clean_up
 from .delivery import check_delivery
 from .ending import check_exit_status
+from .epoch_count import check_epoch_count
 from .hooks import check_hook_errors, check_hooks, check_open_file
 from .leaks import check_growth, check_shared_memory, check_worker_count
 from .noise import check_late_transform, check_output
-from .order import check_length, check_resumed_order, check_steady_order
+from .order import check_finished_epoch, check_length, check_resumed_order, check_steady_order
 from .progress import check_interrupts, check_observations, check_read_ahead
 from .randomness import (
     check_draws,
@@ -39,11 +42,17 @@ CHECKERS: tuple[Checker, ...] = (
     check_reseeding,
     check_steady_order,
     check_resumed_order,
+    check_finished_epoch,
     check_ranks,
     check_length,
     check_hooks,
     check_hook_errors,
     check_open_file,
+    check_epoch_count,
+    check_private_batches,
+    check_writable,
+    check_views,
+    check_clean_up,
     check_exit_status,
     check_output,
     check_late_transform,

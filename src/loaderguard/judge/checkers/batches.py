@@ -44,6 +44,8 @@ class Epoch:
     positions: list[frozenset[int]] = field(default_factory=lambda: [frozenset()])
     """For an endless stream, where it may be: each is what the current pass has delivered."""
     samples: int = 0
+    may_be_refused: bool = False
+    """The epoch is a resume that a loader cannot be sure to get right, so an error will do."""
 
     @property
     def may_end(self) -> bool:

@@ -32,6 +32,7 @@ class _Replay:
     def __init__(self, history: History) -> None:
         self._history = history
         self._dataset = history.scenario.dataset
+        self._is_unrepeatable = self._dataset.shuffles == "each-pass"
         is_endless = history.capabilities.contract.endless
         self._checker = (StreamChecker if is_endless else BatchChecker)(history)
         self._in_child = Epoch()
@@ -94,6 +95,7 @@ class _Replay:
                 self._in_child = Epoch()
             case steps.ResumeElsewhere():
                 self._in_child = self._saved.resumed()
+                self._in_child.may_be_refused = self._is_unrepeatable
             case steps.BuildSecond():
                 self._has_second = True
                 self._epochs.pop(1, None)
@@ -106,6 +108,9 @@ class _Replay:
                 self._saved = self._latest.resumed()
             case steps.Load():
                 self._latest = self._upcoming = self._saved.resumed()
+                self._upcoming.may_be_refused = self._is_unrepeatable
+            case steps.SetEpoch() if len(self._upcoming.delivered) == self._dataset.length:
+                self._upcoming.may_be_refused = True  # The program names an epoch that is over.
             case steps.Close() | steps.CloseSecond():
                 self._close(second=step == steps.CloseSecond())
 
@@ -140,7 +145,7 @@ class _Replay:
             for each in epochs:
                 each.excused = each.lost_a_worker = True
             return True
-        if own is not None and self._may_give_up(own, step):
+        if self._refuses_to_resume(own, step) or (own and self._may_give_up(own, step)):
             return True
         if self._hook_has_failed and FAILURE_MESSAGE in error.full_text:
             for each in epochs:
@@ -157,6 +162,18 @@ class _Replay:
             each.has_failed = each.has_just_raised = True
             # After an error in `iter()`, the consumer holds the old iterator or none.
             each.excused |= step.starts_epoch
+        return True
+
+    def _refuses_to_resume(self, own: Epoch | None, step: steps.Step) -> bool:
+        """Nothing is owed after a refusal, and a new epoch may take the resumed one's place."""
+        if isinstance(step, steps.Save) and self._is_unrepeatable:
+            self._saved = Epoch(excused=True)
+            return True
+        resumed = self._upcoming if isinstance(step, steps.Load | steps.SetEpoch) else own
+        if resumed is None or not resumed.may_be_refused:
+            return False
+        resumed.delivered.clear()
+        resumed.excused = True
         return True
 
     def _may_give_up(self, epoch: Epoch, step: steps.Step) -> bool:

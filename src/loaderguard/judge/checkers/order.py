@@ -8,6 +8,7 @@ from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History, Signalled
 from .epochs import Delivered, compared, epochs_in
+from .randomness import LEAST_SHUFFLED
 
 _DISTURBANCES = (events.Raised, events.WorkerDied, events.Interrupted, Signalled)
 
@@ -42,6 +43,35 @@ def check_resumed_order(history: History) -> Iterator[Finding]:
                 message = "the resumed run differs from the one that went on unbroken"
                 yield compared(Rule.RESUMED_ORDER, old, new, message)
                 return
+
+
+def check_finished_epoch(history: History) -> Iterator[Finding]:
+    """A state from an epoch's last batch may resume with nothing, or with the next epoch.
+
+    The same epoch again shows by its number, where the loader is told one, or else by its order.
+    """
+    for unbroken, resumed in _runs_in(history)[:1]:
+        if not (unbroken and resumed and unbroken[0].finished) or unbroken[0].samples:
+            return
+        again = resumed[0]
+        before = [
+            epoch for epoch in epochs_in(history) if epoch.first_step < unbroken[0].first_step
+        ]
+        if not (before and again.samples):
+            return
+        saved = before[-1]
+        if history.capabilities.sets_epoch:
+            told = history.program[again.first_step - 1]
+            is_repeated = isinstance(told, steps.SetEpoch) and told.epoch == saved.number
+        else:
+            # A program that sets its seed again as it resumes may repeat an order by itself.
+            options = history.scenario.options
+            is_random = options.shuffle and options.seed is None
+            is_telling = is_random and len(saved.samples) >= LEAST_SHUFFLED
+            is_repeated = is_telling and again.samples == saved.samples
+        if is_repeated:
+            message = "the epoch had no batch left when it was saved, and is served again"
+            yield compared(Rule.EPOCH_REPEATED, saved, again, message, "no more of that epoch")
 
 
 def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:

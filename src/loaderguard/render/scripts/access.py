@@ -98,7 +98,7 @@ class Access:
         options = {name: ascii(value) for name, value in keywords.items()}
         if (number is None or self._plan.is_a_rank) and "rank" in options:
             options["rank"] = "rank"
-        dataset = "dataset" if scenario.dataset.epoch_aware else "Numbers()"
+        dataset = "dataset" if scenario.dataset.has_set_epoch else "Numbers()"
         if self.through_adapter:
             pairs = ", ".join(f"{name!a}: {value}" for name, value in options.items())
             return f"adapter.build({dataset}, {{{pairs}}})"

@@ -11,7 +11,7 @@ from ...judge.expectation import expectation
 from ...judge.inspection import Layout
 from .access import Access
 from .check import Check
-from .error_checks import raising_is_the_bug
+from .error_checks import allowing_a_refusal, raising_is_the_bug
 from .order_checks import compares_orders, length_check, order_check
 from .plan import NoScriptError, Plan, block
 from .ranks import test_of_shares
@@ -48,6 +48,9 @@ def data_check(plan: Plan, access: Access) -> Check:
     before = {reads[0]: ["got = []"]}
     each_batch = {number: [f"got += {numbers}", *_test_so_far(plan)] for number in reads}
     after, reads_to_the_end = _test_of_the_epoch(plan, reads)
+    if plan.scenario.dataset.shuffles == "each-pass" and steps.Load() in plan.program[:last]:
+        check = Check(last, before, each_batch, after, reads_to_the_end=reads_to_the_end)
+        return allowing_a_refusal(check, plan)
     wrap = partial(_around_the_last_read, plan, after)
     return Check(last, before, each_batch, [], last, wrap, reads_to_the_end)
 

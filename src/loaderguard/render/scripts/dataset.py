@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.native import source_of_native_call
+from ...datasets.base import noted_block
+from ...datasets.spec import Dataset
 from ...findings import Rule
 from . import linux
 from .access import Access
+from .array_checks import CARRIER, attachments
 from .plan import BAD_SAMPLE, BUG, Plan, block, indented
 from .side_checks import hook_methods, in_each_read
 
@@ -53,6 +56,7 @@ _CLASSES = {
         "class Record(dict):",
         *block("def __init__(self, source=None, **fields):", "super().__init__(**fields)"),
     ),
+    "Carrier(": CARRIER,
     "LateText(": linux.LATE_TEXT,
 }
 
@@ -60,21 +64,32 @@ _CLASSES = {
 def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
     scenario = plan.scenario
     read = [*_before_the_read(plan, access), *_sample(plan, access)]
+    if scenario.dataset.has_finally == "read":
+        read = noted_block(*read)
+    methods = scenario.probe.script(scenario.dataset, scenario.options, access.worker_number, read)
     head: list[str] = [f'kind = "{scenario.dataset.kind}"'] * access.through_adapter
-    if any("self.note" in line for line in read):
+    if any("self.note" in line for line in methods):
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
-    if scenario.dataset.epoch_aware:
-        head += ["epoch = 0", *block("def set_epoch(self, epoch):", "self.epoch = epoch")]
+    head += _epoch_hook(scenario.dataset)
     head += [*hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
     head += ["cache = {}"] * scenario.dataset.cached
     if plan.finding.rule is Rule.FOREIGN:
         head += ["first = 0"]
-    methods = scenario.probe.script(scenario.dataset, scenario.options, access.worker_number, read)
     base = access.base_of(scenario.dataset.kind)
     helpers = [lines for call, lines in _CLASSES.items() if call in "".join(read)]
     numbers = [f"class Numbers{f'({base})' * bool(base)}:", *indented([*head, *methods])]
     others = block("class Others(Numbers):", f"first = {scenario.dataset.length}")
     return [*helpers, numbers, others * (plan.finding.rule is Rule.FOREIGN)]
+
+
+def _epoch_hook(dataset: Dataset) -> list[str]:
+    if not dataset.has_set_epoch:
+        return []
+    fields, body = ["epoch = 0"], ["self.epoch = epoch"]
+    if dataset.shuffles == "in-set_epoch":
+        fields.append(f"order = range({dataset.length})")
+        body += block("if epoch:", f"self.order = random.sample(self.order, {dataset.length})")
+    return [*fields, *block("def set_epoch(self, epoch):", *body)]
 
 
 def _among(samples: tuple[int, ...]) -> str:
@@ -87,6 +102,8 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
     is_first, leave_note = "not self.note.read_text()", "self.note.write_text(str(os.getpid()))"
     if plan.scenario.probe.is_indexed and not plan.target.built_in:
         yield from block(f"if i >= {dataset.length}:", "raise IndexError(i)")
+    if dataset.shuffles == "in-set_epoch":
+        yield "i = self.order[i]"
     held = tuple(each.sample for each in plan.holds if isinstance(each, steps.Hold))
     if plan.scenario.has(steps.KillWorker):
         yield from block(f"if {_among(held)}:", leave_note) if held else [leave_note]
@@ -149,6 +166,8 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
         values = access.as_tensor(values)
     yield from _held(plan, "end")
     text = f"str(i).ljust({dataset.text_bytes})" if dataset.text_bytes else "str(i)"
+    lines, text = attachments(plan, access, text)
+    yield from lines
     for wrapper, samples in (("Unpicklable", dataset.unpicklable), ("LateText", dataset.sent_late)):
         if samples:
             text = f"{wrapper}({text}) if {_among(samples)} else {text}"
@@ -160,6 +179,7 @@ def _values(plan: Plan, access: Access) -> str:
     finding, width = plan.finding, plan.scenario.dataset.array_bytes // 8
     numbers: dict[Rule | None, str] = {
         Rule.EPOCH_NUMBER: "self.epoch",
+        Rule.COUNT_UNDONE: "self.epoch",
         Rule.FOREIGN: "self.first + i",
     }
     number = numbers.get(finding.rule, "i")

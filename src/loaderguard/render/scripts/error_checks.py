@@ -1,6 +1,7 @@
 """Checks on what the loader raises."""
 
 import builtins
+from dataclasses import replace
 from functools import partial
 
 from ... import steps
@@ -35,6 +36,16 @@ def raising_is_the_bug(plan: Plan, lines: list[str]) -> list[str]:
         caught = names[0] if len(names) == 1 else f"({', '.join(names)})"
     fail = plan.fail("expected no error, got {traceback.format_exc()}")
     return [*block("try:", *lines), *block(f"except {caught}:", fail)]
+
+
+def allowing_a_refusal(check: Check, plan: Plan) -> Check:
+    """A loader that raises, in place of a resume that would be wrong, has no bug."""
+
+    def wrap(lines: list[str]) -> list[str]:
+        head = "with contextlib.suppress(Exception):  # A refusal to resume is no bug."
+        return block(head, *lines, *check.after)
+
+    return replace(check, after=(), wrapped_from=plan.program.index(steps.Save()), wrap=wrap)
 
 
 def _must_raise(plan: Plan, lines: list[str]) -> list[str]:

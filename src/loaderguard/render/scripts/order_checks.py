@@ -3,6 +3,7 @@
 from ... import steps
 from ...findings import Rule
 from .check import Check
+from .error_checks import allowing_a_refusal
 from .plan import Plan, block
 
 _IS_THE_BUG = {
@@ -11,6 +12,8 @@ _IS_THE_BUG = {
     Rule.SEED: ("got != earlier", "one seed gives {earlier} and {got}"),
     Rule.ORDER_CHANGES: ("got != earlier", "one epoch is {earlier}, and the next {got}"),
     Rule.RESUMED_ORDER: ("got != earlier", "unbroken it gives {earlier}, and resumed {got}"),
+    Rule.COUNT_UNDONE: ("got == earlier", "the dataset's count is {set(got)} in both epochs"),
+    Rule.EPOCH_REPEATED: ("got == earlier", "the finished epoch is served again: {got}"),
 }
 _ONE_ORDER = "all(a == b for a, b in zip(earlier, got))"
 
@@ -31,8 +34,12 @@ def order_check(plan: Plan, numbers: str) -> Check:
     }
     assert plan.finding.rule is not None
     test, message = _IS_THE_BUG[plan.finding.rule]
+    is_a_repeat = plan.finding.rule is Rule.EPOCH_REPEATED
+    if is_a_repeat and plan.capabilities.sets_epoch:
+        test = "got"  # The loader was told the finished epoch's number, so any batch is too many.
     after = block(f"if {test.replace('one_order', _ONE_ORDER)}:", plan.fail(message))
-    return Check(last, {min(each_batch): ["earlier, got = [], []"]}, each_batch, after)
+    check = Check(last, {min(each_batch): ["earlier, got = [], []"]}, each_batch, after)
+    return allowing_a_refusal(check, plan) if is_a_repeat else check
 
 
 def _reads_the_first(step: steps.Step) -> bool:

@@ -13,7 +13,7 @@ from ...steps.base import ScriptContext
 from ...steps.ending import SCRIPT_STATUS
 from ...steps.iterator import variable_of
 from ...steps.ordering import state_after
-from . import progress_checks, side_checks
+from . import array_checks, progress_checks, side_checks
 from .access import Access
 from .check import Check
 from .data_checks import data_check
@@ -82,6 +82,8 @@ class Program:
             return progress_checks.worker_count_check(plan)
         if rule in side_checks.RULES:
             return side_checks.side_check(plan)
+        if rule in array_checks.RULES:
+            return array_checks.array_check(plan)
         if kind is Kind.WRONG_DATA:
             return data_check(plan, self._access)
         return {

@@ -1,4 +1,4 @@
-"""Checks on what a loader does to the dataset's hooks and file, and to the program's generators."""
+"""Checks on what a loader does to the dataset's code and file, and to the program's generators."""
 
 from ... import steps
 from ...findings import Rule
@@ -7,7 +7,7 @@ from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
 from .check import Check
 from .plan import BAD_SAMPLE, Plan, block
 
-RULES = (Rule.HOOKS, Rule.SHARED_FILE, Rule.RESEEDS)
+RULES = (Rule.HOOKS, Rule.SHARED_FILE, Rule.RESEEDS, Rule.NOT_UNWOUND, Rule.READ_KILLED)
 _GENERATORS = {
     "random": ("random.seed(1)", "random.getrandbits(32)"),
     "numpy": ("numpy.random.seed(1)", "numpy.random.randint(1 << 32)"),
@@ -19,6 +19,8 @@ def side_check(plan: Plan) -> Check:
     last = plan.finding.step
     if plan.finding.rule is Rule.RESEEDS:
         return _reseeding_check(plan)
+    if plan.finding.rule in (Rule.NOT_UNWOUND, Rule.READ_KILLED):
+        return _clean_up_check(plan)
     if plan.finding.rule is Rule.SHARED_FILE:
         fail = plan.fail("workers {workers} read through a file that another process opened")
         test = block("if len(workers) > 1:", fail)
@@ -33,6 +35,20 @@ def side_check(plan: Plan) -> Check:
     spans = f'spans = [each.split() for each in note.read().decode().split("{hook}")]'
     fail = plan.fail(f"{hook}() {problem}: the reads around its calls are {{spans}}")
     return Check(last, after=[spans, *block(f"if {is_the_bug}:", fail)])
+
+
+def _clean_up_check(plan: Plan) -> Check:
+    seconds = plan.capabilities.contract.linger + sum(plan.holds.values())
+    return Check(
+        plan.finding.step,
+        after=[
+            "marks = pathlib.Path(note.name).read_text",
+            'unfinished = lambda: marks().count("+") - marks().count("-")',
+            f"until = time.monotonic() + {seconds:g}  # Workers may be stopped in the background.",
+            *block("while unfinished() and time.monotonic() < until:", "time.sleep(0.1)"),
+            *block("if unfinished():", plan.fail("{unfinished()} `finally` block(s) never ran")),
+        ],
+    )
 
 
 def _reseeding_check(plan: Plan) -> Check:

@@ -1,0 +1,32 @@
+"""Steps on the batches that the consumer has kept."""
+
+from __future__ import annotations
+
+from .base import Consumer, ConsumerStep, ScriptContext
+
+
+class Examine(ConsumerStep):
+    """Kept arrays must be as writable as with no workers, and views must still be views."""
+
+    name, text = "examine", "examine the arrays of the kept batches"
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.examine_kept_batches()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return []
+
+
+class EditInChild(ConsumerStep):
+    """A later loader's worker does this when it scales a cached array in place.
+
+    The consumer lets go of the kept batches afterwards.
+    """
+
+    name, text = "edit-in-child", "fork a child that writes into its copy of the kept arrays"
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.edit_kept_batches_in_child()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return []
