@@ -5,6 +5,7 @@ and its brackets hold the lowest and the highest round.
 """
 
 import argparse
+import collections
 import contextlib
 import gc
 import importlib
@@ -20,9 +21,22 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from workloads import BATCH_SIZE, DATASETS, LOADERS, TENSOR_DATASETS, WORKERS, Images, Rows, Stuck
+from workloads import (
+    BATCH_SIZE,
+    DATASETS,
+    LOADERS,
+    STREAMS,
+    TENSOR_DATASETS,
+    TENSOR_STREAMS,
+    WORKERS,
+    Images,
+    Rows,
+    Stuck,
+)
 
 WARM_UP = 10
+AIMS = ("rows", "images")
+"""The workloads on which the face is compared with PyTorch beside another checkout."""
 
 
 def family():
@@ -195,19 +209,62 @@ def compare_tensors(rounds):
     print_rates("Tensors", taken, "PyTorch")
 
 
+def rates_and_costs(make, kind):
+    """Every workload in one interpreter. CPU time suffers less from other load than a rate does."""
+    datasets = TENSOR_DATASETS | TENSOR_STREAMS if kind == "Tensors" else DATASETS | STREAMS
+    if make is LOADERS["PyTorch"][0]:
+        datasets = {name: datasets[name] for name in AIMS}
+    figures = {"file": importlib.import_module("loaderguard.loader").__file__}
+    for workload in datasets:
+        before = sum(os.times()[:4])
+        figures |= speed(make, workload, datasets)
+        figures[f"cpu {workload}"] = sum(os.times()[:4]) - before
+    return figures
+
+
 def compare_with_checkout(rounds, checkout):
     """The other checkout's `loader/` is put first on the path, under the same name."""
+    taken = collections.defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         package = Path(folder, "loaderguard")
         package.mkdir()
         (package / "__init__.py").touch()
         (package / "loader").symlink_to(checkout.resolve(strict=True) / "loader")
-        taken = {name: {key: [] for key in DATASETS} for name in ("this checkout", "the other")}
-        for _, key in itertools.product(range(rounds), DATASETS):
-            for name, path in zip(taken, ("", folder), strict=True):
-                figures = in_new_interpreter("reference", speed, key, PYTHONPATH=path)
-                taken[name][key].append(figures[key])
-    print_rates("Arrays", taken, "the other")
+        turns = [
+            ("Arrays", "this", "reference", ""),
+            ("Arrays", "other", "reference", folder),
+            ("Tensors", "this", "PyTorch face", ""),
+            ("Tensors", "other", "PyTorch face", folder),
+            ("Tensors", "PyTorch", "PyTorch", ""),
+        ]
+        for _ in range(rounds):
+            turns.reverse()  # Neither checkout always goes first.
+            for kind, name, loader, path in turns:
+                figures = in_new_interpreter(loader, rates_and_costs, kind, PYTHONPATH=path)
+                if figures["file"].startswith(folder) != (name == "other"):
+                    sys.exit(f"the wrong checkout was imported: {figures['file']}")
+                taken[kind, name].append(figures)
+
+    def ratios(kind, name, baseline, key):
+        pairs = zip(taken[kind, name], taken[kind, baseline], strict=True)
+        return spread([own[key] / other[key] for own, other in pairs], ".2f")
+
+    header = ["Workload", "Samples a second", "Times the other", "CPU time, times the other's"]
+    rows = [
+        [
+            f"{kind}, {workload}",
+            spread([figures[workload] for figures in taken[kind, "this"]], ",.0f"),
+            ratios(kind, "this", "other", workload),
+            ratios(kind, "this", "other", f"cpu {workload}"),
+        ]
+        for kind, workload in itertools.product(("Arrays", "Tensors"), DATASETS | STREAMS)
+    ]
+    print_table(header, rows)
+    rows = [
+        [name, *(ratios("Tensors", name, "PyTorch", workload) for workload in AIMS)]
+        for name in ("this", "other")
+    ]
+    print_table(["Tensors, times PyTorch", *AIMS], rows)
 
 
 def report_limits():
@@ -223,7 +280,9 @@ def report_limits():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--against", type=Path, help="compare only with this other checkout")
+    parser.add_argument(
+        "--against", type=Path, help="compare both loaders with this other checkout"
+    )
     parser.add_argument("--quick", action="store_true", help="only the rates, against PyTorch")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

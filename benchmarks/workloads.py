@@ -71,6 +71,22 @@ class TensorDecode(Decode):
         return sys.modules["torch"].from_numpy(picture), label
 
 
+def stream_of(rows):
+    """The same samples from an iterable dataset, for either of our loaders."""
+    package = importlib.import_module("loaderguard.loader")
+    is_tensor = isinstance(rows, AsTensors)
+    module = importlib.import_module("torch.utils.data") if is_tensor else package
+
+    class Stream(module.IterableDataset):
+        def __len__(self):
+            return len(rows)
+
+        def __iter__(self):
+            return map(rows.__getitem__, range(module.get_worker_info().id, len(rows), WORKERS))
+
+    return Stream()
+
+
 class Stuck(Rows):
     """From the second batch on, a read does not return."""
 
@@ -150,6 +166,8 @@ def spdl_threads(dataset):
 
 DATASETS = {"rows": Rows, "images": Images, "decode": Decode}
 TENSOR_DATASETS = {"rows": TensorRows, "images": TensorImages, "decode": TensorDecode}
+STREAMS = {"streamed rows": lambda: stream_of(Rows())}
+TENSOR_STREAMS = {"streamed rows": lambda: stream_of(TensorRows())}
 LOADERS = {
     "plain loop": (plain_loop, "numpy"),
     "reference": (reference, "loaderguard.loader"),
