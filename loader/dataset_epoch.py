@@ -5,7 +5,9 @@ disagree. It runs once, in the consumer, and the workers get its result.
 """
 
 import contextlib
+import dis
 import inspect
+from types import CodeType
 from typing import Any
 
 _USUAL_NAMES = ("epoch", "_epoch")
@@ -28,14 +30,28 @@ def changes_for_copies(dataset: Any) -> dict[str, int] | None:
     method = getattr(dataset, "set_epoch", None)
     if not inspect.ismethod(method) or method.__self__ is not dataset:
         return None
-    # A method that names one integer attribute, and nothing else, can have had no other effect.
     code = getattr(method, "__code__", None)
-    if code is None or code.co_freevars or any(map(inspect.iscode, code.co_consts)):
+    if code is None or _operations(code) not in _PLAIN_SETTERS:
         return None
-    changes: dict[str, Any] = {
-        name: attributes.get(name) for name in code.co_names if name != "int"
-    }
-    return changes if [type(value) for value in changes.values()] == [int] else None
+    *called, name = code.co_names
+    is_plain = called in ([], ["int"]) and type(attributes.get(name)) is int
+    return {name: attributes[name]} if is_plain else None
+
+
+def _operations(code: CodeType) -> list[str]:
+    return [instruction.opname for instruction in dis.get_instructions(code)]
+
+
+def _store(self: Any, epoch: int) -> None:
+    self.epoch = epoch
+
+
+def _store_as_int(self: Any, epoch: int) -> None:
+    self.epoch = int(epoch)
+
+
+_PLAIN_SETTERS = [_operations(_store.__code__), _operations(_store_as_int.__code__)]
+"""A method that compiles as one of these does has no effect but on one attribute."""
 
 
 def _is_shared(number: Any) -> bool:

@@ -20,14 +20,14 @@ class InlineEpoch:
     def __init__(self, source: Source, plan: Plan) -> None:
         self._source = source
         self._plan = plan
-        source.begin(sum(plan.position.taken_by_worker))
+        source.begin(plan.position.replay(0))
 
     def advance(self) -> Batch | Failure | None:
         """Return the next batch, or the error that replaces it, or None at the end."""
         outcome: Batch | Failure
         if (task := next(self._plan.tasks, None)) is not None:
             try:
-                outcome = Batch(self._source.fetch(task[1]))
+                outcome = Batch(self._source.fetch(task[1]), self._source.checkpoint)
             except EndOfStream:
                 task = None
             except Exception as error:
@@ -35,7 +35,7 @@ class InlineEpoch:
         if task is None:
             self._plan.position.finished = True
             return None
-        self._plan.position.record(0, task[0])
+        self._plan.record(0, task[0], outcome)
         return outcome
 
 
@@ -70,8 +70,9 @@ class Epoch:
 
     def start(self) -> None:
         plan, count = self._plan, len(self._asked)
-        for worker, taken in enumerate(plan.position.taken_by_worker or [0] * count):
-            self.pool.begin(worker, plan.seed, taken, plan.dataset_changes, self.setup(worker))
+        for worker in range(count):
+            replay = plan.position.replay(worker)
+            self.pool.begin(worker, plan.seed, replay, plan.dataset_changes, self.setup(worker))
         first = plan.position.next_worker
         for turn in range(first, first + self._prefetch * count):
             self.ask(turn % count)
@@ -100,17 +101,24 @@ class Epoch:
             self.ask(worker)
             if isinstance(outcome, Batch):
                 try:
-                    outcome = Batch(self.pool.transports[worker].unpack(outcome.data))
+                    outcome = Batch(self.pool.transports[worker].unpack(outcome.data), *outcome[1:])
                 except Exception as error:
                     if self.pool.halted:
                         raise
                     outcome = Failure(error)
             number, _ = self._asked[worker].popleft()
             if not (isinstance(outcome, Failure) and outcome.fatal):
-                self._plan.position.record(worker, number)
+                self._plan.record(worker, number, outcome)
             return outcome
         self._plan.position.finished = self._sampler_failure is None
         return self._sampler_failure
+
+    def drain(self) -> None:
+        while self.turns:
+            self.drop(*self._take())
+
+    def drop(self, worker: int, outcome: Outcome) -> None:
+        self.pool.discard(worker, outcome)
 
     def retire(self, worker: int) -> None:
         """Stop waiting for a worker whose stream has ended."""

@@ -66,6 +66,16 @@ class BatchIterator:
             )
         return outcome
 
+    def drain(self) -> None:
+        """Wait until the workers have answered every open request, and drop the answers."""
+        with self._one_consumer:
+            if isinstance(epoch := self._epoch, Epoch) and not epoch.is_stopped:
+                try:
+                    epoch.drain()
+                except BaseException as error:
+                    self._abort(error)
+                    raise
+
     def _abort(self, error: BaseException) -> None:
         """Stop the workers, whose state is now unknown. The next epoch gets new ones."""
         lease = self._lease

@@ -5,6 +5,16 @@ from typing import Any, NamedTuple
 from .errors import Failure
 from .mode import ExecutionMode
 
+Checkpoint = tuple[int, int]
+"""How many batches of a worker's stream have been read, and the checksum of their samples."""
+
+
+class Replay(NamedTuple):
+    """The batches of a stream that were delivered before a resume. They are read again."""
+
+    batches: int = 0
+    checkpoint: Checkpoint | None = None
+
 
 class Begin(NamedTuple):
     """Forget earlier requests and start a new pass."""
@@ -37,6 +47,7 @@ class Begun(NamedTuple):
 
 class Batch(NamedTuple):
     data: Any
+    checkpoint: Checkpoint | None = None
     random_states: Any = None
     """The worker's global generators that this batch has advanced, if the worker reports them."""
 

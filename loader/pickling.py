@@ -1,16 +1,24 @@
-"""Pickles a batch, with its arrays and tensors as buffers that can travel out of band.
+"""Pickles a batch as `multiprocessing` would, with its arrays and tensors as separate blocks.
 
-PyTorch's own pickle copies a tensor's whole storage, however small a view of it the tensor is.
 PyTorch is not imported here: a batch can hold a tensor only if the program has loaded it.
 """
 
 import io
 import pickle
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Sequence
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
+
+from . import tensor_layout
+from .collate import LARGE
+from .tensor_layout import Placement, bytes_at
+
+Leaf = int | Placement
+"""What the pickle leaves out: the number of an array's block, or a tensor's place in a block."""
 
 _PICKLE_HOOKS = (
     "__reduce_ex__",
@@ -19,14 +27,53 @@ _PICKLE_HOOKS = (
     "__setstate__",
     "__torch_dispatch__",
 )
+_NEXT_TENSOR = pickle.PickleBuffer(bytearray(1))
+"""Stands for a tensor, whose place is known only once every view of its storage has been seen.
+
+It is pickled as an out-of-band buffer, and `loads` supplies the tensor for it.
+"""
 
 
-def dumps(
-    batch: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None
-) -> bytes:
+def dumps(batch: Any, *, keeps_sharing: bool = False) -> tuple[bytes, list[Leaf], list[Any]]:
+    """The pickle, its leaves, and their blocks as arrays of bytes.
+
+    With `keeps_sharing`, a tensor in PyTorch's shared memory stays there. Otherwise it is copied.
+    """
+    leaves: list[Any] = []
+    blocks: list[Any] = []
+
+    def is_in_band(buffer: pickle.PickleBuffer) -> bool:
+        if buffer is _NEXT_TENSOR:
+            return False
+        if (content := buffer.raw()).nbytes < LARGE:
+            return True
+        leaves.append(len(blocks))
+        blocks.append(np.frombuffer(content, np.uint8))
+        return False
+
     file = io.BytesIO()
-    _Pickler(file, 5, buffer_callback=buffer_callback).dump(batch)
-    return file.getvalue()
+    pickler = _Pickler(file, 5, True, is_in_band)
+    pickler.leaves, pickler.keeps_sharing, pickler.handles = leaves, keeps_sharing, {}
+    pickler.dump(batch)
+    if len(leaves) > len(blocks):
+        tensor_layout.place(leaves, blocks)
+    return file.getvalue(), leaves, blocks
+
+
+def loads(data: Any, leaves: Sequence[Leaf], blocks: Sequence[Any]) -> Any:
+    """The result uses the blocks in place, so they must be writable."""
+    return pickle.loads(data, buffers=tensor_layout.rebuild(leaves, blocks))
+
+
+class Portable:
+    """Takes a value through a plain pickle in the way that a batch travels."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        data, leaves, blocks = dumps(self._value)
+        return loads, (data, leaves, list(map(bytearray, blocks)))
 
 
 def is_dense(tensor: Any) -> bool:
@@ -35,36 +82,84 @@ def is_dense(tensor: Any) -> bool:
     return is_strided and tensor.is_cpu and not tensor.is_nested and not tensor.is_quantized
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(ForkingPickler):
+    leaves: list[Any]
+    keeps_sharing: bool
+    handles: dict[Any, Any]
+    dispatch_table: dict[type, Any]
+
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is np.ndarray:
-            return _reduce_array(value)
-        plain = getattr(sys.modules.get("torch"), "Tensor", None)
-        if plain is not None and isinstance(value, plain):
-            return _reduce_tensor(value, plain)
+        kind = type(value)
+        if kind is np.ndarray:
+            return NotImplemented if kind in self.dispatch_table else _reduce_array(value)
+        torch: Any = sys.modules.get("torch")
+        if issubclass(kind, getattr(torch, "Tensor", ())):
+            return self._reduce_tensor(value, torch)
+        if kind is getattr(torch, "UntypedStorage", None) and value.device.type == "cpu":
+            return self._reduce_storage(value, torch)
         return NotImplemented
+
+    def _reduce_tensor(self, tensor: Any, torch: Any) -> Any:
+        """What this leaves to PyTorch, such as a sparse tensor, comes back here as storages."""
+        kind, plain = type(tensor), torch.Tensor
+        reducer = self.dispatch_table.get(kind)
+        if kind is plain:
+            if getattr(reducer, "__module__", None) != "torch.multiprocessing.reductions":
+                return NotImplemented  # The program has registered a reducer of its own.
+        elif reducer is not None or _has_own_pickling(kind, plain):
+            return NotImplemented
+        if not is_dense(tensor):
+            return self._reduce_unusual(tensor, plain)
+        if kind is not plain:
+            return _rebuild_subclass, (tensor.as_subclass(plain), kind, vars(tensor))
+        if tensor.is_conj() or tensor.is_neg():
+            return _with_sign_warning, (tensor.resolve_conj().resolve_neg(),)
+        if self.keeps_sharing and tensor.is_shared() and self._pass_on(tensor.untyped_storage()):
+            return NotImplemented
+        self.leaves.append(tensor)
+        return _same, (_NEXT_TENSOR,)
+
+    def _reduce_unusual(self, tensor: Any, plain: Any) -> Any:
+        if tensor.is_quantized:
+            return tensor.clone().__reduce_ex__(5)
+        if tensor.is_cuda and not self.keeps_sharing:
+            return plain.to, (tensor.cpu(), tensor.device)
+        return NotImplemented
+
+    def _reduce_storage(self, storage: Any, torch: Any) -> Any:
+        if self.keeps_sharing and storage.is_shared() and (reduced := self._pass_on(storage)):
+            return reduced
+        self.leaves.append(torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage))
+        return _storage_of, (_NEXT_TENSOR,)
+
+    def _pass_on(self, storage: Any) -> Any:
+        """PyTorch's handle on a shared storage. Each handle holds a descriptor until it is used."""
+        if storage not in self.handles:
+            try:
+                self.handles[storage] = self.dispatch_table[type(storage)](storage)
+            except OSError:  # A mapped file counts as shared, but has no descriptor.
+                self.handles[storage] = None
+        return self.handles[storage]
 
 
 def _reduce_array(array: Any) -> Any:
-    """numpy's own form pickles the dtype as an object, which is most of a small array's cost."""
-    dtype = array.dtype
-    if dtype.isbuiltin == 1 and dtype.kind in "biufc" and array.flags.c_contiguous and array.size:
-        return np.ndarray, (array.shape, dtype.char, pickle.PickleBuffer(array))
-    return NotImplemented
+    """The array arrives writable, and in C order unless it is in Fortran's, as with protocol 4.
+
+    numpy's own form pickles the dtype as an object, which is most of a small array's cost.
+    """
+    dtype, flags = array.dtype, array.flags
+    if not (dtype.kind in "biufc" and dtype.isnative and array.size) or _has_extras(dtype):
+        is_as_with_4 = flags.writeable and flags.c_contiguous and dtype.isnative
+        return array.__reduce_ex__(5 if is_as_with_4 else 4)
+    if not flags.c_contiguous:
+        return (np.transpose, (array.T,)) if flags.f_contiguous else _reduce_array(array.copy())
+    content = array if flags.writeable else bytes_at(array.ctypes.data, array.nbytes, array)
+    return np.ndarray, (array.shape, dtype.char, pickle.PickleBuffer(content))
 
 
-def _reduce_tensor(tensor: Any, plain: type) -> Any:
-    """What this leaves to PyTorch, such as a sparse tensor, comes back here as dense parts."""
-    kind = type(tensor)
-    if kind is not plain and _has_own_pickling(kind, plain):
-        return NotImplemented
-    if tensor.is_quantized:
-        return tensor.clone().__reduce_ex__(5)
-    if not is_dense(tensor):
-        return NotImplemented
-    if kind is plain and not vars(tensor):
-        return _reduce_dense(tensor)
-    return _rebuild_subclass, (tensor.as_subclass(plain), kind, vars(tensor))
+def _has_extras(dtype: Any) -> bool:
+    """Whether its character alone would not make the same dtype."""
+    return dtype.isbuiltin == 2 or dtype.metadata is not None or dtype.fields is not None
 
 
 def _has_own_pickling(kind: type, plain: type) -> bool:
@@ -72,40 +167,21 @@ def _has_own_pickling(kind: type, plain: type) -> bool:
     return any(hooks) or bool(getattr(kind, "__slots__", ()))
 
 
-def _reduce_dense(tensor: Any) -> tuple[Any, ...]:
-    requires_grad = tensor.requires_grad
-    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
-        # A clone has no gaps and no lazy sign, and keeps a layout such as channels-last.
-        tensor = tensor.detach().clone()
-    size = tensor.numel() * tensor.element_size()
-    memory: Any = np.asarray(_Memory(tensor, size)) if size else None
-    buffer = None if memory is None else pickle.PickleBuffer(memory)
-    return _rebuild, (buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), requires_grad)
+def _same(tensor: Any) -> Any:
+    return tensor
 
 
-class _Memory:
-    """A tensor's bytes. `Tensor.numpy` refuses some dtypes, and forbids later resizing."""
-
-    def __init__(self, tensor: Any, size: int) -> None:
-        self.owner = tensor
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": (size,),
-            "typestr": "|u1",
-            "data": (tensor.data_ptr(), False),
-        }
+def _storage_of(tensor: Any) -> Any:
+    return tensor.untyped_storage()
 
 
-def _rebuild(
-    buffer: Any, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool
-) -> Any:
-    torch = sys.modules["torch"]  # Unpickling the dtype has loaded it.
-    if buffer is None:
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    else:
-        # The shape is set in place, because autograd forbids some operations on a view.
-        tensor = torch.frombuffer(buffer, dtype=dtype).as_strided_(shape, strides)
-    return tensor.requires_grad_() if requires_grad else tensor
+def _with_sign_warning(tensor: Any) -> Any:
+    warnings.warn(
+        "a batch holds a lazily conjugated or negated tensor. It keeps its values here, but "
+        "PyTorch's loader loses the sign. Call resolve_conj() and resolve_neg() to suit both.",
+        stacklevel=1,
+    )
+    return tensor
 
 
 def _rebuild_subclass(tensor: Any, kind: type, attributes: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from .dataset_epoch import epoch_of
+from .messages import Checkpoint, Replay
 
 FORMAT = 1
 
@@ -35,15 +36,30 @@ class Position:
     orders: list[dict[str, Any]] = field(default_factory=list)
     """What `order_state` gave for the dataset and each sampler when the epoch began."""
     finished: bool = False
+    checkpoints: list[Checkpoint | None] = field(default_factory=list)
+    """For each worker of a stream, what it had read by the last batch that was taken from it."""
+
+    @property
+    def count(self) -> int:
+        return self.taken + len(self.taken_early) + sum(self.taken_by_worker)
 
     @property
     def is_part_way(self) -> bool:
-        return bool(self.taken or self.taken_early or any(self.taken_by_worker))
+        return self.count > 0
 
-    def record(self, worker: int, number: int) -> None:
+    def replay(self, worker: int) -> Replay:
+        if not self.taken_by_worker:
+            return Replay()
+        saved = self.checkpoints[worker] if self.checkpoints else None
+        return Replay(self.taken_by_worker[worker], saved and (saved[0], saved[1]))
+
+    def record(self, worker: int, number: int, checkpoint: Checkpoint | None = None) -> None:
         self.next_worker = worker + 1
         if self.taken_by_worker:
             self.taken_by_worker[worker] += 1
+            if checkpoint is not None:
+                self.checkpoints = self.checkpoints or [None] * len(self.taken_by_worker)
+                self.checkpoints[worker] = checkpoint
         elif number != self.taken:
             self.taken_early.append(number)
         else:
@@ -51,6 +67,19 @@ class Position:
             while self.taken in self.taken_early:
                 self.taken_early.remove(self.taken)
                 self.taken += 1
+
+    def take_back(self, worker: int, number: int, checkpoint: Checkpoint | None) -> None:
+        """Undo the latest `record`. `checkpoint` is the worker's from before it."""
+        self.next_worker = worker
+        if self.taken_by_worker:
+            self.taken_by_worker[worker] -= 1
+            if self.checkpoints:
+                self.checkpoints[worker] = checkpoint
+        elif number in self.taken_early:
+            self.taken_early.remove(number)
+        else:
+            self.taken_early += range(number + 1, self.taken)
+            self.taken = number
 
     def remaining(self, batches: Iterable[Any], *, verify: bool = True) -> Iterator[Task]:
         # A batch's indices may be an iterator, which can be neither counted nor sent to a worker.
@@ -68,7 +97,9 @@ class Position:
         return (task for task in rest if task[0] not in skipped) if skipped else rest
 
     def to_state(self, seed: int, layout: Mapping[str, Any]) -> dict[str, Any]:
-        return {"format": FORMAT, "seed": seed, "layout": dict(layout), "position": asdict(self)}
+        checkpoints = [saved and list(saved) for saved in self.checkpoints]
+        position = asdict(self) | {"checkpoints": checkpoints}
+        return {"format": FORMAT, "seed": seed, "layout": dict(layout), "position": position}
 
     @classmethod
     def from_state(cls, state: Any, layout: Mapping[str, Any]) -> tuple[Self, int]:
@@ -100,7 +131,8 @@ def _is_count(value: Any) -> bool:
 
 
 def _is_position(data: Any) -> bool:
-    if not isinstance(data, dict) or set(data) != {each.name for each in fields(Position)}:
+    names = {part.name for part in fields(Position)}
+    if not isinstance(data, dict) or set(data) | {"checkpoints"} != names:  # That key is optional.
         return False
     lists = [data["taken_early"], data["taken_by_worker"], data["orders"]]
     return (
@@ -111,6 +143,16 @@ def _is_position(data: Any) -> bool:
             )
         )
         and all(isinstance(each, dict) for each in data["orders"])
+        and _are_checkpoints(data.get("checkpoints", []), len(data["taken_by_worker"]))
+    )
+
+
+def _are_checkpoints(data: Any, streams: int) -> bool:
+    if not isinstance(data, list) or len(data) not in (0, streams):
+        return False
+    pairs = [pair for pair in data if pair is not None]
+    return all(
+        isinstance(p, (list, tuple)) and list(map(_is_count, p)) == [True] * 2 for p in pairs
     )
 
 
@@ -126,7 +168,7 @@ def _fingerprint(indices: Any) -> int:
 def order_state(sampler: Any) -> dict[str, Any]:
     state = None
     # This runs at each epoch, so a `state_dict` made for some other protocol must not stop one.
-    with contextlib.suppress(AttributeError, TypeError, NotImplementedError):
+    with contextlib.suppress(Exception):
         state = copy.deepcopy(sampler.state_dict())
     return {"epoch": epoch_of(sampler), "state": state}
 

@@ -71,7 +71,7 @@ def run(
     if worker.may_be_inspected:
         _allow_inspection(worker, liveness)
     connection.setblocking(True)
-    worker.serve(Wire(connection), Sender(fd_socket))
+    worker.serve(Wire(connection), Sender(fd_socket, keeps_sharing=worker.keeps_sharing))
 
 
 def _end_with_parent(liveness: socket.socket) -> None:

@@ -18,7 +18,8 @@ from typing import Any
 
 from . import interrupts, libc, lifecycle, open_files, process_main
 from .errors import StoppedError, WorkerError
-from .messages import Request
+from .messages import Fetch, Request
+from .pickling import Portable
 from .pool import Pool
 from .shared_transport import Receiver
 from .wire import Wire
@@ -63,6 +64,11 @@ def _forget_inherited_fork_server() -> None:
         server._forkserver_pid = server._forkserver_alive_fd = None
 
 
+def _is_plain(indices: Any) -> bool:
+    kinds = set(map(type, indices)) if type(indices) is list else {type(indices)}
+    return kinds <= {int, str, type(None)}
+
+
 class Child:
     """The parent's side of one worker process."""
 
@@ -79,12 +85,11 @@ class Child:
 
     def start(self, context: Any, worker: Worker) -> None:
         payload = process_main.WorkerPayload(worker)
-        # It is not a daemon, so that a dataset may start processes of its own.
         process = context.Process(
             target=process_main.run,
             args=(payload, *self._theirs),
-            name=f"loader-worker-{worker.id}",
-            daemon=False,
+            name=worker.process_name(),
+            daemon=worker.is_daemon,
         )
         try:
             with payload.files, _group_signals_blocked(context):
@@ -183,6 +188,9 @@ class ProcessPool(Pool):
 
     def send(self, worker: int, request: Request) -> None:
         wire = self.children[worker].wire
+        if isinstance(request, Fetch) and not _is_plain(request.indices):
+            # Indices may be tensors, each a view of the whole epoch's order.
+            request = request._replace(indices=Portable(request.indices))
         with contextlib.suppress(EOFError):  # `collect` will report the death.
             wire.send(request)
             if wire.unsent:

@@ -10,7 +10,9 @@ import numpy as np
 
 from .arguments import as_generator
 from .dataset_epoch import epoch_of
+from .errors import Failure
 from .global_state import is_newly_seeded
+from .messages import Batch
 from .position import Position, Task, order_state, restore_order
 from .samplers import RandomSampler, count_batches
 
@@ -24,6 +26,11 @@ class Plan:
     seed: int = 0
     dataset_changes: dict[str, int] | None = None
     """Attributes for each worker to set on its copy of the dataset."""
+
+    def record(self, worker: int, number: int, outcome: Batch | Failure) -> None:
+        """Note that the consumer has taken this batch, or the error in its place."""
+        checkpoint = outcome.checkpoint if isinstance(outcome, Batch) else None
+        self.position.record(worker, number, checkpoint)
 
 
 class Schedule:
@@ -86,7 +93,18 @@ class Schedule:
         if self._started or epoch != self._position.epoch:
             self._position, self._started = Position(epoch), False
 
+    def _has_moved_on(self) -> bool:
+        """Whether, since a load, the program has told a sampler or the dataset a later epoch."""
+        if self._started:
+            return False
+        ordered = (self._dataset, *self._samplers())
+        pairs = zip(map(epoch_of, ordered), self._position.orders, strict=False)
+        epochs = ((now, saved.get("epoch")) for now, saved in pairs)
+        return any(now is not None and type(then) is int and now > then for now, then in epochs)
+
     def next_plan(self) -> Plan:
+        if self._position.is_part_way and self._has_moved_on():
+            self._position = Position(self._position.epoch + 1)
         position = self._next_position()
         position.orders = self._orders()
         self._follow_reseeding(position)

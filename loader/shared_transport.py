@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import math
 import os
-import pickle
 import socket
 import struct
 import weakref
@@ -32,8 +31,9 @@ _MAX_HELD = 4096
 class Sender(Transport):
     """The worker's side."""
 
-    def __init__(self, fd_socket: socket.socket) -> None:
+    def __init__(self, fd_socket: socket.socket, *, keeps_sharing: bool = False) -> None:
         self._fd_socket = fd_socket
+        self._keeps_sharing = keeps_sharing
         self._slots: dict[int, Slot] = {}
         self._numbers = itertools.count()
         self._free: list[int] = []
@@ -62,19 +62,20 @@ class Sender(Transport):
         return number in self._views and self._views[number]() is not None
 
     def pack(self, batch: Any) -> Any:
-        placed: list[tuple[int, int]] = []
         try:
-            data = pickling.dumps(batch, lambda each: not self._place(each.raw(), placed))
+            data, leaves, blocks = pickling.dumps(batch, keeps_sharing=self._keeps_sharing)
         except Exception as error:
-            self._free += (number for number, _ in placed)
-            raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
-        finally:
             self._free_unsent()
+            raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
         # A long pickle goes in a slot too, so that the worker does not block on its socket.
-        is_placed = self._place(memoryview(data), placed)
+        placed: list[tuple[int, int]] = []
+        unplaced = [
+            None if self._place(block, placed) else bytearray(block) for block in (*blocks, data)
+        ]
+        self._free_unsent()
         self._max_per_batch = max(self._max_per_batch, len(placed))
         dropped, self._dropped = self._dropped, []
-        return None if is_placed else data, placed, dropped
+        return leaves, unplaced, placed, dropped
 
     def reclaim(self, released: Any) -> None:
         self._free_unsent()  # The last batch may have failed half way.
@@ -88,10 +89,10 @@ class Sender(Transport):
         while self._allocated:
             self._free.append(self._allocated.popitem()[1])
 
-    def _place(self, buffer: memoryview, placed: list[tuple[int, int]]) -> bool:
-        if buffer.nbytes < LARGE:
+    def _place(self, block: Any, placed: list[tuple[int, int]]) -> bool:
+        if len(block) < LARGE:
             return False
-        content = np.frombuffer(buffer, np.uint8)
+        content = np.frombuffer(block, np.uint8)
         number = self._allocated.pop(content.ctypes.data, None)
         if number is None:
             if (number := self._claim(content.size)) is None:
@@ -176,20 +177,21 @@ class Receiver(Transport):
         self._released: deque[tuple[int, bool]] = deque()
 
     def unpack(self, packed: Any) -> Any:
-        data, placed, dropped = packed
-        if not placed and not dropped:
-            return pickle.loads(data)
-        held = self._hold(placed, dropped)
-        if len(held) < len(placed):
-            raise WorkerError("cannot map a batch: this process is out of descriptors or memory")
-        buffers = [each.as_bytes() for each in held]
-        data = buffers.pop() if data is None else data
-        if len(_HeldSlot.outstanding) > _MAX_HELD:
-            buffers = [buffer.copy() for buffer in buffers]
-        return pickle.loads(data, buffers=buffers)
+        leaves, blocks, placed, dropped = packed
+        if placed or dropped:
+            held = self._hold(placed, dropped)
+            if len(held) < len(placed):
+                raise WorkerError(
+                    "cannot map a batch: this process is out of descriptors or memory"
+                )
+            mapped = (slot.as_bytes() for slot in held)
+            if len(_HeldSlot.outstanding) > _MAX_HELD:
+                mapped = (block.copy() for block in mapped)
+            blocks = [next(mapped) if block is None else block for block in blocks]
+        return pickling.loads(blocks[-1], leaves, blocks)
 
     def discard(self, packed: Any) -> None:
-        self._hold(*packed[1:])
+        self._hold(*packed[2:])
 
     def released(self) -> Any:
         return [self._released.popleft() for _ in range(len(self._released))]

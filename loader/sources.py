@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from . import checksum
 from .collate import Allocate, collate_as_read, default_collate
 from .errors import StoppedError, stop_iteration_error
 from .lifecycle import Running
+from .messages import Checkpoint, Replay
 
 Collate = Callable[[Any], Any]
 
@@ -18,6 +20,9 @@ class EndOfStream(Exception):  # noqa: N818 - not an error
 
 
 class Source:
+    checkpoint: Checkpoint | None = None
+    """For a stream, what has been read in this pass."""
+
     def __init__(self, dataset: Any, collate: Collate, *, batched: bool = True) -> None:
         """Unless `batched`, each request is for one sample, and `collate` is given just that."""
         self.dataset = dataset
@@ -82,13 +87,22 @@ class StreamSource(Source):
         self._stream: Iterator[Any] | None = None
 
     def begin(self, work: Any) -> None:
-        """`work` is how many batches were delivered before a resume. They are read again."""
         self._open(self.dataset)
-        for _ in range(work or 0):
+        self._replay(work)
+
+    def _replay(self, replay: Replay) -> None:
+        self.checkpoint, saved = (0, 0), replay.checkpoint
+        for number in range(1, replay.batches + 1):
             with contextlib.suppress(Exception):  # The error was reported before the resume.
-                samples = self._read()
+                samples = self._read_and_count()
                 if self.collate is not default_collate:  # It may draw random numbers too.
                     self.collate(samples if self.batched else samples[0])
+            if saved is not None and number == saved[0] and self.checkpoint != saved:
+                raise ValueError(
+                    "cannot resume: the stream gives other samples than when the state was saved. "
+                    "Seed its order and its random values from the epoch's number, or do not load "
+                    "the state, which starts the epoch again."
+                )
 
     def end(self) -> None:
         self._stream = None
@@ -99,7 +113,7 @@ class StreamSource(Source):
         self._stream = iter(samples)
 
     def fetch(self, indices: Any) -> Any:
-        samples = self._read()
+        samples = self._read_and_count()
         if not samples or (self.drop_last and len(samples) < self.batch_size):
             raise EndOfStream
         if not self.batched:
@@ -107,6 +121,15 @@ class StreamSource(Source):
         if self.collate is default_collate:
             return collate_as_read(samples, len(samples), self.allocate)
         return self.collate(samples)
+
+    def _read_and_count(self) -> list[Any]:
+        if self.checkpoint is None:  # A subclass has opened a stream that is never resumed.
+            return self._read()
+        count, total = self.checkpoint
+        self.checkpoint = count + 1, total
+        samples = self._read()
+        self.checkpoint = count + 1, checksum.extend(total, samples)
+        return samples
 
     def _read(self) -> list[Any]:
         samples: list[Any] = []

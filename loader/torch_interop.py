@@ -1,7 +1,7 @@
 """Makes `torch.utils.data.get_worker_info()` answer in the numpy loader's workers.
 
 Without that, a dataset that splits itself by it would give every sample in every worker. Nothing
-here loads PyTorch. If the program does, the work is left to the PyTorch face.
+here loads PyTorch. If the program does, the work is left to `torch_worker`.
 """
 
 import functools
@@ -16,20 +16,20 @@ from .worker import InfoHook
 
 
 def info_hook(own_process: bool, is_stream: bool) -> InfoHook | None:
-    # The face is imported now, so that each forked worker does not have to do it.
-    face = _face() if "torch.utils.data" in sys.modules else None
+    # The module is imported now, so that each forked worker does not have to do it.
+    module = _torch_worker() if "torch.utils.data" in sys.modules else None
     if own_process:
         return _in_process
-    return face.enter_worker_thread if face and is_stream else None
+    return module.enter_worker_thread if module and is_stream else None
 
 
-def _face() -> Any:
-    return importlib.import_module(".torch", __package__)
+def _torch_worker() -> Any:
+    return importlib.import_module(".torch_worker", __package__)
 
 
 def _in_process(info: WorkerInfo, allocate: Allocate) -> None:
     def enter() -> None:
-        _face().enter_worker_process(info, allocate)
+        _torch_worker().enter_worker_process(info, allocate)
 
     sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _AfterTorchImport)]
     if "torch.utils.data" in sys.modules:

@@ -3,10 +3,7 @@
 import pickle
 import socket
 import struct
-import sys
 from typing import Any
-
-from . import pickling
 
 _LENGTH = struct.Struct("!Q")
 _READ_SIZE = 1 << 16
@@ -22,8 +19,7 @@ class Wire:
 
     def send(self, message: Any) -> None:
         """On a non-blocking socket, what does not fit stays in `unsent` for `flush`."""
-        # A sampler's indices may be tensors, each a view of the whole epoch's order.
-        data = pickling.dumps(message) if "torch" in sys.modules else pickle.dumps(message, 5)
+        data = pickle.dumps(message, 5)
         self.unsent += _LENGTH.pack(len(data)) + data
         self.flush()
 

@@ -4,7 +4,7 @@ import functools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from .collate import Allocate
 from .datasets import WorkerInfo, set_worker_info
@@ -39,6 +39,13 @@ class Worker:
     info_hook: InfoHook | None = None
     reopens: bool = False
     """Whether a process calls the dataset's `reopen`, so as not to share its files' offsets."""
+    keeps_sharing: ClassVar[bool] = False
+    """Whether a tensor in PyTorch's shared memory reaches the consumer as that same memory."""
+    is_daemon: ClassVar[bool] = False
+    """A process that is not a daemon may start processes of its own."""
+
+    def process_name(self) -> str | None:
+        return f"loader-worker-{self.id}"
 
     def serve(self, channel: Channel, transport: Transport) -> None:
         self.transport = transport
@@ -80,7 +87,8 @@ class Worker:
         if self.own_process and request.indices is not None:
             self._seed_batch(request.number)
         try:
-            return Batch(self.transport.pack(self.source.fetch(request.indices)))
+            data = self.transport.pack(self.source.fetch(request.indices))
+            return Batch(data, self.source.checkpoint)
         except EndOfStream:
             return Drained()
         except BaseException as error:  # The consumer needs a reply, even for SystemExit.

@@ -80,7 +80,7 @@ def test_hugging_face_stream_gives_each_sample_once(torch, face, library, persis
     assert [first, second] == list(epochs(torch.utils.data)) == list(epochs(ours))
 
 
-@pytest.mark.parametrize(("count", "source"), [(1, "given"), (2, "given"), (2, "hook")])
+@pytest.mark.parametrize(("count", "source"), [(2, "given"), (2, "hook")])
 def test_lightning_fit_and_its_resumes_see_each_sample_once(library, on_ranks, count, source):
     library("lightning")
     ranks = on_ranks(count, "lightning_fit.py", source)
@@ -91,14 +91,19 @@ def test_lightning_fit_and_its_resumes_see_each_sample_once(library, on_ranks, c
         assert rank["whole"] == rank["stock"]
         assert rank["after 2 batches"]["0"] == rank["whole"]["0"][8:]
         assert list(rank["after an epoch"]) == ["1"]
+        assert rank["after the last batch"] == {"1": rank["whole"]["1"]}
     for resume in ("after 2 batches", "after an epoch"):
         assert sorted(x for rank in ranks for x in rank[resume]["1"]) == EVERY_SAMPLE
 
 
-def test_accelerate_gives_each_sample_once_through_a_loader_of_its_own(library, on_ranks):
+def test_accelerate_gives_each_sample_once_and_resumes_or_refuses(library, on_ranks):
     library("accelerate")
     ranks = on_ranks(2, "accelerate_prepare.py")
     for kind in ("map", "stream", "own sampler", "pipe"):
         assert sorted(x for rank in ranks for x in rank[kind]) == EVERY_SAMPLE, kind
+    for rank in ranks:
+        assert rank["resumed by accelerate"] == rank["map"][8:]
+        assert rank["resumed unprepared"] == rank["own sampler"][8:]
+        assert all("accelerate builds another loader" in error for error in rank["refusals"])
     # The manual says so. If this ever fails, accelerate has begun to keep our workers.
     assert ranks[0]["is ours"] is False

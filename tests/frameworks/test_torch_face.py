@@ -1,18 +1,16 @@
 """What the PyTorch face adds to PyTorch's loader, and how tensors travel."""
 
+import collections
+import copy
 import gc
-import io
 import itertools
-import json
 import multiprocessing
 import os
-import random
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from loaderguard import loader as ours
 
@@ -84,7 +82,7 @@ def test_unusual_tensors_arrive_as_they_were(torch, face):
         __qualname__ = "Labelled"
 
     image = torch.rand(2, 3, 80, 80)
-    labelled = image[0, 0].as_subclass(Labelled)
+    labelled = torch.rand(9, 80, 80)[0].as_subclass(Labelled)
     labelled.label = "kept"
     samples = {
         "channels last": image.to(memory_format=torch.channels_last),
@@ -117,6 +115,106 @@ def test_a_view_carries_only_its_own_values(torch, face, numpy_loader):
     rows = next(iter(module.DataLoader(table, 16, num_workers=1, collate_fn=list)))
     assert torch.stack(rows).equal(table[:16])
     assert sum(row.untyped_storage().nbytes() for row in rows) == table[:16].nbytes
+
+
+def sent(face, make):
+    return next(iter(face.DataLoader([0], num_workers=1, collate_fn=lambda _: make())))
+
+
+@pytest.mark.parametrize("rows", [4, 4000])
+def test_views_that_overlap_still_alias_whatever_the_size_of_their_storage(torch, face, rows):
+    table = torch.arange(rows * 100, dtype=torch.int32).reshape(rows, 100)
+
+    def views():
+        bytes_ = table[1].view(torch.uint8)[3:]
+        return table[1, :-1], table[1, 1:], bytes_, table[:, 1], table[2].unfold(0, 3, 2), table[3]
+
+    received = sent(face, views)
+    for number in range(len(received)):
+        for group in (received, views()):
+            group[number][(0,) * group[number].ndim] += 1
+        assert all(a.equal(b) for a, b in zip(received, views(), strict=True))
+    assert [view.stride() for view in received] == [view.stride() for view in views()]
+
+
+def test_expanded_tensors_and_columns_stay_small(torch, face):
+    table = torch.rand(1000, 1000)
+    views = table[0].expand(500, 1000), table[1:, 3], table[1:, 4:5].expand(999, 500)
+    for view, received in zip(views, sent(face, lambda: views), strict=True):
+        assert received.equal(view)
+        assert received.untyped_storage().nbytes() <= 4000
+
+
+@pytest.mark.parametrize("numpy_loader", [False, True])
+def test_shared_memory_stays_shared_in_the_face_alone(torch, face, numpy_loader):
+    table = torch.zeros(4, 2).share_memory_()
+    for rows in (ours if numpy_loader else face).DataLoader(
+        table, 2, num_workers=1, collate_fn=list
+    ):
+        rows[0] += 1
+    assert table.sum() == (0 if numpy_loader else 4)
+
+
+def test_batches_that_a_break_drops_leave_no_descriptor_in_the_worker(torch, face):
+    table = torch.zeros(9, 2).share_memory_()
+    loader = face.DataLoader(table, num_workers=1, collate_fn=list, persistent_workers=True)
+    for _ in range(40):
+        next(iter(loader))
+    assert len(os.listdir(f"/proc/{loader._iterator._workers[0].pid}/fd")) < 20 + len(
+        os.listdir("/proc/self/fd")
+    )
+
+
+def test_a_view_of_a_mapped_file_travels_alone(torch, face, tmp_path):
+    mapped = torch.from_file(str(tmp_path / "table"), shared=True, size=100_000).fill_(3)
+    received = sent(face, lambda: mapped[5:8])
+    assert (received.tolist(), received.untyped_storage().nbytes()) == ([3, 3, 3], 12)
+
+
+@pytest.mark.parametrize("kind", ["own class", "array", "tensor"])
+def test_reducers_of_forking_pickler_are_used(torch, face, monkeypatch, kind):
+    value = {"own class": collections.UserList(), "array": np.ones(1), "tensor": torch.ones(1)}[
+        kind
+    ]
+    reducers = multiprocessing.reduction.ForkingPickler._extra_reducers
+    monkeypatch.setitem(reducers, type(value), lambda _: (str, ("reduced",)))
+    assert sent(face, lambda: value) == "reduced"
+
+
+def test_a_lazy_sign_is_kept_and_warned_of(torch, face):
+    with pytest.warns(UserWarning, match="PyTorch's loader loses the sign"):
+        assert sent(face, torch.tensor([1j]).conj).tolist() == [-1j]
+
+
+def test_only_the_loaders_set_epoch_reaches_persistent_workers(face):
+    class Numbered(list):
+        epoch = 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+            self[0] = epoch
+
+    loader = face.DataLoader(Numbered([0]), None, num_workers=1, persistent_workers=True)
+    list(loader)
+    loader.dataset.set_epoch(1)
+    with pytest.warns(UserWarning, match="does not reach persistent workers"):
+        assert list(loader) == [0]
+    loader.set_epoch(2)
+    assert list(loader) == [2]
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_has_the_position_and_none_of_the_workers(face, clone):
+    with face.DataLoader(range(4), None, True, num_workers=1, persistent_workers=True) as loader:
+        iterator = iter(loader)
+        next(iterator)
+        twin, state = clone(loader), loader.state_dict()
+        assert twin._iterator is None
+        twin.close()
+        assert len(list(iterator)) == 3
+        assert twin.state_dict() == state
 
 
 def test_samples_of_unequal_size_get_pytorchs_message(torch, face):
@@ -172,7 +270,8 @@ def test_a_sampler_with_a_state_dict_of_another_protocol(face):
     assert list(face.DataLoader(range(3), None, sampler=Counted([2, 0]))) == [2, 0]
 
 
-def test_close_stops_a_stuck_worker(face):
+def test_close_stops_a_stuck_worker(face, monkeypatch):
+    monkeypatch.setattr("loaderguard.loader.processes.ProcessPool.patience", 0.01)
     gc.collect()
     never = multiprocessing.Event()
     with face.DataLoader(range(9), num_workers=2, collate_fn=lambda _: never.wait()) as loader:
@@ -189,88 +288,3 @@ def test_pin_memory_warns_without_an_accelerator_and_pins_with_one(torch, face):
     else:
         with pytest.warns(UserWarning, match="no accelerator"):
             assert len(list(loader)) == 2
-
-
-def build(torch, face, kind, seed, **options):
-    def noisy(index):
-        draws = random.random(), np.random.normal(), float(torch.rand(()))
-        return torch.tensor([index, *draws] if face.get_worker_info() else [index])
-
-    class Noisy:
-        def __len__(self):
-            return 7
-
-        def __getitem__(self, index):
-            return noisy(index)
-
-    class Stream(face.IterableDataset):
-        def __iter__(self):
-            info = face.get_worker_info()
-            return map(noisy, random.sample(range(99), 5 - 4 * info.id) if info else range(5))
-
-    def collate(samples):
-        return noisy(0).tolist(), [sample.tolist() for sample in samples]
-
-    generator = torch.Generator().manual_seed(seed)
-    order = {
-        "global": {"shuffle": True},
-        "generator": {"shuffle": True, "generator": generator},
-        "sampler": {"sampler": face.RandomSampler(range(7), True, 7, generator)},
-    }.get(kind, {})
-    dataset = Stream() if kind == "stream" else Noisy()
-    return face.DataLoader(dataset, 2, collate_fn=collate, **order, **options)
-
-
-@settings(max_examples=80)
-@given(
-    st.sampled_from(["global", "generator", "sampler", "stream"]),
-    st.sampled_from([(0, False), (2, False), (2, True)]),
-    st.lists(st.sampled_from([1, 9]), max_size=2),
-    st.sampled_from([0, 1, 2, 3, 4, 9]),
-)
-def test_resume_repeats_the_order_and_the_workers_draws(torch, face, kind, workers, earlier, taken):
-    options = {"num_workers": workers[0], "persistent_workers": workers[1]}
-    original, resumed = (build(torch, face, kind, seed, **options) for seed in (1, 2))
-    for batches in earlier:
-        list(itertools.islice(original, batches))
-    iterator = iter(original)
-    list(itertools.islice(iterator, taken))
-    state, programs_own = json.loads(json.dumps(original.state_dict())), torch.get_rng_state()
-    expected = [list(iterator) or list(original), list(original)]
-    resumed.load_state_dict(state)
-    torch.set_rng_state(programs_own)
-    assert [list(resumed), list(resumed)] == expected
-
-
-def test_the_rest_of_an_epoch_needs_no_global_state_and_disturbs_none(torch, face):
-    original = face.DataLoader(range(40), 4, shuffle=True, num_workers=2)
-    iterator, file = iter(original), io.BytesIO()
-    next(iterator)
-    torch.save(original.state_dict(), file)
-    file.seek(0)
-    before = torch.manual_seed(99).get_state()
-    middle, last = (face.DataLoader(range(40), 4, shuffle=True, num_workers=n) for n in (0, 1))
-    middle.load_state_dict(torch.load(file, weights_only=True))
-    assert next(iter(middle)).equal(next(iterator))
-    last.load_state_dict(middle.state_dict())
-    assert torch.cat(list(last)).equal(torch.cat(list(iterator)))
-    assert torch.get_rng_state().equal(before)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda state: state.pop("draws"),
-        lambda state: state["draws"]["before_first_index"]["torch"].update(hex="00"),
-        lambda state: state["draws"]["before_pass"].update(loader={}),
-        lambda state: state.update(ours.DataLoader(range(9), 3).state_dict()),
-    ],
-)
-def test_state_that_does_not_fit_changes_nothing(face, damage):
-    saved, loader = (face.DataLoader(range(9), 3, shuffle=True) for _ in "ab")
-    next(iter(saved))
-    state, before = saved.state_dict(), loader.state_dict()
-    damage(state)
-    with pytest.raises(ValueError, match="the state is"):
-        loader.load_state_dict(state)
-    assert loader.state_dict() == before

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 import multiprocessing
@@ -121,6 +122,65 @@ def test_sampler_that_cannot_repeat_itself_is_refused(order):
         iter(resumed)
 
 
+@dataclasses.dataclass
+class Record:
+    path: Path
+    tags: set
+
+
+SAMPLES = {
+    "number": float,
+    "text": lambda value: "x" * 1000 + str(value) * 100,
+    "array": lambda value: np.full((3, 64, 64), value),
+    "objects": lambda value: np.array([str(value), object()], object),
+    "nested": lambda value: {"a": (None, [0] * 50 + [value] * 50), "b": object()},
+    "mixed": lambda value: value if value % 2 else [value],
+    "record": lambda value: Record(Path(str(value)), {"a", "b"}),
+}
+
+
+class Listed(IterableDataset):
+    def __init__(self, values, make=int):
+        self.values, self.make = values, make
+
+    def __iter__(self):
+        return map(self.make, self.values)
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_a_stream_with_one_other_sample_is_refused(kind):
+    original, same, other = (
+        DataLoader(Listed([0, middle, *range(2, 9)], SAMPLES[kind]), 3, collate_fn=len)
+        for middle in (1, 1, 9)
+    )
+    list(itertools.islice(original, 2))
+    for loader in (same, other):
+        loader.load_state_dict(json.loads(json.dumps(original.state_dict())))
+    assert list(same) == [3]
+    with pytest.raises(ValueError, match="the stream gives other samples"):
+        list(other)
+
+
+@pytest.mark.parametrize("values", [range(8, -1, -1), range(2)], ids=["reordered", "shorter"])
+def test_a_changed_stream_is_refused_in_every_mode(any_mode, values):
+    original, resumed = (DataLoader(Listed(v), 3, **any_mode) for v in (range(9), values))
+    list(itertools.islice(original, 2))
+    resumed.load_state_dict(original.state_dict())
+    with pytest.raises(ValueError, match="the stream gives other samples"):
+        next(iter(resumed))
+
+
+def test_a_later_epoch_on_the_sampler_ends_the_loaded_one():
+    original, resumed = (
+        DataLoader(range(8), 2, sampler=DistributedSampler(range(8), 1, 0)) for _ in "ab"
+    )
+    next(iter(original))
+    resumed.load_state_dict(original.state_dict())
+    for loader in (original, resumed):
+        loader.sampler.set_epoch(1)
+    assert lists(resumed) == lists(original)
+
+
 def test_stored_format_1_still_resumes():
     loader = DataLoader(range(10), 4)
     loader.load_state_dict(json.loads(FORMAT_1.read_text()))
@@ -138,6 +198,7 @@ def test_stored_format_1_still_resumes():
         (lambda state: state["layout"].update(batch_size=5), "batch_size"),
         (lambda state: state["position"].update(taken=-1), "damaged"),
         (lambda state: state["position"].update(orders=[]), "other samplers"),
+        (lambda state: state["position"].update(checkpoints=[[1]]), "damaged"),
         (lambda state: state.clear(), "damaged"),
     ],
 )

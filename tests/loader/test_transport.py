@@ -127,6 +127,15 @@ def test_leaves_of_every_sort_and_size_arrive_as_they_were():
         assert all(np.array_equal(a, b) for a, b in zip(sent, received, strict=True))
 
 
+@pytest.mark.parametrize("size", [8, 80_000])
+def test_read_only_arrays_arrive_writable(size):
+    frozen = np.frombuffer(bytes(size), "u1")
+    samples = [frozen, frozen.reshape(2, -1).T, frozen[::2], frozen.view("M8[s]")]
+    for sent, received in zip(samples, DataLoader(samples, None, **FORK), strict=True):
+        assert np.array_equal(sent, received)
+        assert received.flags.writeable
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_large_arrays_that_differ(workers):
     mixed = [np.zeros(9000, "int32"), np.full(9000, 0.5)]

@@ -65,6 +65,7 @@ if __name__ == "__main__":
         "whole": whole.seen,
         "stock": fit(torch.utils.data.DataLoader).seen,
         "after 2 batches": fit(DataLoader, checkpoint="saved/step=2.ckpt").seen,
+        "after the last batch": fit(DataLoader, checkpoint=f"saved/step={12 // RANKS}.ckpt").seen,
         "after an epoch": fit(DataLoader, checkpoint="saved/epoch=0.ckpt").seen,
     }
     print(json.dumps(result))
