@@ -23,8 +23,14 @@ def test_long_string_that_is_never_closed_is_refused(start, repeated, tmp_path):
     (file := tmp_path / "known.toml").write_text(
         f"format = 2\ntarget = {start}{repeated * 300_000}"
     )
-    with pytest.raises(UsageError, match=r"known\.toml: not valid TOML.*line"):
+    with pytest.raises(UsageError, match=r"known\.toml: line 2: .*not closed"):
         Baseline.load(file)
+
+
+@pytest.mark.parametrize("quote", ['"', '"""', "'", "'''"])
+def test_long_string_that_is_closed_is_read(quote):
+    text = "x" * 200_000
+    assert Baseline.parse(f"format = 2\ntarget = {quote}{text}{quote}").target == text
 
 
 def test_option_with_an_open_quote_and_many_backslashes_is_text():

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,6 +60,7 @@ def read_json(path: Path, largest_mib: int) -> Any:
     except json.JSONDecodeError as error:
         cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
         problem = "the file is cut short" if cut else f"not valid JSON ({error.msg})"
+        problem += "" if cut else _excerpt(error.doc, error.lineno, error.colno)
         raise Invalid(f"line {error.lineno}, column {error.colno}", problem) from None
     except (RecursionError, ValueError):
         raise Invalid("", "too deeply nested, or a number is too long") from None
@@ -72,7 +74,15 @@ def parse_toml(text: str) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         last_line = f"(at line {len(text.splitlines())})"
         problem = f"not valid TOML: {error}".replace("(at end of document)", last_line)
+        if place := re.search(r"at line (\d+), column (\d+)\)$", problem):
+            problem += _excerpt(text, int(place[1]), int(place[2]))
         raise Invalid("", problem) from None
+
+
+def _excerpt(text: str, line: int, column: int) -> str:
+    """The text at an error, spelled out, since the cause may be a character that does not show."""
+    rest = text.split("\n", line)[line - 1][column - 1 :][:20]
+    return f", where it has {rest!a}" if rest else ""
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -91,4 +101,5 @@ def require_format(data: dict[str, Any], current: int) -> None:
         problem = f"{found} is newer than the format {current} that this loaderguard reads"
         raise Invalid("format", problem)
     if type(found) is not int or found < 1:
-        raise Invalid("format", f"the format must be given, as {current}")
+        given = f", not {found!a:.40}" if "format" in data else ""
+        raise Invalid("format", f"the format must be given, as {current}{given}")

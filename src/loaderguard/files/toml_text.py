@@ -15,6 +15,7 @@ _STRING_OR_COMMENT = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
+_LONGEST_STRING = 100_000
 _MOST_DOTS = 64
 _LONGEST_WORD = 200
 
@@ -25,7 +26,10 @@ def _bare(text: str) -> str:
 
 
 def first_excess(text: str) -> tuple[int, str] | None:
-    """A line that would take tomllib quadratic time, and what is wrong with it."""
+    """A line that would take tomllib too long, and what is wrong with it."""
+    for found in _STRING_OR_COMMENT.finditer(text):
+        if len(found[0]) > _LONGEST_STRING and found[0][0] != "#" and not _is_closed(found[0]):
+            return text.count("\n", 0, found.start()) + 1, "not valid TOML: a string is not closed"
     for number, line in enumerate(_bare(text).split("\n"), 1):
         if len(line) <= _MOST_DOTS:
             continue
@@ -35,6 +39,12 @@ def first_excess(text: str) -> tuple[int, str] | None:
             if max(map(len, part.split()), default=0) > _LONGEST_WORD:
                 return number, f"a number or a key has more than {_LONGEST_WORD} characters"
     return None
+
+
+def _is_closed(string: str) -> bool:
+    """A closed string ends at its quote, while an open one would take in any text that followed."""
+    found = _STRING_OR_COMMENT.match(f"{string} ")
+    return found is not None and found.end() == len(string)
 
 
 def without_tables(text: str, positions: Collection[int]) -> str:
