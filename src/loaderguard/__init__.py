@@ -8,4 +8,4 @@ from .adapter import Adapter
 from .contract import Contract
 
 __all__ = ["Adapter", "Contract"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -61,7 +61,7 @@ def test_watch_is_silent_on_real_training(cli, images):
 
 def test_watch_says_which_rank_waits_for_which(cli):
     command = under_torchrun("uneven_under_torchrun.py")
-    done = cli("watch", "--hang-after", 3, *command, GLOO_SOCKET_IFNAME="lo")
+    done = cli("watch", "--hang-after", 3, "--kill", *command, GLOO_SOCKET_IFNAME="lo")
     (bug,) = done.report["bugs"]
     waits = bug["finding"]["received"].splitlines()
     assert (done.status, bug["kind"]) == (1, "hang"), done.err

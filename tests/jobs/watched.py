@@ -1,19 +1,23 @@
 """Programs for `loaderguard watch`: `python watched.py NAME` runs the function of that name."""
 
+import asyncio
 import atexit
+import contextlib
 import itertools
 import logging
 import multiprocessing.connection
 import os
 import queue
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
+from time import sleep as pause
 
 FORK = multiprocessing.get_context("fork")
-LONG = 2.5
+LONG = 3.5
 """Longer than the --hang-after that the tests give, and than a proof of deadlock takes."""
 
 
@@ -78,12 +82,6 @@ def worker_has_died():
             continue
 
 
-def spins_for_a_batch():
-    batches = queue.Queue()
-    while batches.empty():
-        pass
-
-
 def sleeps_for_a_marker():
     while not os.path.exists("marker"):
         time.sleep(0.1)
@@ -95,7 +93,7 @@ def raises_at_exit():
 
 def leaves_a_process():
     if not os.fork():
-        threading.Event().wait()
+        uploads()
 
 
 def leaves_shared_memory():
@@ -113,6 +111,38 @@ def computes_in_silence():
 def sleeps_between_steps():
     for _ in range(10):
         time.sleep(LONG / 10)
+
+
+def sleeps_under_another_name():
+    for _ in range(10):
+        pause(LONG / 10)
+
+
+def waits_on_an_event_between_steps():
+    stop = threading.Event()
+    for _ in range(10):
+        stop.wait(LONG / 10)
+
+
+def sleeps_in_an_event_loop():
+    async def steps():
+        for _ in range(10):
+            await asyncio.sleep(LONG / 10)
+
+    asyncio.run(steps())
+
+
+def waits_for_a_child_in_its_own_session():
+    command = [sys.executable, __file__, "computes_in_silence"]
+    subprocess.run(command, start_new_session=True, check=True)
+
+
+def works_on_beside_a_locked_reader():
+    with Locked.lock:
+        reader = FORK.Process(target=lambda: Locked()[0], daemon=True)
+        reader.start()
+    computes_in_silence()
+    computes_in_silence()
 
 
 def waits_for_a_slow_thread():
@@ -133,10 +163,11 @@ def polls_a_slow_prefetcher():
 
 
 def has_a_helper_that_waits_for_ever():
-    helper = subprocess.Popen([sys.executable, "-c", "import threading; threading.Event().wait()"])
+    def fetch():  # PyTorch reads its samples in a function of this name.
+        threading.Event().wait()
+
+    FORK.Process(target=fetch, daemon=True).start()
     sleeps_between_steps()
-    helper.kill()
-    helper.wait()
 
 
 def logs_an_error():
@@ -155,24 +186,91 @@ def has_a_child_that_finishes_later():
     subprocess.Popen(["sleep", "1"])
 
 
-def fails_and_leaves_a_mess():
-    atexit.register(lambda: 1 / 0)
-    sys.exit(7)
-
-
 def echoes():
     print(input(), flush=True)
     print("to stderr", sys.stderr.isatty(), file=sys.stderr)
 
 
-def counts_signals():
-    awaited, interrupts = {signal.SIGINT, signal.SIGTERM}, 0
-    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    print("ready", flush=True)
-    while signal.sigwait(awaited) == signal.SIGINT:
-        interrupts += 1
-        print("woken", flush=True)
-    sys.exit(40 + interrupts)
+def wait_for_the_gate():
+    """The test opens the gate with a connection to this socket."""
+    with socket.socket(socket.AF_UNIX) as gate:
+        gate.bind("gate")
+        gate.listen()
+        print("ready", flush=True)
+        gate.accept()
+
+
+def write_slowly(name, lines=20):
+    with open(name, "w", buffering=1) as file:
+        for _ in range(lines):
+            file.write("line\n")
+            time.sleep(0.1)
+
+
+def poll_an_empty_queue():
+    while True:
+        with contextlib.suppress(queue.Empty):
+            queue.Queue().get(timeout=0.2)
+
+
+def saves_when_told_to_end():
+    def save(*_):
+        write_slowly("checkpoint")
+        print("worker is alive:", worker.is_alive())
+        sys.exit(0)
+
+    worker = FORK.Process(target=threading.Event().wait, daemon=True)
+    worker.start()
+    signal.signal(signal.SIGTERM, save)
+    poll_an_empty_queue()
+
+
+def ends_at_once_while_its_child_saves():
+    if not (child := os.fork()):
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        signal.sigwait({signal.SIGTERM})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})  # A second one would kill.
+        write_slowly("checkpoint")
+        os._exit(0)
+    signal.signal(signal.SIGTERM, lambda *_: (os.kill(child, signal.SIGTERM), os._exit(0)))
+    poll_an_empty_queue()
+
+
+def ignores_sigterm():
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    poll_an_empty_queue()
+
+
+def uploads():
+    wait_for_the_gate()
+    print("the upload goes on", file=sys.stderr, flush=True)
+    print("uploaded", flush=True)
+
+
+def detaches_an_upload():
+    # A job that is its own only rank sets this, and its helper inherits it.
+    os.environ["RANK"] = "0"
+    subprocess.Popen([sys.executable, __file__, "uploads"], start_new_session=True)
+
+
+def detaches_an_upload_and_hangs():
+    detaches_an_upload()
+    poll_an_empty_queue()
+
+
+def launches_ranks_that_hang():
+    for rank in "01":
+        command = [sys.executable, __file__, "ignores_sigterm", *sys.argv[2:]]
+        subprocess.Popen(command, env={**os.environ, "RANK": rank}, start_new_session=True)
+    while True:
+        time.sleep(0.1)
+
+
+def waits_twice():
+    for _ in range(2):
+        wait_for_the_gate()
+        os.unlink("gate")
+        sys.stdin.readline()
 
 
 if __name__ == "__main__":

@@ -5,13 +5,15 @@ A stack's name is that of its process, a comma, and that of its thread.
 
 import enum
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..core.stacks import Frame, Owner, Stack, place_of
 from ..findings import Rule
 from .diagnosis import Diagnosis
 
-_READS = {"__getitem__", "__getitems__", "_worker_loop", "fetch"}
+_SUBSCRIPTS = ("__getitem__", "__getitems__")
+_WORKER_FILES = ("_utils/worker.py", "dataloader/worker.py")
+_FETCHER_FILES = ("_utils/fetch.py", "dataloader/fetcher.py")
 _TAKES_A_BATCH = {"__next__", "_next_data", "_get_data"}
 _JOINS_A_PROCESS = {
     *(("process.py", "join"), ("spawn.py", "join")),
@@ -26,6 +28,8 @@ class Wait(enum.Enum):
 
     READ = "is stuck reading a sample"
     ROOM = "waits for room in a full queue"
+    FILE = "waits to read or write a file"
+    NETWORK = "waits for a socket"
     COLLECTIVE = "waits in a collective"
     OTHER = "is stuck"
     ITEM = "waits for an item from an empty queue"
@@ -40,8 +44,9 @@ _JOINS = (Wait.EXIT, Wait.THREAD)
 _ADVICE = {
     Wait.ROOM: "Let the producer stop when the consumer does: put with a timeout and look at a "
     "stop event, or set that event and empty the queue before the join.",
-    Wait.COLLECTIVE: "Give every rank the same number of batches: use a distributed sampler, or "
-    "drop or pad the remainder.",
+    Wait.COLLECTIVE: "The ranks have not made the same collective calls. If one ran out of batches "
+    "first (the cause is inferred), give every rank the same number of batches: use a "
+    "distributed sampler, or drop or pad the remainder.",
 }
 _FORKED_LOCK_ADVICE = (
     "A fork copies a lock as it is, held or not, and copies no other thread (the cause is "
@@ -55,7 +60,12 @@ def is_main(stack: Stack) -> bool:
 
 
 def is_in_a_read(stack: Stack) -> bool:
-    return any(each.function in _READS for each in stack.frames)
+    """Whether the thread is in a subscript, or anywhere in a framework's worker or fetcher."""
+    return _is_reading_a_sample(stack) or any(f.file.endswith(_WORKER_FILES) for f in stack.frames)
+
+
+def _is_reading_a_sample(stack: Stack) -> bool:
+    return any(f.function in _SUBSCRIPTS or f.file.endswith(_FETCHER_FILES) for f in stack.frames)
 
 
 def is_at_exit(stack: Stack) -> bool:
@@ -90,6 +100,12 @@ class StuckJob:
     locked: Collection[int] = ()
     """The processes that have deadlocked by themselves."""
     working_folder: str = ""
+    in_transfer: Mapping[int, Wait] = field(default_factory=dict)
+    """The threads, by `Stack.ident`, that the kernel shows to wait for a file or a socket."""
+    sleepers: Collection[int] = ()
+    """The threads that the kernel shows to be asleep, or to wake by the clock."""
+    spawned: Collection[int] = ()
+    """The processes that are known to be no copy of their parent."""
 
     def diagnosis(self, rule: Rule, step: int, message: str) -> Diagnosis:
         stacks = sorted(with_users_code_first(self.stacks), key=self._likelihood)
@@ -99,6 +115,8 @@ class StuckJob:
         about, advice = [each.name.lower() for each in waits], None
         if waits and waits[0] is Wait.READ and self._is_a_locked_worker(stacks[0]):
             about, advice = ["locked-worker"], _FORKED_LOCK_ADVICE
+        elif waits and self._is_explained_by_another(stacks[0]):
+            about = []
         elif waits:
             advice = _ADVICE.get(waits[0])
         lines = "\n".join(self._who_waits(stacks)) or None
@@ -106,16 +124,34 @@ class StuckJob:
         return Diagnosis(finding, advice)
 
     def _is_a_locked_worker(self, stack: Stack) -> bool:
-        return stack.pid in self.locked and self.parents.get(stack.pid) in self._names()
+        is_a_fork = self.parents.get(stack.pid) in self._names() and stack.pid not in self.spawned
+        return stack.pid in self.locked and is_a_fork
+
+    def _is_explained_by_another(self, stack: Stack) -> bool:
+        """Whether the thread waits as it would in a sound job, for one that is only slow.
+
+        A full queue is a fault once its consumer waits for the producer's end. A collective is
+        one once every other rank is in a collective too, or at its exit, and not all at one place.
+        """
+        wait = self._wait_of(stack)
+        mains = [other for other in self.stacks if is_main(other)]
+        if wait is Wait.ROOM:
+            family = (stack.pid, self.parents.get(stack.pid))
+            ends = (*_JOINS, Wait.PROCESS, Wait.FEEDER)
+            return not any(main.pid in family and self._wait_of(main) in ends for main in mains)
+        if wait is Wait.COLLECTIVE:
+            ranks = [main for main in mains if main.pid in self._siblings(stack.pid) and main.place]
+            are_waiting = all(self._wait_of(rank) in (wait, Wait.EXIT) for rank in ranks)
+            lines = {tuple((f.file, f.line) for f in rank.frames) for rank in [stack, *ranks]}
+            return not are_waiting or len(lines) == 1
+        return False
 
     def _names(self) -> dict[int, str]:
         return {each.pid: each.thread.partition(",")[0] for each in self.stacks}
 
     def _is_involved(self, stack: Stack) -> bool:
         """An idle worker, or a library's own thread, waits in every sound job too."""
-        is_idle_worker = is_in_a_read(stack) and not any(
-            each.function in _READS - {"_worker_loop"} for each in stack.frames
-        )
+        is_idle_worker = is_in_a_read(stack) and not _is_reading_a_sample(stack)
         if is_idle_worker and stack.pid not in self.locked:
             return False
         wait = self._wait_of(stack)
@@ -124,15 +160,17 @@ class StuckJob:
         if stack.place is None:
             return False
         # A thread that nobody waits for may only be a chore in the background.
-        awaiting = _JOINS if "sleep" in stack.place.source else (*_JOINS, Wait.ITEM, Wait.OTHER)
-        return wait not in (Wait.OTHER, Wait.ITEM) or any(
+        is_asleep = stack.ident in self.sleepers or "sleep" in stack.place.source
+        awaiting = _JOINS if is_asleep else (*_JOINS, Wait.ITEM, Wait.OTHER)
+        return wait not in (Wait.OTHER, Wait.ITEM, Wait.NETWORK) or any(
             each.pid == stack.pid and self._wait_of(each) in awaiting
             for each in filter(is_main, self.stacks)
         )
 
     def _likelihood(self, stack: Stack) -> tuple[object, ...]:
         order = list(Wait).index(self._wait_of(stack))
-        return not self._is_involved(stack), order, stack.pid not in self.locked
+        is_explained = self._is_explained_by_another(stack)
+        return not self._is_involved(stack), is_explained, order, stack.pid not in self.locked
 
     def _wait_of(self, stack: Stack) -> Wait:
         calls = _calls(stack)
@@ -150,7 +188,7 @@ class StuckJob:
         ):
             if applies:
                 return wait
-        return Wait.OTHER
+        return self.in_transfer.get(stack.ident, Wait.OTHER)
 
     def _is_in_a_collective(self, stack: Stack) -> bool:
         """The backward pass of a parallel model is one, and is native code."""

@@ -1,8 +1,8 @@
 """Tells from /proc alone whether a job makes progress, since an unchanged job reports none.
 
 A hung job is seldom still: loaders poll, launchers monitor and metrics threads log. So what counts
-is what the main thread of some process does, and data or memory that moves in bulk. What is left
-is for the stacks to decide, so this also notes which threads have run, and which have been busy.
+is what the main thread of some process does, a thread that computes, and data or memory that moves
+in bulk. A thread that only wakes and sleeps again is noted in `ran`.
 """
 
 from collections.abc import Collection
@@ -34,12 +34,13 @@ class _Look:
 
 class Progress:
     def __init__(self, start: Snapshot, command: int, streams: Collection[object] = ()) -> None:
-        """A wait on one of `streams`, as `process.file_of` gives them, is a wait for the user."""
+        """A wait on one of `streams`, as `process.stream_of` names them, is one for the user."""
         self.latest = start.time
         """When the job last made progress."""
+        self.worked = start.time
+        """When the job last computed, or moved data in bulk. A line of a log is no such work."""
         self.ran: dict[int, float] = {}
         """When each thread last ran."""
-        self.busy: dict[int, float] = {}
         self._command, self._streams = command, streams
         self._look = _Look.of(start)
         self._calls = {tid: each.call for tid, each in start.threads.items()}
@@ -48,19 +49,20 @@ class Progress:
     def extend(self, now: Snapshot) -> None:
         before, self._look = self._look, _Look.of(now)
         elapsed = now.time - before.snapshot.time
-        has_moved = self._has_moved_data(before) or self._is_paused(now)
+        has_worked = self._has_moved_data(before)
+        has_moved = self._look.by_main_thread != before.by_main_thread or self._is_paused(now)
         for tid, thread in now.threads.items():
             old = before.snapshot.threads.get(tid)
             if old is None or _has_run(old, thread):
                 self.ran[tid] = now.time
                 has_moved |= self._has_moved_on(tid, old, thread)
-            if old is not None and _is_busy(old, thread, elapsed):
-                self.busy[tid] = now.time
+            has_worked |= old is not None and _is_busy(old, thread, elapsed)
         for ended in before.snapshot.threads.keys() - now.threads.keys():
-            has_moved |= self.busy.pop(ended, 0.0) > self.latest
             self.ran.pop(ended, None)
             self._calls.pop(ended, None)
-        if has_moved or now.resident.keys() != before.snapshot.resident.keys():
+        if has_worked:
+            self.worked = now.time
+        if has_worked or has_moved or now.resident.keys() != before.snapshot.resident.keys():
             self.note(now.time)
 
     def note(self, time: float) -> None:
@@ -75,8 +77,7 @@ class Progress:
             if (old := before.by_process.get(pid))
         ]
         return (
-            now.by_main_thread != before.by_main_thread
-            or any(read >= _BULK_READ or written >= _BULK_WRITTEN for read, written in moved)
+            any(read >= _BULK_READ or written >= _BULK_WRITTEN for read, written in moved)
             or sum(now.snapshot.resident.values()) >= self._resident + _BULK_GROWTH
         )
 
@@ -96,7 +97,7 @@ class Progress:
         return (command is not None and command.state in _STOPPED) or any(
             each.descriptor is not None
             and (tid == each.pid or each.call in ("write", "writev"))
-            and process.file_of(each.pid, each.descriptor) in self._streams
+            and process.stream_of(each.pid, each.descriptor) in self._streams
             for tid, each in now.threads.items()
         )
 

@@ -26,7 +26,7 @@ NOT_INSTALLED = "there are no stacks, as py-spy is not installed. Run: pip insta
 
 
 class NoStacksError(Exception):
-    """No process can be read here. The message says what to do about it."""
+    """A Python process cannot be read. The message says why, or what to do about it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ def threads_of(pid: int) -> list[PythonThread]:
     if (program := shutil.which("py-spy", path=os.pathsep.join(folders))) is None:
         raise NoStacksError(NOT_INSTALLED)
     command = [program, "dump", "--nonblocking", "--json", "--full-filenames", "--pid", str(pid)]
+    reason = ""
     # Reading the arguments is what fails most often, so the last try does without.
     for more in [["--locals"]] * (_TRIES - 1) + [[]]:
         try:
@@ -59,12 +60,19 @@ def threads_of(pid: int) -> list[PythonThread]:
             )
             return _threads_in(json.loads(done.stdout), pid)
         except subprocess.TimeoutExpired:
+            reason = f"no answer in {_ANSWER_SECONDS:g} s"
             break
-        except ValueError:
+        except OSError as error:
+            reason = str(error)
+        except (ValueError, LookupError, TypeError):
             if re.search(rb"(?i)permission denied|not permitted", done.stderr):
                 raise NoStacksError(FORBIDDEN) from None
-            if b"python version" in done.stderr.lower():
-                break
+            said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+            reason = said[:200] or "its answer is no list of stacks"
+        if not process.runs_python(pid):
+            break
+    if process.runs_python(pid):
+        raise NoStacksError(f"there are no stacks of process {pid}, as py-spy failed: {reason}")
     return []
 
 

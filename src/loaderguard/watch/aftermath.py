@@ -44,9 +44,11 @@ class SharedFiles:
             self._used |= used_by(pids) & self._new.keys()
         self._new = {name: (since, looks + 1) for name, (since, looks) in self._new.items()}
 
-    def check(self) -> Iterator[Diagnosis]:
-        present = linux.shared_memory() - self._old
-        if left := sorted(e for e in present if e in self._used or pid_in(e) in self._pids):
+    def check(self, detached: Collection[int]) -> Iterator[Diagnosis]:
+        """A file that one of the `detached` helpers still uses has not been forgotten."""
+        present = linux.shared_memory() - self._old - used_by(detached)
+        ended = self._pids - set(detached)
+        if left := sorted(name for name in present if name in self._used or pid_in(name) in ended):
             shown = ", ".join(os.path.join(linux.SHARED_MEMORY, each) for each in left[:5])
             message = f"{len(left)} shared-memory file(s) outlived the job"
             yield Diagnosis(

@@ -1,84 +1,110 @@
-"""Starts the user's command as it would start without us, and ends it if need be."""
+"""Runs the user's command as it would run without us.
+
+All of this happens in the main thread, which does nothing else. So the job gets its signals
+whatever becomes of the thread that watches it.
+"""
 
 import contextlib
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 
 from ..core.errors import UsageError
 from ..observe.linux import process, procfs
-from ..observe.snapshot import Snapshot
 from ..subject import linux, sweep
+from .members import Members
 from .relay import Relay
-from .signals import Signals
+from .signals import Forwarder
 
-_GRACE_SECONDS = 3.0
+_TOLD_TO_END = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_STANDARD_STREAMS = 3
 
 
 class Job:
     def __init__(self, command: Sequence[str]) -> None:
         self.status: int | None = None
         """As `subprocess` gives it, which is negative for a signal."""
-        self.was_signalled = False
+        self.has_ended = threading.Event()
+        self.told_to_end_at: float | None = None
+        """When the job last got a signal that asks it to end, and that it does not ignore."""
+        self.is_abandoned = False
+        """Whether such a signal came after the job's end, so that we are to wait no longer."""
+        self._reaping = threading.Lock()
+        _fill_closed_streams()
         linux.become_subreaper()
-        self._signals = Signals()
+        # If SIGCHLD stayed ignored, no exit status would be kept.
+        self._ignored_sigchld = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+        self._signals = Forwarder(command)
         self.relay = Relay()
         try:
             self._process = subprocess.Popen(
                 command,
                 stdout=self.relay.stdout,
                 stderr=self.relay.stderr,
+                env=process.environment_of(os.getpid()),  # Python may have added a locale since.
                 close_fds=False,
                 preexec_fn=self._prepare_child,
             )
         except OSError as error:
-            self._signals.stop_helper()
+            self._signals.close()
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
         self.pid = self._process.pid
-        ours = [0, 1, self.relay.stderr]
-        self.streams = {process.file_of(os.getpid(), each) for each in ours} - {None}
+        names = (process.stream_of(os.getpid(), number) for number in (0, 1, self.relay.stderr))
+        self.streams = set(filter(None, names))
+        observers = {os.getpid(), self.relay.successor, *self._signals.helpers}
+        self.members = Members(os.getpid(), self.pid, observers, self.streams)
         self.relay.start()
 
     def _prepare_child(self) -> None:
         linux.die_with_parent()  # SIGKILL cannot be passed on in any other way.
-        self._signals.unblock()
+        if self._ignored_sigchld:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._signals.old_mask)
 
-    def pids(self) -> list[int]:
-        return [each for each in linux.descendants(os.getpid()) if each != self._signals.helper_pid]
-
-    def snapshot(self) -> Snapshot:
-        return procfs.snapshot_of(self.pids())
-
-    def wait(self, seconds: float) -> bool:
-        """Wait for so long, or for a signal or a child's end. True if a signal was passed on."""
-        number = self._signals.wait(seconds)
-        if number == signal.SIGWINCH:
+    def attend(self, seconds: float) -> None:
+        """Wait for so long, or for a signal or a child's end, and act on it."""
+        self._signals.wait(seconds)
+        if self.status is None:
+            numbers = self._signals.pass_on(self.pid)
+            if any(n in _TOLD_TO_END and not procfs.ignores(self.pid, n) for n in numbers):
+                self.told_to_end_at = time.monotonic()
+        else:
+            numbers = self._signals.discard()
+            self.is_abandoned |= any(
+                n in _TOLD_TO_END and signal.getsignal(n) != signal.SIG_IGN for n in numbers
+            )
+        if signal.SIGWINCH in numbers:
             self.relay.resize()
-            return False
-        if number is not None:
-            self.was_signalled |= number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if not self._signals.went_to_the_group(number):
-                self._send(number)
-        if (status := sweep.reap().get(self.pid)) is not None:
-            self.status = self._process.returncode = status
-        return number is not None
+        self.reap()
 
-    def _send(self, number: int) -> None:
-        if self.status is None:  # Until it is reaped, its id cannot be another's.
-            with contextlib.suppress(PermissionError):
-                os.kill(self.pid, number)
+    def reap(self) -> None:
+        with self._reaping:
+            if (status := sweep.reap().get(self.pid)) is not None:
+                self.status = self._process.returncode = status
+                self.has_ended.set()
 
-    def end(self) -> None:
-        """A launcher gets a moment to stop its ranks, and a handler to save."""
-        self._send(signal.SIGTERM)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while self.status is None and (left := deadline - time.monotonic()) > 0:
-            self.wait(left)
-        with contextlib.suppress(PermissionError):  # It has changed its user, as sudo does.
-            sweep.kill_descendants()
+    def signal_child(self, pid: int, number: int) -> bool:
+        """Only a child is signalled, as its id cannot become another's until we reap it."""
+        with self._reaping, contextlib.suppress(PermissionError):
+            if process.parent_of(pid) == os.getpid():
+                os.kill(pid, number)
+                return True
+        return False
 
     def close(self) -> None:
-        self._signals.stop_helper()
+        self._signals.close()
         self.relay.finish()
+        for pid in self._signals.helpers:
+            if not process.stat_of(pid).is_stopped:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+
+
+def _fill_closed_streams() -> None:
+    """None of our own descriptors may take a standard stream's number."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) < _STANDARD_STREAMS:
+        pass
+    os.close(descriptor)

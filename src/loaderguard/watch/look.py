@@ -2,48 +2,62 @@
 
 import os
 import time
+from dataclasses import replace
 
 from ..core.errors import UsageError
-from ..findings import Rule
-from ..observe.linux import process, procfs
+from ..observe.linux import outside, process
 from ..observe.py_spy import FORBIDDEN
-from ..observe.snapshot import Snapshot
 from ..render.stacks import in_brief
 from ..subject import linux
-from .hangs import HangDetector
-from .outcome import Outcome
+from .hangs import Evidence, HangDetector
+from .members import Members
+from .outcome import Listener, Outcome
 
 _LOOK_SECONDS = 3.0
 _PAUSE_SECONDS = 0.25
 
 
-def look_at(pid: int, hang_after: float | None) -> Outcome:
-    def snapshot() -> Snapshot:
-        return procfs.snapshot_of([p for p in (pid, *linux.descendants(pid)) if p != os.getpid()])
-
-    if pid not in snapshot().resident:
+def look_at(pid: int, hang_after: float | None, listener: Listener) -> Outcome:
+    if not process.stat_of(pid).is_alive or pid == os.getpid():
         raise UsageError(f"--pid: there is no process {pid}")
     if not linux.descriptors(pid):
-        return Outcome(
-            remarks=[f"process {pid} cannot be judged, and {FORBIDDEN}"], is_in_doubt=True
-        )
+        listener.remark(f"process {pid} cannot be judged, and {FORBIDDEN}")
+        return Outcome(is_in_doubt=True, is_running=True)
     seconds = hang_after or _LOOK_SECONDS
-    streams = {process.file_of(pid, each) for each in range(3)} - {None}
-    hangs = HangDetector(snapshot, pid, seconds, streams)
+    streams = set(filter(None, (process.stream_of(pid, number) for number in range(3))))
+    members = Members(pid, pid, {os.getpid()}, streams)
+    hangs = HangDetector(members, pid, seconds, streams, listener.remark)
     began = hangs.now.time
-    while (hang := hangs.look()) is None:
+    while hangs.look() < Evidence.NO_PROGRESS and hangs.now.time - began <= seconds + 1:
         if not hangs.now.threads:
-            return Outcome(remarks=[f"process {pid} has ended"])
-        looks = 1 + hangs.work.awaits_a_second_look
-        if hangs.progress.latest > began and hangs.now.time - began > looks * (seconds + 1):
-            remark = f"process {pid} makes progress, or waits for its user"
-            return Outcome(remarks=[*hangs.caveats, remark], is_in_doubt=bool(hangs.caveats))
+            listener.remark(f"process {pid} has ended")
+            return Outcome()
         time.sleep(_PAUSE_SECONDS)
-    may_be_asleep = hangs.has_a_sleeper or hangs.caveats
-    if hang.finding.rule is Rule.DEADLINE and hang_after is None and may_be_asleep:
+    if hangs.evidence is Evidence.NONE and hangs.now.time - hangs.progress.latest < seconds:
+        listener.remark(f"process {pid} makes progress, or waits for its user")
+        return Outcome(is_running=True)
+    hang = hangs.diagnosis()
+    is_brief = hangs.evidence is Evidence.NO_PROGRESS and hang_after is None
+    if hangs.evidence < Evidence.NO_PROGRESS or (is_brief and _wait_may_end(hangs)):
         where = "\n".join(in_brief(hang.finding.stacks, len(hang.finding.stacks)))
-        remark = (
-            f"no progress for {seconds:g} s, but a sleep may yet end. --hang-after looks longer"
+        listener.remark(
+            f"no progress for {seconds:g} s, but a sleep or a wait for another program may yet "
+            f"end. --hang-after looks longer\n{where}"
         )
-        return Outcome(remarks=[*hangs.caveats, f"{remark}\n{where}"], is_in_doubt=True)
-    return Outcome([hang], remarks=hangs.caveats)
+        return Outcome(is_in_doubt=True, is_running=True)
+    return Outcome([hang], is_running=True)
+
+
+def _wait_may_end(hangs: HangDetector) -> bool:
+    """A launcher sleeps in any job, but it also wakes."""
+    threads = hangs.now.threads
+    mains = [threads[pid] for pid in threads.keys() & hangs.now.resident.keys()]
+    return (
+        hangs.stacks.has_failed
+        or any(
+            main.call in ("nanosleep", "flock") and main.pid not in hangs.progress.ran
+            for main in mains
+        )
+        or any(main.state == "D" for main in mains)
+        or outside.waits_for_another_program(replace(hangs.now, threads={m.pid: m for m in mains}))
+    )

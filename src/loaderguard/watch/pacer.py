@@ -1,4 +1,4 @@
-"""Spaces out a piece of work, so that it costs a fixed share of a core however dear it is."""
+"""Spaces out a piece of work, so that it costs a fixed share of a core whatever its price."""
 
 import contextlib
 import resource
@@ -23,15 +23,16 @@ class Pacer:
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[None]:
-        began = _cpu_seconds()
+        began, began_cpu = time.monotonic(), _cpu_seconds()
         try:
             yield
         finally:
-            pause = (_cpu_seconds() - began) / _SHARE_OF_A_CORE
+            # The clock bounds the cost, as a process of the job may be reaped meanwhile.
+            pause = min(_cpu_seconds() - began_cpu, time.monotonic() - began) / _SHARE_OF_A_CORE
             self._due = time.monotonic() + max(self._least_pause, pause)
 
 
 def _cpu_seconds() -> float:
-    """This thread's and py-spy's. The job's are added when it is reaped, at other times."""
+    """This thread's, and those of every child that has been reaped, such as py-spy."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.thread_time() + children.ru_utime + children.ru_stime

@@ -1,9 +1,12 @@
 """Passes a job's error output on, and keeps its end, where a traceback at exit would be."""
 
 import contextlib
+import errno
 import os
 import pty
 import select
+import signal
+import subprocess
 import termios
 import threading
 import time
@@ -11,10 +14,14 @@ import tty
 from collections import deque
 
 _KEPT_BYTES = 1 << 18
-_SMALL_READ = 1024
+_SMALL_READ, _LARGEST_READ, _LARGEST_BACKLOG = 1 << 10, 1 << 16, 1 << 20
 _PAUSE_SECONDS = 0.02
 """After a small read, more is left to gather. A wake for each line of a chatty job would cost."""
+_SUCCESSOR_SECONDS = 0.5
 _STDOUT, _STDERR = 1, 2
+_READER_HAS_LEFT = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
+_SUCCESSOR = "read -r line; exec cat <&2 2>/dev/null"
+"""Waits for the end of its input, and then copies from its descriptor 2 to its output."""
 
 
 class Relay:
@@ -23,7 +30,7 @@ class Relay:
     def __init__(self) -> None:
         self._is_terminal = os.isatty(_STDERR)
         self._source, self.stderr = pty.openpty() if self._is_terminal else os.pipe()
-        self.stdout = self.stderr if _go_to_one_place() else None
+        self.stdout = self.stderr if os.path.sameopenfile(_STDOUT, _STDERR) else None
         if self._is_terminal:
             tty.setraw(self.stderr)  # The real terminal does the translating.
             self.resize()
@@ -31,6 +38,19 @@ class Relay:
         self._kept = 0
         self._stop, self._stopper = os.pipe()
         self._thread = threading.Thread(target=self._pass_on, daemon=True)
+        # A helper may outlive us, and its next line of output would kill it if nobody read that.
+        lifeline, self._lifeline = os.pipe()
+        self._successor = subprocess.Popen(
+            ["/bin/sh", "-c", _SUCCESSOR],
+            stdin=lifeline,
+            stdout=_STDERR,
+            stderr=self._source,
+            env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+            start_new_session=True,
+            preexec_fn=_unblock_signals,
+        )
+        self.successor = self._successor.pid
+        os.close(lifeline)
 
     def start(self) -> None:
         """The job has its end by now."""
@@ -43,7 +63,7 @@ class Relay:
                 termios.tcsetwinsize(self._source, termios.tcgetwinsize(_STDERR))
 
     def finish(self) -> None:
-        """Pass on what has been written. A process that is left behind may never close its end."""
+        """Pass on what has been written, and leave whatever comes later to the successor."""
         os.write(self._stopper, b"\0")
         self._thread.join()
 
@@ -51,16 +71,37 @@ class Relay:
         return b"".join(data for when, data in self._chunks.copy() if when > since)
 
     def _pass_on(self) -> None:
-        # A terminal ends with an error. If our own reader leaves, the job must see that too.
-        with contextlib.suppress(OSError):
-            while self._source in select.select([self._source, self._stop], [], [])[0]:
-                if not (data := os.read(self._source, 1 << 16)):
-                    break
-                self._keep(data)
-                _write_all(data)
-                if len(data) < _SMALL_READ:
-                    time.sleep(_PAUSE_SECONDS)
-        os.close(self._source)
+        is_at_the_end = False
+        try:
+            is_at_the_end = self._copy()
+        except OSError as error:
+            # A terminal ends with an error. If our own reader leaves, the job must see that too.
+            is_at_the_end = error.errno in _READER_HAS_LEFT
+        finally:
+            self._is_terminal = False
+            os.close(self._source)
+            os.close(self._lifeline)
+        if is_at_the_end:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._successor.wait(_SUCCESSOR_SECONDS)
+
+    def _copy(self) -> bool:
+        """Returns whether the output has ended, and False if we were told to finish first."""
+        poll = select.poll()
+        poll.register(self._source, select.POLLIN)
+        poll.register(self._stop, select.POLLIN)
+        # A helper that never stops writing must not keep us, so what is left to copy is bounded.
+        left = _LARGEST_BACKLOG
+        while left > 0 and self._source in (ready := dict(poll.poll())):
+            if not (data := os.read(self._source, _LARGEST_READ)):
+                return True
+            self._keep(data)
+            _write_all(data)
+            if self._stop in ready:
+                left -= len(data)
+            elif len(data) < _SMALL_READ:
+                time.sleep(_PAUSE_SECONDS)
+        return False
 
     def _keep(self, data: bytes) -> None:
         self._chunks.append((time.monotonic(), data))
@@ -69,14 +110,18 @@ class Relay:
             self._kept -= len(self._chunks.popleft()[1])
 
 
-def _go_to_one_place() -> bool:
-    with contextlib.suppress(OSError):
-        return os.path.sameopenfile(_STDOUT, _STDERR)
-    return False
+def _unblock_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _write_all(data: bytes) -> None:
     while data:
         select.select([], [_STDERR], [])  # Another program may have made it non-blocking.
-        with contextlib.suppress(BlockingIOError):
+        try:
             data = data[os.write(_STDERR, data) :]
+        except BlockingIOError:
+            continue
+        except OSError as error:
+            if error.errno in _READER_HAS_LEFT:
+                raise
+            return  # A full disk loses these lines, and may have room again for the next.

@@ -1,6 +1,6 @@
 """The stacks of a job, with each process named as its user would: by its rank or as a worker."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..core.stacks import Stack
 from ..judge.waits import is_in_a_read
@@ -8,21 +8,14 @@ from ..observe import py_spy
 from ..observe.linux import process
 from ..observe.py_spy import NoStacksError, PythonThread
 from ..subject import linux
-
-_RANK_VARIABLES = ("RANK", "PADDLE_TRAINER_ID", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-
-
-def rank_of(pid: int) -> str | None:
-    """The rank that a launcher gave to this process, and not to one of its ancestors."""
-    own, inherited = (process.environment_of(each) for each in (pid, process.parent_of(pid)))
-    return next((own[n] for n in _RANK_VARIABLES if n in own and own[n] != inherited.get(n)), None)
+from .ranks import rank_of
 
 
 class JobStacks:
-    def __init__(self, command: int) -> None:
-        self.caveat: str | None = None
-        """Why there are none."""
-        self._command = command
+    def __init__(self, command: int, say: Callable[[str], None]) -> None:
+        """`say` is told at the first failed read why there are no stacks."""
+        self.has_failed = False
+        self._command, self._say = command, say
 
     def read(self, pids: Iterable[int]) -> list[Stack]:
         """Parents must come before their children. A stack's `ident` is its thread's id."""
@@ -43,7 +36,9 @@ class JobStacks:
         try:
             return py_spy.threads_of(pid)
         except NoStacksError as error:
-            self.caveat = str(error)
+            if not self.has_failed:
+                self._say(str(error))
+            self.has_failed = True
             return []
 
     def _name(self, pid: int, threads: list[PythonThread], parent: str | None) -> str:

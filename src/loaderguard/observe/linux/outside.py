@@ -34,13 +34,14 @@ def has_a_way_in(now: Snapshot, at_known_locks: int) -> bool:
 
 def waits_for_another_program(now: Snapshot) -> bool:
     """Whether some thread is in such a wait at this moment, with or without a timeout."""
-    outside = _leading_outside(now, _files_of(now))
+    files = _files_of(now)
+    outside = _leading_outside(now, files)
     return any(
         (each.pid, each.descriptor) in outside
         or (each.call in POLLS and any(pid == each.pid for pid, _ in outside))
         or each.call in _OPENING
         for each in now.threads.values()
-    )
+    ) or any(_is_on_a_file_system(files[each]) for each in _awaited(now, files))
 
 
 def has_a_timer(pid: int) -> bool:
@@ -51,17 +52,27 @@ def _files_of(now: Snapshot) -> dict[_Descriptor, str]:
     return {(pid, n): file for pid in now.resident for n, file in descriptors(pid).items()}
 
 
-def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: int) -> bool:
-    awaited = {
-        (each.pid, each.descriptor): each.call
-        for each in now.threads.values()
-        if each.descriptor is not None and (each.pid, each.descriptor) in files
+def _awaited(now: Snapshot, files: dict[_Descriptor, str]) -> dict[_Descriptor, str | None]:
+    """The descriptors that threads wait to read or write, each with its system call."""
+    return {
+        (thread.pid, thread.descriptor): thread.call
+        for thread in now.threads.values()
+        if thread.descriptor is not None and (thread.pid, thread.descriptor) in files
     }
+
+
+def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: int) -> bool:
+    awaited = _awaited(now, files)
+    # A poll does not show which descriptors it waits for, so it may be any of its process's.
+    pollers = {thread.pid for thread in now.threads.values() if thread.call in POLLS}
+    polled = [descriptor for descriptor in files if descriptor[0] in pollers]
     return (
         sum(each.call == "flock" for each in now.threads.values()) > at_known_locks
         or "anon_inode:[timerfd]" in files.values()
         or any(map(has_a_timer, now.resident))
-        or any(_is_a_device(files[each]) for each in awaited)
+        or any(_is_on_a_file_system(files[each]) for each in awaited)
+        or any(_is_a_device(files[each]) for each in [*awaited, *polled])
+        or any(files[each].endswith("[pidfd]") and _is_of_a_stranger(each, now) for each in polled)
         or bool(_leading_outside(now, files))
         or any(
             files[each].startswith("socket:") and sockets.may_time_out(*each, call or "")
@@ -90,6 +101,16 @@ def _leading_outside(now: Snapshot, files: dict[_Descriptor, str]) -> set[_Descr
 
 def _is_a_device(file: str) -> bool:
     return file.startswith(("anon_inode:", "/dev/")) and not _SELF_CONTAINED.fullmatch(file)
+
+
+def _is_on_a_file_system(file: str) -> bool:
+    """A regular file may be on FUSE or NFS, where a read waits for a server with no timeout."""
+    return file.startswith("/") and not file.startswith("/dev/")
+
+
+def _is_of_a_stranger(pidfd: _Descriptor, now: Snapshot) -> bool:
+    pids = re.findall(r"^Pid:\s*(\d+)", read("/proc/{}/fdinfo/{}".format(*pidfd)), re.MULTILINE)
+    return any(int(pid) not in now.resident for pid in pids)
 
 
 def _takes_any_writer(file: str) -> bool:

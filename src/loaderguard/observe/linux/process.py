@@ -1,27 +1,68 @@
 """What the kernel says about one process of a job that we did not write."""
 
 import contextlib
+import ctypes
 import os
 import re
-import stat
+from typing import NamedTuple
 
 from ...subject.linux import read
 
+_FORKED_WITHOUT_EXEC = 0x40
+_PR_SET_NAME = 15
+
+
+class Stat(NamedTuple):
+    """Every field is empty once the process has been reaped."""
+
+    state: str = ""
+    parent: int = 0
+    group: int = 0
+    session: int = 0
+    terminal: int = 0
+    foreground_group: int = 0
+    flags: int = 0
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state in ("T", "t")
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state not in ("", "Z", "X")
+
+    @property
+    def is_a_fork(self) -> bool:
+        """Whether the process still runs in a copy of its parent's memory."""
+        return bool(self.flags & _FORKED_WITHOUT_EXEC)
+
+
+def stat_of(pid: int) -> Stat:
+    fields = _stat_fields(pid)
+    return Stat(fields[0], *map(int, fields[1:7])) if fields else Stat()
+
+
+def _stat_fields(pid: int) -> list[str]:
+    return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
 
 def parent_of(pid: int) -> int:
-    return int([*read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1:2], "0"][0])
+    return stat_of(pid).parent
 
 
 def environment_of(pid: int) -> dict[str, str]:
-    """As it was at the exec."""
-    pairs = (each.partition("=") for each in read(f"/proc/{pid}/environ").split("\0"))
-    return {name: value for name, _, value in pairs}
+    """The environment as it was at the exec."""
+    pairs = (entry.partition("=") for entry in read(f"/proc/{pid}/environ").split("\0"))
+    return {name: value for name, equals, value in pairs if name and equals}
 
 
 def working_folder_of(pid: int) -> str:
-    with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{pid}/cwd")
-    return ""
+    return _link(f"/proc/{pid}/cwd")
+
+
+def runs_python(pid: int) -> bool:
+    program = os.path.basename(_link(f"/proc/{pid}/exe"))
+    return program.startswith("python") or "/libpython" in read(f"/proc/{pid}/maps")
 
 
 def bytes_moved(pid: int, thread: int | None = None) -> tuple[int, int]:
@@ -31,10 +72,25 @@ def bytes_moved(pid: int, thread: int | None = None) -> tuple[int, int]:
     return counts[0], counts[1]
 
 
-def file_of(pid: int, descriptor: int) -> tuple[int, int] | None:
-    """The device and inode of a pipe, terminal or socket. Other files are never waited for."""
+def stream_of(pid: int, descriptor: int) -> str | None:
+    """The name of the pipe, socket or terminal that a descriptor has open.
+
+    The name is used in place of a `stat`, which would hang on a file system that hangs.
+    """
+    name = _link(f"/proc/{pid}/fd/{descriptor}")
+    return name if name.startswith(("pipe:", "socket:", "/dev/pts/", "/dev/tty")) else None
+
+
+def _link(path: str) -> str:
     with contextlib.suppress(OSError):
-        status = os.stat(f"/proc/{pid}/fd/{descriptor}")
-        if not stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
+        return os.readlink(path)
+    return ""
+
+
+def rename_self(name: str, command_line: str) -> None:
+    """Change what `ps` shows and `pkill` matches. The new line is cut to the old one's length."""
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, name.encode(), 0, 0, 0)
+    start, end = map(int, _stat_fields(os.getpid())[45:47])
+    if start:
+        size = end - start
+        ctypes.memmove(start, os.fsencode(command_line)[: size - 1].ljust(size, b"\0"), size)

@@ -34,13 +34,13 @@ _CALLS = {
         43: "accept", 44: "sendto", 45: "recvfrom", 46: "sendmsg", 47: "recvmsg", 61: "wait4",
         73: "flock", 202: "futex", 232: "epoll_wait", 247: "waitid", 270: "pselect6",
         271: "ppoll", 281: "epoll_pwait", 288: "accept4", 2: "open", 257: "openat", 42: "connect",
-        35: "nanosleep", 230: "nanosleep",
+        35: "nanosleep", 230: "nanosleep", 130: "sigsuspend",
     },
     "aarch64": {
         22: "epoll_pwait", 32: "flock", 63: "read", 64: "write", 65: "readv", 66: "writev",
         72: "pselect6", 73: "ppoll", 95: "waitid", 98: "futex", 202: "accept", 206: "sendto",
         207: "recvfrom", 211: "sendmsg", 212: "recvmsg", 242: "accept4", 260: "wait4",
-        56: "openat", 203: "connect", 101: "nanosleep", 115: "nanosleep",
+        56: "openat", 203: "connect", 101: "nanosleep", 115: "nanosleep", 133: "sigsuspend",
     },
 }.get(platform.machine(), {})  # fmt: skip
 
@@ -100,7 +100,9 @@ def _wait_in(syscall: str) -> _Wait:
     value = int(arguments[position], 16)
     if not none:  # The timeout is a pointer, and only a tracer may read what it points to.
         is_private = call == "futex" and bool(int(arguments[1], 16) & _FUTEX_PRIVATE)
-        return _Wait(call=call) if value else _Wait(call, call=call, in_private_wait=is_private)
+        # A prompt with line editing selects on standard input alone, which is descriptor 0.
+        descriptor = 0 if "select" in call and int(arguments[0], 16) == 1 else None
+        return _Wait(None if value else call, False, call, descriptor, is_private and not value)
     is_timed, is_long = value & none != none, value & none >= _LONG_POLL_MS
     return _Wait(None if is_timed else call, is_timed and is_long, call)
 
@@ -115,5 +117,20 @@ def is_ready_to_run(pid: int, thread: int) -> bool:
 
 def catches(pid: int, number: int) -> bool | None:
     """None where the kernel does not say, as under gVisor."""
-    match = re.search(r"^SigCgt:\s*(\w+)", read(f"/proc/{pid}/status"), re.MULTILINE)
-    return bool(int(match[1], 16) >> (number - 1) & 1) if match else None
+    caught = caught_signals(pid)
+    return None if caught is None else number in caught
+
+
+def caught_signals(pid: int) -> set[int] | None:
+    return _signals(pid, "SigCgt")
+
+
+def ignores(pid: int, number: int) -> bool:
+    return number in (_signals(pid, "SigIgn") or ())
+
+
+def _signals(pid: int, field: str) -> set[int] | None:
+    if match := re.search(rf"^{field}:\s*(\w+)", read(f"/proc/{pid}/status"), re.MULTILINE):
+        mask = int(match[1], 16)
+        return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+    return None
