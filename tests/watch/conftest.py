@@ -20,7 +20,10 @@ def start(tmp_path):
 
     def run(command, **options):
         defaults = {
-            "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path,
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.PIPE,
+            "text": True,
+            "cwd": tmp_path,
             "start_new_session": "process_group" not in options,
         }
         started.append(subprocess.Popen(list(map(str, command)), **{**defaults, **options}))

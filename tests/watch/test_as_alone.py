@@ -29,12 +29,12 @@ def to_the_process(process, number):
 
 
 def to_its_group(process, number):
-    os.killpg(os.getpgid(process.pid), number)
+    os.killpg(getattr(process, "group", 0) or process.pid, number)
 
 
 def to_each_process(process, number):
     """As SLURM and systemd do. Only our own descendants are signalled."""
-    for pid in [process.pid, *linux.descendants(process.pid)]:
+    for pid in [*linux.descendants(process.pid), process.pid]:
         if os.getsid(pid) == os.getsid(process.pid):
             os.kill(pid, number)
 
@@ -58,6 +58,7 @@ def test_each_signal_arrives_as_often_as_alone(outside, inside, move, leads, sta
         group = 0 if leads else start(job("lists_signals", file="signalled"), process_group=0).pid
         command = [*outside, *watch, *inside, *job("lists_signals", *move, file="signalled")]
         process = start(command, process_group=group, stderr=subprocess.DEVNULL)
+        process.group = group
         process.stdout.readline()
         arrived = {}
         routes = [to_the_process, to_its_group, *([] if move == ["setsid"] else [to_each_process])]

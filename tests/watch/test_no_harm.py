@@ -88,7 +88,9 @@ def test_suspicion_is_withdrawn_when_the_job_moves_and_can_come_again(watching, 
 
 
 def test_proved_deadlock_is_left_running_and_its_report_outlasts_the_users_signal(watching, job):
-    watcher = watching(job("waits_for_a_child_that_waits", mark := str(uuid.uuid4())))
+    watcher = watching(
+        job("waits_for_a_child_that_waits", mark := str(uuid.uuid4())), stdin=subprocess.DEVNULL
+    )
     assert "BUG 1, hang: deadlock" in watcher.said_until("left running")
     assert (
         sum(line.startswith(str(job("")[0])) and "watch " not in line for line in running(mark))
