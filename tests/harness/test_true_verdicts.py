@@ -11,10 +11,10 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.findings import Rule, Verdict
-from loaderguard.observe import tree
 from loaderguard.observe.linux import procfs
 from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
+from loaderguard.run.monitor import Monitor
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
 from loaderguard.subject.linux import STACK_SIGNAL
@@ -115,15 +115,15 @@ def test_wait_for_another_program_is_no_deadlock_and_no_stall(
 ):
     address, answer = request.getfixturevalue(other_program)
     monkeypatch.setenv("OTHER_PROGRAM", str(address).replace("\0", "@"))
-    is_deadlocked, answered = tree.ProcessTree.is_deadlocked, threading.Event()
+    deadlock, answered = Monitor.deadlock, threading.Event()
 
     def answer_once_it_would_be_a_stall(self, idle, at_known_locks):
         if idle.asleep_seconds > 2.7 and not answered.is_set():
             answered.set()
             answer()
-        return is_deadlocked(self, idle, at_known_locks)
+        return deadlock(self, idle, at_known_locks)
 
-    monkeypatch.setattr(tree.ProcessTree, "is_deadlocked", answer_once_it_would_be_a_stall)
+    monkeypatch.setattr(Monitor, "deadlock", answer_once_it_would_be_a_stall)
     result = judge(f"honest.py:{name}", EPOCH)
     assert (result.verdict, answered.is_set()) == (Verdict.PASS, True), explain(result)
 

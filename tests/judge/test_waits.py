@@ -1,6 +1,7 @@
 from loaderguard.core.stacks import Frame, Owner, Stack
 from loaderguard.findings import Rule
-from loaderguard.judge.waits import StuckJob, Wait
+from loaderguard.judge.observations import ProcessFacts
+from loaderguard.judge.waits import StuckJob
 
 NEXT = Frame("/env/site-packages/torch/dataloader.py", 1, "__next__")
 LOOP = Frame("/env/site-packages/torch/_utils/worker.py", 1, "_worker_loop")
@@ -15,7 +16,7 @@ def python(file, function):
 
 
 def diagnosed(stacks, **facts):
-    job = StuckJob(stacks, {2: 1, 3: 1}, working_folder="/job", **facts)
+    job = StuckJob(stacks, ProcessFacts({2: 1, 3: 1}, **facts), "/job")
     return job.diagnosis(Rule.DEADLINE, 0, "stuck")
 
 
@@ -63,7 +64,7 @@ def test_backward_pass_is_a_collective_only_among_ranks():
 
 
 def test_rank_that_waits_for_one_in_io_gets_no_advice_about_batches():
-    found = diagnosed(ranks(BARRIER, SAVE), in_transfer={3: Wait.FILE})
+    found = diagnosed(ranks(BARRIER, SAVE), on_files=[3])
     assert (found.advice, found.finding.stacks[0].place) == (None, SAVE)
     assert found.finding.received.splitlines() == [
         "rank 1 waits to read or write a file",

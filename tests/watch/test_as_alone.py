@@ -209,7 +209,7 @@ def test_output_to_one_place_stays_in_order(watching):
 
 def test_job_goes_on_and_gets_its_signals_when_watch_fails(start, job):
     broken = (
-        "import sys; from loaderguard.cli import main; from loaderguard.watch import hangs; "
+        "import sys; from loaderguard.cli import main; from loaderguard.run.job import hangs; "
         "hangs.HangDetector.look = None; sys.exit(main(sys.argv[1:]))"
     )
     command = [sys.executable, "-c", broken, "watch", *job("saves_on_sigterm", file="signalled")]

@@ -11,11 +11,9 @@ from ..judge.audit.play import Play
 from ..judge.capabilities import Capabilities
 from ..judge.history import History, frame_key
 from ..judge.tracebacks import printed_frames
-from ..judge.waits import is_in_a_read
 from ..observe.clock import Clock
 from ..observe.idle import IdlePeriod
-from ..observe.linux import procfs
-from ..observe.locked import LockedProcesses
+from ..run import monitor
 from ..run.gates import Gates
 from ..run.launcher import LauncherHandle
 from ..run.recorder import PlayOver, Recorder
@@ -42,9 +40,9 @@ class AuditRunner(Runner):
         self._on_tick = on_tick
 
     def audit(self, scenario: Scenario, settings: Settings, mode: Mode) -> Play:
-        self._settings, self._locked = settings, LockedProcesses()
+        self._settings = settings
         history = self.play(scenario, Capabilities(), mode)
-        return Play(history, settings.workers, self._locked.pids)
+        return Play(history, settings.workers)
 
     def _recorder(
         self, launcher: LauncherHandle, folder: PlayFolder, history: History, mode: Mode
@@ -52,8 +50,7 @@ class AuditRunner(Runner):
         return _Recorder(launcher, folder, history, self._on_tick)
 
     def _supervisor(self, recorder: Recorder, gates: Gates, mode: Mode) -> Supervisor:
-        assert isinstance(recorder, _Recorder)
-        return _Supervisor(recorder, gates, mode, self._hang_after, self._locked)
+        return _Supervisor(recorder, gates, mode, self._hang_after)
 
     def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
         own = {"audit": asdict(self._settings), "record_imports": False, "whole_exit": True}
@@ -68,17 +65,15 @@ class _Recorder(Recorder):
         history: History,
         on_tick: Callable[[int], None],
     ) -> None:
-        super().__init__(launcher, Clock(launcher.pid), folder, history, _NO_MEMORY_CAP)
+        super().__init__(
+            launcher, Clock(launcher.pid), folder, history, _NO_MEMORY_CAP, monitor.AUDIT
+        )
         self._on_tick = on_tick
         self._batches = self._reads_since_batch = 0
 
     def tick(self) -> IdlePeriod | None:
         self._on_tick(self._batches)
         return super().tick()
-
-    def is_in_a_read(self, pids: set[int], idle: IdlePeriod) -> bool:
-        stacks = self._stacks.read(procfs.snapshot_of(sorted(pids & idle.latest.resident.keys())))
-        return any(map(is_in_a_read, stacks))
 
     def _give_up_if_hopeless(self) -> None:
         """The budget and the deadline bound a play, so it needs no limit on its time."""
@@ -107,31 +102,12 @@ class _Recorder(Recorder):
 
 
 class _Supervisor(Supervisor):
-    _recorder: _Recorder
-
-    def __init__(
-        self,
-        recorder: _Recorder,
-        gates: Gates,
-        mode: Mode,
-        hang_after: float,
-        locked: LockedProcesses,
-    ) -> None:
+    def __init__(self, recorder: Recorder, gates: Gates, mode: Mode, hang_after: float) -> None:
         super().__init__(recorder, gates, mode)
         self._deadline = hang_after
-        self._locked = locked
         self._contract = replace(self._contract, stall_after=hang_after * _LONGEST_BUILD)
 
     def _is_past_deadline(self, idle: IdlePeriod) -> bool:
         if self._recorder.step > 0:
             return idle.seconds >= self._deadline
         return max(idle.asleep_seconds, idle.seconds / _LONGEST_BUILD) >= self._deadline
-
-    def _is_deadlock(self, idle: IdlePeriod) -> bool:
-        """A process of the user's may wait for ever on purpose, but not the consumer or a read."""
-        newly_locked = self._locked.update(idle.latest)
-        return (
-            self._launcher.subject in newly_locked
-            or (bool(newly_locked) and self._recorder.is_in_a_read(newly_locked, idle))
-            or super()._is_deadlock(idle)
-        )

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import gc
 import os
-import shlex
 import signal
 import sys
 import textwrap
@@ -13,21 +12,15 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from ..core.errors import UsageError
+from ..engine.watch import Finished, Remark, Settings, look, watch
 from ..files.report import Report
-from ..judge.diagnosis import Diagnosis
-from ..judge.status import Status
 from ..render.bugs import as_text, heading_of
-from ..run.job_report import report_on_job
-from ..watch.look import look_at
-from ..watch.outcome import Outcome
-from ..watch.watcher import Policy, watch
 from .arguments import positive
 from .console import console
 from .report_files import ReportFiles, add_report_arguments
 
 _HANG_AFTER = 60.0
 _GRACE = 30.0
-_SIGNALLED = 128
 _STDERR = 2
 
 
@@ -76,81 +69,49 @@ def run(arguments: argparse.Namespace) -> int:
     if not sys.platform.startswith("linux"):
         raise UsageError("loaderguard watches a job through /proc, so it needs Linux")
     gc.freeze()  # Collecting what the imports made would be a good part of what this costs.
-    teller = _Teller(shlex.join(command) or f"process {arguments.pid}", ReportFiles(arguments, {}))
+    files = ReportFiles(arguments, {})
     if arguments.pid:
-        outcome = look_at(arguments.pid, arguments.hang_after, teller)
+        events = look(arguments.pid, arguments.hang_after)
     else:
-        policy = Policy(arguments.hang_after or _HANG_AFTER, arguments.kill, arguments.grace)
-        outcome = watch(command, policy, teller)
-    teller.finish(outcome)
-    if outcome.status == -signal.SIGINT and not outcome.diagnoses:
+        settings = Settings(arguments.hang_after or _HANG_AFTER, arguments.kill, arguments.grace)
+        events = watch(command, settings)
+    shown: set[str] = set()
+    for event in events:
+        if isinstance(event, Remark):
+            _say(event.text)
+            continue
+        try:
+            files.write(event.report, event.status)
+        except (OSError, UsageError) as error:
+            _say(f"the report could not be written: {error}")
+        _show(event.report, shown, is_certain=isinstance(event, Finished) or event.is_certain)
+    assert isinstance(event, Finished)
+    if event.job_status == -signal.SIGINT and not event.report.bugs:
         # A shell ends its loop or script only if the command itself has died of Ctrl-C.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         signal.raise_signal(signal.SIGINT)
-    return _status_of(outcome)
+    return event.status
 
 
-def _status_of(outcome: Outcome) -> int:
-    if outcome.diagnoses:
-        return Status.FINDINGS
-    if outcome.status is None:
-        return Status.INCONCLUSIVE if outcome.is_in_doubt else Status.CLEAN
-    return outcome.status if outcome.status >= 0 else _SIGNALLED - outcome.status
+def _say(text: str) -> None:
+    with _printing() as out:
+        out.print(f"loaderguard: {text}")
 
 
-class _Teller:
-    """Prints and saves what `watch` sees. A failure to do either never reaches the job."""
-
-    def __init__(self, name: str, files: ReportFiles) -> None:
-        self._name, self._files = name, files
-        self._remarks: list[str] = []
-        self._bugs_shown: set[str] = set()
-
-    def remark(self, text: str) -> None:
-        if text not in self._remarks:
-            self._remarks.append(text)
-            self.notice(text)
-
-    def notice(self, text: str) -> None:
+def _show(report: Report, shown: set[str], *, is_certain: bool) -> None:
+    """`shown` has the ids of the bugs that have been printed as certain, and still stand."""
+    shown &= {bug.id for bug in report.bugs}
+    for bug in report.bugs:
+        if bug.id in shown:
+            continue
+        if is_certain:
+            shown.add(bug.id)
+        label, style = (f"BUG {len(shown)},", "bold red") if is_certain else ("Suspected", "yellow")
         with _printing() as out:
-            out.print(f"loaderguard: {text}")
-
-    def found(self, diagnosis: Diagnosis, *, is_certain: bool) -> None:
-        outcome = Outcome([diagnosis], is_running=True)
-        self._save(outcome)
-        self._show(self._report(outcome), is_certain=is_certain)
-
-    def withdrawn(self, text: str) -> None:
-        self._bugs_shown.clear()
-        self._save(Outcome(is_running=True))
-        self.notice(text)
-
-    def finish(self, outcome: Outcome) -> None:
-        self._save(outcome)
-        self._show(self._report(outcome), is_certain=True)
-
-    def _report(self, outcome: Outcome) -> Report:
-        return report_on_job(self._name, outcome.diagnoses, self._remarks, outcome.to_json())
-
-    def _save(self, outcome: Outcome) -> None:
-        try:
-            self._files.write(self._report(outcome), _status_of(outcome))
-        except (OSError, UsageError) as error:
-            self.notice(f"the report could not be written: {error}")
-
-    def _show(self, report: Report, *, is_certain: bool) -> None:
-        for bug in report.bugs:
-            if bug.id in self._bugs_shown:
-                continue
-            if is_certain:
-                self._bugs_shown.add(bug.id)
-            label = f"BUG {len(self._bugs_shown)}," if is_certain else "Suspected"
-            with _printing() as out:
-                style = "bold red" if is_certain else "yellow"
-                out.print(f"\n{label} {bug.kind}: {bug.title}", style=style, end="")
-                out.print(f" [{heading_of(bug)}]")
-                out.print(textwrap.indent(as_text(bug), "  "))
+            out.print(f"\n{label} {bug.kind}: {bug.title}", style=style, end="")
+            out.print(f" [{heading_of(bug)}]")
+            out.print(textwrap.indent(as_text(bug), "  "))
 
 
 @contextlib.contextmanager

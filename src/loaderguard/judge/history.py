@@ -24,6 +24,10 @@ from ..subject.events import (
     Started,
 )
 from .capabilities import Capabilities
+from .observations import Deadlocked as Deadlocked
+from .observations import Observation as Observation
+from .observations import Outlived as Outlived
+from .observations import PassedDeadline as PassedDeadline
 
 E = TypeVar("E", bound=Event)
 
@@ -79,25 +83,6 @@ class Counted(Event):
     counts: dict[Resource, int]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Observation(Event):
-    """Something unusual that the supervisor saw from outside, with every thread's stack."""
-
-    seconds: float = 0.0
-    """For how long it had been going on."""
-    stacks: list[Stack] = field(default_factory=list)
-
-
-class Deadlocked(Observation):
-    """Every thread is in a wait with no timeout, and nothing outside can end one."""
-
-
-@dataclass(frozen=True)
-class PassedDeadline(Observation):
-    busy: bool = False
-    """Whether the threads were mostly running, so that their stacks show a place by chance."""
-
-
 class Overdue(Observation):
     """The consumer still waited for a held read long after its timeout. The read was let go."""
 
@@ -127,13 +112,6 @@ class PassedOutputLimit(Observation):
 @dataclass(frozen=True)
 class PassedMemoryLimit(Observation):
     mib: int
-
-
-@dataclass(frozen=True)
-class Outlived(Observation):
-    """Processes were still there after the program had ended and `linger` had passed."""
-
-    processes: int
 
 
 class StillGrowing(Observation):

@@ -4,12 +4,13 @@ A stack's name is that of its process, a comma, and that of its thread.
 """
 
 import enum
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from ..core.stacks import Frame, Owner, Stack, place_of
 from ..findings import Rule
 from .diagnosis import Diagnosis
+from .observations import ProcessFacts
 
 _SUBSCRIPTS = ("__getitem__", "__getitems__")
 _WORKER_FILES = ("_utils/worker.py", "dataloader/worker.py")
@@ -96,16 +97,8 @@ def with_users_code_first(stacks: Sequence[Stack]) -> list[Stack]:
 @dataclass(frozen=True)
 class StuckJob:
     stacks: Sequence[Stack]
-    parents: Mapping[int, int]
-    locked: Collection[int] = ()
-    """The processes that have deadlocked by themselves."""
+    facts: ProcessFacts
     working_folder: str = ""
-    in_transfer: Mapping[int, Wait] = field(default_factory=dict)
-    """The threads, by `Stack.ident`, that the kernel shows to wait for a file or a socket."""
-    sleepers: Collection[int] = ()
-    """The threads that the kernel shows to be asleep, or to wake by the clock."""
-    spawned: Collection[int] = ()
-    """The processes that are known to be no copy of their parent."""
 
     def diagnosis(self, rule: Rule, step: int, message: str) -> Diagnosis:
         stacks = sorted(with_users_code_first(self.stacks), key=self._likelihood)
@@ -124,8 +117,11 @@ class StuckJob:
         return Diagnosis(finding, advice)
 
     def _is_a_locked_worker(self, stack: Stack) -> bool:
-        is_a_fork = self.parents.get(stack.pid) in self._names() and stack.pid not in self.spawned
-        return stack.pid in self.locked and is_a_fork
+        is_a_fork = (
+            self.facts.parents.get(stack.pid) in self._names()
+            and stack.pid not in self.facts.spawned
+        )
+        return stack.pid in self.facts.locked and is_a_fork
 
     def _is_explained_by_another(self, stack: Stack) -> bool:
         """Whether the thread waits as it would in a sound job, for one that is only slow.
@@ -136,7 +132,7 @@ class StuckJob:
         wait = self._wait_of(stack)
         mains = [other for other in self.stacks if is_main(other)]
         if wait is Wait.ROOM:
-            family = (stack.pid, self.parents.get(stack.pid))
+            family = (stack.pid, self.facts.parents.get(stack.pid))
             ends = (*_JOINS, Wait.PROCESS, Wait.FEEDER)
             return not any(main.pid in family and self._wait_of(main) in ends for main in mains)
         if wait is Wait.COLLECTIVE:
@@ -152,7 +148,7 @@ class StuckJob:
     def _is_involved(self, stack: Stack) -> bool:
         """An idle worker, or a library's own thread, waits in every sound job too."""
         is_idle_worker = is_in_a_read(stack) and not _is_reading_a_sample(stack)
-        if is_idle_worker and stack.pid not in self.locked:
+        if is_idle_worker and stack.pid not in self.facts.locked:
             return False
         wait = self._wait_of(stack)
         if is_main(stack):
@@ -160,7 +156,7 @@ class StuckJob:
         if stack.place is None:
             return False
         # A thread that nobody waits for may only be a chore in the background.
-        is_asleep = stack.ident in self.sleepers or "sleep" in stack.place.source
+        is_asleep = stack.ident in self.facts.sleepers or "sleep" in stack.place.source
         awaiting = _JOINS if is_asleep else (*_JOINS, Wait.ITEM, Wait.OTHER)
         return wait not in (Wait.OTHER, Wait.ITEM, Wait.NETWORK) or any(
             each.pid == stack.pid and self._wait_of(each) in awaiting
@@ -170,7 +166,7 @@ class StuckJob:
     def _likelihood(self, stack: Stack) -> tuple[object, ...]:
         order = list(Wait).index(self._wait_of(stack))
         is_explained = self._is_explained_by_another(stack)
-        return not self._is_involved(stack), is_explained, order, stack.pid not in self.locked
+        return not self._is_involved(stack), is_explained, order, stack.pid not in self.facts.locked
 
     def _wait_of(self, stack: Stack) -> Wait:
         calls = _calls(stack)
@@ -185,10 +181,12 @@ class StuckJob:
             (Wait.COLLECTIVE, self._is_in_a_collective(stack)),
             (Wait.BATCH, bool(functions & _TAKES_A_BATCH)),
             (Wait.ITEM, bool({("queue.py", "get"), ("queues.py", "get")} & calls)),
+            (Wait.FILE, stack.ident in self.facts.on_files),
+            (Wait.NETWORK, stack.ident in self.facts.on_sockets),
         ):
             if applies:
                 return wait
-        return self.in_transfer.get(stack.ident, Wait.OTHER)
+        return Wait.OTHER
 
     def _is_in_a_collective(self, stack: Stack) -> bool:
         """The backward pass of a parallel model is one, and is native code."""
@@ -200,8 +198,10 @@ class StuckJob:
         return is_in_one and bool(self._siblings(stack.pid))
 
     def _siblings(self, pid: int) -> list[int]:
-        parent = self.parents.get(pid)
-        return [each for each in self._names() if each != pid and self.parents.get(each) == parent]
+        parent = self.facts.parents.get(pid)
+        return [
+            each for each in self._names() if each != pid and self.facts.parents.get(each) == parent
+        ]
 
     def _who_waits(self, stacks: Sequence[Stack]) -> Iterator[str]:
         involved = [each for each in stacks if self._is_involved(each)]
@@ -218,15 +218,17 @@ class StuckJob:
         threads = [
             f"its {each.thread.partition(', ')[2]}" for each in others if each.pid == stack.pid
         ]
-        children = [names[each.pid] for each in others if self.parents.get(each.pid) == stack.pid]
+        children = [
+            names[each.pid] for each in others if self.facts.parents.get(each.pid) == stack.pid
+        ]
         if wait is Wait.COLLECTIVE:
             return [names[each.pid] for each in others if each.pid in self._siblings(stack.pid)]
-        if wait is Wait.READ and stack.pid in self.locked:
+        if wait is Wait.READ and stack.pid in self.facts.locked:
             return ["a lock that no thread of its process will release"]
         return {
             Wait.EXIT: threads or children,
             Wait.THREAD: threads,
-            Wait.ROOM: threads or [names.get(self.parents.get(stack.pid, 0), "its consumer")],
+            Wait.ROOM: threads or [names.get(self.facts.parents.get(stack.pid, 0), "its consumer")],
             Wait.ITEM: threads or children,
             Wait.BATCH: children or threads,
             Wait.PROCESS: children,

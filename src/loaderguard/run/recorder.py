@@ -12,11 +12,13 @@ from ..judge.tracebacks import printed_frames
 from ..observe.clock import Clock
 from ..observe.frames import FrameResolver
 from ..observe.idle import IdlePeriod
+from ..observe.linux import procfs
 from ..observe.snapshot import Snapshot
 from ..observe.stacks import StackReader
 from ..observe.tree import ProcessTree
 from ..subject import events
 from ..subject.folder import PlayFolder
+from . import monitor
 from .launcher import LauncherHandle
 from .package_links import HARNESS_CODE, real_path
 from .ranks import RankSteps
@@ -43,10 +45,17 @@ class Recorder:
         folder: PlayFolder,
         history: History,
         memory_cap: int,
+        policy: monitor.Policy = monitor.SCENARIO,
     ) -> None:
         self.launcher = launcher
         self.history = history
         self.tree = ProcessTree(clock)
+        looks = monitor.Tree(
+            lambda: procfs.snapshot(clock.root),
+            lambda pids: self._stacks.read(procfs.snapshot_of(list(pids))),
+            lambda: launcher.subject,
+        )
+        self.monitor = monitor.Monitor(looks, policy)
         self.step = events.LOADING
         self.consumer_waits = False
         """Whether the consumer is waiting for the supervisor."""

@@ -196,12 +196,14 @@ class Supervisor(Actions):
         recorder = self._recorder
         if not idle.latest.threads:
             return
-        if self._is_deadlock(idle):
-            recorder.end_with(seen.Deadlocked(seconds=idle.seconds))
+        if deadlock := self._deadlock(idle):
+            recorder.end_with(deadlock)
         if self._is_past_deadline(idle):
             self._history.caveat = procfs.caveat(self._launcher.subject)
             is_busy = idle.asleep_seconds < 0.9 * idle.seconds
-            recorder.end_with(seen.PassedDeadline(is_busy, seconds=idle.seconds))
+            recorder.end_with(
+                seen.PassedDeadline(is_busy, seconds=idle.seconds, facts=recorder.monitor.facts)
+            )
         # Importing and building may be slow for good reasons.
         may_be_slow = recorder.step == LOADING or self._program[recorder.step] == steps.Build()
         if may_be_slow or idle.asleep_seconds < self._contract.stall_after:
@@ -219,9 +221,9 @@ class Supervisor(Actions):
             return idle.asleep_seconds >= self._deadline or idle.seconds >= _IMPORT_SECONDS
         return idle.seconds >= self._deadline
 
-    def _is_deadlock(self, idle: IdlePeriod) -> bool:
+    def _deadlock(self, idle: IdlePeriod) -> seen.Deadlocked | None:
         recorder = self._recorder
-        return recorder.tree.is_deadlocked(idle, recorder.threads_at_gates(idle.latest))
+        return recorder.monitor.deadlock(idle, recorder.threads_at_gates(idle.latest))
 
     def _waits_for_the_background(self, step: type[steps.Step]) -> bool:
         """A read on the consumer's own thread is no wait."""
@@ -241,7 +243,7 @@ class Supervisor(Actions):
     def _await_the_timeout(self, idle: IdlePeriod) -> None:
         """The read is let go in the end, as a loader may wait for it before it raises."""
         timeout = self._history.scenario.options.timeout or 0
-        if idle.seconds >= timeout + _POLL_SECONDS or self._is_deadlock(idle):
+        if idle.seconds >= timeout + _POLL_SECONDS or self._deadlock(idle):
             self._recorder.observe(seen.Overdue(seconds=idle.seconds))
             self.release_all()
 
@@ -322,12 +324,12 @@ class Supervisor(Actions):
                 return
 
     def _has_lingered(self, idle: IdlePeriod) -> bool:
-        return self._is_deadlock(idle) or idle.seconds >= self._contract.linger
+        at_gates = self._recorder.threads_at_gates(idle.latest)
+        return self._recorder.monitor.has_lingered(idle, self._contract.linger, at_gates)
 
     def _look_for_orphans(self) -> None:
         self.release_all()
         while self._recorder.tree.snapshot().threads:
             idle = self._tick()
-            if idle is not None and idle.latest.threads and self._has_lingered(idle):
-                processes = len(idle.latest.resident)
-                self._recorder.end_with(seen.Outlived(processes, seconds=idle.seconds))
+            if idle and (outlived := self._recorder.monitor.orphans(idle, self._contract.linger)):
+                self._recorder.end_with(outlived)

@@ -11,12 +11,13 @@ from ...findings import Finding, Rule
 from ...subject.audit.events import Delivered, Described, SampleRead
 from ...subject.events import LOADING, Event, LoadFailed, Raised, Started
 from .. import history as seen
-from ..checkers.ending import SHOWN, check_exit_status, describe_status
-from ..checkers.leaks import check_growth, shared_memory_left
+from ..checkers.ending import check_exit_status, describe_status
+from ..checkers.leaks import check_growth
 from ..checkers.noise import check_output
 from ..checkers.progress import check_observations
 from ..diagnosis import Diagnosis, Doubt
 from ..history import History, Resource
+from ..lifecycle import SHOWN, shared_memory_left
 from ..shortage import shortage_in
 from ..tracebacks import printed_frames
 from ..waits import StuckJob, is_in_a_read, with_users_code_first
@@ -72,7 +73,7 @@ def _hang(play: Play, stuck: seen.Observation, control: Play | None) -> Diagnosi
     parents = {
         each.pid: started.pid for each in stuck.stacks if started and each.pid != started.pid
     }
-    job = StuckJob(stuck.stacks, parents, play.locked, history.working_folder)
+    job = StuckJob(stuck.stacks, replace(stuck.facts, parents=parents), history.working_folder)
     where = f"{when(history, stuck.step)}, {play.label}"
     if isinstance(stuck, seen.Deadlocked):
         return job.diagnosis(Rule.DEADLOCK, stuck.step, f"deadlock {where}")
@@ -140,7 +141,7 @@ def _leaks(history: History) -> Iterator[Finding]:
 
     yield from check_growth(replace(history, events=[*map(without_excused, history.events)]))
     if history.status == 0 and history.left_in_shared_memory and not history.has(seen.Outlived):
-        yield shared_memory_left(history)
+        yield shared_memory_left(history.last_step, history.left_in_shared_memory)
 
 
 def own_failure(play: Play) -> str | None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...core.stacks import Stack
@@ -59,8 +59,6 @@ class Play:
     history: History
     workers: int | None
     """None if the loader was left as it is written."""
-    locked: Collection[int] = ()
-    """The processes that had deadlocked by themselves when it ended."""
 
     @property
     def label(self) -> str:

@@ -6,8 +6,8 @@ from ... import steps
 from ...core.stacks import Owner
 from ...findings import Finding, Kind, Rule
 from ..history import History
+from ..lifecycle import SHOWN
 from ..symptoms import DEATH_OF
-from .ending import SHOWN
 from .noise import printed_tracebacks
 
 

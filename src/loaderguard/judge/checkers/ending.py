@@ -7,9 +7,7 @@ from ... import steps
 from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History
-
-SHOWN = 3000
-"""A finding shows no more characters of the output than this."""
+from ..lifecycle import SHOWN
 
 
 def check_exit_status(history: History) -> Iterator[Finding]:

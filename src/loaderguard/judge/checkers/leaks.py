@@ -7,6 +7,7 @@ from ... import steps
 from ...findings import Finding, Rule
 from ...subject.events import Waiting, WorkerDied
 from ..history import Counted, History, Idle, Observation, Resource, Signalled, StillGrowing
+from ..lifecycle import shared_memory_left
 
 _LEAST_GROWTH = 2
 _LEAST_MIB = 10
@@ -109,13 +110,4 @@ def check_shared_memory(history: History) -> Iterator[Finding]:
         and (has_dropped_all or is_at_rest)
         and history.left_in_shared_memory
     ):
-        yield shared_memory_left(history)
-
-
-def shared_memory_left(history: History) -> Finding:
-    return Rule.SHARED_MEMORY.broken(
-        history.last_step,
-        "shared-memory files outlived the program",
-        "none left in /dev/shm",
-        ", ".join(history.left_in_shared_memory[:3]),
-    )
+        yield shared_memory_left(history.last_step, history.left_in_shared_memory)

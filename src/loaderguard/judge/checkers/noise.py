@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from ... import steps
-from ...core.stacks import Owner, Stack
+from ...core.stacks import Owner
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History, Signalled
+from ..lifecycle import most_telling, traceback_printed
 from ..tracebacks import Traceback, tracebacks_in
-from .ending import SHOWN, check_exit_status
+from .ending import check_exit_status
 
 _OF_A_DEATH = re.compile(
     r"EOFError|BrokenP|Connection\w*Error|FileNotFoundError|UnpicklingError|end of file|killed"
@@ -36,15 +37,13 @@ def check_output(history: History) -> Iterator[Finding]:
             unexcused.setdefault(_name_of(history, printed), (step, printed))
     if not unexcused:
         return
-    # A native crash names no line, so a traceback that follows it says more.
-    step, first = min(unexcused.values(), key=lambda each: not each[1].errors)
-    has_crashed = any(each.is_a_crash for _, each in unexcused.values())
-    frames = [history.frame(*each) for each in reversed(first.frames)]
-    yield Rule.TRACEBACK.broken(
-        step,
-        f"a traceback was printed: {first.error[:200]}",
-        stacks=[Stack("printed", frames)] if frames else [],
-        output="\n".join(each.text for _, each in unexcused.values())[:SHOWN].rstrip(),
+    printed_all = [printed for _, printed in unexcused.values()]
+    first = most_telling(printed_all)
+    has_crashed = any(printed.is_a_crash for printed in printed_all)
+    yield traceback_printed(
+        next(step for step, printed in unexcused.values() if printed is first),
+        printed_all,
+        history.frame,
         # Whether the loader gets to report the crashed worker is a race.
         about=[
             name

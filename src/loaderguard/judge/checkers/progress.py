@@ -10,14 +10,17 @@ from ...subject import events
 from ...subject.folder import sample_gate
 from .. import history as seen
 from ..history import History
+from ..lifecycle import SHOWN, orphans
 from ..symptoms import BUSY
 from .dead_thread import with_dead_thread
-from .ending import SHOWN
 from .noise import printed_tracebacks
 
 
 def check_observations(history: History) -> Iterator[Finding]:
     for observation in history.all(seen.Observation):
+        if isinstance(observation, seen.Outlived):
+            files = len(history.left_in_shared_memory)
+            yield with_dead_thread(orphans(observation, history.working_folder, files), history)
         if (meaning := _meaning(observation, history)) is None:
             continue
         rule, message = meaning
@@ -62,10 +65,6 @@ def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str
             return Rule.FLOOD, f"flooded its output with over {mib} MiB"
         case seen.PassedMemoryLimit(mib=mib):
             return Rule.MEMORY_LIMIT, f"a process grew past the memory cap of {mib} MiB"
-        case seen.Outlived(processes=processes):
-            files = len(history.left_in_shared_memory)
-            also = f", and {files} shared-memory file(s)" if files else ""
-            return Rule.ORPHAN, f"{processes} process(es) outlived the program{also}"
     return None
 
 

@@ -10,6 +10,7 @@ import stat
 from ...subject.linux import descriptors, read
 from ..snapshot import Snapshot
 from . import sockets
+from .process import is_on_a_file_system
 from .procfs import POLLS, catches
 
 _SELF_CONTAINED = re.compile(
@@ -41,7 +42,7 @@ def waits_for_another_program(now: Snapshot) -> bool:
         or (each.call in POLLS and any(pid == each.pid for pid, _ in outside))
         or each.call in _OPENING
         for each in now.threads.values()
-    ) or any(_is_on_a_file_system(files[each]) for each in _awaited(now, files))
+    ) or any(is_on_a_file_system(files[each]) for each in _awaited(now, files))
 
 
 def has_a_timer(pid: int) -> bool:
@@ -70,7 +71,7 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
         sum(each.call == "flock" for each in now.threads.values()) > at_known_locks
         or "anon_inode:[timerfd]" in files.values()
         or any(map(has_a_timer, now.resident))
-        or any(_is_on_a_file_system(files[each]) for each in awaited)
+        or any(is_on_a_file_system(files[each]) for each in awaited)
         or any(_is_a_device(files[each]) for each in [*awaited, *polled])
         or any(files[each].endswith("[pidfd]") and _is_of_a_stranger(each, now) for each in polled)
         or bool(_leading_outside(now, files))
@@ -101,11 +102,6 @@ def _leading_outside(now: Snapshot, files: dict[_Descriptor, str]) -> set[_Descr
 
 def _is_a_device(file: str) -> bool:
     return file.startswith(("anon_inode:", "/dev/")) and not _SELF_CONTAINED.fullmatch(file)
-
-
-def _is_on_a_file_system(file: str) -> bool:
-    """A regular file may be on FUSE or NFS, where a read waits for a server with no timeout."""
-    return file.startswith("/") and not file.startswith("/dev/")
 
 
 def _is_of_a_stranger(pidfd: _Descriptor, now: Snapshot) -> bool:

@@ -81,6 +81,11 @@ def stream_of(pid: int, descriptor: int) -> str | None:
     return name if name.startswith(("pipe:", "socket:", "/dev/pts/", "/dev/tty")) else None
 
 
+def is_on_a_file_system(file: str) -> bool:
+    """A regular file may be on FUSE or NFS, where a read waits for a server with no timeout."""
+    return file.startswith("/") and not file.startswith("/dev/")
+
+
 def _link(path: str) -> str:
     with contextlib.suppress(OSError):
         return os.readlink(path)

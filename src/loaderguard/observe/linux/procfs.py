@@ -15,6 +15,7 @@ _LONG_POLL_MS = 1000
 _FUTEX_PRIVATE = 128
 
 POLLS = ("select", "pselect6", "poll", "ppoll", "epoll_wait", "epoll_pwait")
+WAITS_FOR_A_CHILD = ("wait4", "waitid", "sigsuspend")
 _TRANSFERS = (
     *("read", "readv", "recvfrom", "recvmsg", "accept", "accept4"),
     *("write", "writev", "sendto", "sendmsg"),

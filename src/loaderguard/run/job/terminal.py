@@ -41,7 +41,6 @@ class Terminal:
 def stop_as(number: int) -> bool:
     """Stop until we are continued. Returns False if Linux refuses, as no shell could do that."""
     if signal.SIGCONT not in signal.sigpending():
-        signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
         signal.pthread_sigmask(signal.SIG_BLOCK, {number})

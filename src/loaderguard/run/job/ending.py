@@ -8,8 +8,8 @@ import signal
 import time
 from dataclasses import dataclass
 
-from ..observe.linux import process
-from .job import Job
+from ...observe.linux import process
+from .command import Job
 
 _TICK_SECONDS = 0.1
 _QUIET_SECONDS = 1.0
@@ -38,6 +38,7 @@ def end(job: Job, grace: float) -> list[int]:
                 turn = turns.setdefault(pid, _Turn(now, process.bytes_moved(pid)[1], now))
                 is_pending |= _advance(job, pid, turn, now, grace)
         if not is_pending or job.is_abandoned:
+            job.is_given_up = job.pid in living
             return living
         time.sleep(_TICK_SECONDS)
 

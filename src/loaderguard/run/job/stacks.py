@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from ..core.stacks import Stack
-from ..judge.waits import is_in_a_read
-from ..observe import py_spy
-from ..observe.linux import process
-from ..observe.py_spy import NoStacksError, PythonThread
-from ..subject import linux
-from .ranks import rank_of
+from ...core.stacks import Stack
+from ...judge.waits import is_in_a_read
+from ...observe import py_spy
+from ...observe.linux import process
+from ...observe.linux.ranks import rank_of
+from ...observe.py_spy import NoStacksError, PythonThread
+from ...subject import linux
 
 
 class JobStacks:

@@ -7,13 +7,13 @@ kernel's word and the owner of each frame's file are used, never a line's text o
 
 from collections.abc import Iterator
 
-from ..core.stacks import Stack
-from ..judge.waits import is_installed, with_users_code_first
-from ..observe.linux import process
-from ..observe.linux.procfs import POLLS
-from ..observe.snapshot import Snapshot, Thread
+from ...core.stacks import Stack
+from ...judge.waits import is_installed, with_users_code_first
+from ...observe.linux import process
+from ...observe.linux.procfs import POLLS
+from ...observe.linux.ranks import rank_of
+from ...observe.snapshot import Snapshot, Thread
 from .pacer import Pacer
-from .ranks import rank_of
 from .stacks import JobStacks
 
 _QUEUE_MODULES = ("/queue.py", "/multiprocessing/")

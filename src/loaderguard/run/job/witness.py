@@ -11,8 +11,8 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from ..observe.linux import process
-from ..observe.linux.signal_queue import LARGEST_READ, Received, SignalQueue, records_in
+from ...observe.linux import process
+from ...observe.linux.signal_queue import LARGEST_READ, Received, SignalQueue, records_in
 
 _ANSWER_SECONDS = 5.0
 _REMEMBERED_SECONDS = 1.0

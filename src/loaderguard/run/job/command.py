@@ -1,6 +1,6 @@
 """Runs the user's command as it would run without us.
 
-All of this happens in the main thread, which does nothing else. So the job gets its signals
+A thread of its own passes signals on and reaps, and does nothing else. So the job gets its signals
 whatever becomes of the thread that watches it.
 """
 
@@ -11,16 +11,22 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
+from typing import Self
 
-from ..core.errors import UsageError
-from ..observe.linux import process, procfs
-from ..subject import linux, sweep
+from ...core.errors import UsageError
+from ...observe.linux import process, procfs
+from ...observe.shared_files import SharedFiles
+from ...subject import linux, sweep
 from .members import Members
 from .relay import Relay
 from .signals import Forwarder
 
 _TOLD_TO_END = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _STANDARD_STREAMS = 3
+_SIGNALLED = 128
+_TICK_SECONDS = 0.25
+_LAST_WORDS_SECONDS = 3.0
+"""How long the watcher has to finish once the user has told us to go."""
 
 
 class Job:
@@ -28,11 +34,15 @@ class Job:
         self.status: int | None = None
         """As `subprocess` gives it, which is negative for a signal."""
         self.has_ended = threading.Event()
+        self.is_given_up = False
         self.told_to_end_at: float | None = None
         """When the job last got a signal that asks it to end, and that it does not ignore."""
         self.is_abandoned = False
         """Whether such a signal came after the job's end, so that we are to wait no longer."""
+        self.shared_files = SharedFiles()
         self._reaping = threading.Lock()
+        self._is_closed = threading.Event()
+        self._attendant = threading.Thread(target=self._attend_until_closed, daemon=True)
         _fill_closed_streams()
         linux.become_subreaper()
         # If SIGCHLD stayed ignored, no exit status would be kept.
@@ -56,7 +66,31 @@ class Job:
         self.streams = set(filter(None, names))
         observers = {os.getpid(), self.relay.successor, *self._signals.helpers}
         self.members = Members(os.getpid(), self.pid, observers, self.streams)
+        self.shared_files.note_processes([self.pid])
         self.relay.start()
+        self._attendant.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        """The job dies with us, so we stay until it has ended or `--kill` has given it up."""
+        if not self.is_given_up:
+            self.wait()
+        self._is_closed.set()
+        os.kill(os.getpid(), signal.SIGCHLD)  # This wakes the attendant.
+        self._attendant.join()
+        self._signals.close()
+        self.relay.finish()
+        for pid in self._signals.helpers:
+            if not process.stat_of(pid).is_stopped:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+
+    def wait(self) -> int:
+        self.has_ended.wait()
+        assert self.status is not None
+        return self.status
 
     def _prepare_child(self) -> None:
         linux.die_with_parent()  # SIGKILL cannot be passed on in any other way.
@@ -64,9 +98,17 @@ class Job:
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._signals.old_mask)
 
-    def attend(self, seconds: float) -> None:
-        """Wait for so long, or for a signal or a child's end, and act on it."""
-        self._signals.wait(seconds)
+    def _attend_until_closed(self) -> None:
+        while not self._is_closed.is_set() and not self.is_abandoned:
+            self._signals.wait(_TICK_SECONDS)
+            with contextlib.suppress(OSError):  # One failure must not cost the later signals.
+                self._pass_on()
+            self._reap()
+        # The watcher may be stuck on the file system that the job was stuck on.
+        if not self._is_closed.wait(_LAST_WORDS_SECONDS):
+            os._exit(exit_status_of(self.wait()))
+
+    def _pass_on(self) -> None:
         if self.status is None:
             numbers = self._signals.pass_on(self.pid)
             if any(n in _TOLD_TO_END and not procfs.ignores(self.pid, n) for n in numbers):
@@ -78,9 +120,8 @@ class Job:
             )
         if signal.SIGWINCH in numbers:
             self.relay.resize()
-        self.reap()
 
-    def reap(self) -> None:
+    def _reap(self) -> None:
         with self._reaping:
             if (status := sweep.reap().get(self.pid)) is not None:
                 self.status = self._process.returncode = status
@@ -94,13 +135,10 @@ class Job:
                 return True
         return False
 
-    def close(self) -> None:
-        self._signals.close()
-        self.relay.finish()
-        for pid in self._signals.helpers:
-            if not process.stat_of(pid).is_stopped:
-                with contextlib.suppress(ChildProcessError):
-                    os.waitpid(pid, 0)
+
+def exit_status_of(status: int) -> int:
+    """As a shell gives it."""
+    return status if status >= 0 else _SIGNALLED - status
 
 
 def _fill_closed_streams() -> None:

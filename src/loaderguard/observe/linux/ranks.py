@@ -1,7 +1,7 @@
 """Recognises the ranks of a distributed job by the variables that their launcher sets."""
 
-from ..observe.linux import process
-from ..subject import linux
+from ...subject import linux
+from . import process
 
 _RANK_VARIABLES = ("RANK", "PADDLE_TRAINER_ID", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _SET_ONLY_BY_LAUNCHERS = {"TORCHELASTIC_RUN_ID", *_RANK_VARIABLES[1:]}

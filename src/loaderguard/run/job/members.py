@@ -7,11 +7,9 @@ and a rank stays the job's own.
 import os
 from collections.abc import Collection
 
-from ..observe.linux import process, procfs
-from ..subject import linux
-from .ranks import rank_of
-
-WAITS_FOR_A_CHILD = ("wait4", "waitid", "sigsuspend")
+from ...observe.linux import process, procfs
+from ...observe.linux.ranks import rank_of
+from ...subject import linux
 
 
 class Members:
@@ -69,7 +67,7 @@ class Members:
         waits = procfs.snapshot_of([stat.parent]).threads.values()
         return (
             bool(stat.terminal)
-            or any(thread.call in WAITS_FOR_A_CHILD for thread in waits)
+            or any(thread.call in procfs.WAITS_FOR_A_CHILD for thread in waits)
             or not self._pipes_of(pid).isdisjoint(self._pipes_of(stat.parent))
         )
 

@@ -1,0 +1,1 @@
+"""Judges the history of a user's own job."""

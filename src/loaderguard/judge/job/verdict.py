@@ -1,0 +1,107 @@
+"""What stands against a watched job, at any point of its history."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...core.stacks import place_of
+from ...findings import Rule
+from .. import lifecycle
+from ..diagnosis import Diagnosis
+from ..history import frame_key
+from ..observations import Deadlocked, Observation, Outlived, PassedDeadline
+from ..tracebacks import tracebacks_in
+from ..waits import StuckJob, is_at_exit, is_in_a_read, with_users_code_first
+from .history import (
+    Exited,
+    JobHistory,
+    Killing,
+    LeftSharedMemory,
+    MovedAgain,
+    OnlySlept,
+    PrintedAtExit,
+    ToldToEnd,
+)
+
+SAVING_SECONDS = 30.0
+"""A job that still moves so long after it was told to end is doing more than saving."""
+
+
+def judge_job(history: JobHistory) -> list[Diagnosis]:
+    if hang := standing_hang(history):
+        return [diagnose_hang(hang, history.working_folder)]
+    return list(_aftermath(history)) if has_ended_well(history) else []
+
+
+def has_ended_well(history: JobHistory) -> bool:
+    """A job that has failed, or has been told to end, has had no chance to tidy up."""
+    return history.status == 0 and not any(isinstance(e, ToldToEnd) for e in history.events)
+
+
+def standing_hang(history: JobHistory) -> Observation | None:
+    """The last time that the job was seen to be stuck, unless it has got over that."""
+    hang, told_at = None, None
+    for event in history.events:
+        # A handler that saves a checkpoint moves the job, and does not show that it was sound.
+        is_saving = told_at is not None and event.time - told_at < SAVING_SECONDS
+        match event:
+            case Deadlocked() | PassedDeadline() | OnlySlept():
+                hang = event
+            case ToldToEnd():
+                told_at = event.time
+            case MovedAgain() if not is_saving:
+                hang = None
+            case Exited(status=status):
+                has_failed_of_it = status != 0 and isinstance(hang, Deadlocked)
+                return hang if status < 0 or is_saving or has_failed_of_it else None
+            case Killing():
+                break
+    return hang
+
+
+def may_be_killed(history: JobHistory) -> bool:
+    """A job that only sleeps cannot be told from a sound one, and so is never ended."""
+    return isinstance(standing_hang(history), Deadlocked | PassedDeadline)
+
+
+def diagnose_hang(hang: Observation, working_folder: str) -> Diagnosis:
+    rule, message = Rule.DEADLINE, f"no progress for {hang.seconds:.0f} s"
+    if isinstance(hang, Deadlocked):
+        rule, message = Rule.DEADLOCK, "deadlock"
+    elif isinstance(hang, OnlySlept):
+        message = f"nothing but sleeps for {hang.seconds:.0f} s"
+    suffix = " at exit" if any(map(is_at_exit, hang.stacks)) else ""
+    return StuckJob(hang.stacks, hang.facts, working_folder).diagnosis(rule, 0, message + suffix)
+
+
+def _aftermath(history: JobHistory) -> Iterator[Diagnosis]:
+    for event in history.events:
+        match event:
+            case Outlived():
+                stacks = sorted(with_users_code_first(event.stacks), key=lambda s: s.place is None)
+                yield Diagnosis(
+                    lifecycle.orphans(replace(event, stacks=stacks), history.working_folder),
+                    "Stop and join each process before the program ends, or have it end with its "
+                    "parent.",
+                )
+            case PrintedAtExit():
+                yield from _tracebacks(event)
+            case LeftSharedMemory(paths=paths):
+                yield Diagnosis(
+                    lifecycle.shared_memory_left(0, paths),
+                    "Unlink each segment when its work is done, in a finally block or a finalizer.",
+                )
+
+
+def _tracebacks(printed: PrintedAtExit) -> Iterator[Diagnosis]:
+    """One that the job catches and logs is its own affair."""
+    if not (uncaught := [found for found in tracebacks_in(printed.text) if found.has_heading]):
+        return
+    first = lifecycle.most_telling(uncaught)
+    finding = lifecycle.traceback_printed(0, uncaught, lambda *f: printed.frames[frame_key(*f)])
+    stacks = with_users_code_first(finding.stacks)
+    is_a_late_read = "in thread" in first.lines[0] and any(map(is_in_a_read, stacks))
+    message = f"a traceback was printed at exit: {first.error[:100]}"
+    if place := place_of(stacks):
+        message += f", at {place}"
+    about = ["late-read"] if is_a_late_read else []
+    yield Diagnosis(replace(finding, message=message, stacks=stacks, about=about))

@@ -1,0 +1,47 @@
+"""The findings about a program's end that a scenario and a user's job have in common."""
+
+from collections.abc import Callable, Sequence
+
+from ..core.stacks import Frame, Stack, place_of
+from ..findings import Finding, Rule
+from .observations import Outlived
+from .tracebacks import Traceback
+
+SHOWN = 3000
+"""A finding shows no more characters of the output than this."""
+
+
+def orphans(outlived: Outlived, working_folder: str, shared_files: int = 0) -> Finding:
+    message = f"{outlived.processes} process(es) outlived the program"
+    if shared_files:
+        message += f", and {shared_files} shared-memory file(s)"
+    if place := place_of(outlived.stacks):
+        message += f", at {place.seen_from(working_folder)}"
+    return Rule.ORPHAN.broken(max(0, outlived.step), message, stacks=outlived.stacks)
+
+
+def shared_memory_left(step: int, files: Sequence[str]) -> Finding:
+    message = "shared-memory files outlived the program"
+    return Rule.SHARED_MEMORY.broken(step, message, "none left in /dev/shm", ", ".join(files[:3]))
+
+
+def most_telling(printed: Sequence[Traceback]) -> Traceback:
+    """A native crash names no line, so a traceback that follows it says more."""
+    return min(printed, key=lambda traceback: not traceback.errors)
+
+
+def traceback_printed(
+    step: int,
+    printed: Sequence[Traceback],
+    frame_at: Callable[[str, int, str], Frame],
+    about: Sequence[str] = (),
+) -> Finding:
+    first = most_telling(printed)
+    frames = [frame_at(*place) for place in reversed(first.frames)]
+    return Rule.TRACEBACK.broken(
+        step,
+        f"a traceback was printed: {first.error[:200]}",
+        stacks=[Stack("printed", frames)] if frames else [],
+        output="\n".join(traceback.text for traceback in printed)[:SHOWN].rstrip(),
+        about=about,
+    )

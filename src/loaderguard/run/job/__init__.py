@@ -1,0 +1,1 @@
+"""Runs a user's own command with nothing put into it, and records what is seen from outside."""
