@@ -29,7 +29,7 @@ def describes_its_start():
 
 
 def converses():
-    print("job is ready", flush=True)
+    print("job is ready", os.getpid(), flush=True)
     for line in sys.stdin:
         print("job got", line.strip(), flush=True)
 

@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from loaderguard.observe.linux.process import stat_of
 from loaderguard.subject import linux
 
 WATCH = [sys.executable, "-m", "loaderguard", "watch", "--"]
@@ -167,8 +168,12 @@ def conversing(request, job):
 @pytest.mark.parametrize("pipeline", ["", "| cat"], ids=["single", "piped"])
 def test_terminal_gives_input_and_job_control(watch, conversing, pipeline, shell):
     shell.type(f"{watch} {conversing} {pipeline}\n", then="job is ready")
+    pid = int(shell.expect("\n"))
     shell.type("one\n", then="job got one")
     assert "Stopped" in shell.type("\x1a", then="status 148> ")
+    # The shell waits only for its own child. Until the job has stopped too, it can take our keys.
+    while not stat_of(pid).is_stopped:
+        os.sched_yield()
     shell.type("fg\n", then="signalled.py")
     shell.type("two\n", then="job got two")
     shell.type("\x03", then="status 130> ")
