@@ -21,7 +21,7 @@ from typing import Any, Callable, Iterator
 
 from ..datasets import dataset_kinds
 from ..targets import Target
-from . import forkable, launcher, linux, notices, numpy_random, sweep, teardown
+from . import forkable, launcher, linux, notices, sweep, teardown
 from .folder import TEMPLATE_SOCKET, PlayFolder
 from .loading import extend_path
 
@@ -64,7 +64,6 @@ def _import_all(setup: dict[str, Any]) -> str | None:
         notices.notice_new_shared_memory(PlayFolder(setup["folder"]))
     target = Target.from_json(setup["target"])
     unfit = forkable.first_unfit(setup["learned"], target, setup["folder"])
-    numpy_random.import_ahead()
     if setup["preload"] or setup["learned"]:
         gc.freeze()  # Otherwise a collection in a subject would copy the whole framework.
     return unfit
