@@ -4,6 +4,7 @@ import pytest
 
 from loaderguard.run.guard import Guard
 from loaderguard.run.order import expected_cost
+from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
 from loaderguard.targets import resolve
@@ -12,8 +13,8 @@ EPOCH = Scenario("epoch", [Iter(), Finish()])
 EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])
 
 
-def kinds(guard, scenario):
-    return [each.kind for each in guard.judge(scenario, "test").findings]
+def kinds(guard, scenario, mode=Mode.SHORT_EXIT):
+    return [finding.kind for finding in guard.judge(scenario, "test", mode).findings]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_finalizer_that_a_whole_exit_runs_in_silence_is_no_noise(guard_for):
 
 def test_native_destructor_is_seen_in_whole_exits(guard_for):
     with guard_for("exits.py:aborts_in_a_native_destructor") as guard:
-        assert kinds(guard, EPOCH_AND_EXIT) == ["crash"]
+        assert kinds(guard, EPOCH_AND_EXIT) == kinds(guard, EPOCH, Mode.FULL) == ["crash"]
         # Another program's new shared-memory file makes an exit whole, so one may not be enough.
         assert any(kinds(guard, EPOCH) == [] for _ in range(50))
     with Guard(guard.target, guard.capabilities, fresh=True) as fresh:

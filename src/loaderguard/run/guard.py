@@ -109,7 +109,7 @@ class Guard:
         try:
             history = self._runner.play(capabilities.fitted(scenario), capabilities, mode)
             judged = judge(history)
-            looks_again = mode in (Mode.FULL, Mode.RECORD_NEW_LINES)
+            looks_again = mode in (Mode.FULL, Mode.SHORT_EXIT, Mode.RECORD_NEW_LINES)
             if looks_again and (longer := longer_scenario(history, judged.findings)):
                 second = judge(self._runner.play(longer, capabilities, mode))
                 judged = after_second_look(history, judged, second)

@@ -168,7 +168,7 @@ class Runner:
         return {
             "record_lines": {Mode.RECORD_LINES: "all", Mode.RECORD_NEW_LINES: "new"}.get(mode),
             "record_imports": mode is Mode.STOP_BEFORE_EXIT,
-            "whole_exit": self.is_fresh or is_about_the_exit(scenario),
+            "whole_exit": self.is_fresh or mode is Mode.FULL or is_about_the_exit(scenario),
         }
 
     def close(self) -> None:

@@ -31,6 +31,8 @@ class Mode(enum.Enum):
     """How a scenario is played."""
 
     FULL = enum.auto()
+    SHORT_EXIT = enum.auto()
+    """In full, but for a teardown that is cut short. This is for shrinking a bug of the steps."""
     STOP_BEFORE_EXIT = enum.auto()
     RECORD_LINES = enum.auto()
     """Also record each line of the loader's own code that runs."""

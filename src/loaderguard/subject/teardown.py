@@ -6,7 +6,7 @@ just as they would in a user's program.
 
 This misses a fault in a native destructor, in the finalizer of an object that the template made,
 or in that of a library's object that is left in a global and cannot be iterated.
-Scenarios that end with an `Exit` step are there for those, and are never cut short.
+So only shrinking and the fuzzer's search use it, and never in a scenario with an `Exit` step.
 """
 
 from __future__ import annotations
