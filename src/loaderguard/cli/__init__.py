@@ -19,12 +19,14 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None and sys.getfilesystemencoding() == "ascii":
+    words = sys.argv[1:] if argv is None else argv
+    # A watched job must inherit the environment and the signals as they were.
+    starts_a_job = list(words[:1]) == ["watch"]
+    if argv is None and sys.getfilesystemencoding() == "ascii" and not starts_a_job:
         # A path that is not ASCII would have surrogates, which xdist cannot send to its workers.
         python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, python, {**os.environ, "PYTHONUTF8": "1"})
-    words = sys.argv[1:] if argv is None else argv
-    if list(words[:1]) != ["watch"]:  # A watched job must inherit the signals as they were.
+    if not starts_a_job:
         interruption.install()
     arguments = argparse.Namespace()
     try:

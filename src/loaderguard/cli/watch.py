@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
             _say(event.text)
             continue
         try:
-            files.write(event.report, event.status)
+            write = files.write if isinstance(event, Finished) else files.write_draft
+            write(event.report, event.status)
         except (OSError, UsageError) as error:
             _say(f"the report could not be written: {error}")
         _show(event.report, shown, is_certain=isinstance(event, Finished) or event.is_certain)

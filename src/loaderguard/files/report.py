@@ -113,7 +113,7 @@ class Report:
         verdicts = [result.verdict for result in self.results]
         verdicts += (Verdict(check["verdict"]) for check in self.extra.get("checks", ()))
         played = any(verdict.was_played for verdict in verdicts) or self.extra.get("scenarios")
-        return not (played or self.bugs)
+        return not (played or self.bugs or "job_status" in self.extra)
 
     @property
     def exit_status(self) -> int:
