@@ -7,9 +7,9 @@ import io
 import pickle
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,9 +17,12 @@ from . import tensor_layout
 from .collate import LARGE
 from .tensor_layout import Placement, bytes_at
 
-Leaf = int | Placement
-"""What the pickle leaves out: the number of an array's block, or a tensor's place in a block."""
+Leaf = int | tuple[int, str, tuple[int, ...]] | Placement
+"""A block's number, or an array's block, dtype and shape, or a tensor's place in a block."""
+Form = Literal["pickle", "list", "leaf"] | tuple[str, ...]
+"""How the leaves make up a batch. A tuple holds a dict's keys, and a pickle is the last block."""
 
+_REDUCERS: dict[type, Any] = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
 _PICKLE_HOOKS = (
     "__reduce_ex__",
     "__reduce__",
@@ -34,13 +37,23 @@ It is pickled as an out-of-band buffer, and `loads` supplies the tensor for it.
 """
 
 
-def dumps(batch: Any, *, keeps_sharing: bool = False) -> tuple[bytes, list[Leaf], list[Any]]:
-    """The pickle, its leaves, and their blocks as arrays of bytes.
+def dumps(batch: Any, *, keeps_sharing: bool = False) -> tuple[Form, list[Leaf], list[Any]]:
+    """The batch's form, its leaves, and their blocks, which are buffers of bytes.
 
     With `keeps_sharing`, a tensor in PyTorch's shared memory stays there. Otherwise it is copied.
     """
     leaves: list[Any] = []
     blocks: list[Any] = []
+    form, values = _flat_form(batch)
+    if len(set(map(id, values))) == len(values) and all(map(_is_plain_leaf, values)):
+        for value in values:  # The usual batch needs no pickle, which would be most of its cost.
+            if type(value) is np.ndarray:
+                leaves.append((len(blocks), value.dtype.char, value.shape))
+                blocks.append(pickle.PickleBuffer(value.data).raw())
+            else:
+                leaves.append(value)
+        tensor_layout.place(leaves, blocks)
+        return form, leaves, blocks
 
     def is_in_band(buffer: pickle.PickleBuffer) -> bool:
         if buffer is _NEXT_TENSOR:
@@ -48,21 +61,55 @@ def dumps(batch: Any, *, keeps_sharing: bool = False) -> tuple[bytes, list[Leaf]
         if (content := buffer.raw()).nbytes < LARGE:
             return True
         leaves.append(len(blocks))
-        blocks.append(np.frombuffer(content, np.uint8))
+        blocks.append(content)
         return False
 
     file = io.BytesIO()
     pickler = _Pickler(file, 5, True, is_in_band)
     pickler.leaves, pickler.keeps_sharing, pickler.handles = leaves, keeps_sharing, {}
     pickler.dump(batch)
-    if len(leaves) > len(blocks):
-        tensor_layout.place(leaves, blocks)
-    return file.getvalue(), leaves, blocks
+    tensor_layout.place(leaves, blocks)
+    return "pickle", leaves, [*blocks, file.getvalue()]
 
 
-def loads(data: Any, leaves: Sequence[Leaf], blocks: Sequence[Any]) -> Any:
+def loads(form: Form, leaves: Sequence[Any], blocks: Sequence[Any]) -> Any:
     """The result uses the blocks in place, so they must be writable."""
-    return pickle.loads(data, buffers=tensor_layout.rebuild(leaves, blocks))
+    values: list[Any] = []
+    first_on_block: dict[int, Any] = {}
+    for leaf in leaves:
+        if type(leaf) is int:
+            values.append(blocks[leaf])
+        elif len(leaf) == 3:
+            values.append(np.ndarray(leaf[2], leaf[1], blocks[leaf[0]]))
+        else:
+            values.append(tensor_layout.rebuild(leaf, blocks, first_on_block))
+    if form == "pickle":
+        return pickle.loads(blocks[-1], buffers=values)
+    if isinstance(form, tuple):
+        return dict(zip(form, values, strict=True))
+    return values if form == "list" else values[0]
+
+
+def _flat_form(batch: Any) -> tuple[Form, Collection[Any]]:
+    if type(batch) is list:
+        return "list", batch
+    if type(batch) is dict and set(map(type, batch)) <= {str}:
+        return tuple(batch), batch.values()
+    return "leaf", (batch,)
+
+
+def _is_plain_leaf(value: Any) -> bool:
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.flags.c_contiguous and _is_numeric(value) and kind not in _REDUCERS
+    if kind is not getattr(sys.modules.get("torch"), "Tensor", None) or _has_own_reducer(kind):
+        return False
+    return is_dense(value) and not (value.is_conj() or value.is_neg() or value.is_shared())
+
+
+def _has_own_reducer(kind: type) -> bool:
+    """Whether the program, not PyTorch, has registered a reducer for this type of tensor."""
+    return getattr(_REDUCERS.get(kind), "__module__", None) != "torch.multiprocessing.reductions"
 
 
 class Portable:
@@ -72,8 +119,8 @@ class Portable:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        data, leaves, blocks = dumps(self._value)
-        return loads, (data, leaves, list(map(bytearray, blocks)))
+        form, leaves, blocks = dumps(self._value)
+        return loads, (form, leaves, list(map(bytearray, blocks)))
 
 
 def is_dense(tensor: Any) -> bool:
@@ -102,11 +149,9 @@ class _Pickler(ForkingPickler):
     def _reduce_tensor(self, tensor: Any, torch: Any) -> Any:
         """What this leaves to PyTorch, such as a sparse tensor, comes back here as storages."""
         kind, plain = type(tensor), torch.Tensor
-        reducer = self.dispatch_table.get(kind)
-        if kind is plain:
-            if getattr(reducer, "__module__", None) != "torch.multiprocessing.reductions":
-                return NotImplemented  # The program has registered a reducer of its own.
-        elif reducer is not None or _has_own_pickling(kind, plain):
+        if kind is plain and _has_own_reducer(kind):
+            return NotImplemented
+        if kind is not plain and (kind in self.dispatch_table or _has_own_pickling(kind, plain)):
             return NotImplemented
         if not is_dense(tensor):
             return self._reduce_unusual(tensor, plain)
@@ -148,7 +193,7 @@ def _reduce_array(array: Any) -> Any:
     numpy's own form pickles the dtype as an object, which is most of a small array's cost.
     """
     dtype, flags = array.dtype, array.flags
-    if not (dtype.kind in "biufc" and dtype.isnative and array.size) or _has_extras(dtype):
+    if not _is_numeric(array):
         is_as_with_4 = flags.writeable and flags.c_contiguous and dtype.isnative
         return array.__reduce_ex__(5 if is_as_with_4 else 4)
     if not flags.c_contiguous:
@@ -157,9 +202,11 @@ def _reduce_array(array: Any) -> Any:
     return np.ndarray, (array.shape, dtype.char, pickle.PickleBuffer(content))
 
 
-def _has_extras(dtype: Any) -> bool:
-    """Whether its character alone would not make the same dtype."""
-    return dtype.isbuiltin == 2 or dtype.metadata is not None or dtype.fields is not None
+def _is_numeric(array: Any) -> bool:
+    """Whether the array holds numbers, and its dtype's character alone makes the same dtype."""
+    dtype = array.dtype
+    has_extras = dtype.isbuiltin == 2 or dtype.metadata is not None or dtype.fields is not None
+    return dtype.kind in "biufc" and dtype.isnative and array.size > 0 and not has_extras
 
 
 def _has_own_pickling(kind: type, plain: type) -> bool:

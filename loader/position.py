@@ -5,15 +5,23 @@ import copy
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from . import checksum
 from .dataset_epoch import epoch_of
 from .messages import Checkpoint, Replay
 
 FORMAT = 1
+
+_OPTIONAL = {"checkpoints", "order_checkpoint"}
+"""The keys of a position that older states lack."""
+_OTHER_ORDER = (
+    "cannot resume: the sampler gives another order than when the state was saved. "
+    "A random sampler needs state_dict() and load_state_dict()."
+)
 
 Task = tuple[int, Any]
 """A batch's number in its epoch, and its indices."""
@@ -38,6 +46,10 @@ class Position:
     finished: bool = False
     checkpoints: list[Checkpoint | None] = field(default_factory=list)
     """For each worker of a stream, what it had read by the last batch that was taken from it."""
+    order_checkpoint: Checkpoint | None = None
+    """The same for a sampler's indices, whose order may change after its first batch."""
+    untaken: dict[int, int] = field(default_factory=dict)
+    """The checksum up to each batch that has been drawn and not taken. It is not saved."""
 
     @property
     def count(self) -> int:
@@ -55,6 +67,8 @@ class Position:
 
     def record(self, worker: int, number: int, checkpoint: Checkpoint | None = None) -> None:
         self.next_worker = worker + 1
+        if (total := self.untaken.pop(number, None)) is not None:
+            self.order_checkpoint = number + 1, total
         if self.taken_by_worker:
             self.taken_by_worker[worker] += 1
             if checkpoint is not None:
@@ -87,18 +101,32 @@ class Position:
         first = list(itertools.islice(tasks, 1))
         fingerprint = _fingerprint(first[0][1]) if first else None
         if verify and self.is_part_way and fingerprint != self.fingerprint:
-            raise ValueError(
-                "cannot resume: the sampler gives another order than when the state was saved. "
-                "A random sampler needs state_dict() and load_state_dict()."
-            )
+            raise ValueError(_OTHER_ORDER)
         self.fingerprint = fingerprint
-        rest = itertools.islice(itertools.chain(first, tasks), self.taken, None)
-        skipped = set(self.taken_early)
-        return (task for task in rest if task[0] not in skipped) if skipped else rest
+        if not (verify and self.is_part_way):
+            self.order_checkpoint = None
+        return self._untaken(itertools.chain(first, tasks))
+
+    def _untaken(self, tasks: Iterator[Task]) -> Iterator[Task]:
+        taken, taken_early, total = self.taken, set(self.taken_early), 0
+        count, saved = self.order_checkpoint or (0, 0)
+        for number, indices in tasks:
+            total = checksum.extend_by_indices(total, indices)
+            if number + 1 == count:
+                if total != saved:
+                    break
+                count = 0
+            if number >= taken and number not in taken_early:
+                self.untaken[number] = total
+                yield number, indices
+        if count:
+            raise ValueError(_OTHER_ORDER)
 
     def to_state(self, seed: int, layout: Mapping[str, Any]) -> dict[str, Any]:
-        checkpoints = [saved and list(saved) for saved in self.checkpoints]
-        position = asdict(self) | {"checkpoints": checkpoints}
+        position = asdict(replace(self, untaken={}))
+        del position["untaken"]
+        position["checkpoints"] = [saved and list(saved) for saved in self.checkpoints]
+        position["order_checkpoint"] = self.order_checkpoint and list(self.order_checkpoint)
         return {"format": FORMAT, "seed": seed, "layout": dict(layout), "position": position}
 
     @classmethod
@@ -131,8 +159,8 @@ def _is_count(value: Any) -> bool:
 
 
 def _is_position(data: Any) -> bool:
-    names = {part.name for part in fields(Position)}
-    if not isinstance(data, dict) or set(data) | {"checkpoints"} != names:  # That key is optional.
+    names = {part.name for part in fields(Position)} - {"untaken"}
+    if not isinstance(data, dict) or set(data) | _OPTIONAL != names:
         return False
     lists = [data["taken_early"], data["taken_by_worker"], data["orders"]]
     return (
@@ -144,6 +172,7 @@ def _is_position(data: Any) -> bool:
         )
         and all(isinstance(each, dict) for each in data["orders"])
         and _are_checkpoints(data.get("checkpoints", []), len(data["taken_by_worker"]))
+        and _are_checkpoints([data.get("order_checkpoint")], 1)
     )
 
 

@@ -63,19 +63,17 @@ class Sender(Transport):
 
     def pack(self, batch: Any) -> Any:
         try:
-            data, leaves, blocks = pickling.dumps(batch, keeps_sharing=self._keeps_sharing)
+            form, leaves, blocks = pickling.dumps(batch, keeps_sharing=self._keeps_sharing)
         except Exception as error:
             self._free_unsent()
             raise WorkerError(f"a batch cannot be pickled to leave its worker: {error}") from error
         # A long pickle goes in a slot too, so that the worker does not block on its socket.
         placed: list[tuple[int, int]] = []
-        unplaced = [
-            None if self._place(block, placed) else bytearray(block) for block in (*blocks, data)
-        ]
+        unplaced = [None if self._place(block, placed) else bytearray(block) for block in blocks]
         self._free_unsent()
         self._max_per_batch = max(self._max_per_batch, len(placed))
         dropped, self._dropped = self._dropped, []
-        return leaves, unplaced, placed, dropped
+        return form, leaves, unplaced, placed, dropped
 
     def reclaim(self, released: Any) -> None:
         self._free_unsent()  # The last batch may have failed half way.
@@ -177,7 +175,7 @@ class Receiver(Transport):
         self._released: deque[tuple[int, bool]] = deque()
 
     def unpack(self, packed: Any) -> Any:
-        leaves, blocks, placed, dropped = packed
+        form, leaves, blocks, placed, dropped = packed
         if placed or dropped:
             held = self._hold(placed, dropped)
             if len(held) < len(placed):
@@ -188,10 +186,10 @@ class Receiver(Transport):
             if len(_HeldSlot.outstanding) > _MAX_HELD:
                 mapped = (block.copy() for block in mapped)
             blocks = [next(mapped) if block is None else block for block in blocks]
-        return pickling.loads(blocks[-1], leaves, blocks)
+        return pickling.loads(form, leaves, blocks)
 
     def discard(self, packed: Any) -> None:
-        self._hold(*packed[2:])
+        self._hold(*packed[3:])
 
     def released(self) -> Any:
         return [self._released.popleft() for _ in range(len(self._released))]

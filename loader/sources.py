@@ -1,6 +1,7 @@
 """Sources turn one request into one batch. They run wherever the reading happens."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,6 +34,10 @@ class Source:
         self.cursor: Any = [0]
         """Which sample is being read, for the error after a timeout. It may be shared memory."""
 
+    def _is_watched(self) -> bool:
+        """Whether anything needs to see or stop a batch between two of its samples."""
+        return self.runs_in is not None or type(self.cursor) is not list
+
     def begin(self, work: Any) -> None:
         """Prepare for a new pass."""
 
@@ -55,7 +60,10 @@ class MapSource(Source):
             return self.collate(read_all(indices))
         if self.collate is default_collate:
             return collate_as_read(self._read(indices), len(indices), self.allocate)
-        return self.collate(list(self._read(indices)))
+        if self._is_watched():
+            return self.collate(list(self._read(indices)))
+        dataset = self.dataset
+        return self.collate([dataset[index] for index in indices])
 
     def _read(self, indices: Any) -> Iterator[Any]:
         dataset, cursor, pool = self.dataset, self.cursor, self.runs_in
@@ -132,7 +140,14 @@ class StreamSource(Source):
         return samples
 
     def _read(self) -> list[Any]:
-        samples: list[Any] = []
+        if self._stream is not None and not self._is_watched():
+            # A loop over the stream itself would call its `__iter__` again, which may restart it.
+            samples = list(map(next, itertools.repeat(self._stream, self.batch_size)))
+            self.cursor[0] += len(samples)
+            if len(samples) < self.batch_size:
+                self._stream = None
+            return samples
+        samples = []
         while self._stream is not None and len(samples) < self.batch_size:
             if self.runs_in is not None and self.runs_in.halted:
                 raise StoppedError

@@ -5,6 +5,7 @@ of it. A few rows of a large table then travel without the table, and only overl
 a block.
 """
 
+import ctypes
 import importlib
 import itertools
 import math
@@ -14,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from .collate import LARGE
+
 Placement = tuple[int, str, int, tuple[int, ...], tuple[int, ...], bool]
 """A tensor's block, dtype, offset, shape, strides and `requires_grad`."""
 
@@ -21,8 +24,10 @@ _MAX_OVERLAP_WORK = 1000
 
 
 def bytes_at(address: int, size: int, owner: object) -> Any:
-    """A writable array over memory that `owner` keeps alive."""
-    return np.asarray(_Memory(owner, address, (size,), None))
+    """A writable buffer with the content of memory that `owner` keeps alive."""
+    if size < LARGE:
+        return bytearray(ctypes.string_at(address, size))
+    return np.asarray(_Memory(owner, address, (size,), None)).data
 
 
 class _Memory:
@@ -68,7 +73,7 @@ def place(leaves: list[Any], blocks: list[Any]) -> None:
     """Replace each tensor among the leaves with its placement, and add the blocks that it needs."""
     storages: dict[int, tuple[Any, list[int]]] = {}
     for leaf, tensor in enumerate(leaves):
-        if type(tensor) is int:
+        if type(tensor) in (int, tuple):
             continue
         if tensor.numel():
             storage = tensor.untyped_storage()
@@ -152,16 +157,8 @@ def _without_gaps(tensor: Any) -> Any:
     return copy.requires_grad_(tensor.requires_grad)
 
 
-def rebuild(leaves: Sequence[int | Placement], blocks: Sequence[Any]) -> list[Any]:
-    """For each leaf, its block or its tensor."""
-    storages: dict[int, Any] = {}
-    return [
-        blocks[leaf] if isinstance(leaf, int) else _tensor(leaf, blocks, storages)
-        for leaf in leaves
-    ]
-
-
-def _tensor(placement: Placement, blocks: Sequence[Any], first_on: dict[int, Any]) -> Any:
+def rebuild(placement: Placement, blocks: Sequence[Any], first_on: dict[int, Any]) -> Any:
+    """`first_on` collects a tensor on each block, whose storage the others on it then share."""
     block, name, offset, shape, strides, requires_grad = placement
     torch = sys.modules.get("torch") or importlib.import_module("torch")
     dtype = getattr(torch, name)

@@ -5,6 +5,10 @@ import socket
 import struct
 from typing import Any
 
+from .messages import Batch, Fetch
+
+_FREQUENT = (Fetch, Batch)
+"""These travel as a number and their fields, because a class takes long to pickle."""
 _LENGTH = struct.Struct("!Q")
 _READ_SIZE = 1 << 16
 
@@ -19,7 +23,9 @@ class Wire:
 
     def send(self, message: Any) -> None:
         """On a non-blocking socket, what does not fit stays in `unsent` for `flush`."""
-        data = pickle.dumps(message, 5)
+        kind = type(message)
+        form = (_FREQUENT.index(kind), tuple(message)) if kind in _FREQUENT else (None, message)
+        data = pickle.dumps(form, 5)
         self.unsent += _LENGTH.pack(len(data)) + data
         self.flush()
 
@@ -53,6 +59,7 @@ class Wire:
             end = _LENGTH.size + _LENGTH.unpack_from(unread)[0]
             if len(unread) < end:
                 break
-            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            kind, content = pickle.loads(unread[_LENGTH.size : end])
+            messages.append(content if kind is None else tuple.__new__(_FREQUENT[kind], content))
             del unread[:end]
         return messages

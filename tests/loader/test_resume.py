@@ -181,6 +181,17 @@ def test_a_later_epoch_on_the_sampler_ends_the_loaded_one():
     assert lists(resumed) == lists(original)
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2, 5, 4, 3], [0, 1]], ids=["reordered", "shorter"])
+def test_sampler_that_differs_only_after_its_first_batch_is_refused(any_mode, order):
+    original, resumed = (
+        DataLoader(range(6), 2, sampler=sampler, **any_mode) for sampler in (range(6), order)
+    )
+    list(itertools.islice(original, 2))
+    resumed.load_state_dict(original.state_dict())
+    with pytest.raises(ValueError, match="the sampler gives another order"):
+        next(iter(resumed))
+
+
 def test_stored_format_1_still_resumes():
     loader = DataLoader(range(10), 4)
     loader.load_state_dict(json.loads(FORMAT_1.read_text()))

@@ -127,6 +127,14 @@ def test_leaves_of_every_sort_and_size_arrive_as_they_were():
         assert all(np.array_equal(a, b) for a, b in zip(sent, received, strict=True))
 
 
+def test_a_flat_batch_keeps_its_form_and_its_repeats():
+    scalar = np.array(2.5)
+    samples = [scalar, [], {"x": scalar}, {1: scalar}, [scalar, scalar]]
+    received = list(DataLoader(samples, None, collate_fn=lambda sample: sample, **FORK))
+    assert repr(received) == repr(samples)
+    assert received[-1][0] is received[-1][1]
+
+
 @pytest.mark.parametrize("size", [8, 80_000])
 def test_read_only_arrays_arrive_writable(size):
     frozen = np.frombuffer(bytes(size), "u1")
