@@ -142,7 +142,12 @@ def run(torch, module, is_stream, traits, width, collate, order, options, steps)
         **({} if is_stream else ordering.get(order, {})),
         **options,
     )
-    kept = []
+    kept, iterators = [], []
+
+    def start():
+        iterators.append(iter(loader))
+        return iterators[-1]
+
     for number, (step, count) in enumerate([*steps, ("epoch", 0)]):
         if step == "set_epoch":
             dataset.set_epoch(number), sampler.set_epoch(number)
@@ -154,10 +159,13 @@ def run(torch, module, is_stream, traits, width, collate, order, options, steps)
                 module.DataLoader(cached, None, num_workers=1, collate_fn=np.array)
             )
         elif step == "second iterator":
-            first = iter(loader)
-            kept += take(first, count) + take(iter(loader), 1) + take(first, 2)
+            first = start()
+            kept += take(first, count) + take(start(), 1) + take(first, 2)
         else:
-            kept += take(iter(loader), count if step == "break" else 2 * LENGTH)
+            kept += take(start(), count if step == "break" else 2 * LENGTH)
+    # An error leaves PyTorch's iterator in a cycle, and to collect that takes it 5 s a worker.
+    for iterator in iterators if options["num_workers"] else ():
+        iterator._shutdown_workers()
     return described([kept, dataset.store]), dataset.calls, sampler.calls, torch.rand(()).item()
 
 
@@ -183,7 +191,7 @@ PROGRAMS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples)
 @given(PROGRAMS)
 def test_a_program_gets_pytorchs_data(torch, face, program):
     assert run(torch, face, **program) == run(torch, torch.utils.data, **program)
