@@ -32,9 +32,7 @@ def test_one_hang_is_one_bug_with_its_files(cli, loaders, tmp_path):
     assert script.read_text() in script.with_suffix(".md").read_text()
     assert len(json.loads(script.with_suffix(".json").read_text())["steps"]) <= 4
     assert cli(*bug["again"].split()[1:]).status == 1
-    assert [each.read_text() for each in tmp_path.glob("out/*.py")] == [script.read_text()] * len(
-        failed
-    )
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["bugs"]
 
 
 def test_two_bugs_are_two_and_each_has_its_own_needs(cli, loaders):

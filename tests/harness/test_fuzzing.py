@@ -141,9 +141,9 @@ def test_interrupted_campaign_keeps_both_of_two_bugs_merged_from_two_workers(tmp
     assert report["scenarios"] > 0
     assert report["covered"]["step_pairs"]
     assert len({each["id"] for each in report["results"]}) == len(report["results"]) >= 2
-    for each in report["results"]:
-        assert json.loads((tmp_path / each["file"]).read_text())["target"] == target
-        assert (tmp_path / each["file"]).with_suffix(".py").exists()
+    for bug in report["bugs"]:
+        assert json.loads((tmp_path / bug["file"]).read_text())["target"] == target
+        assert (tmp_path / bug["script"]).exists()
     assert len(list(tmp_path.glob("findings/bugs/*.json"))) == len(report["bugs"]) >= 2
     assert (tmp_path / "findings/wrong-data-at-next.json").read_text() == "an earlier campaign's"
 

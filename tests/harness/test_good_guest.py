@@ -155,7 +155,7 @@ def test_path_that_is_not_ascii_in_the_c_locale(command, cli, tmp_path):
     done = cli(*command, "données/mine.py:load", "--jobs=2", "--out=out", *reports, **plain_c)
     assert (done.status, done.err) == (1, "")
     assert {each["verdict"] for each in done.report["results"]} == {"fail"}
-    assert cli("replay", next(tmp_path.glob("out/*.json")), **plain_c).status == 1
+    assert cli("replay", next(tmp_path.glob("out/bugs/*.json")), **plain_c).status == 1
     assert cli("report", "report.json", "--html=b.html", **plain_c).status == 0
 
 

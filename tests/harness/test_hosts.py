@@ -37,7 +37,7 @@ def test_campaign_over_ssh_comes_back_merged(cli, needed, loaders, tmp_path):
         "report.json",
     )
     assert done.status == 1, done.out + done.err
-    (result,) = done.report["results"]
+    (bug,) = done.report["bugs"]
     assert done.report["scenarios"] >= 2
-    assert result["reproduced"] == result["tries"] > 0
-    assert (tmp_path / result["file"]).exists()
+    assert bug["reproduced"] == bug["tries"] > 0
+    assert (tmp_path / bug["file"]).exists()

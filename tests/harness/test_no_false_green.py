@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from loaderguard.cli import interruption
+from loaderguard.cli.arguments import output_path
 from loaderguard.cli.console import console
-from loaderguard.cli.report_files import RENDERERS, ReportFiles, output_path
 from loaderguard.core.errors import UsageError
+from loaderguard.engine.report_files import RENDERERS, ReportFiles
 from loaderguard.files.comparison import Change, compare
 from loaderguard.files.report import Report
 from loaderguard.findings import Rule
@@ -38,7 +38,7 @@ def passing(report):
 
 
 def files_for(**paths):
-    return ReportFiles(argparse.Namespace(**paths), {})
+    return ReportFiles(paths, {})
 
 
 def failures_in(file):
@@ -99,8 +99,7 @@ def test_file_made_during_the_run_is_kept_and_the_other_reports_are_written(repo
 
 
 @pytest.mark.parametrize("verdicts", [[], ["unsupported"]])
-def test_run_that_checked_nothing_replaces_no_report(verdicts, report, tmp_path, monkeypatch):
-    monkeypatch.setattr(interruption, "begin_saving", lambda: None)
+def test_run_that_checked_nothing_replaces_no_report(verdicts, report, tmp_path):
     (old := tmp_path / "old.json").write_text(STORED.read_text())
     nothing = replace(report, entries=[e for e in report.entries if e.result.verdict in verdicts])
     files_for(json=old, junit=tmp_path / "new.xml").finish(nothing, 3)

@@ -48,7 +48,7 @@ def test_hang_is_a_timeline_with_a_lane_for_each_worker(cli, loaders, tmp_path):
     assert suite.find("testcase/failure").get("type") == "hang"
     assert "<b>hang</b>: <code>Exit hangs" in (tmp_path / "pr.md").read_text()
 
-    (saved,) = (tmp_path / "out").glob("*.json")
+    (saved,) = (tmp_path / "out/bugs").glob("*.json")
     assert saved.with_suffix(".py").exists()
     assert cli("replay", saved).status == 1
 

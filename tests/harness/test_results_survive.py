@@ -172,6 +172,7 @@ def test_error_in_shrinking_keeps_the_bug(guard_for, scenarios, monkeypatch):
     with guard_for("faulty.py:DropsShortBatch") as guard:
         results = [guard.judge(scenarios[ONE], "test")]
         with triage.Triage(guard, 1, scripts=False) as studies:
+            studies.shrink_for(60)
             (cause,) = studies.causes(results, Baseline())
     assert "ZeroDivisionError" in cause.as_bug().remarks[0]
 

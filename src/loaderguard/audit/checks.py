@@ -8,6 +8,13 @@ from typing import Any
 from ..findings import Verdict
 from ..judge.diagnosis import Diagnosis, Doubt
 
+VERDICT_WORDS = {
+    Verdict.PASS: "pass",
+    Verdict.FAIL: "fail",
+    Verdict.INCONCLUSIVE: "in part",
+    Verdict.UNSUPPORTED: "not checked",
+}
+
 
 class Topic(enum.StrEnum):
     COVERAGE = "repeated or lost samples"
@@ -49,3 +56,9 @@ class Check:
 
     def to_json(self) -> dict[str, Any]:
         return {"topic": self.topic.value, "verdict": self.verdict.value, "doubts": self.doubts}
+
+
+def summary_of(checks: Iterable[Check]) -> str:
+    verdicts = [check.verdict for check in checks]
+    counts = {word: verdicts.count(verdict) for verdict, word in VERDICT_WORDS.items()}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count)

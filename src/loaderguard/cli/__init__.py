@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 
 from .. import __version__
-from . import interruption
+from ..engine import interruption
 
 _COMMANDS = {
     **{name: name for name in ("check", "fuzz", "init", "audit", "watch")},
@@ -61,11 +61,14 @@ def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:
 
 def _end_early(arguments: argparse.Namespace, error: BaseException) -> int:
     from ..core.errors import UsageError
+    from ..engine.report_files import DestinationError, ReportFiles, status_after
     from ..render.text import escape
-    from .report_files import report_early_end, status_after
+    from .arguments import report_paths
 
     interruption.begin_saving()
-    report_early_end(arguments, error)
+    if not isinstance(error, DestinationError):
+        target = getattr(arguments, "target", None) or ""
+        ReportFiles.write_early_end(report_paths(arguments), target, error)
     if isinstance(error, KeyboardInterrupt):
         message = "\nloaderguard: interrupted"
     elif isinstance(error, UsageError):

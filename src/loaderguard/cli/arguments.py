@@ -3,18 +3,20 @@
 import argparse
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from ..engine.report_files import RENDERERS, DestinationError, ReportFiles
 from ..files.settings import nearest_settings
-from ..observe.linux.machine import usable_cores
-from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB, Target, registered, resolve
 from ..targets.built_in import built_in_targets
 from ..targets.overrides import REPEATABLE, Overrides
-from .report_files import RENDERERS, DestinationError, ReportFiles
 
 _OF_THE_TARGET = ("like", "python", "baseline", "k", *REPEATABLE, "dataset", *RENDERERS)
+_TARGET = re.compile(r".*\.py:[\w.]*|[^\W\d][\w.]*:[^\W\d][\w.]*")
+_OUTPUT_SUFFIXES = (".json", ".xml", ".md", ".html", ".htm", ".txt", ".toml")
 _OVERRIDES = {
     "--option": ("NAME=VALUE[,VALUE...]", "a keyword of the target's own, or a pin on one of ours"),
     "--rename": ("OURS=THEIRS", "pass our option under the target's name for it"),
@@ -92,7 +94,6 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_play_arguments(parser: argparse.ArgumentParser, what: str) -> None:
-    """`jobs_from` and `guard_from` read these."""
     parser.add_argument(
         "--jobs",
         metavar="N",
@@ -113,18 +114,55 @@ def add_wall_clock_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def jobs_from(arguments: argparse.Namespace) -> int:
-    """Much of a scenario is waiting, so cores are shared."""
-    return int(arguments.jobs or min(8, 2 * usable_cores()))
+def add_baseline_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline",
+        metavar="FILE",
+        type=output_path,
+        help="known findings, which do not fail the run",
+    )
+    parser.add_argument(
+        "--update-baseline", action="store_true", help="write this run's findings into it"
+    )
 
 
-def guard_from(arguments: argparse.Namespace, target: Target) -> Guard:
-    return Guard(target, fresh=bool(arguments.fresh), wall_clock=bool(arguments.wall_clock))
+def output_path(text: str) -> Path:
+    """An argument's type. When its value is forgotten, the target takes that place."""
+    path = Path(text)
+    if path.suffix == ".py" or (_TARGET.fullmatch(text) and path.suffix not in _OUTPUT_SUFFIXES):
+        raise argparse.ArgumentTypeError(f"{text!r} looks like a target. Is a file name missing?")
+    return path
+
+
+def add_report_arguments(parser: argparse.ArgumentParser, *, leaving_out: str = "") -> None:
+    for name, (content, _) in RENDERERS.items():
+        if name != leaving_out:
+            parser.add_argument(
+                f"--{name}", metavar="FILE", type=output_path, help=f"write {content} here"
+            )
+
+
+def report_paths(arguments: argparse.Namespace) -> dict[str, Path]:
+    return {name: path for name in RENDERERS if (path := getattr(arguments, name, None))}
 
 
 def report_files_from(arguments: argparse.Namespace, target: Target) -> ReportFiles:
     inputs = {"the file of --baseline": arguments.baseline, **source_of(target)}
-    return ReportFiles(arguments, inputs)
+    return ReportFiles(report_paths(arguments), inputs)
+
+
+def settings_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The fields of `engine.settings.Settings`."""
+    return {
+        "target": target_from(arguments),
+        "is_target_named": arguments.target is not None,
+        "fresh": bool(arguments.fresh),
+        "wall_clock": bool(arguments.wall_clock),
+        "jobs": arguments.jobs,
+        "baseline": arguments.baseline,
+        "update_baseline": arguments.update_baseline,
+        "out": arguments.out,
+    }
 
 
 def target_from(arguments: argparse.Namespace) -> Target:

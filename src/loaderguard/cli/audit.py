@@ -1,33 +1,24 @@
 """Run your own loader or dataset with and without workers, and find what the workers break."""
 
 import argparse
-import contextlib
-import time
 
-from rich.console import Console
-
-from ..audit.auditor import Auditor
-from ..audit.checks import Check
-from ..audit.plays import Limits, Plays
+from ..audit.checks import VERDICT_WORDS
+from ..audit.plays import Limits
 from ..core.errors import UsageError
+from ..engine.audit import Audit
+from ..engine.report_files import ReportFiles
 from ..files.report import Report
 from ..findings import Verdict
-from ..judge.status import Status
 from ..render.bugs import headline_of
-from ..render.text import escape
-from ..run.job_report import report_on_job
 from ..targets import resolve
-from . import interruption
-from .arguments import positive, source_of
-from .console import Progress, console, print_bugs
-from .report_files import ReportFiles, add_report_arguments
-
-_WORDS = {
-    Verdict.PASS: "pass",
-    Verdict.FAIL: "fail",
-    Verdict.INCONCLUSIVE: "in part",
-    Verdict.UNSUPPORTED: "not checked",
-}
+from .arguments import (
+    add_report_arguments,
+    positive,
+    report_paths,
+    source_of,
+)
+from .console import console, print_bugs
+from .printer import Printer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,54 +51,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
 
 
-def run(arguments: argparse.Namespace) -> Status:
+def run(arguments: argparse.Namespace) -> int:
     if ":" not in arguments.target.rstrip(":"):
         raise UsageError("name the function that returns your loader, as in train.py:make_loader")
     target = resolve(arguments.target, python=arguments.python)
-    files = ReportFiles(arguments, dict(source_of(target)))
+    reports = ReportFiles(report_paths(arguments), source_of(target))
     limits = Limits(**{name: getattr(arguments, name) for name in Limits.__dataclass_fields__})
-    out, started = console(), time.monotonic()
     budget = f"up to {limits.batches} batches an epoch, and about {limits.seconds:g} s of reading"
-    out.print(escape(f"Auditing {target.name}: {budget}"))
-    progress = Progress(out)
-    plays = Plays(target, limits, lambda spent, text: progress.update(spent, limits.seconds, text))
-    auditor = Auditor(plays)
-
-    def report_so_far() -> Report:
-        auditor.skip_the_rest("the audit ended first")
-        checks = list(auditor.checks.values())
-        return report_on_job(
-            target.name,
-            (diagnosis for check in checks for diagnosis in check.diagnoses),
-            [f"{check.topic}: {doubt}" for check in checks for doubt in check.doubts],
-            {"summary": _summary(checks), "checks": [check.to_json() for check in checks]},
-            auditor.versions,
-        )
-
-    def show(report: Report) -> None:
-        print_bugs(out, report.bugs)
-        _print_checks(out, list(auditor.checks.values()))
-        out.print(f"\n{headline_of(report)} in {time.monotonic() - started:.1f} s", style="bold")
-
-    with contextlib.closing(plays):
-        with files.saving(report_so_far, show), progress:
-            auditor.run()
-            interruption.begin_saving()
-        report = report_so_far()
-        status = Status.CLEAN if auditor.is_conclusive else Status.INCONCLUSIVE
-        status = Status.FINDINGS if report.bugs else status
-        files.conclude(report, status, show)
-    return status
+    console().print(f"Auditing {target.name}: {budget}")
+    return Audit(target, limits, reports, _AuditPrinter()).run()
 
 
-def _summary(checks: list[Check]) -> str:
-    verdicts = [each.verdict for each in checks]
-    return ", ".join(f"{verdicts.count(v)} {word}" for v, word in _WORDS.items() if v in verdicts)
-
-
-def _print_checks(out: Console, checks: list[Check]) -> None:
-    out.print()
-    width = max(len(each.topic) for each in checks)
-    for each in checks:
-        line = f"{each.topic:<{width}}  {_WORDS[each.verdict]:<11}  {'; '.join(each.doubts)}"
-        out.print(escape(line.rstrip()))
+class _AuditPrinter(Printer):
+    def _print_summary(self, report: Report) -> None:
+        print_bugs(self._out, report.bugs)
+        self._out.print()
+        checks = report.extra["checks"]
+        width = max(len(check["topic"]) for check in checks)
+        for check in checks:
+            verdict, doubts = VERDICT_WORDS[Verdict(check["verdict"])], "; ".join(check["doubts"])
+            self._out.print(f"{check['topic']:<{width}}  {verdict:<11}  {doubts}".rstrip())
+        self._out.print(f"\n{headline_of(report)} in {self._seconds:.1f} s", style="bold")

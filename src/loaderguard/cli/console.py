@@ -4,25 +4,22 @@ import io
 import os
 import sys
 import textwrap
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
-from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from ..engine.events import Started
 from ..files.bug import Bug
 from ..files.report import Report, Row
 from ..findings import Result, Verdict
-from ..judge.capabilities import Capabilities
+from ..judge.features import remarks_on
 from ..regression import Family, catalogue
 from ..render.bugs import as_text, heading_of, headline_of
 from ..render.text import escape, explain
-from ..targets import Target
 
-_LINE_EVERY_SECONDS = 5.0
 _STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
 
 
@@ -59,23 +56,26 @@ def console(*, stderr: bool = False) -> Console:
     return _EscapingConsole(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def heading(target: Target, capabilities: Capabilities) -> str:
+def print_heading(out: Console, form: str, started: Started) -> None:
+    """`form` has a {} for the target."""
+    target, capabilities = started.target, started.capabilities
     versions = [
         f"Python {capabilities.python}",
         *(f"{name} {version}" for name, version in capabilities.frameworks.items()),
         *(f"{name} from {folder}" for name, folder in capabilities.not_installed.items()),
     ]
     like = f" like {target.like}" if target.like else ""
-    like += ", as it is a subclass" * bool(capabilities.base)
+    like += ", as it is a subclass" if capabilities.base else ""
     habits = [
         "it is driven by async for" if capabilities.is_asynchronous else None,
         "epochs start with reset()" if capabilities.resets != "never" else None,
         "it splits the stream itself" if capabilities.splitter == "loader" else None,
         capabilities.caveats,
     ]
-    return escape(
-        f"{target.name}{like} ({'; '.join([', '.join(versions), *filter(None, habits)])})"
-    )
+    about = "; ".join([", ".join(versions), *filter(None, habits)])
+    out.print(form.format(f"{target.name}{like} ({about})"))
+    missing = started.missing_features
+    print_remarks(out, remarks_on(target.like, capabilities.lost, missing, capabilities.hints))
 
 
 def print_remarks(out: Console, remarks: Iterable[str]) -> None:
@@ -134,36 +134,3 @@ def _by_family(rows: Sequence[Row]) -> Sequence[Row]:
     for row in rows:
         grouped.setdefault(families.get(row.name, row.name), []).extend(row.results)
     return [Row(name, results) for name, results in grouped.items()]
-
-
-class Progress:
-    """A live bar on a terminal; elsewhere a line every few seconds."""
-
-    def __init__(self, out: Console) -> None:
-        self._out = out
-        self._bar = progress.Progress(
-            progress.BarColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            console=out,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self._task = self._bar.add_task("starting", total=None)
-        self._last_line = time.monotonic()
-
-    def update(self, done: float, total: float, text: str) -> None:
-        self._bar.update(self._task, completed=done, total=total, description=text)
-        if not self._out.is_terminal and time.monotonic() - self._last_line >= _LINE_EVERY_SECONDS:
-            self._last_line = time.monotonic()
-            self._out.print(f"... {text}")
-
-    def __enter__(self) -> Self:
-        if self._out.is_terminal:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        if self._out.is_terminal:
-            self._bar.stop()

@@ -1,25 +1,14 @@
 """Set up a project: the pyproject.toml table, a tox environment and a baseline."""
 
 import argparse
-import ast
-import sys
-from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import UsageError
-from ..files import project
-from ..files.requirements import Requirement, requirement_for
-from ..judge.capabilities import Capabilities
-from ..judge.status import Status
-from ..run.guard import Guard
+from ..engine.init import set_up_project
 from ..targets import Target
 from . import check
 from .arguments import add_target_options, target_from
 from .console import console
-
-_BASELINE = Path("known.toml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,40 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", metavar="EXPR", help="guard only the scenarios that match")
 
 
-def run(arguments: argparse.Namespace) -> Status:
-    out = console()
+def run(arguments: argparse.Namespace) -> int:
     target = target_from(arguments)
     given = {
         name: getattr(arguments, name) for name in ("target", "like", "python", "memory_cap", "k")
     }
     settings = {name.replace("_", "-"): value for name, value in given.items() if value}
-    existing = project.settings_in(Path.cwd())
-    if existing is not None and existing.get("target", target.name) != arguments.target:
-        raise UsageError(f"pyproject.toml already guards {existing['target']}; edit that instead")
-    with Guard(target) as guard:  # Nothing is written for a target that cannot be used.
-        requirements = _requirements(target, guard.capabilities)
-    baseline = Path((existing or {}).get("baseline", _BASELINE))
-    status, about_baseline = Status.CLEAN, "it is there, and was left as it is"
-    if not baseline.exists():
-        status = _make_baseline(baseline, settings, target)
-        about_baseline = "written. Give each bug its reason, and commit it."
-    if not baseline.exists():  # Settings with which nothing is checked would guard nothing.
-        out.print("Nothing was checked, so no file was written.")
-        return status
-    out.print(f"\n{baseline}: {about_baseline}")
-    table = {**settings, **target.overrides.to_json(), "baseline": str(_BASELINE)}
-    out.print(project.add_settings(Path.cwd(), table))
-    for key in ("target", "python") if existing is None else ():
-        if settings.get(key, "").startswith(("/", "~", "..")):
-            out.print(f"  Its {key} is a path of this machine. Change it for use elsewhere.")
-    lines = [requirement.line for requirement in requirements]
-    remarks = [requirement.remark for requirement in requirements if requirement.remark]
-    out.print(project.add_tox_environment(Path.cwd(), lines, remarks))
-    out.print(f"Now run: tox -e {project.ENVIRONMENT}")
-    return status
+    return set_up_project(
+        target, settings, lambda path: _make_baseline(path, settings, target), console().print
+    )
 
 
-def _make_baseline(baseline: Path, settings: dict[str, Any], target: Target) -> Status:
+def _make_baseline(baseline: Path, settings: dict[str, Any], target: Target) -> int:
     parser = argparse.ArgumentParser()
     check.add_arguments(parser)
     flags = [f"--{name}={value}" for name, value in settings.items() if name not in ("target", "k")]
@@ -69,27 +36,3 @@ def _make_baseline(baseline: Path, settings: dict[str, Any], target: Target) -> 
     flags += [f"-k={settings['k']}"] if "k" in settings else []
     flags += [f"--baseline={baseline}", "--update-baseline", settings["target"]]
     return check.run(parser.parse_args(flags))
-
-
-def _requirements(target: Target, capabilities: Capabilities) -> list[Requirement]:
-    """What tox has to install, as it was installed when the baseline was made."""
-    names = ["loaderguard"]
-    if target.python == sys.executable:  # Another interpreter has the loader and all that it needs.
-        installed = metadata.packages_distributions()
-        modules = [*capabilities.frameworks, *_imported_by(target)]
-        names += (name for each in modules for name in installed.get(each, [])[:1])
-    distributions = map(metadata.distribution, dict.fromkeys(names))
-    return list(filter(None, (requirement_for(found, Path.cwd()) for found in distributions)))
-
-
-def _imported_by(target: Target) -> Iterator[str]:
-    place = target.location[0]
-    file = Path(place if target.is_file else place.replace(".", "/") + ".py")
-    if not file.is_file():
-        yield place.partition(".")[0]
-        return
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (each.name.partition(".")[0] for each in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield (node.module or "").partition(".")[0]

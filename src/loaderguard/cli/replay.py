@@ -5,23 +5,25 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+from ..engine import events
+from ..engine.replay import Replay, ReplaySettings
+from ..engine.report_files import ReportFiles
 from ..files import scenario_file
-from ..files.baseline import Baseline
 from ..files.report import Report
 from ..files.settings import nearest_settings
-from ..findings import Result, Verdict
-from ..judge.status import Status
-from ..render.text import escape, explain
-from ..run.confirmation import Confirmations
-from ..run.guard import Guard
+from ..findings import Verdict
+from ..render.text import explain
 from ..targets.overrides import Overrides
-from ..triage.bugs import Cause
-from ..triage.reporting import entry_for, report_of
-from ..triage.triage import Triage
-from . import interruption
-from .arguments import add_target_options, add_wall_clock_argument, positive, source_of
-from .console import Progress, console
-from .report_files import ReportFiles, add_report_arguments
+from .arguments import (
+    add_report_arguments,
+    add_target_options,
+    add_wall_clock_argument,
+    positive,
+    report_paths,
+    source_of,
+)
+from .console import console
+from .printer import Printer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
 
 
-def run(arguments: argparse.Namespace) -> Status:
+def run(arguments: argparse.Namespace) -> int:
     saved = scenario_file.load(arguments.file)
     overrides = Overrides.of(vars(arguments))
     target = saved.target(
@@ -48,47 +50,27 @@ def run(arguments: argparse.Namespace) -> Status:
     named = {name: values[0] for name, values in overrides.options.items()}
     own_options = {name: named.get(name, each) for name, each in saved.scenario.own_options.items()}
     scenario = replace(saved.scenario, own_options=own_options)
-    reports = ReportFiles(arguments, {"the scenario": arguments.file, **source_of(target)})
-    out = console()
-    out.print(escape(f"Replaying {arguments.file}: importing {target.name} in {target.python}"))
-    results: list[Result] = []
     wall_clock = arguments.wall_clock
     if wall_clock is None:
         wall_clock = nearest_settings().get("wall_clock", False)
+    inputs = {"the scenario": arguments.file, **source_of(target)}
+    reports = ReportFiles(report_paths(arguments), inputs)
+    console().print(f"Replaying {arguments.file}: importing {target.name} in {target.python}")
+    settings = ReplaySettings(target, scenario, arguments.times, wall_clock)
+    return Replay(settings, reports, _ReplayPrinter()).run()
 
-    def show(report: Report) -> None:
-        failed = [result for result in report.results if result.verdict is Verdict.FAIL]
+
+class _ReplayPrinter(Printer):
+    def _print_heading(self, event: events.Started) -> None:
+        if event.capabilities.caveats:
+            self._out.print(event.capabilities.caveats)
+
+    def _print_summary(self, report: Report) -> None:
+        results = report.results
+        failed = [result for result in results if result.verdict is Verdict.FAIL]
         if failed:
-            out.print(textwrap.indent(explain(failed[0]), "  "))
-        reasons = (f"{e.verdict}: {e.reason}" for e in report.results if e.reason)
+            self._out.print(textwrap.indent(explain(failed[0]), "  "))
+        reasons = (f"{result.verdict}: {result.reason}" for result in results if result.reason)
         for reason in dict.fromkeys(reasons):
-            out.print(reason)
-        out.print(f"reproduced {len(failed)} of {len(report.results)}", style="bold")
-
-    with (
-        Guard(target, fresh=True, wall_clock=wall_clock) as guard,
-        Confirmations(guard) as confirmations,
-        Triage(guard, 1, seconds=0, scripts=reports.shows_scripts) as triage,
-    ):
-
-        def report_with(causes: list[Cause]) -> Report:
-            return report_of(guard, (entry_for(result, guard) for result in results), causes)
-
-        def report_so_far() -> Report:
-            return report_with(triage.causes_so_far(results, Baseline()))
-
-        if guard.capabilities.caveats:
-            out.print(guard.capabilities.caveats)
-        with reports.saving(report_so_far, show):
-            with Progress(out) as progress:
-                for count in range(1, arguments.times + 1):
-                    results.append(guard.judge(scenario, "replay"))
-                    confirmations.begin(results[-1])
-                    progress.update(count, arguments.times, f"{count} of {arguments.times}")
-            draft = report_so_far()
-            reports.write_draft(draft, draft.status)
-            results[:] = confirmations.settle(results)
-            report = report_with(triage.causes(results, Baseline()))
-            interruption.begin_saving()
-        reports.conclude(report, report.status, show)
-    return report.status
+            self._out.print(reason)
+        self._out.print(f"reproduced {len(failed)} of {len(results)}", style="bold")

@@ -3,13 +3,17 @@
 import argparse
 from pathlib import Path
 
+from ..engine.report_files import ReportFiles
 from ..files.report import Report
 from ..judge.status import Status
 from ..render.text import escape
 from ..triage.bugs import with_bugs
-from .arguments import add_verbose_argument
+from .arguments import (
+    add_report_arguments,
+    add_verbose_argument,
+    report_paths,
+)
 from .console import console, print_report
-from .report_files import ReportFiles, add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Status:
-    files = ReportFiles(arguments, {"the report that it reads": arguments.file})
+    files = ReportFiles(report_paths(arguments), {"the report that it reads": arguments.file})
     report = with_bugs(Report.load(arguments.file))
     files.write(report, report.exit_status)
     if not files.paths:

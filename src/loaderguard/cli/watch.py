@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import gc
 import os
 import signal
@@ -12,12 +13,13 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from ..core.errors import UsageError
-from ..engine.watch import Finished, Remark, Settings, look, watch
+from ..engine import events
+from ..engine.report_files import ReportFiles
+from ..engine.watch import WatchSettings, look, watch
 from ..files.report import Report
 from ..render.bugs import as_text, heading_of
-from .arguments import positive
+from .arguments import add_report_arguments, positive, report_paths
 from .console import console
-from .report_files import ReportFiles, add_report_arguments
 
 _HANG_AFTER = 60.0
 _GRACE = 30.0
@@ -69,35 +71,28 @@ def run(arguments: argparse.Namespace) -> int:
     if not sys.platform.startswith("linux"):
         raise UsageError("loaderguard watches a job through /proc, so it needs Linux")
     gc.freeze()  # Collecting what the imports made would be a good part of what this costs.
-    files = ReportFiles(arguments, {})
+    reports, emit = ReportFiles(report_paths(arguments), {}), functools.partial(_print, set())
     if arguments.pid:
-        events = look(arguments.pid, arguments.hang_after)
-    else:
-        settings = Settings(arguments.hang_after or _HANG_AFTER, arguments.kill, arguments.grace)
-        events = watch(command, settings)
-    shown: set[str] = set()
-    for event in events:
-        if isinstance(event, Remark):
-            _say(event.text)
-            continue
-        try:
-            write = files.write if isinstance(event, Finished) else files.write_draft
-            write(event.report, event.status)
-        except (OSError, UsageError) as error:
-            _say(f"the report could not be written: {error}")
-        _show(event.report, shown, is_certain=isinstance(event, Finished) or event.is_certain)
-    assert isinstance(event, Finished)
-    if event.job_status == -signal.SIGINT and not event.report.bugs:
+        return look(arguments.pid, arguments.hang_after, reports, emit).status
+    settings = WatchSettings(arguments.hang_after or _HANG_AFTER, arguments.kill, arguments.grace)
+    last = watch(command, settings, reports, emit)
+    if last.report.extra["job_status"] == -signal.SIGINT and not last.report.bugs:
         # A shell ends its loop or script only if the command itself has died of Ctrl-C.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         signal.raise_signal(signal.SIGINT)
-    return event.status
+    return last.status
 
 
-def _say(text: str) -> None:
-    with _printing() as out:
-        out.print(f"loaderguard: {text}")
+def _print(shown: set[str], event: events.Event) -> None:
+    match event:
+        case events.Remark(text):
+            with _printing() as out:
+                out.print(f"loaderguard: {text}")
+        case events.ReportChanged(report, is_certain):
+            _show(report, shown, is_certain=is_certain)
+        case events.Finished(report):
+            _show(report, shown, is_certain=True)
 
 
 def _show(report: Report, shown: set[str], *, is_certain: bool) -> None:

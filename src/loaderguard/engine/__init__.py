@@ -1,1 +1,1 @@
-"""What each command does, as a stream of typed events."""
+"""What each command does, as a stream of typed events. Read `events.py` and `command.py` first."""

@@ -1,8 +1,9 @@
 """`watch`: runs or looks at a user's own job, and says what stands against it as that changes."""
 
+import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import UsageError
@@ -27,6 +28,8 @@ from ..run.job.look import LOOK_SECONDS, State, look_at
 from ..run.job.watcher import Watcher
 from ..run.job_report import report_on_job
 from ..subject import linux
+from .events import Event, Finished, Listener, Remark, ReportChanged
+from .report_files import ReportFiles
 
 _LEFT_RUNNING = {
     OnlySlept: "the job is left running. It may be polling for something that never comes, or "
@@ -37,53 +40,30 @@ _LEFT_RUNNING = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class WatchSettings:
     hang_after: float
     kill: bool
     grace: float
 
 
-@dataclass(frozen=True)
-class Remark:
-    text: str
-
-
-@dataclass(frozen=True)
-class ReportChanged:
-    """The job may never end, so each report is to be shown and saved at once."""
-
-    report: Report
-    status: int
-    is_certain: bool
-
-
-@dataclass(frozen=True)
-class Finished:
-    report: Report
-    status: int
-    job_status: int | None
-
-
-Event = Remark | ReportChanged | Finished
-
-
-def watch(command: Sequence[str], settings: Settings) -> Iterator[Event]:
+def watch(
+    command: Sequence[str], settings: WatchSettings, reports: ReportFiles, emit: Listener
+) -> Finished:
     """Call it from the main thread, before any other is started."""
-    run = _Run(shlex.join(command))
+    run = _Run(shlex.join(command), reports, emit)
     with Job(command) as job:
         try:
-            yield from run.follow(job, settings)
+            run.follow(job, settings)
         except Exception as error:
             run.remark(f"watch has failed, and the job goes on unwatched: {error!r}")
-            yield from run.new_remarks()
             run.history = JobHistory([Exited(job.wait())])
-    yield run.finished()
+    return run.finish()
 
 
-def look(pid: int, hang_after: float | None) -> Iterator[Event]:
+def look(pid: int, hang_after: float | None, reports: ReportFiles, emit: Listener) -> Finished:
     if not process.stat_of(pid).is_alive or pid == os.getpid():
         raise UsageError(f"--pid: there is no process {pid}")
-    run, status = _Run(f"process {pid}"), Status.INCONCLUSIVE
+    run, status = _Run(f"process {pid}", reports, emit), Status.INCONCLUSIVE
     if not linux.descriptors(pid):
         run.remark(f"process {pid} cannot be judged, and {FORBIDDEN}")
     elif (seen := look_at(pid, hang_after, run.remark)).hang is None:
@@ -101,74 +81,79 @@ def look(pid: int, hang_after: float | None) -> Iterator[Event]:
             "program may yet end. --hang-after looks longer\n"
             + "\n".join(in_brief(stacks, len(stacks)))
         )
-    yield from run.new_remarks()
-    yield run.finished(status)
+    return run.finish(status)
 
 
 class _Run:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, reports: ReportFiles, listener: Listener) -> None:
         self.history = JobHistory(working_folder=os.getcwd())
         self._name = name
+        self._reports = reports
+        self._listener = listener
         self._remarks: list[str] = []
         """Those that the report keeps."""
-        self._remarks_told = 0
         self._hang_told: Observation | None = None
 
     def remark(self, text: str) -> None:
         if text not in self._remarks:
             self._remarks.append(text)
+            self._emit(Remark(text))
 
-    def new_remarks(self) -> Iterator[Event]:
-        new, self._remarks_told = self._remarks[self._remarks_told :], len(self._remarks)
-        yield from map(Remark, new)
+    def _emit(self, event: Event) -> None:
+        with contextlib.suppress(Exception):  # No fault of a listener may cost the job anything.
+            self._listener(event)
 
-    def follow(self, job: Job, settings: Settings) -> Iterator[Event]:
+    def follow(self, job: Job, settings: WatchSettings) -> None:
         watcher = Watcher(job, self.history, settings.hang_after, self.remark)
         for _ in watcher.until_the_exit():
-            yield from self.new_remarks()
             if settings.kill and may_be_killed(self.history) and job.status is None:
-                yield self._changed(is_certain=True)
-                yield from self._kill(job, watcher, settings.grace, "the job has been ended")
+                self._tell_of_the_change(is_certain=True)
+                self._kill(job, watcher, settings.grace, "the job has been ended")
                 return
-            yield from self._tell_of_the_hang("the job has moved again")
-        yield from self._tell_of_the_hang(f"the job {describe_status(job.wait())}")
+            self._tell_of_the_hang("the job has moved again")
+        self._tell_of_the_hang(f"the job {describe_status(job.wait())}")
         if standing_hang(self.history) or not has_ended_well(self.history):
             return
         if outlived := watcher.wait_for_the_rest():
-            yield from self.new_remarks()
-            yield self._changed(is_certain=True)
+            self._tell_of_the_change(is_certain=True)
             if settings.kill:
                 ended = "the processes that were left have been ended"
-                yield from self._kill(job, watcher, settings.grace, ended)
+                self._kill(job, watcher, settings.grace, ended)
             else:
                 self.remark(f"{_named([stack.pid for stack in outlived.stacks])} is left running")
         watcher.record_what_is_left()
-        yield from self.new_remarks()
 
-    def finished(self, if_still_running: Status = Status.CLEAN) -> Finished:
+    def finish(self, if_still_running: Status = Status.CLEAN) -> Finished:
         report = self._report()
-        return Finished(report, self._status(report, if_still_running), self.history.status)
+        last = Finished(report, self._status(report, if_still_running))
+        try:
+            self._reports.write(report, last.status)
+        except UsageError as error:
+            self._emit(Remark(f"the report could not be written: {error}"))
+        self._emit(last)
+        return last
 
-    def _tell_of_the_hang(self, if_withdrawn: str) -> Iterator[Event]:
+    def _tell_of_the_hang(self, if_withdrawn: str) -> None:
         if (hang := standing_hang(self.history)) is self._hang_told:
             return
         self._hang_told = hang
-        yield self._changed(is_certain=isinstance(hang, Deadlocked))
+        self._tell_of_the_change(is_certain=isinstance(hang, Deadlocked))
         withdrawal = f"{if_withdrawn}, so that suspicion is withdrawn"
-        yield Remark(withdrawal if hang is None else _LEFT_RUNNING[type(hang)])
+        self._emit(Remark(withdrawal if hang is None else _LEFT_RUNNING[type(hang)]))
 
-    def _kill(self, job: Job, watcher: Watcher, grace: float, when_done: str) -> Iterator[Event]:
-        yield Remark(f"sending SIGTERM, and SIGKILL after {grace:g} s")
+    def _kill(self, job: Job, watcher: Watcher, grace: float, when_done: str) -> None:
+        self._emit(Remark(f"sending SIGTERM, and SIGKILL after {grace:g} s"))
         watcher.record(Killing())
         survivors = end(job, grace)
         self.remark(f"{_named(survivors)} could not be ended" if survivors else when_done)
         if detached := list(procfs.snapshot_of(job.members.detached()).resident):
             self.remark(f"{_named(detached)} had been detached, and is left running")
-        yield from self.new_remarks()
 
-    def _changed(self, *, is_certain: bool) -> ReportChanged:
+    def _tell_of_the_change(self, *, is_certain: bool) -> None:
         report = self._report()
-        return ReportChanged(report, self._status(report, Status.CLEAN), is_certain)
+        with contextlib.suppress(OSError):  # An error in writing the last report is told.
+            self._reports.write_draft(report, self._status(report, Status.CLEAN))
+        self._emit(ReportChanged(report, is_certain))
 
     def _report(self) -> Report:
         status = self.history.status

@@ -26,6 +26,8 @@ class Bug:
     """The link of the documented bug that it is, or resembles."""
     inherited: bool = False
     """Whether the framework underneath has it too."""
+    file: str | None = None
+    """The path of its scenario file, if one was written."""
     script: str | None = None
     """The path of its script, if one was written."""
     scenario: Scenario | None = None
@@ -51,6 +53,9 @@ class Bug:
     script_text: str | None = None
     script_shows: bool | None = None
     """Whether the script showed the bug when it was tried."""
+    reproduced: int = 0
+    tries: int = 0
+    """For a bug from `fuzz`: it showed in `reproduced` of so many runs on the wall clock."""
     known: str | None = None
     """The baseline's reason, if the baseline has it."""
 

@@ -1,36 +1,34 @@
-"""Merges the messages of every search, on whichever host, and writes each failure as it comes."""
+"""Merges the messages of every search, on whichever host, and writes each bug as it comes."""
 
 from collections import Counter
-from pathlib import Path
 from typing import assert_never
 
 from ..files.baseline import Baseline
-from ..files.report import Report
+from ..files.report import Entry, Report
 from ..findings import Result, Verdict
 from ..judge.status import Status, status_of
 from ..render.text import escape
 from ..run.guard import Guard
+from ..triage.bug_folder import BugFolder
 from ..triage.bugs import Cause, causes_of
-from ..triage.reporting import entry_for, report_of
-from ..triage.reproductions import unused_file, write_reproduction
+from ..triage.reporting import report_of
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
 from .messages import Broke, Found, Message, Progress
 
-DEFAULT_FOLDER = Path("findings")
-
 
 class Campaign:
-    def __init__(self, guard: Guard, seed: int, folder: Path | None, baseline: Baseline) -> None:
+    def __init__(
+        self, guard: Guard, seed: int, folder: BugFolder | None, baseline: Baseline
+    ) -> None:
         self.baseline = baseline
         self.seed = seed
         self.failures: dict[str, Failure] = {}
         self.counts: Counter[str] = Counter()
-        self._aborts: list[str] = []
+        self._errors: list[str] = []
         self._guard = guard
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
-        self._files: dict[str, Path] = {}
 
     @property
     def played(self) -> int:
@@ -58,41 +56,13 @@ class Campaign:
                 known = self.failures.get(failure.name)
                 if known is None or failure.quality >= known.quality:
                     self.failures[failure.name] = failure
-                    self._write(failure)
+                    if self._folder:
+                        self.report()
             case Broke(cause):
                 self.counts[Verdict.INCONCLUSIVE] += 1
-                self._aborts.append(escape(f"{cause}\n"))
+                self._errors.append(cause)
             case _:
                 assert_never(message)
-
-    def _write(self, failure: Failure) -> None:
-        if self._folder is None or self.judged(failure).verdict is Verdict.KNOWN:
-            return
-        if failure.name not in self._files:
-            self._files[failure.name] = unused_file(self._folder, failure.name)
-        result, script = failure.result, failure.script.text if failure.script else None
-        file = self._files[failure.name]
-        write_reproduction(file, result.scenario, result.findings[0], self._guard.target, script)
-
-    def summary(self) -> str:
-        size = {group: len(found) for group, found in self._covered.items()}
-        others = [
-            f"{self.counts[key]} {key.replace('_', ' ')}"
-            for key in ("steered_away", "unsupported", "inconclusive")
-            if self.counts[key]
-        ]
-        return "".join(self._aborts) + (
-            f"Covered {size.get('step_pairs', 0)} pairs of steps, "
-            f"{size.get('epoch_triples', 0)} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
-            f"{size.get('configurations', 0)} configurations and "
-            f"{size.get('delayed_lines', 0)} delayed lines.\n"
-            f"Reached {size.get('lines', 0)} lines of the target's own code, and "
-            f"{size.get('interleavings', 0)} interleavings of its threads.\n"
-            f"{len(self.causes)} bug(s), from {len(self.failures)} distinct failure(s) "
-            f"in {self.played} scenarios"
-            + (f" (also {', '.join(others)})" if others else "")
-            + f", with seed {self.seed}."
-        )
 
     @property
     def status(self) -> Status:
@@ -109,15 +79,34 @@ class Campaign:
 
     def report(self, *, writes: bool = True) -> Report:
         """With `writes`, this also writes the files of each bug."""
-        extra = {
+        extra: dict[str, object] = {
             "seed": self.seed,
             "scenarios": self.played,
             "counts": dict(self.counts),
             "covered": {group: sorted(found) for group, found in self._covered.items()},
         }
-        files = {name: str(file) for name, file in self._files.items()}
-        entries = (
-            entry_for(self.judged(each), self._guard, {**each.counts, "file": files.get(key)})
-            for key, each in self.failures.items()
-        )
+        if self._errors:
+            extra["own_errors"] = list(self._errors)
+        entries = map(Entry, self.results)
         return report_of(self._guard, entries, self.causes, extra, self._folder if writes else None)
+
+
+def summary_of(report: Report) -> str:
+    """The closing lines of a campaign."""
+    size = Counter({group: len(found) for group, found in report.extra["covered"].items()})
+    counts = report.extra["counts"]
+    others = [
+        f"{counts[key]} {key.replace('_', ' ')}"
+        for key in ("steered_away", "unsupported", "inconclusive")
+        if counts.get(key)
+    ]
+    also = f" (also {', '.join(others)})" if others else ""
+    return "".join(escape(f"{error}\n") for error in report.extra.get("own_errors", ())) + (
+        f"Covered {size['step_pairs']} pairs of steps, "
+        f"{size['epoch_triples']} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
+        f"{size['configurations']} configurations and {size['delayed_lines']} delayed lines.\n"
+        f"Reached {size['lines']} lines of the target's own code, and "
+        f"{size['interleavings']} interleavings of its threads.\n"
+        f"{len(report.bugs)} bug(s), from {len(report.results)} distinct failure(s) "
+        f"in {report.extra['scenarios']} scenarios{also}, with seed {report.extra['seed']}."
+    )

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pytest
 
 from ..findings import Verdict
-from ..fuzzing.campaign import Campaign
+from ..fuzzing.campaign import Campaign, summary_of
 from ..fuzzing.corpus import Corpus
 from ..fuzzing.messages import Broke, Message, Send, decode, encode
 from ..fuzzing.search import Search, search_seed
@@ -18,7 +18,7 @@ from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
 from ..render.bugs import with_title
 from ..scenario import Scenario
-from ..triage.reproductions import require_folder
+from ..triage.bug_folder import BugFolder
 from .options import option
 from .target_run import TargetRun, usage_errors_end_the_run
 from .verdicts import VERDICT, verdict_in
@@ -44,9 +44,9 @@ class CampaignRun:
     def of(cls, config: pytest.Config) -> Self:
         run: Self | None = config.pluginmanager.get_plugin(_NAME)
         if run is None:
-            if (folder := option(config, "--fuzz-out")) is not None:
-                with usage_errors_end_the_run():
-                    require_folder(folder)
+            out = option(config, "--fuzz-out")
+            with usage_errors_end_the_run():
+                folder = out and BugFolder(out)
             target = TargetRun.of(config)
             run = cls(
                 Campaign(target.guard, option(config, "--fuzz-seed") or 0, folder, target.baseline)
@@ -87,9 +87,10 @@ class CampaignRun:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.campaign.counts and self._on_message is None:
             terminalreporter.section("loaderguard campaign")
-            for bug in self.campaign.report().bugs:
+            report = self.campaign.report()
+            for bug in report.bugs:
                 terminalreporter.line(f"{with_title(bug)}\n")
-            terminalreporter.line(self.campaign.summary())
+            terminalreporter.line(summary_of(report))
 
     def pytest_unconfigure(self) -> None:
         if self._shared_folder is not None:
@@ -123,7 +124,7 @@ def search_in(
         described = map(with_title, own.report().new_bugs)
         pytest.fail("\n\n".join(["The search found:", *described]), pytrace=False)
     if own.verdict is Verdict.INCONCLUSIVE:
-        pytest.skip(f"inconclusive: {own.summary()}")
+        pytest.skip(f"inconclusive: {summary_of(own.report())}")
     if own.verdict is Verdict.UNSUPPORTED:
         pytest.skip("unsupported: the target can express none of these scenarios")
 

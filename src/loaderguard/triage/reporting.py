@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from .. import __version__
@@ -12,8 +11,8 @@ from ..files.report import Entry, Report
 from ..findings import Result
 from ..run.guard import Guard
 from ..targets import MEMORY_CAP_MIB
+from .bug_folder import BugFolder
 from .bugs import Cause
-from .reproductions import write_bug
 
 
 def report_of(
@@ -21,7 +20,7 @@ def report_of(
     entries: Iterable[Entry],
     causes: Iterable[Cause] = (),
     extra: Mapping[str, Any] | None = None,
-    folder: Path | None = None,
+    folder: BugFolder | None = None,
 ) -> Report:
     """With a folder, each new bug's files are written there."""
     target, capabilities = guard.target, guard.capabilities
@@ -31,7 +30,7 @@ def report_of(
     again = {each.result.id: each.again for each in entries}
     bugs = [each.as_bug(again) for each in causes]
     if folder is not None:
-        bugs = [write_bug(folder, each, target, versions) for each in bugs]
+        bugs = folder.write(bugs, target, versions)
     about = {
         "overrides": target.overrides.to_json(),
         "features": capabilities.features,
@@ -42,12 +41,9 @@ def report_of(
     return Report(target.name, target.like, versions, capabilities.caveats, entries, extra, bugs)
 
 
-def entry_for(
-    result: Result, guard: Guard, extra: Mapping[str, Any] | None = None, suite: Suite | None = None
-) -> Entry:
-    """A result of the suite's gets the command that plays it again."""
-    again = _command_for(result, guard, suite) if suite and result.findings else None
-    return Entry(result, again, extra or {})
+def entry_for(result: Result, guard: Guard, suite: Suite) -> Entry:
+    """A result with findings gets the command that runs it again."""
+    return Entry(result, _command_for(result, guard, suite) if result.findings else None)
 
 
 def _command_for(result: Result, guard: Guard, suite: Suite) -> str:

@@ -5,7 +5,6 @@ A bug that the baseline knows is not played again, and so a green run pays nothi
 """
 
 import contextlib
-import math
 import queue
 import threading
 import time
@@ -37,13 +36,11 @@ _Key = tuple[int, int, str]
 
 
 class Triage:
-    def __init__(
-        self, guard: Guard, jobs: int, *, seconds: float = math.inf, scripts: bool
-    ) -> None:
-        """It shrinks for no more than `seconds`. With none, it only groups and writes scripts."""
-        self._stop = time.monotonic() + seconds
-        self._shrinks = seconds > 0
-        self._wants_scripts = scripts
+    def __init__(self, guard: Guard, jobs: int, *, scripts: bool) -> None:
+        """Unless it is given time to shrink, it only groups and writes scripts."""
+        self._stop = 0.0
+        self._shrinks = False
+        self.writes_scripts = scripts
         self._cancelled = threading.Event()
         self._guard = guard
         self._guards = [guard.another(self._cancelled) for _ in range(jobs)]
@@ -57,6 +54,9 @@ class Triage:
         self._studies: dict[_Key, Future[Study]] = {}
         self._plans: dict[Occurrence, list[Plan]] = {}
         self._scripts: dict[Occurrence, Future[tuple[Plan, bool]]] = {}
+
+    def shrink_for(self, seconds: float) -> None:
+        self._stop, self._shrinks = time.monotonic() + seconds, True
 
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
@@ -119,7 +119,7 @@ class Triage:
                     is_inherited = self._frameworks.has_it_too(learned.example, guard)
                     flag = flag_for(learned.example, guard)
                     learned = replace(learned, inherited=is_inherited, flag=flag)
-                if self._wants_scripts:
+                if self.writes_scripts:
                     example = learned.example
                     self._plans[example] = plans_for(
                         example, found.occurrences, guard, self._inspector

@@ -1,11 +1,9 @@
 """The report files that a command was asked to write."""
 
-import argparse
 import contextlib
 import json
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +19,6 @@ from ..render.junit import as_junit
 from ..render.markdown import as_markdown
 from ..render.text import COMMAND_MARK
 from . import interruption
-from .console import console
 
 
 def _as_json(report: Report) -> str:
@@ -35,24 +32,6 @@ RENDERERS: dict[str, tuple[str, Callable[[Report], str]]] = {
     "markdown": ("Markdown for a pull request", as_markdown),
     "html": ("a page with a timeline of each bug", as_html),
 }
-_TARGET = re.compile(r".*\.py:[\w.]*|[^\W\d][\w.]*:[^\W\d][\w.]*")
-_OUTPUT_SUFFIXES = (".json", ".xml", ".md", ".html", ".htm", ".txt", ".toml")
-
-
-def output_path(text: str) -> Path:
-    """An argument's type. When its value is forgotten, the target takes that place."""
-    path = Path(text)
-    if path.suffix == ".py" or (_TARGET.fullmatch(text) and path.suffix not in _OUTPUT_SUFFIXES):
-        raise argparse.ArgumentTypeError(f"{text!r} looks like a target. Is a file name missing?")
-    return path
-
-
-def add_report_arguments(parser: argparse.ArgumentParser, *, leaving_out: str = "") -> None:
-    for name, (content, _) in RENDERERS.items():
-        if name != leaving_out:
-            parser.add_argument(
-                f"--{name}", metavar="FILE", type=output_path, help=f"write {content} here"
-            )
 
 
 class DestinationError(UsageError):
@@ -62,9 +41,9 @@ class DestinationError(UsageError):
 class ReportFiles:
     """Make this before the run, so that a path that will not do loses no results."""
 
-    def __init__(self, arguments: argparse.Namespace, inputs: dict[str, Path | None]) -> None:
+    def __init__(self, paths: Mapping[str, Path], inputs: Mapping[str, Path | None]) -> None:
         """`inputs` are the files that the command reads, by what to call them."""
-        self.paths = {name: path for name in RENDERERS if (path := getattr(arguments, name, None))}
+        self.paths = dict(paths)
         taken = {os.path.realpath(path): what for what, path in inputs.items() if path is not None}
         for name, path in self.paths.items():
             own = f"the file of --{name}"
@@ -89,38 +68,26 @@ class ReportFiles:
         with contextlib.suppress(UsageError):
             self._write({} if report.checked_nothing else files, report, status)
 
-    def finish(self, report: Report, status: int) -> None:
-        """Write a run's last report. If it checked nothing, an earlier one is worth more."""
-        interruption.begin_saving()
-        paths = dict(self.paths)
+    def finish(self, report: Report, status: int) -> list[Path]:
+        """Write a run's last report. If it checked nothing, keep and return the earlier ones."""
+        paths, kept = dict(self.paths), []
         for name, path in self.paths.items():
             if report.checked_nothing and holds_something(path):
-                del paths[name]
-                console(stderr=True).print(f"loaderguard: nothing was checked, so {path} is kept")
+                kept.append(paths.pop(name))
         self._write(paths, report, status)
+        return kept
 
-    def conclude(self, report: Report, status: int, show: Callable[[Report], None]) -> None:
-        """The files come first, as a kill may follow. The report is shown even if they fail."""
-        try:
-            self.finish(report, status)
-        finally:
-            show(report)
-
-    @contextlib.contextmanager
-    def saving(
-        self, report_so_far: Callable[[], Report], show: Callable[[Report], None]
-    ) -> Iterator[None]:
-        """Whatever cuts this block short, the results so far are written and shown."""
-        try:
-            yield
-        except (Exception, KeyboardInterrupt) as error:
-            interruption.begin_saving()
-            report = _cut_short(report_so_far(), error)
-            if not report.checked_nothing:
-                self.conclude(report, status_after(error), show)
-            elif isinstance(error, KeyboardInterrupt):
-                self.finish(report, status_after(error))
-            raise
+    @classmethod
+    def write_early_end(cls, paths: Mapping[str, Path], target: str, error: BaseException) -> None:
+        """A run with no report leaves a failure in JUnit, and an interrupted one every report."""
+        wanted = RENDERERS if isinstance(error, KeyboardInterrupt) else ["junit"]
+        with contextlib.suppress(UsageError, OSError):  # The first error is the one to tell.
+            unused = {
+                name: path
+                for name, path in paths.items()
+                if name in wanted and not (is_stream(path) or holds_something(path))
+            }
+            cls(unused, {}).write(cut_short(empty_report(target), error), status_after(error))
 
     @staticmethod
     def _write(paths: dict[str, Path], report: Report, status: int) -> None:
@@ -144,20 +111,11 @@ def status_after(error: BaseException) -> int:
     return Status.BAD_USAGE if is_the_users else Status.INCONCLUSIVE
 
 
-def report_early_end(arguments: argparse.Namespace, error: BaseException) -> None:
-    """A run with no report leaves a failure in JUnit, and an interrupted one every report."""
-    if isinstance(error, DestinationError):
-        return
-    names = RENDERERS if isinstance(error, KeyboardInterrupt) else ["junit"]
-    asked = {name: path for name in names if (path := getattr(arguments, name, None))}
-    target = getattr(arguments, "target", None) or ""
-    report = _cut_short(Report(target, None, {"loaderguard": __version__}, None, []), error)
-    with contextlib.suppress(UsageError, OSError):  # The first error is the one to tell.
-        unused = {n: p for n, p in asked.items() if not (is_stream(p) or holds_something(p))}
-        ReportFiles(argparse.Namespace(**unused), {}).write(report, status_after(error))
+def empty_report(target: str) -> Report:
+    return Report(target, None, {"loaderguard": __version__}, None, [])
 
 
-def _cut_short(report: Report, error: BaseException) -> Report:
+def cut_short(report: Report, error: BaseException) -> Report:
     if isinstance(error, KeyboardInterrupt):
         return replace(report, extra={**report.extra, "interrupted": True})
     said = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,160 @@
+"""`check`: runs the regressions, confirms what fails, and reports each bug once."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import UsageError
+from ..files.own_regressions import Suite
+from ..files.report import Report
+from ..findings import Result, Verdict
+from ..judge.occurrences import occurrences_in
+from ..judge.status import Status
+from ..observe.linux.machine import usable_cores
+from ..run.confirmation import Confirmations
+from ..triage.bug_folder import BugFolder
+from ..triage.bugs import Cause, under
+from ..triage.reporting import entry_for, report_of
+from ..triage.triage import Triage
+from . import events, interruption
+from .baselines import flags_of, load_baseline, update_baseline
+from .command import Command
+from .report_files import ReportFiles, empty_report
+from .scenario_runner import ScenarioRunner
+from .settings import Settings
+
+_UNPROVEN = "it did not show, but one of its scenarios fails in another way or does not exist"
+_LEAST_SHRINK_SECONDS = 15.0
+_LEAST_SCENARIOS_FOR_A_JOB = 8
+"""Each job imports pytest and the target again, which costs more than a few scenarios do."""
+
+
+@dataclass(frozen=True)
+class CheckSettings(Settings):
+    keywords: str | None = None
+    """The expression of -k."""
+    regressions: Sequence[Path] = ()
+    strict_baseline: bool = False
+
+
+class Check(Command):
+    def __init__(
+        self, settings: CheckSettings, reports: ReportFiles, emit: events.Listener
+    ) -> None:
+        super().__init__(settings.target.name, reports, emit)
+        self._settings = settings
+        self._baseline = load_baseline(settings)
+        self._folder = BugFolder(settings.out) if settings.out else None
+        self._suite = Suite.load(settings.regressions, settings.target.overrides)
+        self._results: list[Result] = []
+        self._missing_features: list[str] = []
+        self._symptoms_seen: set[str] = set()
+        self._triage: Triage | None = None
+
+    def _execute(self) -> Report:
+        settings = self._settings
+        runner = ScenarioRunner(self._suite, settings.keywords, settings.target.overrides)
+        if not (selected := runner.count()):
+            advice = "`loaderguard list -v` names them all"
+            self._emit(events.Remark(f"No scenario matches -k {settings.keywords!r}; {advice}."))
+            return empty_report(settings.target.name)
+        self._guard = guard = self._cleanup.enter_context(settings.open_guard())
+        self._confirmations = self._cleanup.enter_context(Confirmations(guard))
+        jobs = min(settings.most_jobs, usable_cores() + 1)
+        scripts = bool(self._folder) or self._reports.shows_scripts
+        triage = self._cleanup.enter_context(Triage(guard, jobs, scripts=scripts))
+        self._triage = triage
+        if not settings.update_baseline:
+            self._missing_features = self._baseline.features_missing_from(guard.capabilities)
+        self._emit(events.Started(guard.target, guard.capabilities, self._missing_features))
+
+        started = time.monotonic()
+        useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
+        runner.run(guard, settings.jobs or min(settings.most_jobs, useful_jobs), self._receive)
+        causes = self._investigate(triage, time.monotonic() - started)
+        interruption.begin_saving()
+        if settings.update_baseline and any(result.verdict.was_played for result in self._results):
+            causes = self._update_baseline(causes)
+        return self._report(causes, self._folder)
+
+    def _receive(self, result: Result, total: int) -> None:
+        result = self._baseline.applied_to(result)
+        self._results.append(result)
+        if result.verdict is Verdict.FAIL:
+            self._announce(result)
+            self._confirmations.begin(result)
+        done = len(self._results)
+        failed = sum(result.verdict is Verdict.FAIL for result in self._results)
+        self._emit(events.Progress(done, total, f"{done} of {total} scenarios, {failed} failed"))
+
+    def _announce(self, result: Result) -> None:
+        for found in occurrences_in([result]):
+            if found.keys[0] not in self._symptoms_seen and not self._baseline.excuse_for(found):
+                self._symptoms_seen.update(found.keys)
+                self._emit(events.FailureSeen(result, found.finding))
+
+    def _investigate(self, triage: Triage, seconds_so_far: float) -> list[Cause]:
+        if any(result.findings for result in self._results):
+            draft = self._report(self._causes_so_far(triage))
+            self._reports.write_draft(draft, self._status_of(draft))
+        baseline, seconds = self._baseline, max(_LEAST_SHRINK_SECONDS, seconds_so_far / 2)
+        if self._settings.update_baseline:  # An entry is only as general as its bug was shown.
+            baseline, seconds = baseline.by_bug, math.inf
+        triage.shrink_for(seconds)
+        if triage.begin(self._results, baseline):
+            self._emit(events.Shrinking(triage.writes_scripts))
+        self._take_back_the_unconfirmed()
+        return triage.causes(self._ordered_results(), baseline, self._suite.regressions)
+
+    def _take_back_the_unconfirmed(self) -> None:
+        if pending := self._confirmations.pending:
+            self._emit(events.Confirming(pending))
+        for position, settled in enumerate(self._confirmations.settle(self._results)):
+            if settled is not self._results[position]:
+                self._results[position] = self._baseline.applied_to(settled)
+                self._emit(events.NotConfirmed(self._results[position]))
+
+    def _update_baseline(self, causes: Sequence[Cause]) -> list[Cause]:
+        path, guard, existing = self._settings.baseline, self._guard, self._suite.scenarios
+        assert path is not None
+        self._baseline = update_baseline(path, guard, causes, self._emit, self._results, existing)
+        self._missing_features = self._baseline.features_missing_from(guard.capabilities)
+        self._results = [self._baseline.applied_to(result) for result in self._results]
+        return under(self._baseline, causes)
+
+    def _report_so_far(self) -> Report | None:
+        if self._triage is None:
+            return None
+        causes = self._causes_so_far(self._triage)
+        with contextlib.suppress(UsageError):  # The folder may be what has ended the run.
+            return self._report(causes, self._folder)
+        return self._report(causes)
+
+    def _status_of(self, report: Report) -> Status:
+        is_stale = self._settings.strict_baseline and report.extra.get("stale_baseline")
+        return Status.FINDINGS if is_stale else report.status
+
+    def _ordered_results(self) -> list[Result]:
+        order = {name: position for position, name in enumerate(self._suite.scenarios)}
+        return sorted(self._results, key=lambda result: (order[result.scenario_id], result.id))
+
+    def _causes_so_far(self, triage: Triage) -> list[Cause]:
+        results = self._ordered_results()
+        return triage.causes_so_far(results, self._baseline, self._suite.regressions)
+
+    def _report(self, causes: Sequence[Cause], folder: BugFolder | None = None) -> Report:
+        results, existing = self._ordered_results(), self._suite.scenarios
+        flags = flags_of(self._guard)
+        stale = {
+            "gone": self._baseline.gone(results, existing, flags),
+            _UNPROVEN: self._baseline.unproven(results, existing, flags),
+            "matches no scenario": self._baseline.unmatched(existing),
+            "its scenario is unsupported now": self._baseline.unchecked(results),
+        }
+        remarks = [f"{entry.name}: {why}" for why, entries in stale.items() for entry in entries]
+        extra = {"stale_baseline": remarks, "missing_features": self._missing_features}
+        entries = (entry_for(result, self._guard, self._suite) for result in results)
+        return report_of(self._guard, entries, causes, extra, folder)

@@ -1,0 +1,60 @@
+"""`replay`: runs one saved scenario, each time in a new interpreter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..files.baseline import Baseline
+from ..files.report import Entry, Report
+from ..findings import Result
+from ..run.confirmation import Confirmations
+from ..run.guard import Guard
+from ..scenario import Scenario
+from ..targets import Target
+from ..triage.bugs import Cause
+from ..triage.reporting import report_of
+from ..triage.triage import Triage
+from . import events
+from .command import Command
+from .report_files import ReportFiles
+
+
+@dataclass(frozen=True)
+class ReplaySettings:
+    target: Target
+    scenario: Scenario
+    times: int = 1
+    wall_clock: bool = False
+
+
+class Replay(Command):
+    def __init__(
+        self, settings: ReplaySettings, reports: ReportFiles, emit: events.Listener
+    ) -> None:
+        super().__init__(settings.target.name, reports, emit)
+        self._settings = settings
+        self._results: list[Result] = []
+
+    def _execute(self) -> Report:
+        settings, opened = self._settings, self._cleanup.enter_context
+        guard = opened(Guard(settings.target, fresh=True, wall_clock=settings.wall_clock))
+        confirmations = opened(Confirmations(guard))
+        # The scenario is the user's own choice, so triage gets no time to shrink it.
+        triage = opened(Triage(guard, 1, scripts=self._reports.shows_scripts))
+        self._guard, self._triage = guard, triage
+        self._emit(events.Started(guard.target, guard.capabilities))
+        for count in range(1, settings.times + 1):
+            self._results.append(guard.judge(settings.scenario, "replay"))
+            confirmations.begin(self._results[-1])
+            self._emit(events.Progress(count, settings.times, f"{count} of {settings.times}"))
+        if draft := self._report_so_far():
+            self._reports.write_draft(draft, draft.status)
+        self._results = confirmations.settle(self._results)
+        return self._report(triage.causes(self._results, Baseline()))
+
+    def _report_so_far(self) -> Report | None:
+        if not self._results:
+            return None
+        return self._report(self._triage.causes_so_far(self._results, Baseline()))
+
+    def _report(self, causes: Sequence[Cause]) -> Report:
+        return report_of(self._guard, map(Entry, self._results), causes)
