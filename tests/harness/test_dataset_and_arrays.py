@@ -4,9 +4,11 @@ import threading
 
 import pytest
 
+from loaderguard.findings import Rule, Verdict
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.regression import catalogue
 from loaderguard.render.scripts import render_script
+from loaderguard.render.text import explain
 from loaderguard.triage.inspector import Inspector
 from loaderguard.triage.script_trial import run_script
 from loaderguard.triage.script_writer import plans_for
@@ -14,7 +16,10 @@ from loaderguard.triage.script_writer import plans_for
 NAMES = {
     "set_epoch_replayed",
     "kept_batch_shared",
+    "arrays_changed_in_transit",
     "dataset_cut_short",
+    "finished_epoch_repeated",
+    "stream_replayed_blindly",
 }
 VARIANTS = [
     pytest.param(variant.target, regression.scenario(variant.scenario), id=variant.scenario)
@@ -40,3 +45,16 @@ def test_script_tells_the_variant_from_the_reference_loader(variant, scenario, g
         assert status_of_script(result, guard) == 1
     with guard_for("loaderguard.loader:DataLoader", "reference") as guard:
         assert status_of_script(result, guard) == 0
+
+
+def test_loader_whose_arrays_are_always_read_only_is_not_accused(judge):
+    result = judge("transports.py:FreezesEveryBatch", "arrays_changed_in_transit/writable-arrays")
+    assert result.verdict is Verdict.UNSUPPORTED, explain(result)
+    assert "read-only" in result.reason
+
+
+def test_copied_views_break_the_promise_in_the_harness_and_in_the_script(guard_for, scenarios):
+    with guard_for("transports.py:PromisesViews") as guard:
+        result = guard.judge(scenarios["arrays_changed_in_transit/views-of-one-tensor"], "test")
+        assert [finding.rule for finding in result.findings] == [Rule.VIEWS_COPIED]
+        assert status_of_script(result, guard) == 1
