@@ -30,7 +30,7 @@ SCENARIOS = [
     *Scenario(
         "break-with-a-stream-open",
         [*BREAK, AwaitWorkers()],
-        dataset=Dataset(400, "iterable", has_finally="pass"),
+        dataset=Dataset(10_000, "iterable", has_finally="pass"),
     ).across(WORKERS, PERSISTENT),
     # The read is held for a second or two, whether the consumer waits in the break or goes on.
     Scenario(

@@ -31,10 +31,15 @@ def test_each_worker_leaves_the_blocks_that_it_entered(items, fails, found):
         assert findings == ([(rule, 4)] if fails else [])
 
 
-def test_block_in_the_consumers_process_is_neither_a_bug_nor_a_pass(history):
-    run = history(Iter(), BlockEntered(), *STOP, dataset=STREAM)
+@pytest.mark.parametrize("before", [[BlockEntered()], [ENTERED, LEFT]])
+def test_shutdown_that_meets_no_worker_in_a_block_is_neither_a_bug_nor_a_pass(before, history):
+    run = history(Iter(), *before, *STOP, dataset=STREAM)
     assert list(check_clean_up(run)) == []
-    assert not_provoked(run) == "no worker process ran the dataset's code"
+    assert "when the shutdown began" in not_provoked(run)
+
+
+def test_shutdown_that_meets_a_worker_in_a_block_counts(history):
+    assert not_provoked(history(Iter(), ENTERED, *STOP, LEFT, dataset=STREAM)) is None
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from .. import steps
 from ..subject import events
 from ..subject.folder import line_gate, sample_gate
+from .checkers.clean_up import open_blocks
 from .checkers.epoch_count import counts_on_rereading
 from .checkers.epochs import epochs_in
 from .checkers.noise import printed_tracebacks
@@ -123,8 +124,9 @@ def _of_copies(history: History) -> Iterator[str]:
     if dataset.counts_epochs and all(len(seen) == 1 for _, seen in counts_on_rereading(history)):
         yield "no copy of the dataset was read in two epochs"
     if dataset.has_finally != "none":
-        if not any(map(history.is_in_a_child, history.all(events.BlockEntered))):
-            yield "no worker process ran the dataset's code"
+        stop = next(number for number, step in enumerate(history.program) if step.shuts_down)
+        if not open_blocks(history, entered_before=stop, left_before=stop):
+            yield "no worker process was in the dataset's code when the shutdown began"
         if not history.has(WorkersAwaited):
             yield "no step awaits the workers"
 

@@ -18,12 +18,7 @@ def check_clean_up(history: History) -> Iterator[Finding]:
     is_stuck = any(isinstance(step, steps.Hold) and step.stuck for step in history.program)
     if awaited is None or is_stuck or history.has(WorkerDied, Signalled):
         return
-    entered = Counter(
-        event.pid
-        for event in history.all(BlockEntered)
-        if history.is_in_a_child(event) and event.step <= awaited.step
-    )
-    unfinished = entered - Counter(event.pid for event in history.all(BlockLeft))
+    unfinished = open_blocks(history, awaited.step + 1, len(history.program))
     if not unfinished:
         return
     if history.scenario.dataset.has_finally == "read":
@@ -32,3 +27,14 @@ def check_clean_up(history: History) -> Iterator[Finding]:
         rule, message = Rule.NOT_UNWOUND, "a worker process ended with its stream still open"
     received = f"it never ran in {len(unfinished)} worker process(es)"
     yield rule.broken(awaited.step, message, "the dataset's `finally` block runs", received)
+
+
+def open_blocks(history: History, entered_before: int, left_before: int) -> Counter[int]:
+    """How many blocks each worker process had entered and not left, before the given steps."""
+    entered = Counter(
+        event.pid
+        for event in history.all(BlockEntered)
+        if history.is_in_a_child(event) and event.step < entered_before
+    )
+    left = Counter(event.pid for event in history.all(BlockLeft) if event.step < left_before)
+    return entered - left
