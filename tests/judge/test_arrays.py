@@ -30,6 +30,11 @@ def test_read_only_array_is_held_to_a_promise_or_to_no_workers(seen, is_promised
     assert findings == ([(Rule.READ_ONLY, 3)] if fails else [])
 
 
+def test_promise_does_not_cover_an_array_that_no_worker_process_sent(found):
+    items = [Iter(), Next(keep=True), Read(0), Examine(), ArraysSeen(1, read_only=1)]
+    assert found(check_writable, *items, contract={"writable_arrays": True}) == []
+
+
 @pytest.mark.parametrize("seen", [ViewsSeen(False, True), ViewsSeen(True, False)])
 def test_views_are_owed_only_where_they_are_promised(seen, found):
     examine, promise = [check_views, *KEPT, Examine()], {"keeps_views": True}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...findings import Finding, Rule
-from ...subject.events import ArraysSeen, ChildWrote, ViewsSeen
+from ...subject.events import ArraysSeen, ChildWrote, Read, ViewsSeen
 from ..history import History
 
 
@@ -20,7 +20,8 @@ def check_private_batches(history: History) -> Iterator[Finding]:
 
 def check_writable(history: History) -> Iterator[Finding]:
     """A loader whose arrays are read-only with no workers too has chosen that."""
-    is_promised = history.capabilities.contract.writable_arrays
+    from_a_process = any(map(history.is_in_a_child, history.all(Read)))
+    is_promised = history.capabilities.contract.writable_arrays and from_a_process
     for seen in history.all(ArraysSeen):
         if seen.read_only and (is_promised or seen.writable_without_workers):
             yield Rule.READ_ONLY.broken(

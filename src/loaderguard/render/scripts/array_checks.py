@@ -41,21 +41,21 @@ def _edit_in_child(plan: Plan) -> list[str]:
     fail = plan.fail("a forked child's writes changed the batches that this process kept")
     return [
         _ARRAYS,
-        "before = [array.tolist() for array in arrays]",
+        "before = [a.tolist() for a in arrays]",
         "forked = os.fork()",
         *block(
             "if not forked:",
-            "[array.fill(99) for array in arrays if array.flags.writeable]",
+            "[a.fill(99) for a in arrays if a.flags.writeable]",
             "os._exit(0)",
         ),
         "os.waitpid(forked, 0)",
-        *block("if before != [array.tolist() for array in arrays]:", fail),
+        *block("if before != [a.tolist() for a in arrays]:", fail),
     ]
 
 
 def _writable(plan: Plan) -> list[str]:
     fail = plan.fail("the batch holds a read-only array")
-    return [_ARRAYS, *block("if not all(array.flags.writeable for array in arrays):", fail)]
+    return [_ARRAYS, *block("if not all(a.flags.writeable for a in arrays):", fail)]
 
 
 def _views(plan: Plan) -> list[str]:
