@@ -40,7 +40,7 @@ def search(target, kinds, seed, seconds):
             and (failure := message.failure).result.findings[0].kind in kinds
         ):
             seen.setdefault("at", time.monotonic() - started)
-            if failure.reproduced and seen["at"] <= seconds:
+            if failure.study.reproduced and seen["at"] <= seconds:
                 raise Confirmed(len(failure.result.scenario.steps))
 
     with Guard(resolve(target, "reference")) as guard:

@@ -90,7 +90,7 @@ def test_options_reach_the_fuzzer(first_confirmed):
     target = "shapes.py:fast_path_drops_the_rest"
     failure = first_confirmed(target, option=["fast=False,True"])
     assert failure.result.scenario.own_options == {"fast": "True"}
-    assert "fast=True" in {each.value for each in failure.needs}
+    assert "fast=True" in {each.value for each in failure.study.needs}
 
 
 def test_pinned_option_is_the_only_value_played(guard_for, scenarios):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,14 +20,15 @@ from loaderguard.run.guard import Guard
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Delay, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
+from loaderguard.triage.reproducer import Reproducer
 from loaderguard.triage.shrink import Shrinker
 
 
 def assert_is_ready_to_report(failure, kind, most_steps):
     assert failure.result.findings[0].kind == kind
     assert len(failure.result.scenario.steps) <= most_steps
-    assert failure.reproduced == failure.tries > 0
-    assert failure.script_fails
+    assert failure.study.reproduced == failure.study.tries > 0
+    assert failure.study.script_shows
 
 
 @pytest.mark.sampled(one_in=2)
@@ -82,16 +84,28 @@ def needs_persistence_and_a_break(scenario):
     return scenario.options.persistent_workers and Break() in scenario.steps
 
 
+def shrunk(fails):
+    def failed(scenario):
+        finding = Rule.ORPHAN.broken(len(scenario.program) - 1, "a worker lives on")
+        return Result("test", scenario, Verdict.FAIL, findings=[finding])
+
+    def judge(scenario, regression, mode):
+        return failed(scenario) if fails(scenario) else Result("test", scenario, Verdict.PASS)
+
+    capabilities = SimpleNamespace(why_unsupported=lambda scenario: None)
+    guard = SimpleNamespace(judge=judge, capabilities=capabilities)
+    (failure,) = occurrences_in([failed(NOISY)])
+    return Shrinker(failure, Reproducer(failure, guard)).shrink().result.scenario
+
+
 def test_shrinker_keeps_only_what_matters():
-    smallest = Shrinker(NOISY, needs_persistence_and_a_break, lambda: True).shrink(10)
+    smallest = shrunk(needs_persistence_and_a_break)
     assert smallest == Scenario("noisy", [Iter(), Break()], Options(4, 1, persistent_workers=True))
 
 
 def test_shrinker_copes_with_a_failure_that_comes_and_goes():
     luck = itertools.cycle([False, True, False])
-    smallest = Shrinker(
-        NOISY, lambda each: needs_persistence_and_a_break(each) and next(luck), lambda: True
-    ).shrink(10)
+    smallest = shrunk(lambda scenario: needs_persistence_and_a_break(scenario) and next(luck))
     assert smallest.steps == [Iter(), Break()]
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from loaderguard.files.baseline import Baseline
 from loaderguard.findings import Verdict
-from loaderguard.triage import triage
+from loaderguard.triage import investigator, triage
 
 ONE = "remainder_dropped/remainder-of-one[no-workers]"
 EPOCH = "static_mode_exit/finish-then-exit"
@@ -168,7 +168,7 @@ def test_scenario_that_breaks_the_harness_costs_only_its_own_verdict(
 
 
 def test_error_in_shrinking_keeps_the_bug(guard_for, scenarios, monkeypatch):
-    monkeypatch.setattr(triage, "study", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(investigator, "minimise", lambda *_, **__: 1 / 0)
     with guard_for("faulty.py:DropsShortBatch") as guard:
         results = [guard.judge(scenarios[ONE], "test")]
         with triage.Triage(guard, 1, scripts=False) as studies:

@@ -7,19 +7,22 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from loaderguard.findings import Kind, Verdict
 from loaderguard.fuzzing.failures import Failure
-from loaderguard.run.confirmation import Confirmations
+from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.run.guard import Guard
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Finish, Hold, Iter, Next, Pause
 from loaderguard.subject import linux
 from loaderguard.targets import resolve
+from loaderguard.triage.confirmation import Confirmations
+from loaderguard.triage.study import Study
 
 EPOCH = Scenario("epoch", [Iter(), Finish()])
 ONE = "static_mode_exit/finish-then-exit"
@@ -130,8 +133,9 @@ def test_replay_and_pytest_take_it_back_too(cli, loaders, tmp_path):
 def test_fuzzer_does_not_blame_what_only_skipping_shows(judge):
     result = judge("patient.py:polls_for_ever", EPOCH)
     assert result.findings[0].kind is Kind.HANG
-    assert Failure(result, reproduced=0, tries=3).judged.verdict is Verdict.INCONCLUSIVE
-    assert Failure(result, reproduced=1, tries=3).judged.verdict is Verdict.FAIL
+    seen = Study.without_a_play(occurrences_in([result])[0])
+    assert Failure(replace(seen, reproduced=0, tries=3)).judged.verdict is Verdict.INCONCLUSIVE
+    assert Failure(replace(seen, reproduced=1, tries=3)).judged.verdict is Verdict.FAIL
 
 
 @pytest.mark.sampled(one_in=3)

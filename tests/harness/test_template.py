@@ -9,7 +9,6 @@ import pytest
 
 from loaderguard.findings import Verdict
 from loaderguard.observe.linux import procfs
-from loaderguard.run.confirmation import Confirmations
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
@@ -17,6 +16,7 @@ from loaderguard.subject import linux
 from loaderguard.subject.events import Started
 from loaderguard.subject.imports import THE_TARGET
 from loaderguard.targets import resolve
+from loaderguard.triage.confirmation import Confirmations
 
 EPOCH = Scenario("epoch", [Iter(), Finish()])
 EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])

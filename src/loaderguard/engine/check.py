@@ -14,7 +14,6 @@ from ..findings import Result, Verdict
 from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
-from ..run.confirmation import Confirmations
 from ..triage.bug_folder import BugFolder
 from ..triage.bugs import Cause, under
 from ..triage.reporting import entry_for, report_of
@@ -62,11 +61,10 @@ class Check(Command):
             self._emit(events.Remark(f"No scenario matches -k {settings.keywords!r}; {advice}."))
             return empty_report(settings.target.name)
         self._guard = guard = self._cleanup.enter_context(settings.open_guard())
-        self._confirmations = self._cleanup.enter_context(Confirmations(guard))
         jobs = min(settings.most_jobs, usable_cores() + 1)
         scripts = bool(self._folder) or self._reports.shows_scripts
         triage = self._cleanup.enter_context(Triage(guard, jobs, scripts=scripts))
-        self._triage = triage
+        self._triage, self._confirmations = triage, triage.investigator.confirmations
         if not settings.update_baseline:
             self._missing_features = self._baseline.features_missing_from(guard.capabilities)
         self._emit(events.Started(guard.target, guard.capabilities, self._missing_features))
@@ -105,7 +103,7 @@ class Check(Command):
             baseline, seconds = baseline.by_bug, math.inf
         triage.shrink_for(seconds)
         if triage.begin(self._results, baseline):
-            self._emit(events.Shrinking(triage.writes_scripts))
+            self._emit(events.Shrinking(triage.investigator.writes_scripts))
         self._take_back_the_unconfirmed()
         return triage.causes(self._ordered_results(), baseline, self._suite.regressions)
 

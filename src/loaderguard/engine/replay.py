@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ..files.baseline import Baseline
 from ..files.report import Entry, Report
 from ..findings import Result
-from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..scenario import Scenario
 from ..targets import Target
@@ -37,10 +36,10 @@ class Replay(Command):
     def _execute(self) -> Report:
         settings, opened = self._settings, self._cleanup.enter_context
         guard = opened(Guard(settings.target, fresh=True, wall_clock=settings.wall_clock))
-        confirmations = opened(Confirmations(guard))
         # The scenario is the user's own choice, so triage gets no time to shrink it.
         triage = opened(Triage(guard, 1, scripts=self._reports.shows_scripts))
         self._guard, self._triage = guard, triage
+        confirmations = triage.investigator.confirmations
         self._emit(events.Started(guard.target, guard.capabilities))
         for count in range(1, settings.times + 1):
             self._results.append(guard.judge(settings.scenario, "replay"))

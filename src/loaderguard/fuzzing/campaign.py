@@ -41,7 +41,7 @@ class Campaign:
     @property
     def causes(self) -> list[Cause]:
         standing = [e for e in self.failures.values() if e.judged.verdict is Verdict.FAIL]
-        return causes_of({each.occurrence: each.study for each in standing}, self.baseline)
+        return causes_of({each.occurrence: each.as_reported for each in standing}, self.baseline)
 
     def judged(self, failure: Failure) -> Result:
         return self.baseline.applied_to(failure.judged)

@@ -1,41 +1,44 @@
-"""A failure is what a campaign keeps of one cause: a finding, and how well it repeats."""
+"""A failure is what a campaign keeps of one cause: its study, under a name that does not change."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ..core.conditions import condition_named
 from ..findings import Kind, Result, Verdict
-from ..judge.conditions import Conditions
 from ..judge.grouping import short_digest
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..triage.study import Script, Study
+from ..triage.study import Study
 
 REGRESSION = "fuzz"
+_PLAIN_FIELDS = ("inherited", "flag", "script", "script_shows", "reproduced", "tries")
 
 
 @dataclass(frozen=True)
 class Failure:
-    result: Result
-    """Its first finding is the failure, and its scenario has the failure's name."""
-    reproduced: int = 0
-    tries: int = 0
-    """Plays in fresh interpreters. It is 0 until the failure has been shrunk and confirmed."""
-    conditions: Conditions | None = None
-    needs: Conditions = frozenset()
-    inherited: bool = False
-    script: Script | None = None
+    study: Study
+    """Its example's result has no other finding, and its scenario has the failure's name."""
 
     @classmethod
     def of(cls, occurrence: Occurrence, which: object) -> Self:
         """`which` tells it from other failures that have its symptom."""
         digest = short_digest((occurrence.symptoms[0], which))
-        return cls(
-            _only(occurrence, f"{occurrence.finding.kind}-at-{occurrence.step.name}-{digest}")
-        )
+        name = f"{occurrence.finding.kind}-at-{occurrence.step.name}-{digest}"
+        return cls.named(name, Study.without_a_play(occurrence))
 
-    def as_in(self, again: Occurrence) -> "Failure":
-        return Failure(_only(again, self.name))
+    @classmethod
+    def named(cls, name: str, study: Study) -> Self:
+        result, finding = study.example.result, study.example.finding
+        alone = replace(result, scenario=replace(result.scenario, name=name), findings=[finding])
+        example = replace(occurrences_in([alone])[0], conditions=study.conditions)
+        return cls(replace(study, example=example))
+
+    @property
+    def occurrence(self) -> Occurrence:
+        return self.study.example
+
+    @property
+    def result(self) -> Result:
+        return self.occurrence.result
 
     @property
     def name(self) -> str:
@@ -46,27 +49,19 @@ class Failure:
         """It is the same for two searches that have reached the failure at different steps."""
         return self.name.rpartition("-")[2]
 
-    @functools.cached_property
-    def occurrence(self) -> Occurrence:
-        found = occurrences_in([self.result])[0]
-        return found if self.conditions is None else replace(found, conditions=self.conditions)
-
     @property
-    def study(self) -> Study:
-        remark = "It was not shrunk or confirmed, as the campaign ended first."
-        if self.tries:
-            remark = f"It was reproduced {self.reproduced} of {self.tries} in a fresh interpreter."
-        example = self.occurrence
-        return Study(
-            example, example.conditions, self.needs, self.inherited, self.script, (remark,)
-        )
+    def as_reported(self) -> Study:
+        study, remark = self.study, "It was not confirmed, and perhaps not shrunk, in the time."
+        if study.tries:
+            remark = f"It was reproduced {study.reproduced} of {study.tries} on the wall clock."
+        return replace(study, remarks=(*study.remarks, remark))
 
     @property
     def judged(self) -> Result:
         """A slow or busy moment that never comes back proves nothing. Nor does a skipped wait."""
-        if not self.tries or self.reproduced:
+        if not self.study.tries or self.study.reproduced:
             return self.result
-        if self.result.findings[0].kind in (Kind.STALL, Kind.SPIN):
+        if self.occurrence.finding.kind in (Kind.STALL, Kind.SPIN):
             reason = "seen once, and never again"
         elif self.result.skipped:
             reason = "seen while timed waits were skipped, and never on the wall clock"
@@ -75,49 +70,28 @@ class Failure:
         return replace(self.result, verdict=Verdict.INCONCLUSIVE, reason=reason)
 
     @property
-    def script_fails(self) -> bool | None:
-        return None if self.script is None else self.script.shows
-
-    @property
     def quality(self) -> tuple[object, ...]:
         """Of two reports of one failure, the one of higher quality is kept."""
-        rate = self.reproduced / self.tries if self.tries else -1
-        return rate > 0, bool(self.script_fails), rate, -len(self.result.scenario.steps)
-
-    @property
-    def counts(self) -> dict[str, Any]:
-        """What a report says of it, besides its result."""
-        return {
-            "reproduced": self.reproduced,
-            "tries": self.tries,
-            "script_fails": self.script_fails,
-        }
+        rate = self.study.reproduced / self.study.tries if self.study.tries else -1
+        return rate > 0, bool(self.study.script_shows), rate, -len(self.result.scenario.steps)
 
     def to_json(self) -> dict[str, Any]:
         return {
-            **self.counts,
+            **{name: getattr(self.study, name) for name in _PLAIN_FIELDS},
             "result": self.result.to_json(),
-            "conditions": [each.value for each in self.occurrence.conditions],
-            "needs": [each.value for each in self.needs],
-            "inherited": self.inherited,
-            "script": self.script and self.script.text,
+            "conditions": [condition.value for condition in self.study.conditions],
+            "needs": [condition.value for condition in self.study.needs],
+            "remarks": list(self.study.remarks),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        return cls(
-            Result.from_json(data["result"]),
-            data["reproduced"],
-            data["tries"],
+        result = Result.from_json(data["result"])
+        study = Study(
+            occurrences_in([result])[0],
             frozenset(map(condition_named, data["conditions"])),
             frozenset(map(condition_named, data["needs"])),
-            data["inherited"],
-            data["script"] and Script(data["script"], data["script_fails"]),
+            remarks=tuple(data["remarks"]),
+            **{name: data[name] for name in _PLAIN_FIELDS},
         )
-
-
-def _only(occurrence: Occurrence, name: str) -> Result:
-    result = occurrence.result
-    return replace(
-        result, scenario=replace(result.scenario, name=name), findings=[occurrence.finding]
-    )
+        return cls.named(result.scenario.name, study)

@@ -67,7 +67,7 @@ class Search:
         self._races = RaceExplorer(random.Random(seed))
         self._end = time.monotonic() + seconds
         overtime = overtime or max(_LEAST_OVERTIME_SECONDS, _OVERTIME_SHARE * seconds)
-        self._follow_up = FollowUp(guard, self._send, self._end + overtime)
+        self._follow_up = FollowUp(guard, self._send, seconds + overtime)
         self._last_sent = time.monotonic()
         self._counts: Counter[str] = Counter()
         self._covered: dict[str, set[str]] = {}
@@ -203,6 +203,13 @@ class Search:
             failure = self._follow_up.begin(first)
             self._remember(failure)
             self._shared.publish(failure)
+            self._look_again_at(failure.study.others)
+
+    def _look_again_at(self, others: Iterable[Occurrence]) -> None:
+        """A failure that shrinking has met is followed up like any other, if it shows again."""
+        for other in {other.keys[0]: other for other in others}.values():
+            if self._follow_up.budget.has_time() and self._new_in(other.result):
+                self._learn_from(self._guard.judge(other.result.scenario, REGRESSION))
 
     def _remember(self, failure: Failure) -> None:
         self._shrunk[failure.name] = failure.occurrence.symptoms[0]

@@ -21,11 +21,11 @@ from ..judge.capabilities import Capabilities
 from ..judge.features import remarks_on
 from ..judge.status import Status
 from ..render.text import escape
-from ..run.confirmation import Confirmations
 from ..run.guard import Guard
 from ..scenario import Scenario
 from ..targets import Target, resolve
 from ..targets.overrides import REPEATABLE, Overrides
+from ..triage.confirmation import Confirmations
 from .options import option
 
 OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])

@@ -14,7 +14,7 @@ from ..judge.occurrences import Occurrence, occurrences_in
 from ..judge.resemblance import resembled
 from ..judge.titles import title_of
 from ..regression import Regression, catalogue
-from .study import Study
+from .study import VARIATION, Study
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Cause:
 
     def as_bug(self, again: Mapping[str, str | None] | None = None) -> Bug:
         """`again` has the command that plays each scenario."""
-        example, script, pattern = self.study.example, self.study.script, self.group.pattern
+        example, pattern = self.study.example, self.group.pattern
+        scenarios = [name for name in self.group.scenarios if not name.startswith(f"{VARIATION}/")]
+        origin = [] if scenarios else ["It was met while another bug was being shrunk."]
         reasons = (each.result.reason or "" for each in self.group.occurrences)
         changes = [each for each in reasons if each.startswith("changed:") and self.known is None]
         return Bug(
@@ -43,7 +45,7 @@ class Cause:
             self.title,
             example.finding,
             example.place,
-            self.group.scenarios,
+            scenarios,
             inherited=self.study.inherited,
             scenario=replace(example.result.scenario, name=self.id),
             timeline=example.result.timeline,
@@ -51,11 +53,13 @@ class Cause:
             symptoms=list(pattern.symptoms),
             conditions=sorted(each.value for each in pattern.conditions),
             one_of=sorted(each.value for each in pattern.one_of),
-            remarks=[*changes[:1], *self.study.remarks],
+            remarks=[*changes[:1], *origin, *self.study.remarks],
             flag=self.study.flag,
             again=(again or {}).get(self.group.example.result.id),
-            script_text=script.text if script else None,
-            script_shows=script.shows if script else None,
+            script_text=self.study.script,
+            script_shows=self.study.script_shows,
+            reproduced=self.study.reproduced,
+            tries=self.study.tries,
             known=self.known,
             **likeness(self.resembles),
         )

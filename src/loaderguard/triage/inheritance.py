@@ -8,8 +8,7 @@ from ..judge.occurrences import Occurrence, occurrences_in
 from ..run.guard import Guard
 from ..targets.overrides import Overrides
 from .inspector import Inspector
-
-_TRIES = 2
+from .reproducer import RUNS_TO_RULE_OUT
 
 
 class Frameworks:
@@ -40,7 +39,7 @@ class Frameworks:
             shared = {k: v for k, v in given.items() if k in bare.capabilities.parameters}
             plays = (
                 bare.judge(replace(scenario, own_options=shared), "inherited")
-                for _ in range(_TRIES)
+                for _ in range(RUNS_TO_RULE_OUT)
             )
             return any(
                 each.symptoms[0] == occurrence.symptoms[0]

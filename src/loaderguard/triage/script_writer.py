@@ -12,7 +12,6 @@ from ..steps import Finish
 from ..steps.ordering import repaired
 from .inspector import Inspector
 from .script_trial import script_shows_its_bug
-from .study import Script
 
 _NOTES = {
     True: None,
@@ -51,8 +50,8 @@ def plans_for(
     return [plainest, replace(faithful, is_cautious=True)]
 
 
-def script_of(plan: Plan, title: str, shows: bool | None) -> Script:
-    return Script(render_script(replace(plan, title=title), _NOTES[shows]), shows)
+def script_of(plan: Plan, title: str, shows: bool | None) -> str:
+    return render_script(replace(plan, title=title), _NOTES[shows])
 
 
 def first_that_shows(plans: Sequence[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:

@@ -6,37 +6,35 @@ times the plays.
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from .. import steps
 from ..core.fields import non_defaults
+from ..judge.occurrences import Occurrence
 from ..scenario import Dataset, Scenario
 from ..steps.ordering import repaired
-
-Fails = Callable[[Scenario], bool]
-"""Plays once, and says whether the failure showed."""
+from .reproducer import Reproducer
 
 
 class Shrinker:
-    def __init__(self, scenario: Scenario, fails: Fails, has_time: Callable[[], bool]) -> None:
-        self.best = scenario
-        self._fails = fails
-        self._has_time = has_time
-        self._is_flaky = False
+    def __init__(self, failure: Occurrence, reproducer: Reproducer) -> None:
+        self._example = failure
+        self.best = scenario = failure.result.scenario
+        self._reproducer = reproducer
         # With a wait after every step, the hits of a delayed line come in a fixed order.
         self._keeps_waits = scenario.has(steps.Delay) and with_fills(scenario.steps) == list(
             scenario.steps
         )
         self._rejected: set[str] = set()
 
-    def shrink(self, failed_step: int) -> Scenario:
+    def shrink(self) -> Occurrence:
         if not self.best.leak_check:
-            self._try(replace(self.best, steps=self.best.steps[:failed_step]))
+            self._try(replace(self.best, steps=self.best.steps[: self._example.finding.step]))
         self._keep_only_the_end()
         self._steady()
-        while self._has_time():
+        while self._reproducer.budget.has_time():
             before = self.best
             self._delete_steps()
             for simplifications in (_plainer_settings, _plainer_steps):
@@ -44,10 +42,10 @@ class Shrinker:
                     pass
             if self.best == before:
                 break
-        return self.best
+        return self._example
 
-    def trim(self) -> None:
-        """One cheap pass, for a scenario that was written by hand and fails every time.
+    def trim(self) -> Occurrence:
+        """One cheap pass, for a scenario that is small already.
 
         The steps of a leak check stay, as they have to repeat.
         """
@@ -62,18 +60,18 @@ class Shrinker:
             self._try(replace(self.best, steps=one))
         if self.best.dataset.length > Dataset.length:
             self._try(replace(self.best, dataset=replace(self.best.dataset, length=Dataset.length)))
+        return self._example
 
     def _steady(self) -> None:
         """A failure that comes and goes may only be waiting for a full buffer."""
-        if self._always_fails(self.best):
+        if self._adopts_if_sure(self.best):
             return
         listed = self.best.steps
         fills = [[*listed[:at], steps.Fill(), *listed[at:]] for at in range(len(listed), 0, -1)]
         for each in [with_fills(listed), *fills[:4]]:
-            if self._always_fails(candidate := replace(self.best, steps=repaired(each))):
-                self.best = candidate
+            if self._adopts_if_sure(replace(self.best, steps=repaired(each))):
                 return
-        self._is_flaky = True
+        self._reproducer.is_flaky = self._reproducer.budget.has_time()
 
     def _keep_only_the_end(self) -> None:
         """After many epochs, mostly the last two or three matter. Each such play is short."""
@@ -83,12 +81,16 @@ class Shrinker:
         ]
         for start in reversed(starts[1:][-4:] if len(starts) > 3 else []):
             for each in (listed[start:], with_fills(listed[start:])):
-                if self._always_fails(candidate := replace(self.best, steps=repaired(each))):
-                    self.best = candidate
+                if self._adopts_if_sure(replace(self.best, steps=repaired(each))):
                     return
 
-    def _always_fails(self, scenario: Scenario, times: int = 2) -> bool:
-        return all(self._has_time() and self._fails(scenario) for _ in range(times))
+    def _adopts_if_sure(self, scenario: Scenario) -> bool:
+        return self._adopts(scenario, self._reproducer.always_shows(scenario))
+
+    def _adopts(self, scenario: Scenario, found: Occurrence | None) -> bool:
+        if found:
+            self.best, self._example = scenario, found
+        return found is not None
 
     def _try(self, candidate: Scenario) -> bool:
         listed = repaired(candidate.steps)
@@ -103,18 +105,16 @@ class Shrinker:
             _is_no_smaller(candidate, self.best)
             or repr(candidate) in self._rejected
             or candidate.contradiction()
+            or not self._reproducer.budget.has_time()
         ):
             return False
-        if self._is_flaky:
-            accepted = any(self._always_fails(candidate, 1) for _ in range(3))
+        # Without a wait or a delay, a sure failure can become a likely one.
+        is_at_risk = self.best.has(steps.Delay) or _count_fills(candidate) < _count_fills(self.best)
+        if is_at_risk and not self._reproducer.is_flaky:
+            accepted = self._adopts_if_sure(candidate)
         else:
-            # Without a wait or a delay, a sure failure can become a likely one, so replay more.
-            loses_wait = _count_fills(candidate) < _count_fills(self.best)
-            times = 6 if self.best.has(steps.Delay) else 3 if loses_wait else 1
-            accepted = self._always_fails(candidate, times)
-        if accepted:
-            self.best = candidate
-        else:
+            accepted = self._adopts(candidate, self._reproducer.shows(candidate))
+        if not accepted:
             self._rejected.add(repr(candidate))
         return accepted
 

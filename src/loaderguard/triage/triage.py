@@ -1,35 +1,28 @@
-"""From a run's results to its bugs: each new one is shrunk, and its script is tried.
+"""From a run's results to its bugs: it decides which failures to investigate, and in what order.
 
 Shrinking may show that two groups are one bug, so groups with a symptom in common take turns.
-A bug that the baseline knows is not played again, and so a green run pays nothing.
+A bug that the baseline knows is not run again. So a green run pays nothing, and meets nothing new.
 """
 
 import contextlib
 import queue
-import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 from ..core.conditions import Condition
-from ..core.errors import TargetError, own_error
 from ..files.baseline import Baseline
 from ..findings import Kind, Result, Verdict
 from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..regression import Regression
-from ..render.scripts import NoScriptError, Plan
 from ..run.guard import Guard
 from .bugs import Cause, causes_of
-from .inheritance import Frameworks
-from .inspector import Inspector
-from .script_writer import first_that_shows, plans_for, script_of
-from .study import Study, study
-from .suggestion import flag_for
+from .investigator import Investigator, with_script
+from .reproducer import Budget
+from .study import VARIATION, Study
 
-_MOST_SCRIPTS_AT_ONCE = 8
 _NOT_STUDIED = "It had not been shrunk when this was written, and may not have been confirmed."
 
 _Key = tuple[int, int, str]
@@ -38,34 +31,31 @@ _Key = tuple[int, int, str]
 class Triage:
     def __init__(self, guard: Guard, jobs: int, *, scripts: bool) -> None:
         """Unless it is given time to shrink, it only groups and writes scripts."""
-        self._stop = 0.0
-        self._shrinks = False
-        self.writes_scripts = scripts
-        self._cancelled = threading.Event()
+        self.investigator = Investigator(guard, scripts=scripts)
         self._guard = guard
-        self._guards = [guard.another(self._cancelled) for _ in range(jobs)]
-        self._idle: queue.LifoQueue[Guard] = queue.LifoQueue()
-        for each in self._guards:
-            self._idle.put(each)
-        self._players = ThreadPoolExecutor(jobs, "triage")
-        self._trials = ThreadPoolExecutor(_MOST_SCRIPTS_AT_ONCE, "script")
-        self._inspector = Inspector()
-        self._frameworks = Frameworks(self._inspector, self._cancelled)
+        self._budget: Budget | None = None
+        self._idle_guards: queue.SimpleQueue[Guard] = queue.SimpleQueue()
+        self._pool = ThreadPoolExecutor(jobs, "triage")
         self._studies: dict[_Key, Future[Study]] = {}
-        self._plans: dict[Occurrence, list[Plan]] = {}
-        self._scripts: dict[Occurrence, Future[tuple[Plan, bool]]] = {}
+        self._trials: dict[Occurrence, Future[Study]] = {}
+        self._others: list[Occurrence] = []
+        """The confirmed failures that shrinking has met."""
+        self._others_tried: set[object] = set()
 
     def shrink_for(self, seconds: float) -> None:
-        self._stop, self._shrinks = time.monotonic() + seconds, True
+        self._budget = Budget(seconds)
 
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
-        new = [each for each in _failures_in(results) if not baseline.excuse_for(each)]
-        groups = group(self._narrowed(each) for each in new)
-        waiting = [each for each in groups if self._studies.keys().isdisjoint(_keys_of(each))]
-        first_of_symptom = {each.example.keys[0]: each for each in reversed(waiting)}.values()
-        for each in sorted(first_of_symptom, key=_turn):
-            self._studies[_key(each.example)] = self._players.submit(self._study, each)
+        new = [found for found in self._failures(results) if not baseline.excuse_for(found)]
+        waiting = [
+            found
+            for found in group(map(self._narrowed, new))
+            if self._studies.keys().isdisjoint(map(_key, found.occurrences))
+        ]
+        first_of_symptom = {found.example.keys[0]: found for found in reversed(waiting)}
+        for found in sorted(first_of_symptom.values(), key=_turn):
+            self._studies[_key(found.example)] = self._pool.submit(self._investigate, found)
         return bool(waiting)
 
     def causes(
@@ -74,106 +64,121 @@ class Triage:
         while True:
             for future in self._studies.values():
                 future.result()
-            if not self.begin(results, baseline):
+            if not (self.begin(results, baseline) or self._confirm_others(results, baseline)):
                 break
         causes = self._grouped(results, baseline, regressions)
-        for cause in causes:
-            self._start_trial(cause.study.example)
+        for trial in [self._trial_of(cause.study) for cause in causes]:
+            trial.result()
         return [self._with_script(cause) for cause in causes]
 
     def causes_so_far(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
     ) -> list[Cause]:
         """The bugs as far as they have been studied. This waits for nothing, even once closed."""
-        studies = [future.result() for future in self._studies.values() if _is_done(future)]
+        studies = list(filter(None, map(_result_of, self._studies.values())))
         causes = []
         for cause in self._grouped(results, baseline, regressions):
             if cause.known is None and all(cause.study is not done for done in studies):
                 cause = replace(cause, study=replace(cause.study, remarks=(_NOT_STUDIED,)))
-            has_script = _is_done(self._scripts.get(cause.study.example))
-            causes.append(self._with_script(cause) if has_script else cause)
+            causes.append(self._with_script(cause))
         return causes
 
     def _grouped(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression]
     ) -> list[Cause]:
-        studied = {self._narrowed(found): self._study_of(found) for found in _failures_in(results)}
+        studied = {
+            self._narrowed(found): self._study_of(found) for found in self._failures(results)
+        }
         played_last = sorted(results, key=lambda result: result.verdict.was_played)
         verdicts = {result.scenario_id: result.verdict for result in played_last}
         return causes_of(studied, baseline, verdicts, regressions)
 
+    def _failures(self, results: Sequence[Result]) -> list[Occurrence]:
+        return [*_failures_in(results), *self._apart_from(results, self._others)]
+
+    def _apart_from(
+        self, results: Sequence[Result], others: Sequence[Occurrence]
+    ) -> list[Occurrence]:
+        """Those that are no form of a bug of the results, whose ids must not depend on them."""
+        if not others:
+            return []
+        narrowed = {self._narrowed(other): other for other in others}
+        groups = group([*map(self._narrowed, _failures_in(results)), *narrowed])
+        apart = (found for found in groups if narrowed.keys() >= set(found.occurrences))
+        return [narrowed[other] for found in apart for other in found.occurrences]
+
+    def _confirm_others(self, results: Sequence[Result], baseline: Baseline) -> bool:
+        """Returns whether shrinking has met a further bug."""
+        met = [other for future in self._studies.values() for other in future.result().others]
+        unknown = [other for other in met if not baseline.excuse_for(other)]
+        untried = []
+        for found in group([*self._others, *self._apart_from(results, unknown)]):
+            identity = found.example.keys[0], found.example.triggers
+            if identity not in self._others_tried and set(self._others).isdisjoint(
+                found.occurrences
+            ):
+                self._others_tried.add(identity)
+                untried.append(found.example)
+        confirmed = list(filter(None, self._pool.map(self._confirm_other, untried)))
+        self._others += confirmed
+        return bool(confirmed)
+
+    def _confirm_other(self, other: Occurrence) -> Occurrence | None:
+        marked = replace(other, result=replace(other.result, regression=VARIATION))
+        with self._borrowed_guard() as guard:
+            return self.investigator.confirm_other(marked, guard)
+
     def _study_of(self, occurrence: Occurrence) -> Study | None:
-        future = self._studies.get(_key(occurrence))
-        return future.result() if future and _is_done(future) else None
+        return _result_of(self._studies.get(_key(occurrence)))
 
     def _narrowed(self, occurrence: Occurrence) -> Occurrence:
         done = self._study_of(occurrence)
         return occurrence if done is None else replace(occurrence, conditions=done.conditions)
 
-    def _study(self, found: Group) -> Study:
-        learned = Study.without_a_play(found.example)
-        try:
-            with self._borrowed_guard() as guard:
-                if self._shrinks:
-                    learned = study(found, guard, self._has_time, trims=True)
-                    is_inherited = self._frameworks.has_it_too(learned.example, guard)
-                    flag = flag_for(learned.example, guard)
-                    learned = replace(learned, inherited=is_inherited, flag=flag)
-                if self.writes_scripts:
-                    example = learned.example
-                    self._plans[example] = plans_for(
-                        example, found.occurrences, guard, self._inspector
-                    )
-            if _sleeps(found):
-                self._start_trial(learned.example)
-        except TargetError as error:  # The results stand, though the target has gone since.
-            return replace(learned, remarks=(f"It could not be played again: {error}",))
-        except Exception as error:
-            return replace(learned, remarks=(f"Its study is incomplete: {own_error(error)}",))
-        return learned
+    def _investigate(self, found: Group) -> Study:
+        with self._borrowed_guard() as guard:
+            study = self.investigator.investigate(found, guard, self._budget)
+        if _sleeps(found):
+            self._trial_of(study)
+        return study
 
-    def _start_trial(self, example: Occurrence) -> None:
-        if plans := self._plans.pop(example, None):
-            self._scripts[example] = self._trials.submit(first_that_shows, plans, self._cancelled)
+    def _trial_of(self, study: Study) -> Future[Study]:
+        if study.example not in self._trials:
+            trial = self.investigator.background.submit(self.investigator.try_script, study)
+            self._trials[study.example] = trial
+        return self._trials[study.example]
 
-    def _has_time(self) -> bool:
-        return time.monotonic() < self._stop
+    def _with_script(self, cause: Cause) -> Cause:
+        study = cause.study
+        if study.plans:
+            study = _result_of(self._trials.get(study.example)) or study
+        return replace(cause, study=with_script(study, cause.title))
 
     @contextlib.contextmanager
     def _borrowed_guard(self) -> Iterator[Guard]:
-        guard = self._idle.get()
+        try:
+            guard = self._idle_guards.get_nowait()
+        except queue.Empty:
+            guard = self._guard.another(self.investigator.cancelled)
         try:
             yield guard
         finally:
-            self._idle.put(guard)
-
-    def _with_script(self, cause: Cause) -> Cause:
-        if (trial := self._scripts.get(cause.study.example)) is None:
-            return cause
-        try:
-            plan, shows = trial.result()
-            script = script_of(plan, cause.title, shows)
-        except Exception as error:
-            why = error if isinstance(error, NoScriptError) else own_error(error)
-            remarks = (*cause.study.remarks, f"It has no script, as {why}.")
-            return replace(cause, study=replace(cause.study, remarks=remarks))
-        return replace(cause, study=replace(cause.study, script=script))
+            self._idle_guards.put(guard)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._cancelled.set()
-        for pool in (self._players, self._trials):
-            pool.shutdown(cancel_futures=True)
-        self._frameworks.close()
-        for guard in self._guards:
-            guard.close()
+        self.investigator.close([self._pool])
+        while not self._idle_guards.empty():
+            self._idle_guards.get().close()
 
 
-def _is_done(future: Future[Any] | None) -> bool:
-    """Whether it has a result, which one that was called off has not."""
-    return bool(future and future.done() and not future.cancelled() and not future.exception())
+def _result_of(future: Future[Study] | None) -> Study | None:
+    """None if it is not done, or was called off."""
+    if future and future.done() and not future.cancelled() and not future.exception():
+        return future.result()
+    return None
 
 
 def _turn(found: Group) -> tuple[object, ...]:
@@ -187,13 +192,10 @@ def _sleeps(found: Group) -> bool:
 
 
 def _failures_in(results: Sequence[Result]) -> list[Occurrence]:
-    return occurrences_in(each for each in results if each.verdict in (Verdict.FAIL, Verdict.KNOWN))
+    failed = (Verdict.FAIL, Verdict.KNOWN)
+    return occurrences_in(result for result in results if result.verdict in failed)
 
 
 def _key(occurrence: Occurrence) -> _Key:
     """A confirmation may put another result in this one's place, and that is studied afresh."""
     return id(occurrence.finding), occurrence.finding.step, occurrence.symptoms[0]
-
-
-def _keys_of(found: Group) -> Iterator[_Key]:
-    return map(_key, found.occurrences)

@@ -5,21 +5,20 @@ a file that another program is about to write. And a template may hold an import
 differently in a fork, in a way that the preflight did not show.
 """
 
+import functools
 import threading
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from ..core.errors import TargetError
 from ..findings import Kind, Result, Verdict
-from ..judge.occurrences import occurrences_in
-from .guard import Guard
+from ..judge.occurrences import Occurrence, occurrences_in
+from ..run.guard import Guard
+from ..run.supervisor import Mode
+from .reproducer import Reproducer, repeat_to_confirm
 
 _MOST_AT_ONCE = 6
-_TRIES = 3
-_RETRY_SECONDS = 20.0
-"""A true failure may be intermittent, so it is tried again unless that takes longer than this."""
 
 _Bug = frozenset[str]
 
@@ -43,7 +42,7 @@ class Confirmations:
 
     def begin(self, result: Result) -> None:
         """Start to confirm the result, if it is the first of its bug that needs it."""
-        if self._is_in_doubt(result) and _bug(result) not in self._first:
+        if self.is_in_doubt(result) and _bug(result) not in self._first:
             self._first[_bug(result)] = result, self._pool.submit(self._confirm, result)
 
     def settle(self, results: Sequence[Result]) -> list[Result]:
@@ -53,10 +52,10 @@ class Confirmations:
         """
         for result in results:
             self.begin(result)
-        futures = [self._outcome(each) if self._is_in_doubt(each) else None for each in results]
+        futures = [self._outcome(each) if self.is_in_doubt(each) else None for each in results]
         return [f.result() if f else each for f, each in zip(futures, results, strict=True)]
 
-    def _is_in_doubt(self, result: Result) -> bool:
+    def is_in_doubt(self, result: Result) -> bool:
         return result.verdict is Verdict.FAIL and bool(
             result.skipped or self._guard.capabilities.imports
         )
@@ -68,20 +67,27 @@ class Confirmations:
         return None if future.result() is first else self._pool.submit(self._confirm, result)
 
     def _confirm(self, result: Result) -> Result:
-        stop = time.monotonic() + _RETRY_SECONDS
-        for _ in range(_TRIES):
-            try:
-                again = self._own_guard().judge(result.scenario, result.regression)
-            except TargetError as error:
-                reason = f"its failure could not be confirmed: {error}"
-                return Result(
-                    result.regression, result.scenario, Verdict.INCONCLUSIVE, reason=reason
-                )
-            if _kinds(again) == _kinds(result):
-                return result
-            if time.monotonic() > stop:
-                break
-        return again
+        runs: list[Result] = []
+
+        def shows() -> bool:
+            runs.append(self._own_guard().judge(result.scenario, result.regression))
+            return _kinds(runs[-1]) == _kinds(result)
+
+        try:
+            shown, _ = repeat_to_confirm(shows, wants_a_rate=False)
+        except TargetError as error:
+            reason = f"its failure could not be confirmed: {error}"
+            return Result(result.regression, result.scenario, Verdict.INCONCLUSIVE, reason=reason)
+        return result if shown else runs[-1]
+
+    def reproduce(self, failure: Occurrence, *, wants_a_rate: bool) -> tuple[int, int]:
+        """How often one failure shows without the shortcuts, and in how many runs."""
+        try:
+            reproducer = Reproducer(failure, self._own_guard())
+            shows = functools.partial(reproducer.run, failure.result.scenario, Mode.FULL)
+            return repeat_to_confirm(shows, wants_a_rate=wants_a_rate)
+        except TargetError:
+            return 0, 0
 
     def _own_guard(self) -> Guard:
         if not hasattr(self._own, "guard"):
@@ -92,8 +98,11 @@ class Confirmations:
         guard: Guard = self._own.guard
         return guard
 
-    def close(self) -> None:
+    def cancel(self) -> None:
         self._cancelled.set()
+
+    def close(self) -> None:
+        self.cancel()
         self._pool.shutdown(cancel_futures=True)
         for guard in reversed(self._guards):
             guard.close()
