@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import table
 
-RELEASED = "7e68aaa"
+RELEASED = "cbd391b"
 ROOT = Path(__file__).parents[1]
 
 

@@ -1,6 +1,5 @@
-"""The fuzzer's corpus, its mutants, and where it preempts."""
+"""The fuzzer's corpus, and where it preempts."""
 
-import itertools
 import math
 import random
 
@@ -8,15 +7,11 @@ import pytest
 
 from loaderguard.findings import Kind
 from loaderguard.fuzzing.corpus import Corpus, reached_in
-from loaderguard.fuzzing.messages import Progress
-from loaderguard.fuzzing.mutation import mutated
 from loaderguard.fuzzing.races import RaceExplorer
 from loaderguard.fuzzing.search import Search
-from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Options, Scenario
-from loaderguard.steps import Break, Delay, Fill, Finish, Hold, Iter, Next
-from loaderguard.steps.ordering import first_impossible
+from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Next
 from loaderguard.targets import resolve
 
 EPOCH = Scenario("epoch", [Iter(), Next(), Fill(), Finish()], Options(num_workers=2))
@@ -51,22 +46,14 @@ def test_a_play_reports_the_lines_and_the_switches_of_threads_that_it_reached(gu
     assert len(once.events) < len(whole.events)
 
 
-def test_search_with_a_corpus_plays_mutants(guard_for):
+def test_search_runs_what_the_corpus_has_and_adds_to_it(guard_for, tmp_path):
     messages = []
     with guard_for("sound.py:generator") as guard:
-        search = Search(guard, 0, math.inf, messages.append, corpus=Corpus(guard.target))
-        search.run(itertools.islice(draw_from_all(guard.capabilities, 0), 25))
-    assert all(isinstance(each, Progress) for each in messages)
-    assert sum(each.counts.get("mutants", 0) for each in messages) > 0
-
-
-def test_mutants_are_possible_and_some_starve_one_worker():
-    chance = random.Random(0)
-    mutants = [mutated(EPOCH, CYCLE, chance) for _ in range(200)]
-    assert {first_impossible(each.steps) for each in mutants} == {None}
-    held = {tuple(e.sample for e in each.steps if isinstance(e, Hold)) for each in mutants}
-    assert held >= {(), (0, 8, 16, 24), (4, 12, 20, 28)}
-    assert all(len({sample // 4 % 2 for sample in each}) <= 1 for each in held)
+        Corpus(guard.target, tmp_path).offer(CYCLE, {"a.py:1"})
+        search = Search(guard, 0, math.inf, messages.append, corpus=Corpus(guard.target, tmp_path))
+        search.run([Scenario("new", [Iter(), Finish()])] * 12)
+    assert any("break > iter" in message.covered.get("step_pairs", ()) for message in messages)
+    assert len(list(tmp_path.glob("*.json"))) > 1
 
 
 def test_up_to_three_threads_are_preempted(guard_for):

@@ -3,7 +3,7 @@
 import pytest
 
 from loaderguard.run.guard import Guard
-from loaderguard.run.order import expected_cost
+from loaderguard.run.order import priority
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
@@ -72,4 +72,4 @@ def test_native_destructor_is_seen_in_whole_exits(guard_for):
 )
 def test_costly_scenarios_are_played_first(scenarios, costly):
     cheap = scenarios["remainder_dropped/remainder-of-one[2-workers]"]
-    assert expected_cost(scenarios[costly]) > expected_cost(cheap)
+    assert priority(scenarios[costly]) > priority(cheap)

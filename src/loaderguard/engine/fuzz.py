@@ -13,7 +13,7 @@ from ..fuzzing.campaign import Campaign
 from ..fuzzing.corpus import Corpus
 from ..plugin.campaign_run import CampaignRun
 from ..plugin.target_run import TargetRun
-from ..triage.bug_folder import BugFolder, require_folder
+from ..triage.bug_folder import BugFolder
 from . import events, interruption
 from .baselines import load_baseline, update_baseline
 from .command import Command
@@ -42,8 +42,7 @@ class Fuzz(Command):
         self._baseline = baseline.by_bug if settings.update_baseline else baseline
         self._folder = BugFolder(settings.out) if settings.out else None
         if settings.corpus:
-            require_folder(settings.corpus, "--corpus")
-            Corpus(settings.target, settings.corpus)  # This refuses a damaged file.
+            Corpus(settings.target, settings.corpus)  # This refuses a bad folder or file.
         self._started = time.monotonic()
         self._announced: set[str] = set()
         self._campaign: Campaign | None = None

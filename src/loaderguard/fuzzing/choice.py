@@ -12,12 +12,9 @@ from collections.abc import Iterable
 from .. import steps
 from ..findings import Result, Verdict
 from ..judge.conditions import conditions_at
-from ..run.order import is_about_the_exit, worker_starts
+from ..run.order import expected_cost
 from ..scenario import Scenario
 from .coverage import epoch_triples
-
-# These costs are in starts of a forked worker, as measured on PyTorch.
-_PLAY_COST, _WHOLE_EXIT_COST, _SPAWN_COST, _BATCH_COST = 1, 4, 40, 0.05
 
 
 class Chooser:
@@ -39,7 +36,7 @@ class Chooser:
         # Without the square root, the scenario with most features would always win.
         novelty = math.sqrt(self._novelty(pairs)) + self._novelty(epoch_triples(scenario))
         provokes = min(1 - self._unprovoked[each] / (self._played[each] + 1) for each in pairs)
-        return novelty * provokes**2 / _cost(scenario)
+        return novelty * provokes**2 / expected_cost(scenario)
 
     def _novelty(self, features: Iterable[object]) -> float:
         return math.fsum(1 / (1 + self._played[each]) ** 2 for each in features)
@@ -61,19 +58,3 @@ def _pairs(scenario: Scenario) -> list[tuple[str, str]]:
     }
     features.update(name for name, is_there in others.items() if is_there)
     return list(itertools.combinations(sorted(features), 2))
-
-
-def _cost(scenario: Scenario) -> float:
-    options, program = scenario.options, scenario.program
-    per_epoch = scenario.dataset.length / options.batch_size
-    batches = sum(
-        per_epoch if isinstance(each, steps.Finish) else min(per_epoch, each.batches)
-        for each in program
-        if isinstance(each, steps.Next | steps.Finish)
-    )
-    return (
-        _PLAY_COST
-        + worker_starts(scenario, _SPAWN_COST)
-        + _WHOLE_EXIT_COST * is_about_the_exit(scenario)
-        + _BATCH_COST * batches
-    )

@@ -1,7 +1,8 @@
-"""One seeded search: it plays new scenarios, neighbours of those that it has kept, and races."""
+"""One seeded search: it runs new scenarios, races, and the scenarios of a corpus."""
 
 import contextlib
 import itertools
+import math
 import random
 import threading
 import time
@@ -22,7 +23,6 @@ from .coverage import orderings
 from .failures import REGRESSION, Failure
 from .follow_up import FollowUp
 from .messages import Found, Message, Progress, Send
-from .mutation import mutated
 from .races import RaceExplorer
 from .shared_failures import SharedFailures
 from .steering import Steering
@@ -30,7 +30,7 @@ from .steering import Steering
 _CANDIDATES = 3
 _LEAST_TRACED_SHARE = 0.2
 _RACE_SHARE = 0.3
-_MUTANTS_FOR_EACH_NEW = 0.5
+_STORED_FOR_EACH_NEW = 0.5
 _OVERTIME_SHARE, _LEAST_OVERTIME_SECONDS = 0.12, 7.0
 """This allows for confirming what was found just before the budget ran out."""
 _MOST_CAUSES_OF_A_SYMPTOM = 4
@@ -53,7 +53,7 @@ class Search:
         corpus: Corpus | None = None,
         overtime: float | None = None,
     ) -> None:
-        """Without a corpus it plays what it is given, so the seed alone fixes the scenarios."""
+        """With no limit of time it runs all that it is given, and the seed fixes the scenarios."""
         self._baseline = baseline or Baseline()
         self._seen: list[Pattern] = []
         self._shrunk: dict[str, str] = {}
@@ -62,6 +62,8 @@ class Search:
         self._receiver, self._sending = send, threading.Lock()
         self._shared = shared or SharedFailures()
         self._corpus = corpus
+        self._stored = list(corpus.scenarios) if corpus else []
+        self._is_timed = seconds < math.inf
         self._chance = random.Random(seed)
         self._steering = Steering(random.Random(seed))
         self._races = RaceExplorer(random.Random(seed))
@@ -86,15 +88,15 @@ class Search:
                     self._explore_races(scenario)
                 else:
                     self._consider(scenario)
-                    self._consider_a_mutant(scenario)
-                # Without a corpus the clock must decide nothing, so plays are counted.
-                spent = time.monotonic() - began if self._corpus else max(1, self._plays - plays)
+                    self._consider_a_stored_one()
+                # With no limit of time the clock must decide nothing, so plays are counted.
+                spent = time.monotonic() - began if self._is_timed else max(1, self._plays - plays)
                 self._spent[is_a_race] += spent
             self._send_progress()
             self._follow_up.finish()
 
     def _chosen_from(self, scenarios: Iterable[Scenario]) -> Iterator[Scenario]:
-        rest, count = iter(scenarios), 1 if self._corpus is None else _CANDIDATES
+        rest, count = iter(scenarios), _CANDIDATES if self._is_timed else 1
         while drawn := list(itertools.islice(rest, count)):
             if self._is_over():
                 return
@@ -112,16 +114,11 @@ class Search:
         self._counts["steered_away"] += not is_allowed
         return is_allowed
 
-    def _consider_a_mutant(self, donor: Scenario) -> None:
-        is_due = self._chance.random() < _MUTANTS_FOR_EACH_NEW and time.monotonic() < self._end
-        if not (is_due and self._corpus and self._corpus.scenarios):
-            return
-        parent = self._corpus.pick(self._chance)
-        mutants = (mutated(parent, donor, self._chance) for _ in range(_CANDIDATES))
-        playable = (each for each in mutants if each != parent and self._is_playable(each))
-        if mutant := self._chooser.best(filter(self._is_allowed, playable)):
-            self._counts["mutants"] += 1
-            self._consider(mutant)
+    def _consider_a_stored_one(self) -> None:
+        if self._stored and self._chance.random() < _STORED_FOR_EACH_NEW and not self._is_over():
+            scenario = self._stored.pop(self._chance.randrange(len(self._stored)))
+            if self._is_playable(scenario) and self._is_allowed(scenario):
+                self._consider(scenario)
 
     def _is_playable(self, scenario: Scenario) -> bool:
         return bool(scenario.steps) and not (
@@ -133,6 +130,7 @@ class Search:
         if scenario.contradiction() or not self._steering.allows(scenario):
             return
         result, profile = self._guard.play(scenario, REGRESSION, Mode.RECORD_LINES)
+        self._cover(reached_in(profile))
         self._learn_from(self._untraced(result))
         is_sound = result.verdict is Verdict.PASS
         for variation in self._races.variations(scenario, profile) if is_sound else []:
@@ -141,7 +139,7 @@ class Search:
 
     def _consider(self, scenario: Scenario) -> None:
         if self._corpus is None or not self._is_worth_tracing(scenario):
-            self._learn_from(self._guard.judge(scenario, REGRESSION))
+            self._learn_from(self._guard.judge(scenario, REGRESSION, Mode.SHORT_EXIT))
         else:
             result, history = self._guard.play(scenario, REGRESSION, Mode.RECORD_NEW_LINES)
             self._cover(reached := reached_in(history))

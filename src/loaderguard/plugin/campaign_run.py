@@ -115,7 +115,7 @@ def search_in(
     seconds = option(config, "--fuzz-seconds") or math.inf
     folder = option(config, "--fuzz-corpus")
     with usage_errors_end_the_run():
-        corpus = Corpus(run.guard.target, folder) if folder or seconds < math.inf else None
+        corpus = Corpus(run.guard.target, folder) if folder else None
     overtime = option(config, "--fuzz-overtime")
     search = Search(run.guard, seed, seconds, send, shared, run.baseline, corpus, overtime)
     search.run(scenarios(run.guard.capabilities, seed))

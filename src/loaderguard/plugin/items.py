@@ -14,11 +14,11 @@ from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
 from ..regression import Regression, catalogue
 from ..render.text import escape, explain
-from ..run.order import expected_cost
+from ..run.order import priority
 from ..scenario import Scenario
 from .options import option
 from .target_run import (
-    COST,
+    PRIORITY,
     RESULT,
     TargetRun,
     baseline_for,
@@ -41,7 +41,7 @@ class ScenarioItem(pytest.Item):
         super().__init__(**node)
         self.regression = regression
         self.scenario = scenario
-        self.stash[COST] = expected_cost(scenario)
+        self.stash[PRIORITY] = priority(scenario)
         self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
         self.extra_keyword_matches |= _sharing(
             without_option_values(f"{regression}/{scenario.name}")

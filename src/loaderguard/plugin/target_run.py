@@ -31,7 +31,7 @@ from .options import option
 OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])
 """It runs our own workers. Without -P, a queue.py in the working folder would be imported."""
 RESULT = pytest.StashKey[Result]()
-COST = pytest.StashKey[float]()
+PRIORITY = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
@@ -99,9 +99,9 @@ class TargetRun:
     ) -> None:
         """Under xdist the longest scenarios go first. Other tests keep their places."""
         if hasattr(config, "workerinput"):
-            ours = [item for item in items if COST in item.stash]
-            longest = iter(sorted(ours, key=lambda item: -item.stash[COST]))
-            items[:] = [next(longest) if COST in item.stash else item for item in items]
+            ours = [item for item in items if PRIORITY in item.stash]
+            longest = iter(sorted(ours, key=lambda item: -item.stash[PRIORITY]))
+            items[:] = [next(longest) if PRIORITY in item.stash else item for item in items]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

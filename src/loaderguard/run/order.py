@@ -1,18 +1,34 @@
-"""What a play will cost, so that no long one is left for the end of a run."""
+"""What a run of a scenario will cost. `check` orders its scenarios by it, and `fuzz` chooses."""
 
 from .. import steps
 from ..scenario import Scenario
 
+# These costs are in starts of a forked worker, as measured on PyTorch.
+_RUN_COST, _WHOLE_EXIT_COST, _SPAWN_COST, _BATCH_COST = 1, 4, 40, 0.05
+_HEAD_START_OF_A_FAULT = 20
 _NEW_WORKERS = (steps.Iter, steps.Reset, steps.Fork)
-_FAULT_COST = 20
-_SPAWN_COST = 10
 
 
 def expected_cost(scenario: Scenario) -> float:
-    """A guess, in starts of a forked worker, which are most of what a play costs.
+    options, program = scenario.options, scenario.program
+    starts = options.num_workers * sum(isinstance(step, _NEW_WORKERS) for step in program)
+    spawns = options.multiprocessing_context in ("spawn", "forkserver")
+    per_epoch = scenario.dataset.length / options.batch_size
+    batches = sum(
+        per_epoch if isinstance(step, steps.Finish) else min(per_epoch, step.batches)
+        for step in program
+        if isinstance(step, steps.Next | steps.Finish)
+    )
+    return (
+        _RUN_COST
+        + starts * (_SPAWN_COST if spawns else 1)
+        + (_WHOLE_EXIT_COST if is_about_the_exit(scenario) else 0)
+        + batches * _BATCH_COST
+    )
 
-    A fault counts too. It may well end in a hang, whose confirmation should begin early.
-    """
+
+def priority(scenario: Scenario) -> float:
+    """No long scenario may be left for the end. Nor may a fault, whose hang has to be confirmed."""
     dataset, program = scenario.dataset, scenario.program
     has_a_fault = (
         scenario.has(steps.KillWorker, steps.Signal, steps.Census, steps.Interrupt, steps.TimeOut)
@@ -20,15 +36,7 @@ def expected_cost(scenario: Scenario) -> float:
         or any(isinstance(step, steps.Exit) and step.status < 0 for step in program)
         or any((dataset.failing, dataset.exiting, dataset.unsendable))
     )
-    return worker_starts(scenario, _SPAWN_COST) + _FAULT_COST * has_a_fault
-
-
-def worker_starts(scenario: Scenario, for_each_spawn: int) -> int:
-    """How many forked workers it may start, or as many as would take as long."""
-    options = scenario.options
-    occasions = sum(isinstance(step, _NEW_WORKERS) for step in scenario.program)
-    spawns = options.multiprocessing_context in ("spawn", "forkserver")
-    return occasions * options.num_workers * (for_each_spawn if spawns else 1)
+    return expected_cost(scenario) + (_HEAD_START_OF_A_FAULT if has_a_fault else 0)
 
 
 def is_about_the_exit(scenario: Scenario) -> bool:
