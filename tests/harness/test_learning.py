@@ -2,9 +2,12 @@
 
 import math
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 
+from loaderguard.files.report import Report
 from loaderguard.findings import Kind
 from loaderguard.fuzzing.corpus import Corpus, reached_in
 from loaderguard.fuzzing.races import RaceExplorer
@@ -14,6 +17,7 @@ from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Next
 from loaderguard.targets import resolve
 
+STORED = Path(__file__).parent / "stored"
 EPOCH = Scenario("epoch", [Iter(), Next(), Fill(), Finish()], Options(num_workers=2))
 CYCLE = Scenario("cycle", [Iter(), Next(), Fill(), Break(cycle=True), Iter(), Next(), Fill()])
 
@@ -27,6 +31,19 @@ def test_corpus_keeps_only_what_reaches_something_new_and_remembers_that(tmp_pat
     assert [each.steps for each in second.scenarios] == [EPOCH.steps]
     second.offer(CYCLE, {"a.py:3"})
     assert len(list(tmp_path.glob("*.json"))) == 2
+
+
+def test_corpus_that_a_release_wrote_opens_whole(tmp_path):
+    folder = shutil.copytree(STORED / "corpus", tmp_path / "corpus")
+    corpus = Corpus(resolve("reference"), folder)
+    corpus.offer(EPOCH, {"mine.py:2"})
+    assert [scenario.steps[-1] for scenario in corpus.scenarios] == [Finish(1)]
+    assert len(list(folder.glob("*.json"))) == 1
+
+
+def test_campaign_report_that_a_release_wrote_keeps_the_counts_on_its_results():
+    (result,) = Report.load(STORED / "report-of-fuzz.json").to_json()["results"]
+    assert (result["reproduced"], result["tries"], result["script_fails"]) == (5, 5, True)
 
 
 @pytest.mark.parametrize(("file", "message"), [("corpus", "--corpus"), ("corpus/a.json", "a.json")])
