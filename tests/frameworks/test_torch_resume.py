@@ -168,6 +168,33 @@ def test_a_stream_is_replayed_from_the_global_generators_or_refused(face, worker
         samples(random.SystemRandom())
 
 
+@pytest.mark.parametrize("kind", ["scalar", "ragged", "image", "bfloat16", "sparse"])
+def test_a_stream_with_one_other_tensor_is_refused(torch, face, kind):
+    make = {
+        "scalar": torch.tensor,
+        "ragged": lambda value: torch.full((2, value + 1), value),
+        "image": lambda value: torch.full((3, 64, 64), value),
+        "bfloat16": lambda value: torch.tensor([value], dtype=torch.bfloat16),
+        "sparse": lambda value: torch.sparse_coo_tensor(
+            [[0]], [value], (10**12,), check_invariants=True
+        ),
+    }[kind]
+
+    class Stream(list, face.IterableDataset):
+        pass
+
+    original, same, other = (
+        face.DataLoader(Stream(map(make, [0, middle, 2, 3])), 3, collate_fn=len)
+        for middle in (1, 1, 9)
+    )
+    next(iter(original))
+    for loader in (same, other):
+        loader.load_state_dict(original.state_dict())
+    assert list(same) == [1]
+    with pytest.raises(ValueError, match="the stream gives other samples"):
+        list(other)
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_another_ranks_state_does_not_resume_a_random_stream(face, workers):
     loader = face.DataLoader(shuffled_stream(face, random), 4, num_workers=workers)
