@@ -15,6 +15,7 @@ from loaderguard.regression import (
     NO_WORKERS,
     THREADS,
     WORKERS,
+    Clue,
     Family,
     Regression,
     Shown,
@@ -105,7 +106,10 @@ regression = Regression(
         Variant(ResetJoinsFirst, "chunks-reset-after-partial-read", Kind.HANG, Reset),
         Variant(JoinsBlockedThreads, "teardown-with-no-read[no-workers]", Kind.HANG, Break),
     ],
-    signs=[Sign(*HANGS, Break, Reset, Iter, DropLoader, Collect, Close, Exit)],
+    signs=[
+        Sign(*HANGS, Break, Reset, Iter, DropLoader, Collect, Close, Exit),
+        Sign.in_a_job(*HANGS, Clue.FULL_QUEUE),
+    ],
     remedy="It first wakes every producer and closes its channel, and only then joins them.",
     shown_on=[
         Shown("torch 2.13.0", "chunks-teardown-after-partial-read", Kind.HANG, put_back=True)

@@ -23,6 +23,7 @@ from loaderguard.regression import (
     NEXT_HANGS,
     NO_WORKERS,
     WORKERS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -201,6 +202,7 @@ regression = Regression(
         Sign(*HANGS, Exit),
         Sign(Rule.TRACEBACK, Condition.UNFINISHED, Condition.PIECES),
         Sign(*NEXT_HANGS, Condition.RAISES, Condition.PIECES),
+        Sign.in_a_job(*HANGS, Clue.FULL_QUEUE, Clue.AT_EXIT),
     ],
     remedy="It stops its workers before the interpreter joins them, and sends an error in its "
     "batch's place.",

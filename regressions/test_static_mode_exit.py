@@ -23,6 +23,7 @@ from loaderguard.regression import (
     NO_WORKERS,
     THREADS,
     WORKERS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -104,7 +105,14 @@ regression = Regression(
             Exit,
         ),
     ],
-    signs=[Sign(Rule.TRACEBACK, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE)],
+    signs=[
+        Sign(Rule.TRACEBACK, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE),
+        Sign.in_a_job(
+            Rule.TRACEBACK,
+            printed=r"(?i)static.(graph|mode)|dynamic.(graph|mode)|dygraph|_static\b",
+        ),
+        Sign.in_a_job(Rule.TRACEBACK, Clue.LATE_READ),
+    ],
     remedy="It stops and joins its threads before the program's first exit hook runs.",
     shown_on=[
         Shown("paddlepaddle 3.3.1", "break-then-exit[no-workers]", Kind.EXIT_NOISE, put_back=True)

@@ -17,6 +17,7 @@ from loaderguard.regression import (
     HANGS,
     MIB,
     MISPLACED,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -114,7 +115,10 @@ regression = Regression(
         Variant(WatchesOnlyForFailure, "exits-with-status-0", Kind.HANG, Finish),
         Variant(TakesDeathForTheEnd, "killed-with-a-large-batch-unsent", Kind.WRONG_DATA, Finish),
     ],
-    signs=[Sign(*HANGS, *MISPLACED, Rule.NO_RECOVERY, Condition.WORKER_DIES)],
+    signs=[
+        Sign(*HANGS, *MISPLACED, Rule.NO_RECOVERY, Condition.WORKER_DIES),
+        Sign.in_a_job(*HANGS, Clue.EMPTY_QUEUE),
+    ],
     remedy="It waits for replies and for each worker's end in one poll, and the next epoch gets "
     "new workers.",
     shown_on=[Shown("torch 1.0.1", "exits-with-status-0", Kind.HANG, fixed="torch 2.13.0")],

@@ -92,7 +92,10 @@ regression = Regression(
         Variant(LeavesOrphans, "sigkill-with-small-batches", Kind.ORPHAN, Exit),
         Variant(SwallowsSigterm, "sigterm-with-large-arrays[no-workers]", Kind.HANG, Exit),
     ],
-    signs=[Sign(Rule.ORPHAN, Rule.SURVIVED, Condition.KILLED)],
+    signs=[
+        Sign(Rule.ORPHAN, Rule.SURVIVED, Condition.KILLED),
+        Sign.in_a_job(Rule.ORPHAN),
+    ],
     remedy="Each worker holds a socket to its parent, and the kernel kills the worker when that "
     "closes.",
     shown_on=[Shown("paddlepaddle 3.3.1", "sigkill-with-small-batches", Kind.ORPHAN)],

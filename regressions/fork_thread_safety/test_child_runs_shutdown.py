@@ -100,7 +100,10 @@ regression = Regression(
         Variant(StoppedByItsChild, "child-comes-and-goes[2-workers]", Kind.WRONG_ERROR, Finish),
         Variant(StoppedByAnyExit, "child-runs-the-exit-hooks[2-workers]", Kind.WRONG_ERROR, Finish),
     ],
-    signs=[Sign(*MISPLACED, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, *HANGS, Condition.FORK)],
+    signs=[
+        Sign(*MISPLACED, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, *HANGS, Condition.FORK),
+        Sign.in_a_job(Rule.TRACEBACK, printed="can only (test|join) a child process"),
+    ],
     remedy="At a fork, the child forgets the workers and closes its copies of their descriptors.",
     shown_on=[Shown("torch 2.13.0", "child-drops-its-copy[2-workers]", Kind.EXIT_NOISE)],
 )

@@ -18,6 +18,7 @@ from loaderguard.regression import (
     HANGS,
     NO_WORKERS,
     WORKERS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -78,6 +79,7 @@ regression = Regression(
     signs=[
         Sign(*HANGS, Fork, Condition.FORK),
         Sign(*HANGS, Rule.UNPROVOKED_ERROR, Rule.TRACEBACK, Condition.POOL_USED),
+        Sign.in_a_job(*HANGS, Clue.LOCKED_WORKER),
     ],
     remedy="It keeps no pool or lock in a global, and a forked child forgets its parent's workers.",
     why_not_shown="No built-in target hangs on it on this platform.",

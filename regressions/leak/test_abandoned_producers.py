@@ -19,6 +19,7 @@ from loaderguard.regression import (
     PERSISTENT,
     THREADS,
     WORKERS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -116,7 +117,11 @@ regression = Regression(
         Variant(LeavesProducers, "one-loader-many-breaks[no-workers]", Kind.LEAK, Census),
         Variant(KeepsEveryBatch, "one-loader-many-large-epochs[no-workers]", Kind.LEAK, Census),
     ],
-    signs=[Sign(Rule.CENSUS, Condition.UNFINISHED), Sign(Rule.CENSUS, Condition.LARGE)],
+    signs=[
+        Sign(Rule.CENSUS, Condition.UNFINISHED),
+        Sign(Rule.CENSUS, Condition.LARGE),
+        Sign.in_a_job(Rule.CENSUS, Rule.SHARED_MEMORY, unless=Clue.COPY_ON_READ),
+    ],
     remedy="No worker refers back to the iterator, so dropping it stops them at once.",
     shown_on=[Shown("keras 3.16.0", "one-loader-many-breaks[2-thread]", Kind.LEAK)],
 )

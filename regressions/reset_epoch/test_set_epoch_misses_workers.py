@@ -59,7 +59,10 @@ regression = Regression(
         ),
         Variant(ShufflesOnce, "each-epoch-has-a-new-order[2-workers]", Kind.WRONG_DATA, Finish),
     ],
-    signs=[Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE)],
+    signs=[
+        Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE),
+        Sign.in_a_job(Rule.RESHUFFLE),
+    ],
     remedy="After `set_epoch`, persistent workers get the number with their next epoch, or are "
     "replaced if the method does more than store it.",
     shown_on=[

@@ -69,7 +69,10 @@ regression = Regression(
             SeedsEveryEpochAlike, "draws-over-two-epochs[2-persistent]", Kind.WRONG_DATA, Finish
         ),
     ],
-    signs=[Sign(Rule.DRAWS)],
+    signs=[
+        Sign(Rule.DRAWS),
+        Sign.in_a_job(Rule.DRAWS),
+    ],
     remedy="Workers seed every global generator for each batch, from the seed, the epoch and the"
     " batch.",
     shown_on=[

@@ -18,6 +18,8 @@ from loaderguard.loader.samplers import DistributedSampler
 from loaderguard.loader.schedule import Schedule
 from loaderguard.regression import (
     EPOCH,
+    HANGS,
+    Clue,
     Family,
     Regression,
     Shown,
@@ -102,7 +104,11 @@ regression = Regression(
         Variant(ReshufflesByItself, "shuffled-in-each-epoch", Kind.WRONG_DATA, Finish),
         Variant(IgnoresItsRank, "even-shares", Kind.WRONG_DATA, Finish),
     ],
-    signs=[Sign(Rule.RANKS, Rule.UNEQUAL_RANKS)],
+    signs=[
+        Sign(Rule.RANKS, Rule.UNEQUAL_RANKS),
+        Sign.in_a_job(*HANGS, Clue.COLLECTIVE),
+        Sign.in_a_job(Rule.RANKS, Clue.UNEQUAL_STEPS),
+    ],
     remedy="Its distributed sampler repeats a few samples, so that all ranks get the same number.",
     shown_on=[Shown("webdataset 1.0.2", "two-shards-three-ranks", Kind.WRONG_DATA)],
 )

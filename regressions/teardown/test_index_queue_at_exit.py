@@ -15,6 +15,7 @@ from loaderguard.loader.messages import Request
 from loaderguard.loader.processes import ProcessPool
 from loaderguard.regression import (
     HANGS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -71,7 +72,10 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/issues/48666",
     scenarios=SCENARIOS,
     variants=[Variant(JoinsItsFeeder, "raise-with-an-order-unread", Kind.HANG, Exit)],
-    signs=[Sign(*HANGS, Exit, Condition.WORKERS, Condition.LARGE)],
+    signs=[
+        Sign(*HANGS, Exit, Condition.WORKERS, Condition.LARGE),
+        Sign.in_a_job(*HANGS, Clue.UNFLUSHED_QUEUE),
+    ],
     remedy="It sends requests on a non-blocking socket, so there is no feeder thread to wait for.",
     shown_on=[Shown("torch 1.7.0", "raise-with-an-order-unread", Kind.HANG, fixed="torch 2.13.0")],
 )

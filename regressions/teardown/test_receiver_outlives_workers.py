@@ -90,6 +90,10 @@ regression = Regression(
     signs=[
         Sign(Rule.TRACEBACK, Condition.WORKERS),
         Sign(Rule.TRACEBACK, Condition.WORKERS, Condition.UNFINISHED),
+        Sign.in_a_job(
+            Rule.TRACEBACK,
+            printed=r"EOFError|BrokenPipeError|Connection\w*Error|Bad file desc|handle is closed",
+        ),
     ],
     remedy="The consumer's own thread receives batches, and a worker has no thread that could "
     "outlast it.",

@@ -16,6 +16,7 @@ from loaderguard.regression import (
     NO_WORKERS,
     PERSISTENT,
     WORKERS,
+    Clue,
     Condition,
     Family,
     Regression,
@@ -77,6 +78,7 @@ regression = Regression(
     signs=[
         Sign(*HANGS, Rule.STALL, Condition.WORKERS, Condition.WORKER_STUCK),
         Sign(*HANGS, Rule.STALL, Condition.CYCLE),
+        Sign.in_a_job(*HANGS, Clue.AT_EXIT),
     ],
     remedy="All workers share one deadline at shutdown, and a process that misses it is killed.",
     shown_on=[

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .core.details import Clue, Details
 from .core.fields import StrEnum, as_json
 from .core.options import without_option_values
 from .core.stacks import Stack, place_of
@@ -31,80 +32,101 @@ class Kind(StrEnum):
 
 
 class Rule(StrEnum):
-    """Every way in which a loader can fail. Each belongs to one kind."""
+    """Every way in which a loader can fail: its stored name, its kind, and its bug's title.
+
+    A rule with no title gets one from the finding's details.
+    """
 
     kind: Kind
+    bug_title: str | None
 
-    def __new__(cls, value: str, kind: Kind | None = None) -> Rule:
+    def __new__(cls, value: str, kind: Kind | None = None, title: str | None = None) -> Rule:
         assert kind is not None
         member = str.__new__(cls, value)
-        member._value_, member.kind = value, kind
+        member._value_, member.kind, member.bug_title = value, kind, title
         return member
 
     DEADLOCK = "deadlock", Kind.HANG
     DEADLINE = "deadline", Kind.HANG
-    ENDLESS_READING = "endless-reading", Kind.HANG
-    SURVIVED = "survived", Kind.HANG
-    UNSTOPPED = "unstopped", Kind.HANG
+    ENDLESS_READING = (
+        "endless-reading",
+        Kind.HANG,
+        "The loader reads on for ever and delivers nothing",
+    )
+    SURVIVED = "survived", Kind.HANG, "A signal is swallowed"
+    UNSTOPPED = "unstopped", Kind.HANG, "next() waits on"
     STALL = "stall", Kind.STALL
     SPIN = "spin", Kind.SPIN
-    READ_AHEAD = "read-ahead", Kind.OVERRUN
-    NO_SAMPLE = "no-sample", Kind.WRONG_DATA
-    DAMAGED = "damaged", Kind.WRONG_DATA
-    MIXED = "mixed", Kind.WRONG_DATA
-    REPEATED = "repeated", Kind.WRONG_DATA
-    OUT_OF_ORDER = "out-of-order", Kind.WRONG_DATA
-    SURPLUS = "surplus", Kind.WRONG_DATA
-    BATCH_SIZE = "batch-size", Kind.WRONG_DATA
-    SHORT_BATCH = "short-batch", Kind.WRONG_DATA
-    LOST_AFTER_ERROR = "lost-after-error", Kind.WRONG_DATA
-    SHORT_EPOCH = "short-epoch", Kind.WRONG_DATA
-    OVERWRITTEN = "overwritten", Kind.WRONG_DATA
+    READ_AHEAD = "read-ahead", Kind.OVERRUN, "The loader reads ahead without limit"
+    NO_SAMPLE = "no-sample", Kind.WRONG_DATA, "A batch holds no sample"
+    DAMAGED = "damaged", Kind.WRONG_DATA, "A batch holds a damaged sample"
+    MIXED = "mixed", Kind.WRONG_DATA, "A batch mixes parts of different samples"
+    REPEATED = "repeated", Kind.WRONG_DATA, "Samples come twice in one epoch"
+    OUT_OF_ORDER = "out-of-order", Kind.WRONG_DATA, "The wrong batch comes next"
+    SURPLUS = "surplus", Kind.WRONG_DATA, "The epoch has a batch too many"
+    BATCH_SIZE = "batch-size", Kind.WRONG_DATA, "A batch is larger than batch_size"
+    SHORT_BATCH = "short-batch", Kind.WRONG_DATA, "Batches are smaller than batch_size"
+    LOST_AFTER_ERROR = "lost-after-error", Kind.WRONG_DATA, "More than the failed batch is lost"
+    SHORT_EPOCH = "short-epoch", Kind.WRONG_DATA, "Samples are silently missing"
+    OVERWRITTEN = "overwritten", Kind.WRONG_DATA, "A delivered batch is overwritten"
     DRAWS = "draws", Kind.WRONG_DATA
-    NOT_SHUFFLED = "not-shuffled", Kind.WRONG_DATA
-    RESHUFFLE = "reshuffle", Kind.WRONG_DATA
-    EPOCH_NUMBER = "epoch-number", Kind.WRONG_DATA
+    NOT_SHUFFLED = "not-shuffled", Kind.WRONG_DATA, "The samples are not shuffled"
+    RESHUFFLE = "reshuffle", Kind.WRONG_DATA, "The shuffled order repeats"
+    EPOCH_NUMBER = (
+        "epoch-number",
+        Kind.WRONG_DATA,
+        "set_epoch() does not reach the dataset that is read",
+    )
     RANKS = "ranks", Kind.WRONG_DATA
-    UNEQUAL_RANKS = "unequal-ranks", Kind.WRONG_DATA
-    FOREIGN = "foreign", Kind.WRONG_DATA
-    SEED = "seed", Kind.WRONG_DATA
-    SEED_IGNORED = "seed-ignored", Kind.WRONG_DATA
+    UNEQUAL_RANKS = "unequal-ranks", Kind.WRONG_DATA, "The ranks get different numbers of batches"
+    FOREIGN = "foreign", Kind.WRONG_DATA, "A batch of the other loader is served"
+    SEED = "seed", Kind.WRONG_DATA, "One seed gives two different orders"
+    SEED_IGNORED = "seed-ignored", Kind.WRONG_DATA, "Different seeds give the same order"
     RESEEDS = "reseeds", Kind.WRONG_DATA
-    RESUMED_ORDER = "resumed-order", Kind.WRONG_DATA
-    ORDER_CHANGES = "order-changes", Kind.WRONG_DATA
-    LENGTH = "length", Kind.WRONG_DATA
+    RESUMED_ORDER = "resumed-order", Kind.WRONG_DATA, "The order is not that of an unbroken run"
+    ORDER_CHANGES = "order-changes", Kind.WRONG_DATA, "The order changes without shuffle"
+    LENGTH = "length", Kind.WRONG_DATA, "len(loader) is not the number of batches"
     HOOKS = "hooks", Kind.WRONG_DATA
-    SHARED_FILE = "shared-file", Kind.WRONG_DATA
-    SHARED_BATCH = "shared-batch", Kind.WRONG_DATA
-    READ_ONLY = "read-only", Kind.WRONG_DATA
-    VIEWS_COPIED = "views-copied", Kind.WRONG_DATA
-    COUNT_UNDONE = "count-undone", Kind.WRONG_DATA
-    EPOCH_REPEATED = "epoch-repeated", Kind.WRONG_DATA
-    LOST_ERROR = "lost-error", Kind.WRONG_ERROR
-    LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR
+    SHARED_FILE = "shared-file", Kind.WRONG_DATA, "Workers share the dataset's open file"
+    SHARED_BATCH = (
+        "shared-batch",
+        Kind.WRONG_DATA,
+        "A forked child can change a batch that the consumer kept",
+    )
+    READ_ONLY = "read-only", Kind.WRONG_DATA, "Arrays arrive read-only"
+    VIEWS_COPIED = "views-copied", Kind.WRONG_DATA, "Views of a tensor arrive as copies"
+    COUNT_UNDONE = "count-undone", Kind.WRONG_DATA, "The dataset's own epoch count is put back"
+    EPOCH_REPEATED = (
+        "epoch-repeated",
+        Kind.WRONG_DATA,
+        "An epoch that was saved at its last batch is served again",
+    )
+    LOST_ERROR = "lost-error", Kind.WRONG_ERROR, "No error reaches the consumer"
+    LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR, "The error's message is lost"
     UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
-    OLD_ERROR = "old-error", Kind.WRONG_ERROR
-    NO_RECOVERY = "no-recovery", Kind.WRONG_ERROR
-    DIES_OF_SIGTERM = "dies-of-sigterm", Kind.WRONG_ERROR
+    OLD_ERROR = "old-error", Kind.WRONG_ERROR, "An old error is raised again"
+    NO_RECOVERY = "no-recovery", Kind.WRONG_ERROR, "The loader still raises"
+    DIES_OF_SIGTERM = "dies-of-sigterm", Kind.WRONG_ERROR, "The loader breaks down"
     CENSUS = "census", Kind.LEAK
-    TOO_MANY_WORKERS = "too-many-workers", Kind.LEAK
-    SHARED_MEMORY = "shared-memory", Kind.LEAK
-    MEMORY_LIMIT = "memory-limit", Kind.LEAK
-    NOT_UNWOUND = "not-unwound", Kind.LEAK
-    READ_KILLED = "read-killed", Kind.LEAK
-    ORPHAN = "orphan", Kind.ORPHAN
+    TOO_MANY_WORKERS = (
+        "too-many-workers",
+        Kind.LEAK,
+        "It starts several times the workers that were asked for",
+    )
+    SHARED_MEMORY = "shared-memory", Kind.LEAK, "Shared memory is left in /dev/shm"
+    MEMORY_LIMIT = "memory-limit", Kind.LEAK, "A process grows past the memory cap"
+    NOT_UNWOUND = "not-unwound", Kind.LEAK, "A stream's finally and with blocks never run"
+    READ_KILLED = "read-killed", Kind.LEAK, "A read is killed before its grace is over"
+    ORPHAN = "orphan", Kind.ORPHAN, "Workers live on"
     EXIT_STATUS = "exit-status", Kind.CRASH
-    DESCRIPTORS = "descriptors", Kind.CRASH
+    DESCRIPTORS = (
+        "descriptors",
+        Kind.CRASH,
+        "The loader closes descriptors that belong to the program",
+    )
     TRACEBACK = "traceback", Kind.EXIT_NOISE
-    LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE
-    FLOOD = "flood", Kind.EXIT_NOISE
-
-    # Programs and files from version 0.1.0 use this name.
-    GLUT = MEMORY_LIMIT
-
-    @classmethod
-    def _missing_(cls, value: object) -> Rule | None:
-        return cls.MEMORY_LIMIT if value == "glut" else None
+    LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE, "A read runs during exit and fails"
+    FLOOD = "flood", Kind.EXIT_NOISE, "The loader floods the output"
 
     def broken(
         self,
@@ -115,12 +137,12 @@ class Rule(StrEnum):
         *,
         stacks: Sequence[Stack] = (),
         output: str | None = None,
-        about: Sequence[str] = (),
+        advice: str | None = None,
+        **details: Any,
     ) -> Finding:
-        """The finding that this rule was broken."""
-        return Finding(
-            self.kind, step, message, expected, received, list(stacks), output, self, list(about)
-        )
+        """The finding that this rule was broken. `details` are the fields of `Details`."""
+        evidence = expected, received, list(stacks), output
+        return Finding(self.kind, step, message, *evidence, self, Details(**details), advice)
 
 
 class Verdict(StrEnum):
@@ -147,9 +169,26 @@ class Finding:
     output: str | None = None
     """What the subject printed, where that is the evidence."""
     rule: Rule | None = None
-    """Older reports leave it out for most findings."""
-    about: list[str] = field(default_factory=list)
-    """Details for scripts and baselines, such as what piled up."""
+    """None only in an old report whose message this version does not know."""
+    details: Details = field(default_factory=Details)
+    advice: str | None = None
+    """The usual fix, where the cause is in the user's own code."""
+    summary: str | None = None
+    """The message without its place, if it names one."""
+
+    def with_details(self, **changes: Any) -> Finding:
+        return replace(self, details=replace(self.details, **changes))
+
+    def with_clues(self, *clues: Clue) -> Finding:
+        return self.with_details(clues=[*self.details.clues, *clues])
+
+    def located(self, folder: str) -> Finding:
+        """The finding with its place in its message, as seen from `folder`."""
+        frame = place_of(self.stacks)
+        if frame is None:
+            return self
+        message = f"{self.message}, at {frame.seen_from(folder)}"
+        return replace(self, message=message, summary=self.message)
 
     @property
     def place(self) -> str | None:
@@ -163,14 +202,20 @@ class Finding:
         return [] if self.output and self.kind is not Kind.HANG else self.stacks
 
     def to_json(self) -> dict[str, Any]:
-        return {**as_json(self), "place": self.place}
+        return {**as_json(self), "place": self.place, "about": self.details.words}
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Finding:
         stacks = [Stack.from_json(stack) for stack in data["stacks"]]
-        plain = {k: data[k] for k in ("step", "message", "expected", "received", "output", "about")}
-        rule = data["rule"] and Rule(data["rule"])
-        return Finding(Kind(data["kind"]), stacks=stacks, rule=rule, **plain)
+        texts = ("message", "expected", "received", "output", "advice", "summary")
+        return Finding(
+            Kind(data["kind"]),
+            data["step"],
+            stacks=stacks,
+            rule=data["rule"] and Rule(data["rule"]),
+            details=Details.from_json(data["details"]),
+            **{name: data[name] for name in texts},
+        )
 
 
 @dataclass(frozen=True)

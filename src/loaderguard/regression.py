@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .core.conditions import Condition as Condition
+from .core.details import Clue as Clue
 from .core.fields import StrEnum
 from .findings import Kind, Rule
 from .scenario import Scenario
@@ -87,15 +88,28 @@ class Shown:
 
 
 class Sign:
-    """How a bug shows: one of the rules is broken under all of the conditions.
+    """How a bug shows: one of the rules is broken, under all of the conditions and with all clues.
 
     If types of step are given too, it shows at no other.
     """
 
-    def __init__(self, *parts: Rule | Condition | type[Step]) -> None:
-        self.steps = [each for each in parts if isinstance(each, type)]
-        self.rules = [each for each in parts if isinstance(each, Rule)]
-        self.needs = [each for each in parts if isinstance(each, Condition)]
+    def __init__(self, *parts: Rule | Condition | Clue | type[Step]) -> None:
+        self.steps = [part for part in parts if isinstance(part, type)]
+        self.rules = [part for part in parts if isinstance(part, Rule)]
+        self.needs = [part for part in parts if isinstance(part, Condition)]
+        self.clues = [part for part in parts if isinstance(part, Clue)]
+        self.is_for_a_job = False
+        self.printed: str | None = None
+        self.unless: Clue | None = None
+
+    @classmethod
+    def in_a_job(
+        cls, *parts: Rule | Clue, printed: str | None = None, unless: Clue | None = None
+    ) -> Sign:
+        """How it shows under `audit` and `watch`. `printed` is a pattern in the job's output."""
+        sign = cls(*parts)
+        sign.is_for_a_job, sign.printed, sign.unless = True, printed, unless
+        return sign
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def test_files_of_version_0_1_0_see_the_change_too(check, cli, tmp_path):
 
     report = check(LOSES_THE_MESSAGE, "--json=report.json").report
     report["results"][0]["findings"][0]["rule"] = None
+    for key in ("details", "summary", "advice", "about"):
+        del report["results"][0]["findings"][0][key]
     (tmp_path / "old.json").write_text(json.dumps(report))
     assert [cli("compare", "old.json", f"{each}.json").status for each in ("report", "new")] == [
         0,

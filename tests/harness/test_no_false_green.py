@@ -17,7 +17,6 @@ from loaderguard.engine.report_files import RENDERERS, ReportFiles
 from loaderguard.files.comparison import Change, compare
 from loaderguard.files.report import Report
 from loaderguard.findings import Rule
-from loaderguard.judge.diagnosis import Diagnosis
 from loaderguard.run.job_report import report_on_job
 
 STORED = Path(__file__).parent / "stored/report-format-1.json"
@@ -173,7 +172,7 @@ def commands_in(log):
 
 def test_targets_text_is_no_workflow_command_in_any_output(capsys):
     finding = Rule.TRACEBACK.broken(0, COMMANDS, output=COMMANDS)
-    report = report_on_job("job", [Diagnosis(finding)], [COMMANDS], {})
+    report = report_on_job("job", [finding], [COMMANDS], {})
     console().print(COMMANDS)
     outputs = [capsys.readouterr().out, *(render(report) for _, render in RENDERERS.values())]
     assert all("error::one" in text for text in outputs)
@@ -202,7 +201,7 @@ def test_comparison_with_an_interrupted_run_is_inconclusive(passing, tmp_path):
 
 def test_comparison_of_two_jobs_sees_their_bugs(tmp_path):
     sound = report_on_job("job", [], [], {})
-    broken = report_on_job("job", [Diagnosis(Rule.DEADLOCK.broken(0, "stuck"))], [], {})
+    broken = report_on_job("job", [Rule.DEADLOCK.broken(0, "stuck")], [], {})
     assert compared(tmp_path, sound, broken, 1).changes == {Change.BROKE: {"hang: stuck": []}}
     assert compared(tmp_path, broken, sound, 0).changes == {Change.FIXED: {"hang: stuck": []}}
     assert compared(tmp_path, broken, broken, 1).status == 0

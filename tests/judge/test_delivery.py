@@ -200,4 +200,4 @@ def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
 )
 def test_clues_to_a_wrong_batch(items, settings, clues, history):
     (finding,) = check_delivery(history(*items, **settings))
-    assert finding.about == clues
+    assert finding.details.clues == clues

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.core.conditions import Condition
-from loaderguard.core.stacks import Frame, Owner, Stack
+from loaderguard.core.details import PrintedError
+from loaderguard.core.stacks import Frame, Owner, Role, Stack
 from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.judge.conditions import conditions_at
 from loaderguard.judge.grouping import group
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
-from loaderguard.judge.symptoms import DEATH_OF
 from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
 from loaderguard.scenario import Dataset, Options, Scenario
@@ -25,7 +25,7 @@ DIED = "Exception in thread Thread-1:\nTraceback (most recent call last):"
 
 
 def consumer(*frames):
-    return Stack("consumer, main thread", frames)
+    return Stack("consumer, main thread", frames, role=Role.CONSUMER, is_main=True)
 
 
 def failed(name, steps, *findings, options=None, **dataset):
@@ -38,11 +38,11 @@ def hang(step, *stacks):
 
 
 def error(step, text, rule=Rule.UNPROVOKED_ERROR):
-    return rule.broken(step, "", "no error", text, stacks=[Stack("", [Frame("mine.py", 1, "f")])])
+    return rule.broken(step, "", error=text, stacks=[Stack("", [Frame("mine.py", 1, "f")])])
 
 
-def wrong(rule, steps, *about):
-    return rule.broken(len(steps), "", about=about)
+def wrong(rule, steps, *clues):
+    return rule.broken(len(steps), "", clues=clues)
 
 
 def bugs(*results):
@@ -138,7 +138,9 @@ def test_with_no_trigger_a_wrong_order_and_a_loss_are_one_bug_only_by_a_clue():
 
 
 def test_bugs_that_share_a_scenario_stay_apart_and_come_worst_first():
-    noise = Rule.TRACEBACK.broken(3, "", about=["KeyError in a.py:f", "OSError in a.py:g"])
+    noise = Rule.TRACEBACK.broken(
+        3, "", printed=[PrintedError("KeyError", "a.py:f"), PrintedError("OSError", "a.py:g")]
+    )
     result = failed("all", EPOCH, Rule.STALL.broken(1, ""), wrong(Rule.REPEATED, EPOCH), noise)
     groups = group(occurrences_in([result]))
     assert [each.example.finding.kind for each in groups] == [
@@ -148,16 +150,20 @@ def test_bugs_that_share_a_scenario_stay_apart_and_come_worst_first():
 
 
 def test_a_threads_death_and_the_wait_for_it_are_one_bug():
-    death = Rule.TRACEBACK.broken(2, "", output=DIED, about=["KeyError in a.py:fill"])
+    death = Rule.TRACEBACK.broken(
+        2, "", output=DIED, printed=[PrintedError("KeyError", "a.py:fill")]
+    )
     stall = Rule.STALL.broken(2, "", stacks=[consumer(Frame("a.py", 1, "__next__"))])
     assert len(bugs(failed("dies", EPOCH, death, stall, error(2, "RuntimeError: gone")))) == 1
 
 
 def test_thread_that_dies_of_any_provoked_error_is_one_bug_and_of_its_own_error_another():
     def after_death(rule):
-        return rule.broken(2, "", about=[DEATH_OF + "a.py:fill"], output=DIED)
+        return rule.broken(2, "", dead_thread="a.py:fill", output=DIED)
 
-    printed = Rule.TRACEBACK.broken(2, "", output=DIED, about=["TypeError in a.py:collate"])
+    printed = Rule.TRACEBACK.broken(
+        2, "", output=DIED, printed=[PrintedError("TypeError", "a.py:collate")]
+    )
     short = after_death(Rule.SHORT_EPOCH)
     results = [
         failed("raises", EPOCH, after_death(Rule.LOST_ERROR), failing=(1,)),
@@ -189,6 +195,6 @@ def test_each_condition_is_in_the_catalogue_and_its_variation_lacks_it(condition
 
 
 def test_error_with_no_message_is_not_taken_for_a_printed_one_of_its_type():
-    printed = Rule.TRACEBACK.broken(2, "", about=["AssertionError"])
+    printed = Rule.TRACEBACK.broken(2, "", printed=[PrintedError("AssertionError")])
     raised = failed("raised", EPOCH, error(2, "AssertionError"))
     assert bugs(raised, failed("printed", EPOCH, printed)) == [["raised"], ["printed"]]

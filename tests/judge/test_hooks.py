@@ -27,7 +27,7 @@ def epoch(*events):
 def test_hooks_come_once_and_between_the_epochs(epochs, problem, history):
     items = [item for each in epochs for item in epoch(*each)]
     findings = check_hooks(history(*items, dataset={"length": 2, "hooks": True}))
-    assert [each.about[1] for each in findings] == ([problem] if problem else [])
+    assert [each.details.hook_problem for each in findings] == ([problem] if problem else [])
 
 
 def test_end_hooks_error_may_wait_for_the_next_epoch_but_no_longer(found):

@@ -20,7 +20,7 @@ from loaderguard.observe.snapshot import Thread
 from loaderguard.run.job.sleepers import may_take_steps
 
 OWN = Frame("/job/train.py", 3, "train")
-STACKS = [Stack("main process, main thread", [OWN], 1, 1)]
+STACKS = [Stack.of("main process", "main thread", [OWN], pid=1, ident=1, is_main=True)]
 DEADLOCK = Deadlocked(stacks=STACKS)
 STALL = PassedDeadline(seconds=60, stacks=STACKS)
 SLEEPS = OnlySlept(seconds=180, stacks=STACKS)
@@ -40,7 +40,7 @@ def history(*events, apart=1):
 
 
 def rules(*events, **options):
-    return [found.finding.rule for found in judge_job(history(*events, **options))]
+    return [found.rule for found in judge_job(history(*events, **options))]
 
 
 @pytest.mark.parametrize(

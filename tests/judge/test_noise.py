@@ -41,13 +41,13 @@ def test_traceback_is_placed_and_named(history):
 
 def test_each_distinct_traceback_is_listed_once(history):
     (finding,) = check_output(history(Iter(), UNRELATED * 2, Break(), uncaught("OSError")))
-    assert finding.about == ["KeyError in mine.py:fill", "OSError in mine.py:fill"]
+    assert finding.details.words == ["KeyError in mine.py:fill", "OSError in mine.py:fill"]
 
 
 @pytest.mark.parametrize("then", ["", uncaught("RuntimeError: worker 2 is killed by signal")])
 def test_crashed_worker_is_one_fault_whether_or_not_the_loader_notices(then, history):
     (finding,) = check_output(history(Iter(), "Fatal Python error: Aborted\n\n" + then))
-    assert finding.about == ["Fatal Python error"]
+    assert finding.details.words == ["Fatal Python error"]
 
 
 def test_other_output_is_no_finding(found):
@@ -60,7 +60,7 @@ def test_provoked_traceback_excuses_itself_and_no_other(items, found, history):
     assert found(check_output, *items, status=None) == []
     for text in (provoked + UNRELATED, UNRELATED + provoked):
         (finding,) = check_output(history(*steps, text, status=None))
-        assert finding.about == ["KeyError in mine.py:fill"]
+        assert finding.details.words == ["KeyError in mine.py:fill"]
 
 
 @pytest.mark.parametrize("error", ["EOFError", "OSError: Bad file descriptor", "KeyboardInterrupt"])

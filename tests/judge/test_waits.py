@@ -11,25 +11,30 @@ READ_AHEAD = Frame("/job/train.py", 6, "fill", "batches.put(batch)")
 FLUSH = Frame("/job/train.py", 2, "flush", "time.sleep(1)")
 
 
+def stack(label, frames, pid, ident=0):
+    process, name = label.split(", ")
+    return Stack.of(process, name, frames, pid=pid, ident=ident, is_main=name == "main thread")
+
+
 def python(file, function):
     return Frame(f"/lib/{file}", 1, function, owner=Owner.PYTHON)
 
 
 def diagnosed(stacks, **facts):
     job = StuckJob(stacks, ProcessFacts({2: 1, 3: 1}, **facts), "/job")
-    return job.diagnosis(Rule.DEADLINE, 0, "stuck")
+    return job.finding(Rule.DEADLINE, 0, "stuck")
 
 
 def test_stuck_read_is_the_cause_and_an_idle_worker_or_a_chore_is_not():
     stacks = [
-        Stack("consumer, main thread", [NEXT, FOR], 1),
-        Stack("consumer, thread flush", [FLUSH], 1),
-        Stack("worker 2, main thread", [python("queues.py", "get"), LOOP], 2),
-        Stack("worker 3, main thread", [READ, LOOP], 3),
+        stack("consumer, main thread", [NEXT, FOR], 1),
+        stack("consumer, thread flush", [FLUSH], 1),
+        stack("worker 2, main thread", [python("queues.py", "get"), LOOP], 2),
+        stack("worker 3, main thread", [READ, LOOP], 3),
     ]
     found = diagnosed(stacks)
-    assert found.finding.message == "stuck, at train.py:4 in __getitem__"
-    assert found.finding.received.splitlines() == [
+    assert found.message == "stuck, at train.py:4 in __getitem__"
+    assert found.received.splitlines() == [
         "worker 3 is stuck reading a sample",
         "consumer waits for a batch -> worker 3",
     ]
@@ -39,10 +44,10 @@ def test_stuck_read_is_the_cause_and_an_idle_worker_or_a_chore_is_not():
 
 def test_thread_that_the_exit_joins_is_the_cause():
     stacks = [
-        Stack("consumer, main thread", [python("threading.py", "_shutdown")], 1),
-        Stack("consumer, thread flush", [FLUSH], 1),
+        stack("consumer, main thread", [python("threading.py", "_shutdown")], 1),
+        stack("consumer, thread flush", [FLUSH], 1),
     ]
-    finding = diagnosed(stacks).finding
+    finding = diagnosed(stacks)
     assert finding.place == "train.py:flush"
     assert "consumer waits at exit -> its thread flush" in finding.received
 
@@ -53,20 +58,20 @@ SAVE = Frame("/job/train.py", 11, "train", "torch.save(state, path)")
 
 
 def ranks(*frames):
-    return [Stack(f"rank {n}, main thread", [f], n + 2, n + 2) for n, f in enumerate(frames)]
+    return [stack(f"rank {n}, main thread", [f], n + 2, n + 2) for n, f in enumerate(frames)]
 
 
 def test_backward_pass_is_a_collective_only_among_ranks():
     found = diagnosed(ranks(BACKWARD, BARRIER))
-    assert found.finding.about[0] == "collective"
+    assert found.details.clues == ["collective"]
     assert "same number of batches" in found.advice
-    assert diagnosed(ranks(BACKWARD)).finding.about == ["other"]
+    assert diagnosed(ranks(BACKWARD)).details.clues == []
 
 
 def test_rank_that_waits_for_one_in_io_gets_no_advice_about_batches():
     found = diagnosed(ranks(BARRIER, SAVE), on_files=[3])
-    assert (found.advice, found.finding.stacks[0].place) == (None, SAVE)
-    assert found.finding.received.splitlines() == [
+    assert (found.advice, found.stacks[0].place) == (None, SAVE)
+    assert found.received.splitlines() == [
         "rank 1 waits to read or write a file",
         "rank 0 waits in a collective -> rank 1",
     ]
@@ -74,15 +79,15 @@ def test_rank_that_waits_for_one_in_io_gets_no_advice_about_batches():
 
 def test_ranks_in_one_collective_get_no_advice_about_batches():
     found = diagnosed(ranks(BARRIER, BARRIER))
-    assert (found.advice, list(found.finding.about)) == (None, [])
+    assert (found.advice, found.details.clues) == (None, [])
 
 
 def test_full_queue_is_blamed_only_if_its_consumer_waits_for_the_producer():
-    fill = Stack("consumer, thread fill", [python("queue.py", "put"), READ_AHEAD], 1)
-    saving = diagnosed([Stack("consumer, main thread", [SAVE], 1), fill])
-    joining = diagnosed([Stack("consumer, main thread", [python("threading.py", "join")], 1), fill])
-    assert (saving.advice, saving.finding.place) == (None, "train.py:train")
-    assert ("Let the producer stop" in joining.advice, joining.finding.place) == (
+    fill = stack("consumer, thread fill", [python("queue.py", "put"), READ_AHEAD], 1)
+    saving = diagnosed([stack("consumer, main thread", [SAVE], 1), fill])
+    joining = diagnosed([stack("consumer, main thread", [python("threading.py", "join")], 1), fill])
+    assert (saving.advice, saving.place) == (None, "train.py:train")
+    assert ("Let the producer stop" in joining.advice, joining.place) == (
         True,
         "train.py:fill",
     )

@@ -12,7 +12,6 @@ import pytest
 
 from loaderguard.files.report import Report
 from loaderguard.regression import catalogue
-from loaderguard.run.job_report import signs
 
 PR_CAPBSET_DROP, CAP_SYS_PTRACE = 24, 19
 LINKS = {each.name: each.link for each in catalogue()}
@@ -174,7 +173,3 @@ def test_python_that_py_spy_cannot_read_is_named_at_the_first_read(watching, tmp
     shutil.copy(shutil.which("sleep"), tmp_path / "python9.9")
     watcher = watching([tmp_path / "python9.9", 100], "--hang-after", 0.5)
     assert "there are no stacks" in watcher.stderr.readline()
-
-
-def test_each_sign_names_a_regression():
-    assert {each["regression"] for each in signs()} <= LINKS.keys()

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from ..core.details import Clue
 from ..core.errors import UsageError, own_error
+from ..findings import Finding
 from ..judge.audit.contents import check_contents
 from ..judge.audit.coverage import check_coverage, check_second_epoch
 from ..judge.audit.draws import check_draws
@@ -10,7 +12,7 @@ from ..judge.audit.lifecycle import check_lifecycle
 from ..judge.audit.memory import check_copies
 from ..judge.audit.play import Play
 from ..judge.audit.reference import Reference
-from ..judge.diagnosis import Diagnosis, Doubt, findings_in
+from ..judge.doubt import Doubt, findings_in
 from ..run.supervisor import Mode
 from ..subject.audit.events import Described
 from ..subject.events import Started
@@ -76,7 +78,7 @@ class Auditor:
             self._check(Topic.BREAK, breaks.audit)
         checks[Topic.BREAK].skip(f"a second epoch could not be read {trial.label}")
 
-    def _check(self, topic: Topic, judge: Callable[[], Iterable[Diagnosis | Doubt]]) -> None:
+    def _check(self, topic: Topic, judge: Callable[[], Iterable[Finding | Doubt]]) -> None:
         """An error of our own costs only this topic. An interruption leaves it unchecked."""
         try:
             outcomes = list(judge())
@@ -86,7 +88,7 @@ class Auditor:
             outcomes, self.is_conclusive = [Doubt(own_error(error))], False
         self.checks[topic].conclude(outcomes)
 
-    def _contents(self, reference: Reference, trial: Play) -> list[Diagnosis | Doubt]:
+    def _contents(self, reference: Reference, trial: Play) -> list[Finding | Doubt]:
         found = [*check_contents(reference, trial)]
         has_random_reads = reference.first.indexed_reads and reference.random_fields
         if trial.handles and has_random_reads and not findings_in(found):
@@ -96,7 +98,7 @@ class Auditor:
                 return [*check_contents(Reference(reference.other, again), pinned)]
         return found
 
-    def _coverage(self, reference: Reference, trial: Play) -> list[Diagnosis | Doubt]:
+    def _coverage(self, reference: Reference, trial: Play) -> list[Finding | Doubt]:
         found = [*check_coverage(reference, trial)]
         if not findings_in(found):
             return found
@@ -108,15 +110,17 @@ class Auditor:
             return [*check_coverage(self._plays.reference(1) or reference, trial)]
         return found
 
-    def _ranks(self, reference: Reference | None, trial: Play) -> list[Diagnosis | Doubt]:
+    def _ranks(self, reference: Reference | None, trial: Play) -> list[Finding | Doubt]:
         found = audit_ranks(self._plays, reference, trial)
         if not self._has_failed(Topic.COVERAGE, Topic.CONTENTS):
             return found
-        steps = [e for e in found if isinstance(e, Diagnosis) and e.finding.about != ["shares"]]
+        steps = [
+            e for e in found if isinstance(e, Finding) and Clue.WRONG_SHARES not in e.details.clues
+        ]
         return [*steps, Doubt("the workers' fault hides any in the ranks' shares")]
 
     def _has_failed(self, *topics: Topic) -> bool:
-        return any(self.checks[each].diagnoses for each in topics)
+        return any(self.checks[each].findings for each in topics)
 
     def skip_the_rest(self, reason: str) -> None:
         for check in self.checks.values():

@@ -10,7 +10,7 @@ from ..core.stacks import place_of
 from ..findings import Finding, Kind, Rule
 from ..judge.audit.lifecycle import check_lifecycle
 from ..judge.audit.play import Play
-from ..judge.diagnosis import Diagnosis, Doubt, findings_in
+from ..judge.doubt import Doubt, findings_in
 from ..judge.waits import is_installed
 from ..run.guard import Guard
 from ..run.supervisor import Mode
@@ -29,7 +29,7 @@ class Breaks:
     def __init__(self, plays: Plays, trial: Play) -> None:
         self._plays, self._trial = plays, trial
 
-    def audit(self) -> list[Diagnosis | Doubt]:
+    def audit(self) -> list[Finding | Doubt]:
         """The loader is left as it is written, as without workers a thread may do the reading."""
         plays, limits = self._plays, self._plays.limits
         once = plays.play("a break", scenarios.BREAK_AND_EXIT, Mode.FULL, workers=limits.workers)
@@ -46,15 +46,13 @@ class Breaks:
                 break
         return found
 
-    def less_the_frameworks(
-        self, outcomes: Iterable[Diagnosis | Doubt]
-    ) -> Iterator[Diagnosis | Doubt]:
+    def less_the_frameworks(self, outcomes: Iterable[Finding | Doubt]) -> Iterator[Finding | Doubt]:
         """A fault that any dataset meets after a break is for `check` to report."""
         framework = self._trial.described.framework
         for each in outcomes:
-            if isinstance(each, Diagnosis) and self._is_the_frameworks(each.finding):
+            if isinstance(each, Finding) and self._is_the_frameworks(each):
                 yield Doubt(
-                    f"{each.finding.message}, but {framework}'s loader does that after a break "
+                    f"{each.message}, but {framework}'s loader does that after a break "
                     f"with any dataset, which may hide yours. See `loaderguard check {framework}`"
                 )
             else:

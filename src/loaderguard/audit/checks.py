@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..findings import Verdict
-from ..judge.diagnosis import Diagnosis, Doubt
+from ..findings import Finding, Verdict
+from ..judge.doubt import Doubt
 
 VERDICT_WORDS = {
     Verdict.PASS: "pass",
@@ -29,17 +29,17 @@ class Topic(enum.StrEnum):
 @dataclass
 class Check:
     topic: Topic
-    diagnoses: list[Diagnosis] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     was_made: bool = False
 
-    def conclude(self, outcomes: Iterable[Diagnosis | Doubt]) -> None:
+    def conclude(self, outcomes: Iterable[Finding | Doubt]) -> None:
         self.was_made = True
         for each in outcomes:
             if isinstance(each, Doubt):
                 self.doubts.append(each.reason)
             else:
-                self.diagnoses.append(each)
+                self.findings.append(each)
 
     def skip(self, reason: str) -> None:
         """Nothing changes if it has been made, or skipped for another reason."""
@@ -48,7 +48,7 @@ class Check:
 
     @property
     def verdict(self) -> Verdict:
-        if self.diagnoses:
+        if self.findings:
             return Verdict.FAIL
         if not self.was_made:
             return Verdict.UNSUPPORTED

@@ -16,6 +16,15 @@ class Owner(StrEnum):
     HARNESS = "harness"
 
 
+class Role(StrEnum):
+    """What a stack's process is in its job."""
+
+    CONSUMER = "consumer"
+    RANK = "rank"
+    WORKER = "worker"
+    OTHER = "other"
+
+
 @dataclass(frozen=True)
 class Frame:
     file: str
@@ -49,10 +58,28 @@ class Frame:
 @dataclass(frozen=True)
 class Stack:
     thread: str
+    """A label for a reader, such as "worker 12, main thread". Nothing is decided by it."""
     frames: Sequence[Frame]
     """The innermost comes first."""
     pid: int = 0
     ident: int = 0
+    role: Role = Role.OTHER
+    is_main: bool = False
+    """Whether it is its process's main thread."""
+    is_busy: bool = False
+    """Whether it is the thread that was found to spin."""
+    process: str = ""
+    name: str = ""
+    """The two halves of the label."""
+
+    @classmethod
+    def of(cls, process: str, name: str, frames: Sequence[Frame], **facts: Any) -> Stack:
+        label = f"{process}, {name}" + (" (busy)" if facts.get("is_busy") else "")
+        return cls(label, frames, process=process, name=name, **facts)
+
+    @property
+    def is_the_consumer(self) -> bool:
+        return self.role is Role.CONSUMER and self.is_main
 
     @property
     def place(self) -> Frame | None:
@@ -62,7 +89,7 @@ class Stack:
     @staticmethod
     def from_json(data: dict[str, Any]) -> Stack:
         frames = [Frame(**{**each, "owner": Owner(each["owner"])}) for each in data["frames"]]
-        return Stack(**{**data, "frames": frames})
+        return Stack(**{**data, "frames": frames, "role": Role(data["role"])})
 
 
 def place_of(stacks: Iterable[Stack]) -> Frame | None:

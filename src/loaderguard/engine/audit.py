@@ -34,7 +34,7 @@ class Audit(Command):
         checks = list(self._auditor.checks.values())
         return report_on_job(
             self._target_name,
-            (diagnosis for check in checks for diagnosis in check.diagnoses),
+            (finding for check in checks for finding in check.findings),
             [f"{check.topic}: {doubt}" for check in checks for doubt in check.doubts],
             {"summary": summary_of(checks), "checks": [check.to_json() for check in checks]},
             self._auditor.versions,

@@ -75,7 +75,7 @@ def look(pid: int, hang_after: float | None, reports: ReportFiles, emit: Listene
     elif seen.state is State.STUCK:
         run.history.events.append(seen.hang)
     else:
-        stacks = diagnose_hang(seen.hang, run.history.working_folder).finding.stacks
+        stacks = diagnose_hang(seen.hang, run.history.working_folder).stacks
         run.remark(
             f"no progress for {hang_after or LOOK_SECONDS:g} s, but a sleep or a wait for another "
             "program may yet end. --hang-after looks longer\n"

@@ -13,9 +13,9 @@ from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..targets import Target
-from . import scenario_entries
 from .baseline_scope import copies_to_play, covers, is_named, name_for
 from .known import Known
+from .legacy import baseline_entries, with_current_names
 from .reading import Invalid, errors_in, parse_toml, read_text, require_format
 from .schema import Line, Words, validated
 
@@ -55,7 +55,7 @@ class Baseline:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        data = parse_toml(text)
+        data = parse_toml(with_current_names(text))
         require_format(data, FORMAT)
         if isinstance(data.get("known"), dict):
             raise Invalid("known", "write each bug under its own [[known]]")
@@ -95,7 +95,7 @@ class Baseline:
             entry = max(fitting, key=lambda each: len(each.conditions))
             return Excuse(entry.bug, entry.reason, [entry])
         old = [each for each in self.entries if each.scenario]
-        found = scenario_entries.entries_for(
+        found = baseline_entries.entries_for(
             occurrence.finding, occurrence.result, old, from_file=from_file
         )
         reasons = dict.fromkeys(each.reason for each in found)
@@ -183,6 +183,6 @@ class Baseline:
                 return entry.covers(each)
             is_there = each.result.scenario_id == entry.scenario
             findings = (each.finding, *each.side_effects) if is_there else ()
-            return any(scenario_entries.describes(entry, one, each.result) for one in findings)
+            return any(baseline_entries.describes(entry, one, each.result) for one in findings)
 
         return [e for e in self.entries if not any(shows(e, each) for each in occurrences)]

@@ -11,10 +11,10 @@ import tomlkit
 from ..core.errors import UsageError
 from ..core.options import without_option_values
 from ..judge.grouping import Group
-from . import scenario_entries
 from .baseline import FORMAT, Baseline
 from .bug import Bug
 from .known import FROM_FUZZING, Known
+from .legacy import baseline_entries
 from .reading import Invalid
 from .toml_text import comments_of_tables, without_tables
 from .writing import write_text
@@ -116,7 +116,7 @@ def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
         entry
         for each in group.occurrences
         for finding in (each.finding, *each.side_effects)
-        for entry in scenario_entries.entries_for(finding, each.result, old)
+        for entry in baseline_entries.entries_for(finding, each.result, old)
     ]
     return [at for at, entry in enumerate(baseline.entries) if entry in used]
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import msgspec
 
+from ..core import stacks
 from ..core.conditions import Role, condition_named
+from ..core.details import Details
 from ..core.stacks import Frame, Stack
 from ..findings import Finding, Kind, Result, Rule, Verdict
 from ..judge.conditions import with_role
@@ -64,10 +66,9 @@ class _Finding(msgspec.Struct):
     kind: str
     message: str = ""
     step: int = 0
-    received: str | None = None
     place: str | None = None
     rule: str | None = None
-    about: list[str] = []
+    details: Any = None
     stacks: list[Stack] = []
     output: str | None = None
 
@@ -113,10 +114,10 @@ class _Seen:
 
 
 class _Run:
-    def __init__(self, report: _Report, *, by_message: bool) -> None:
+    def __init__(self, report: _Report) -> None:
         self.results = {each.id: each for each in report.results}
         self.patterns: list[Pattern] = []
-        found = {e.id: _occurrences(e, by_message) for e in self.results.values() if e.findings}
+        found = {e.id: _occurrences(e) for e in self.results.values() if e.findings}
         titles = dict(self._titles(report.bugs, found))
         self.seen = {
             name: [_Seen(e.finding.kind, titles[e], e.symptoms, e) for e in occurrences]
@@ -148,9 +149,7 @@ class _Run:
 
 def compare(old_file: Path, new_file: Path) -> Comparison:
     reports = [_load(old_file), _load(new_file)]
-    # Version 0.1.0 names few rules. Its messages tell as much, and have kept their words.
-    by_message = any(f.rule is None for each in reports for r in each.results for f in r.findings)
-    old, new = (_Run(each, by_message=by_message) for each in reports)
+    old, new = map(_Run, reports)
     comparison = Comparison(lost=_newly_lost(*reports))
     for name in {**old.results, **new.results}:
         before, after = old.results.get(name), new.results.get(name)
@@ -235,28 +234,27 @@ def _set_apart_the_partly_fixed(comparison: Comparison, old: _Run, new: _Run) ->
         comparison.changes.setdefault(change, {})[bug] = scenarios
 
 
-def _occurrences(stored: _Result, by_message: bool) -> list[Occurrence]:
+def _occurrences(stored: _Result) -> list[Occurrence]:
     """There are none for a result with a step, kind or rule that this version does not know."""
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         regression, _, name = stored.id.partition("/")
         scenario = replace(Scenario.from_json(stored.scenario), name=name)
-        findings = [_finding(each, by_message) for each in stored.findings]
+        findings = [_finding(each) for each in stored.findings]
         return occurrences_in([Result(regression, scenario, stored.verdict, findings=findings)])
     return []
 
 
-def _finding(stored: _Finding, by_message: bool) -> Finding:
+def _finding(stored: _Finding) -> Finding:
     file, _, function = (stored.place or "").partition(":")
-    at_its_place = [Stack("consumer, main thread", [Frame(file, 0, function)])] * bool(file)
+    at_its_place = Stack("", [Frame(file, 0, function)], role=stacks.Role.CONSUMER, is_main=True)
     return Finding(
         Kind(stored.kind),
         stored.step,
         stored.message,
-        received=stored.received,
-        stacks=stored.stacks or at_its_place,
+        stacks=stored.stacks or ([at_its_place] if file else []),
         output=stored.output,
-        rule=None if by_message or not stored.rule else Rule(stored.rule),
-        about=stored.about,
+        rule=Rule(stored.rule) if stored.rule else None,
+        details=msgspec.convert(stored.details, Details),
     )
 
 

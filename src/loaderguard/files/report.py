@@ -14,6 +14,7 @@ from ..findings import Finding, Result, Verdict
 from ..judge.features import remarks_on
 from ..judge.status import Status, status_of
 from .bug import Bug, StoredBug, bug_from
+from .legacy.reports import upgrade
 from .reading import Invalid, errors_in, read_json, require_format
 from .scenario_file import StoredScenario
 from .schema import validated
@@ -179,6 +180,7 @@ def read_report(path: Path) -> dict[str, Any]:
     require_format(data, FORMAT)
     if "results" not in data:
         raise Invalid("results", "missing; is this a report that --json wrote?")
+    upgrade(data)
     return data
 
 

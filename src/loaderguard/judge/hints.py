@@ -53,5 +53,5 @@ def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[
         yield "ordered", False
     if rule in (Rule.REPEATED, Rule.SURPLUS, Rule.OUT_OF_ORDER):
         yield from (("pads_last_batch", True), ("endless", True))
-    if rule is Rule.STALL and (slept := re.search(r"[\d.]+", occurrence.finding.message)):
-        yield "stall_after", math.ceil(float(slept[0]) + 1)
+    if rule is Rule.STALL and (slept := occurrence.finding.details.seconds):
+        yield "stall_after", math.ceil(slept + 1)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from ..core.stacks import Frame, Stack, place_of
+from ..core.details import PrintedError
+from ..core.stacks import Frame, Stack
 from ..findings import Finding, Rule
 from .observations import Outlived
 from .tracebacks import Traceback
@@ -15,9 +16,8 @@ def orphans(outlived: Outlived, working_folder: str, shared_files: int = 0) -> F
     message = f"{outlived.processes} process(es) outlived the program"
     if shared_files:
         message += f", and {shared_files} shared-memory file(s)"
-    if place := place_of(outlived.stacks):
-        message += f", at {place.seen_from(working_folder)}"
-    return Rule.ORPHAN.broken(max(0, outlived.step), message, stacks=outlived.stacks)
+    finding = Rule.ORPHAN.broken(max(0, outlived.step), message, stacks=outlived.stacks)
+    return finding.located(working_folder)
 
 
 def shared_memory_left(step: int, files: Sequence[str]) -> Finding:
@@ -34,7 +34,7 @@ def traceback_printed(
     step: int,
     printed: Sequence[Traceback],
     frame_at: Callable[[str, int, str], Frame],
-    about: Sequence[str] = (),
+    errors: Sequence[PrintedError] = (),
 ) -> Finding:
     first = most_telling(printed)
     frames = [frame_at(*place) for place in reversed(first.frames)]
@@ -43,5 +43,5 @@ def traceback_printed(
         f"a traceback was printed: {first.error[:200]}",
         stacks=[Stack("printed", frames)] if frames else [],
         output="\n".join(traceback.text for traceback in printed)[:SHOWN].rstrip(),
-        about=about,
+        printed=list(errors),
     )

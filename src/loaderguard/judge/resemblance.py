@@ -1,11 +1,14 @@
 """Finds the documented bug that one of a target's is, or looks like."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from .. import steps
-from ..findings import Verdict
+from ..findings import Finding, Verdict
 from ..regression import Regression, Sign
+from .conditions import Conditions
 from .grouping import Group
 
 _SHARED = 1e-3
@@ -19,31 +22,64 @@ def resembled(
     `verdicts` are those of the run. If a regression was played as far as the target allows, and
     none of its scenarios shows the bug, it is not that bug.
     """
-    example, scenarios = group.example, {each.result.scenario_id for each in group.occurrences}
-    rules = {each.finding.rule for each in group.occurrences}
-    reached = {type(each.step) for each in group.occurrences}
-    if example.has_its_own_place:  # A generator also shuts down inside `next()`.
+    reached = {type(occurrence.step) for occurrence in group.occurrences}
+    if group.example.has_its_own_place:  # A generator also shuts down inside `next()`.
         reached = reached - {steps.Next, steps.Finish} or {steps.Break}
+    evidence = _Evidence(
+        [occurrence.finding for occurrence in group.occurrences],
+        group.conditions,
+        reached,
+        {occurrence.result.scenario_id for occurrence in group.occurrences},
+    )
+    return _best_fit(evidence, regressions, verdicts or {})
 
-    def fits(sign: Sign) -> bool:
-        is_there = not sign.steps or reached <= set(sign.steps)
-        return is_there and bool(rules & set(sign.rules)) and set(sign.needs) <= group.conditions
 
+def resembled_in_a_job(finding: Finding, regressions: Iterable[Regression]) -> Regression | None:
+    return _best_fit(_Evidence([finding], frozenset(), set(), set()), regressions, {})
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    findings: Sequence[Finding]
+    conditions: Conditions
+    reached: set[type[steps.Step]]
+    scenarios: set[str]
+    """A job has none."""
+
+    def fits(self, sign: Sign) -> bool:
+        clues = {clue for finding in self.findings for clue in finding.details.clues}
+        printed = "".join(finding.output or "" for finding in self.findings)
+        return (
+            sign.is_for_a_job == (not self.scenarios)
+            and any(finding.rule in sign.rules for finding in self.findings)
+            and (not sign.steps or self.reached <= set(sign.steps))
+            and set(sign.needs) <= self.conditions
+            and set(sign.clues) <= clues
+            and sign.unless not in clues
+            and (sign.printed is None or bool(re.search(sign.printed, printed)))
+        )
+
+
+def _best_fit(
+    evidence: _Evidence, regressions: Iterable[Regression], verdicts: Mapping[str, Verdict]
+) -> Regression | None:
     ranked: list[tuple[tuple[float, ...], Regression]] = []
     for regression in regressions:
-        ids = regression.ids
-        own = [each for each in ids if each not in regression.shares]
+        ids, scenarios = regression.ids, evidence.scenarios
+        own = [name for name in ids if name not in regression.shares]
         # Among equal signs, the regression whose own scenarios fail comes before one that shares.
         failed = len(scenarios.intersection(own)) / max(1, len(own))
-        failed = failed or _SHARED * (not scenarios.isdisjoint(regression.shares))
+        failed = failed or (0.0 if scenarios.isdisjoint(regression.shares) else _SHARED)
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
-            ranked.append(((math.inf, 0.0, failed), regression))
-        elif failed or not _was_played(ids, verdicts or {}):
-            ranked += [
-                ((len(sign.needs), -(len(sign.steps) or math.inf), failed), regression)
-                for sign in filter(fits, regression.signs)
-            ]
-    return max(ranked, key=lambda each: each[0])[1] if ranked else None
+            ranked.append(((math.inf, failed), regression))
+        elif failed or not _was_played(ids, verdicts):
+            fitting = filter(evidence.fits, regression.signs)
+            ranked += [((*_specificity(sign), failed), regression) for sign in fitting]
+    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _specificity(sign: Sign) -> tuple[float, ...]:
+    return bool(sign.printed), len(sign.needs) + len(sign.clues), -(len(sign.steps) or math.inf)
 
 
 def _was_played(ids: Iterable[str], verdicts: Mapping[str, Verdict]) -> bool:

@@ -8,13 +8,13 @@ import math
 from dataclasses import replace
 
 from .. import steps
+from ..core.details import Clue
 from ..findings import Finding, Rule, Verdict
 from ..scenario import Scenario
 from .checkers.leaks import have_risen
 from .history import Counted, History, Resource
 from .verdict import Judgement
 
-IN_SOME_CYCLES = "in some cycles"
 _CACHE_MIB = 220
 """A cache of 200 MiB in each process is no leak, and the rest is a margin."""
 _MOST_ROUNDS = 80
@@ -60,7 +60,7 @@ def _with_rare_leaks(history: History, first: Judgement, second: Judgement) -> J
     """The finding is put at the last census of the scenario as it was written."""
     *_, last = history.all(Counted)
     leaks = [
-        replace(each, step=last.step, about=[*each.about, IN_SOME_CYCLES])
+        replace(each.with_clues(Clue.IN_SOME_CYCLES), step=last.step)
         for each in second.findings
         if each.rule is Rule.CENSUS and not _is_only_memory(each)
     ]
@@ -68,4 +68,4 @@ def _with_rare_leaks(history: History, first: Judgement, second: Judgement) -> J
 
 
 def _is_only_memory(finding: Finding) -> bool:
-    return finding.rule is Rule.CENSUS and finding.about == [Resource.MEMORY]
+    return finding.rule is Rule.CENSUS and finding.details.resources == [Resource.MEMORY]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from .. import steps
 from ..core.conditions import Condition, OptionValue, Role
+from ..core.details import Clue
 from ..findings import Finding, Kind, Rule
-from .checkers.clues import Clue
 from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
-from .occurrences import CONSUMER_SPINS, NATIVE_CRASH, Occurrence
+from .occurrences import Occurrence
+from .signatures import consumer_spins, is_a_native_crash
 
 _LONGEST_ERROR = 70
 _IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS, Condition.SEEDED}
@@ -34,56 +35,9 @@ _CALLS: dict[type[steps.Step], str] = {
     steps.Length: "len()",
 }
 _OF_CLUES = {
-    Clue.STALE.value: "A batch of the previous epoch is served",
-    Clue.SKIPPED.value: "Samples are silently skipped",
-    Clue.OVERTAKEN.value: "Batches come in the wrong order",
-}
-_OF_RULES = {
-    Rule.ENDLESS_READING: "The loader reads on for ever and delivers nothing",
-    Rule.SURVIVED: "A signal is swallowed",
-    Rule.READ_AHEAD: "The loader reads ahead without limit",
-    Rule.NO_SAMPLE: "A batch holds no sample",
-    Rule.DAMAGED: "A batch holds a damaged sample",
-    Rule.MIXED: "A batch mixes parts of different samples",
-    Rule.REPEATED: "Samples come twice in one epoch",
-    Rule.OUT_OF_ORDER: "The wrong batch comes next",
-    Rule.SURPLUS: "The epoch has a batch too many",
-    Rule.BATCH_SIZE: "A batch is larger than batch_size",
-    Rule.SHORT_BATCH: "Batches are smaller than batch_size",
-    Rule.LOST_AFTER_ERROR: "More than the failed batch is lost",
-    Rule.SHORT_EPOCH: "Samples are silently missing",
-    Rule.OVERWRITTEN: "A delivered batch is overwritten",
-    Rule.NOT_SHUFFLED: "The samples are not shuffled",
-    Rule.RESHUFFLE: "The shuffled order repeats",
-    Rule.EPOCH_NUMBER: "set_epoch() does not reach the dataset that is read",
-    Rule.UNEQUAL_RANKS: "The ranks get different numbers of batches",
-    Rule.FOREIGN: "A batch of the other loader is served",
-    Rule.SEED: "One seed gives two different orders",
-    Rule.SEED_IGNORED: "Different seeds give the same order",
-    Rule.RESUMED_ORDER: "The order is not that of an unbroken run",
-    Rule.ORDER_CHANGES: "The order changes without shuffle",
-    Rule.LENGTH: "len(loader) is not the number of batches",
-    Rule.SHARED_FILE: "Workers share the dataset's open file",
-    Rule.SHARED_BATCH: "A forked child can change a batch that the consumer kept",
-    Rule.READ_ONLY: "Arrays arrive read-only",
-    Rule.VIEWS_COPIED: "Views of a tensor arrive as copies",
-    Rule.COUNT_UNDONE: "The dataset's own epoch count is put back",
-    Rule.EPOCH_REPEATED: "An epoch that was saved at its last batch is served again",
-    Rule.NOT_UNWOUND: "A stream's finally and with blocks never run",
-    Rule.READ_KILLED: "A read is killed before its grace is over",
-    Rule.TOO_MANY_WORKERS: "It starts several times the workers that were asked for",
-    Rule.UNSTOPPED: "next() waits on",
-    Rule.LOST_ERROR: "No error reaches the consumer",
-    Rule.LOST_MESSAGE: "The error's message is lost",
-    Rule.OLD_ERROR: "An old error is raised again",
-    Rule.NO_RECOVERY: "The loader still raises",
-    Rule.DIES_OF_SIGTERM: "The loader breaks down",
-    Rule.SHARED_MEMORY: "Shared memory is left in /dev/shm",
-    Rule.MEMORY_LIMIT: "A process grows past the memory cap",
-    Rule.ORPHAN: "Workers live on",
-    Rule.DESCRIPTORS: "The loader closes descriptors that belong to the program",
-    Rule.LATE_TRANSFORM: "A read runs during exit and fails",
-    Rule.FLOOD: "The loader floods the output",
+    Clue.STALE: "A batch of the previous epoch is served",
+    Clue.SKIPPED: "Samples are silently skipped",
+    Clue.OVERTAKEN: "Batches come in the wrong order",
 }
 
 
@@ -113,24 +67,24 @@ def title_of(
 def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
     finding = example.finding
     alike = (each.finding for each in every if each.finding.rule is finding.rule)
-    if clues := [_OF_CLUES[one] for each in alike for one in each.about if one in _OF_CLUES]:
-        return clues[0]
-    if finding.rule in _OF_RULES:
-        return _OF_RULES[finding.rule]
+    if clues := [clue for other in alike for clue in other.details.clues if clue in _OF_CLUES]:
+        return _OF_CLUES[clues[0]]
+    if finding.rule and finding.rule.bug_title:
+        return finding.rule.bug_title
     if finding.kind in (Kind.HANG, Kind.STALL):
         return _stuck(finding, [each for each in every if each.finding.kind is finding.kind])
-    what = example.symptoms[0].partition(": ")[2]
     if finding.rule is Rule.UNPROVOKED_ERROR:
         return f"{_CALLS.get(type(example.step), 'The loader')} raises {_error(finding)}"
-    if finding.rule is Rule.TRACEBACK:
-        name = _short(what.partition(" in ")[0])
-        return "A process crashes" if what == NATIVE_CRASH else f"A traceback is printed ({name})"
-    if finding.rule is Rule.CENSUS:
-        return f"The loader leaks {what}"
+    if printed := example.signature.printed:
+        if is_a_native_crash(printed):
+            return "A process crashes"
+        return f"A traceback is printed ({_short(printed.type)})"
+    if leaking := example.signature.leaking:
+        return f"The loader leaks {leaking}"
     if finding.kind is Kind.SPIN:
-        is_consumer = what == CONSUMER_SPINS
+        is_consumer = consumer_spins(finding)
         return "next() burns CPU while it waits" if is_consumer else "An idle loader burns CPU"
-    return finding.message.partition(", at ")[0].partition(", so ")[0]
+    return finding.summary or finding.message
 
 
 def _stuck(finding: Finding, every: Sequence[Occurrence]) -> str:
@@ -143,7 +97,7 @@ def _stuck(finding: Finding, every: Sequence[Occurrence]) -> str:
 
 
 def _error(finding: Finding) -> str:
-    name, _, message = (finding.received or "an error").partition("\n")[0].partition(": ")
+    name, _, message = (finding.details.error or "an error").partition("\n")[0].partition(": ")
     message = re.sub(r"(?i)\b(pid\S*) \d+(, \d+)*", r"\1 N", message)
     if len(message) > _LONGEST_ERROR:
         message = message[:_LONGEST_ERROR].rpartition(" ")[0] + " ..."

@@ -1,15 +1,12 @@
-"""Reads the stacks of a stuck job: what each thread waits for, and which is the likely cause.
-
-A stack's name is that of its process, a comma, and that of its thread.
-"""
+"""Reads the stacks of a stuck job: what each thread waits for, and which is the likely cause."""
 
 import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..core.details import Clue
 from ..core.stacks import Frame, Owner, Stack, place_of
-from ..findings import Rule
-from .diagnosis import Diagnosis
+from ..findings import Finding, Rule
 from .observations import ProcessFacts
 
 _SUBSCRIPTS = ("__getitem__", "__getitems__")
@@ -43,21 +40,15 @@ class Wait(enum.Enum):
 
 _JOINS = (Wait.EXIT, Wait.THREAD)
 _ADVICE = {
-    Wait.ROOM: "Let the producer stop when the consumer does: put with a timeout and look at a "
-    "stop event, or set that event and empty the queue before the join.",
-    Wait.COLLECTIVE: "The ranks have not made the same collective calls. If one ran out of batches "
+    Clue.FULL_QUEUE: "Let the producer stop when the consumer does: put with a timeout and look "
+    "at a stop event, or set that event and empty the queue before the join.",
+    Clue.COLLECTIVE: "The ranks have not made the same collective calls. If one ran out of batches "
     "first (the cause is inferred), give every rank the same number of batches: use a "
     "distributed sampler, or drop or pad the remainder.",
+    Clue.LOCKED_WORKER: "A fork copies a lock as it is, held or not, and copies no other thread "
+    "(the cause is inferred). Make the lock, queue or pool anew in each worker, with "
+    "os.register_at_fork or a worker_init_fn, or start the workers with spawn.",
 }
-_FORKED_LOCK_ADVICE = (
-    "A fork copies a lock as it is, held or not, and copies no other thread (the cause is "
-    "inferred). Make the lock, queue or pool anew in each worker, with os.register_at_fork or a "
-    "worker_init_fn, or start the workers with spawn."
-)
-
-
-def is_main(stack: Stack) -> bool:
-    return ", main thread" in stack.thread
 
 
 def is_in_a_read(stack: Stack) -> bool:
@@ -71,7 +62,7 @@ def _is_reading_a_sample(stack: Stack) -> bool:
 
 def is_at_exit(stack: Stack) -> bool:
     exits = {("threading.py", "_shutdown"), ("util.py", "_exit_function")}
-    return is_main(stack) and bool(exits & _calls(stack))
+    return stack.is_main and bool(exits & _calls(stack))
 
 
 def is_installed(frame: Frame) -> bool:
@@ -100,21 +91,29 @@ class StuckJob:
     facts: ProcessFacts
     working_folder: str = ""
 
-    def diagnosis(self, rule: Rule, step: int, message: str) -> Diagnosis:
+    def finding(self, rule: Rule, step: int, message: str) -> Finding:
         stacks = sorted(with_users_code_first(self.stacks), key=self._likelihood)
-        if place := place_of(stacks):
-            message += f", at {place.seen_from(self.working_folder)}"
-        waits = [self._wait_of(each) for each in stacks if self._is_involved(each)]
-        about, advice = [each.name.lower() for each in waits], None
-        if waits and waits[0] is Wait.READ and self._is_a_locked_worker(stacks[0]):
-            about, advice = ["locked-worker"], _FORKED_LOCK_ADVICE
-        elif waits and self._is_explained_by_another(stacks[0]):
-            about = []
-        elif waits:
-            advice = _ADVICE.get(waits[0])
+        clues = self._clues([stack for stack in stacks if self._is_involved(stack)])
         lines = "\n".join(self._who_waits(stacks)) or None
-        finding = rule.broken(step, message, "progress", lines, stacks=stacks, about=about)
-        return Diagnosis(finding, advice)
+        advice = _ADVICE.get(clues[0]) if clues else None
+        found = rule.broken(step, message, "progress", lines, stacks=stacks, advice=advice)
+        return found.with_clues(*clues).located(self.working_folder)
+
+    def _clues(self, involved: Sequence[Stack]) -> list[Clue]:
+        """`involved` has the likeliest cause first."""
+        if not involved or self._is_explained_by_another(involved[0]):
+            return []
+        waits = [self._wait_of(stack) for stack in involved]
+        at_exit = [Clue.AT_EXIT] if Wait.EXIT in waits else []
+        if waits[0] is Wait.READ and self._is_a_locked_worker(involved[0]):
+            return [Clue.LOCKED_WORKER]
+        if waits[0] is Wait.COLLECTIVE:
+            return [Clue.COLLECTIVE]
+        if waits[0] is Wait.ROOM:
+            return [Clue.FULL_QUEUE, *at_exit]
+        if Wait.FEEDER in waits:
+            return [Clue.UNFLUSHED_QUEUE]
+        return at_exit or ([Clue.EMPTY_QUEUE] if waits[0] in (Wait.ITEM, Wait.BATCH) else [])
 
     def _is_a_locked_worker(self, stack: Stack) -> bool:
         is_a_fork = (
@@ -130,7 +129,7 @@ class StuckJob:
         one once every other rank is in a collective too, or at its exit, and not all at one place.
         """
         wait = self._wait_of(stack)
-        mains = [other for other in self.stacks if is_main(other)]
+        mains = [other for other in self.stacks if other.is_main]
         if wait is Wait.ROOM:
             family = (stack.pid, self.facts.parents.get(stack.pid))
             ends = (*_JOINS, Wait.PROCESS, Wait.FEEDER)
@@ -143,7 +142,7 @@ class StuckJob:
         return False
 
     def _names(self) -> dict[int, str]:
-        return {each.pid: each.thread.partition(",")[0] for each in self.stacks}
+        return {each.pid: each.process for each in self.stacks}
 
     def _is_involved(self, stack: Stack) -> bool:
         """An idle worker, or a library's own thread, waits in every sound job too."""
@@ -151,7 +150,7 @@ class StuckJob:
         if is_idle_worker and stack.pid not in self.facts.locked:
             return False
         wait = self._wait_of(stack)
-        if is_main(stack):
+        if stack.is_main:
             return stack.place is not None or wait is not Wait.OTHER
         if stack.place is None:
             return False
@@ -160,7 +159,8 @@ class StuckJob:
         awaiting = _JOINS if is_asleep else (*_JOINS, Wait.ITEM, Wait.OTHER)
         return wait not in (Wait.OTHER, Wait.ITEM, Wait.NETWORK) or any(
             each.pid == stack.pid and self._wait_of(each) in awaiting
-            for each in filter(is_main, self.stacks)
+            for each in self.stacks
+            if each.is_main
         )
 
     def _likelihood(self, stack: Stack) -> tuple[object, ...]:
@@ -208,16 +208,14 @@ class StuckJob:
         for stack in involved:
             wait = self._wait_of(stack)
             awaited = " and ".join(dict.fromkeys(self._awaited(stack, wait, involved)))
-            name = stack.thread.removesuffix(", main thread")
+            name = stack.process if stack.is_main else stack.thread
             yield f"{name} {wait.value}" + (f" -> {awaited}" if awaited else "")
 
     def _awaited(self, stack: Stack, wait: Wait, involved: Sequence[Stack]) -> list[str]:
         """Only who could end the wait can be said, as a lock does not show its holder."""
         names = self._names()
         others = [each for each in involved if each is not stack]
-        threads = [
-            f"its {each.thread.partition(', ')[2]}" for each in others if each.pid == stack.pid
-        ]
+        threads = [f"its {each.name}" for each in others if each.pid == stack.pid]
         children = [
             names[each.pid] for each in others if self.facts.parents.get(each.pid) == stack.pid
         ]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..core.stacks import Frame, Owner, Stack
+from ..core.stacks import Frame, Owner, Role, Stack
 from ..subject import linux
 from ..subject.folder import CONSUMER_TASK
 from .frames import FrameResolver
@@ -48,39 +48,47 @@ class StackReader:
         ranked: list[tuple[bool, Stack]] = []
         for pid in now.resident:
             spinner = busiest if busiest and now.threads[busiest].pid == pid else None
-            process = "consumer" if pid == self.consumer else f"worker {pid}"
             if self.ranks and pid == self.consumer:
                 continue  # It only waits for the ranks.
-            if pid in self.ranks:
-                process = f"rank {self.ranks[pid]}"
+            role, process = self._role_of(pid)
             threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
             for each in threads:
                 frames = self._frames(each.body)
-                name = f"{process}, {'main thread' if each.is_main else _thread_name(frames)}"
+                name = "main thread" if each.is_main else _thread_name(frames)
                 spins = bool(spinner) and each.was_asked
                 is_a_consumer = each.is_main and (pid == self.consumer or pid in self.ranks)
                 leads = spins if busiest else is_a_consumer
                 if is_a_consumer and _is_in_the_event_loop(frames):
-                    frames, tasks = self._tasks(pid, process)
+                    frames, tasks = self._tasks(pid)
                     ranked += [(False, each) for each in tasks]
-                name += " (busy)" * spins
-                ranked.append((leads, Stack(name, frames, pid, each.ident)))
+                facts = {"role": role, "is_main": each.is_main, "is_busy": spins}
+                stack = Stack.of(process, name, frames, pid=pid, ident=each.ident, **facts)
+                ranked.append((leads, stack))
             if not threads:
-                name = f"process {pid}, no Python stack: {linux.command_line(pid)[:100]}"
-                ranked.append((False, Stack(name, [])))
+                name = f"no Python stack: {linux.command_line(pid)[:100]}"
+                ranked.append((False, Stack.of(f"process {pid}", name, [])))
         ranked.sort(key=lambda entry: (entry[1].place is None, not entry[0]))
         return [stack for _, stack in ranked]
 
-    def _tasks(self, pid: int, process: str) -> tuple[list[Frame], list[Stack]]:
+    def _role_of(self, pid: int) -> tuple[Role, str]:
+        """With the process's name."""
+        if pid in self.ranks:
+            return Role.RANK, f"rank {self.ranks[pid]}"
+        return (
+            (Role.CONSUMER, "consumer") if pid == self.consumer else (Role.WORKER, f"worker {pid}")
+        )
+
+    def _tasks(self, pid: int) -> tuple[list[Frame], list[Stack]]:
         """The frames of the consumer's own task, and the stacks of the others."""
         own, others = [], []
+        role, process = self._role_of(pid)
         for number, (label, body) in enumerate(_TASK.findall(linux.read(self.tasks_file))):
             frames = self._frames(body)
             if label == CONSUMER_TASK:
                 own = frames
             elif frames:
-                name = f"{process}, {_thread_name(frames).replace('thread', 'task', 1)}"
-                others.append(Stack(name, frames, pid, number))
+                name = _thread_name(frames, "task")
+                others.append(Stack.of(process, name, frames, pid=pid, ident=number, role=role))
         return own, others
 
     def _answers(self, pid: int) -> bool:
@@ -149,11 +157,11 @@ def _is_in_the_event_loop(frames: list[Frame]) -> bool:
     return any(each.function == "select" and each.owner is Owner.HARNESS for each in frames[:2])
 
 
-def _thread_name(frames: list[Frame]) -> str:
+def _thread_name(frames: list[Frame], noun: str = "thread") -> str:
     """A thread is named after its outermost function, the loader's own if it is running one."""
     own = [each for each in frames if each.owner is Owner.LOADER]
     named = own or [each for each in frames if not each.file.endswith("/threading.py")] or frames
-    return f"thread running {named[-1].function}" if named else "thread with no Python stack"
+    return f"{noun} running {named[-1].function}" if named else f"{noun} with no Python stack"
 
 
 def _unescaped(text: str) -> str:

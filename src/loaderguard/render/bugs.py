@@ -111,7 +111,7 @@ def expected_and_got(bug: Bug) -> Mapping[str, str]:
     finding = bug.finding
     if finding.expected and finding.received:
         return {"expected": finding.expected, "got": finding.received}
-    return {"got": finding.message.partition(", at ")[0]}
+    return {"got": finding.summary or finding.message}
 
 
 def steps_of(bug: Bug) -> list[str]:

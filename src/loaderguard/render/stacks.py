@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..core.stacks import Frame, Owner, Stack
+from ..core.stacks import Frame, Owner, Role, Stack
 
 _PID = re.compile(r"(?<=^worker) \d+|(?<=^process) \d+")
-_IS_A_CONSUMER = re.compile(r"(consumer|rank \d+), main")
 
 
 def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
@@ -23,7 +22,7 @@ def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
 
 def split_idle(stacks: Sequence[Stack]) -> tuple[list[Stack], str | None]:
     """The stacks worth showing, and a line for the threads that run none of the loader's code."""
-    shown = [each for each in stacks if each.place or _IS_A_CONSUMER.match(each.thread)]
+    shown = [each for each in stacks if each.place or _takes_batches(each)]
     shown = shown or list(stacks)
     idle = [each for each in stacks if each not in shown]
     names = ", ".join(dict.fromkeys(_without_pid(each).rpartition(", ")[2] for each in idle))
@@ -65,6 +64,10 @@ def _users_call_into_a_package(stack: Stack) -> Frame | None:
     own = (e for e in stack.frames if e.owner is Owner.LOADER and not e.is_in_a_package)
     caller = next(own, None)
     return None if caller == stack.place else caller
+
+
+def _takes_batches(stack: Stack) -> bool:
+    return stack.is_main and stack.role in (Role.CONSUMER, Role.RANK)
 
 
 def _without_pid(stack: Stack) -> str:

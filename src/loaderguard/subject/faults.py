@@ -11,15 +11,11 @@ from .folder import PlayFolder
 
 
 class ProbeError(Exception):
-    """Baselines know it by its name and this module, where pickle finds it too."""
-
-    __module__ = "loaderguard.subject.probe"
+    """The error that a scenario makes a read raise."""
 
 
 class ProbeArgumentsError(Exception):
     """It cannot be rebuilt from its message, which is how pickle would do it."""
-
-    __module__ = ProbeError.__module__
 
     def __init__(self, what: str, sample: int) -> None:
         super().__init__(f"{what} {sample}")

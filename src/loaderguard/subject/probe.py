@@ -17,9 +17,7 @@ from ..core.native import native_call
 from ..datasets.base import Reader
 from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
 from . import arrays, events, samples
-from .faults import FailsToUnpickle, UnpicklableText, failure
-from .faults import ProbeArgumentsError as ProbeArgumentsError
-from .faults import ProbeError as ProbeError
+from .faults import FailsToUnpickle, ProbeError, UnpicklableText, failure
 from .folder import PlayFolder, sample_gate
 from .late_sending import LateText
 

@@ -31,7 +31,7 @@ def plans_for(
             scenario, steps=repaired([*scenario.steps[: example.finding.step], Finish()])
         )
     raised = [each.finding for each in (example, *others) if each.finding.kind is Kind.WRONG_ERROR]
-    errors = {(each.received or "").partition(":")[0] for each in raised if each.stacks}
+    errors = {(each.details.error or "").partition(":")[0] for each in raised if each.stacks}
 
     def plan(structure: str, *, alone: bool = False) -> Plan:
         # A subclass may not survive collation, and a dict has the same layout.

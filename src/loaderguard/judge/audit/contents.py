@@ -5,9 +5,10 @@ that the workers share, or a sample that holds what belongs to another.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...findings import Rule
-from ..diagnosis import Diagnosis, Doubt
+from ...findings import Finding, Rule
+from ..doubt import Doubt
 from .play import Play, counted, repeats_in
 from .reference import Reference
 
@@ -18,7 +19,7 @@ REOPEN = (
 )
 
 
-def check_contents(reference: Reference, trial: Play) -> Iterator[Diagnosis | Doubt]:
+def check_contents(reference: Reference, trial: Play) -> Iterator[Finding | Doubt]:
     if not trial.epochs[0].indexed_reads:
         yield from _check_stream(reference, trial)
         return
@@ -63,7 +64,7 @@ def _read_twice(play: Play) -> list[tuple[dict[str, str], dict[str, str]]]:
     return [(first[key], each[key]) for each in later for key in first if key in each]
 
 
-def _check_stream(reference: Reference, trial: Play) -> Iterator[Diagnosis | Doubt]:
+def _check_stream(reference: Reference, trial: Play) -> Iterator[Finding | Doubt]:
     wanted, got = reference.first, trial.epochs[0]
     if not reference.is_always_the_same(wanted):
         if trial.handles:
@@ -88,7 +89,7 @@ def shared_by(trial: Play) -> str:
     )
 
 
-def _differing(reference: Reference, trial: Play, received: str) -> Diagnosis:
+def _differing(reference: Reference, trial: Play, received: str) -> Finding:
     cause = f"they share {shared_by(trial)}" if trial.handles else "some hold another's data"
     finding = Rule.DAMAGED.broken(
         0,
@@ -97,4 +98,4 @@ def _differing(reference: Reference, trial: Play, received: str) -> Diagnosis:
         received,
         stacks=trial.definition(),
     )
-    return Diagnosis(finding, REOPEN)
+    return replace(finding, advice=REOPEN)

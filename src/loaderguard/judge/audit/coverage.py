@@ -1,10 +1,12 @@
 """Do the workers, between them, give each sample as often as no workers do?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...findings import Rule
+from ...core.details import Clue
+from ...findings import Finding, Rule
 from ..checkers.randomness import LEAST_SHUFFLED
-from ..diagnosis import Diagnosis, Doubt
+from ..doubt import Doubt
 from .play import Epoch, Play, counted, identities, repeats_in
 from .reference import Reference
 
@@ -16,7 +18,7 @@ _SPLIT = (
 )
 
 
-def check_coverage(reference: Reference, trial: Play) -> Iterator[Diagnosis | Doubt]:
+def check_coverage(reference: Reference, trial: Play) -> Iterator[Finding | Doubt]:
     for number, (wanted, got) in enumerate(zip(reference.play.epochs, trial.epochs, strict=True)):
         when = f"{trial.label}{' in the second epoch' * number}"
         if found := _by_count(reference, wanted, got, trial) or _by_rate(reference, wanted, got):
@@ -27,7 +29,7 @@ def check_coverage(reference: Reference, trial: Play) -> Iterator[Diagnosis | Do
             if is_stream and got.reads:
                 message += ", as the stream is not split properly by worker"
             finding = rule.broken(0, message, expected, received, stacks=trial.definition())
-            yield Diagnosis(finding, _SPLIT if is_stream else None)
+            yield replace(finding, advice=_SPLIT if is_stream else None)
             return
         if not (wanted.is_whole and got.is_whole):
             yield Doubt(
@@ -89,7 +91,7 @@ def _by_rate(reference: Reference, wanted: Epoch, got: Epoch) -> _Found | None:
     return None
 
 
-def check_second_epoch(play: Play) -> Iterator[Diagnosis]:
+def check_second_epoch(play: Play) -> Iterator[Finding]:
     first, second = play.epochs
     if first.batches and first.has_ended and second.has_ended and not second.batches:
         finding = Rule.SHORT_EPOCH.broken(
@@ -98,8 +100,8 @@ def check_second_epoch(play: Play) -> Iterator[Diagnosis]:
             f"{len(first.batches)} batches, as in the first",
             "none",
             stacks=play.definition(),
-            about=["second-epoch"],
+            clues=[Clue.EMPTY_SECOND_EPOCH],
         )
-        yield Diagnosis(
-            finding, "Open the file, or make the generator, in __iter__ and not in __init__."
+        yield replace(
+            finding, advice="Open the file, or make the generator, in __iter__ and not in __init__."
         )

@@ -6,10 +6,11 @@ too, and so only a repeat that the workers bring is a fault.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...findings import Rule
+from ...findings import Finding, Rule
 from ..checkers.randomness import LEAST_SHUFFLED
-from ..diagnosis import Diagnosis, Doubt
+from ..doubt import Doubt
 from .play import Epoch, Identity, Play, identities
 from .reference import Reference
 
@@ -21,7 +22,7 @@ _RESEED = (
 _BY_WORKER, _BY_EPOCH = "from worker to worker", "from epoch to epoch"
 
 
-def check_draws(reference: Reference | None, trial: Play) -> Iterator[Diagnosis | Doubt]:
+def check_draws(reference: Reference | None, trial: Play) -> Iterator[Finding | Doubt]:
     first = trial.epochs[0]
     found = False
     for name in dict.fromkeys(name for each in first.reads for name in each.draws):
@@ -68,7 +69,7 @@ def _moves_on(play: Play, name: str) -> bool:
     return not play.workers and draws and not _repeats_by_epoch(play, name)
 
 
-def _check_by_effect(reference: Reference, trial: Play) -> Iterator[Diagnosis]:
+def _check_by_effect(reference: Reference, trial: Play) -> Iterator[Finding]:
     """A generator that was not found, such as one in native code, still shows in the samples."""
     for name in reference.random_fields:
         rate, got = (_repeated_values(each, name) for each in (reference.play, trial))
@@ -85,9 +86,9 @@ def _check_by_effect(reference: Reference, trial: Play) -> Iterator[Diagnosis]:
             "the order of the first epoch",
             stacks=trial.definition(),
         )
-        yield Diagnosis(
+        yield replace(
             finding,
-            "What a worker changes in its copy of the dataset is lost, and what the program "
+            advice="What a worker changes in its copy of the dataset is lost, and what the program "
             "changes never reaches a persistent worker. Keep the epoch's number in shared memory, "
             "or set it before each epoch and do without persistent workers.",
         )
@@ -115,13 +116,13 @@ def _repeated_values(play: Play, name: str) -> float | None:
     return len(first & second) / least if least >= 2 * _LEAST_DRAWS else None
 
 
-def _repeated(trial: Play, what: str, ways: str, name: str) -> Diagnosis:
+def _repeated(trial: Play, what: str, ways: str, name: str) -> Finding:
     finding = Rule.DRAWS.broken(
         0,
         f"{what} repeat {ways}",
         "new numbers for each sample",
         f"the same numbers {ways}, {trial.label}",
         stacks=trial.definition(),
-        about=[name],
+        subject=name,
     )
-    return Diagnosis(finding, _RESEED)
+    return replace(finding, advice=_RESEED)

@@ -15,7 +15,7 @@ from ..checkers.ending import check_exit_status, describe_status
 from ..checkers.leaks import check_growth
 from ..checkers.noise import check_output
 from ..checkers.progress import check_observations
-from ..diagnosis import Diagnosis, Doubt
+from ..doubt import Doubt
 from ..history import History, Resource
 from ..lifecycle import SHOWN, shared_memory_left
 from ..shortage import shortage_in
@@ -28,7 +28,7 @@ _SLOWER_BY = 5
 """A wait is a hang only if it is so many times the longest that was seen to end."""
 
 
-def check_lifecycle(play: Play, control: Play | None) -> Iterator[Diagnosis | Doubt]:
+def check_lifecycle(play: Play, control: Play | None) -> Iterator[Finding | Doubt]:
     """`control` is a play that went well, if there has been one."""
     history = play.history
     if gave_up := history.first(seen.GaveUp):
@@ -51,7 +51,7 @@ def check_lifecycle(play: Play, control: Play | None) -> Iterator[Diagnosis | Do
         message = f"{finding.message} ({when(history, finding.step)}, {play.label})"
         stacks = with_users_code_first(finding.stacks)
         stacks.sort(key=lambda stack: stack.place is None)
-        yield Diagnosis(replace(finding, message=message, stacks=stacks))
+        yield replace(finding, message=message, stacks=stacks)
 
 
 def when(history: History, step: int) -> str:
@@ -67,7 +67,7 @@ def when(history: History, step: int) -> str:
     return "in the first epoch" if is_first else "in a later epoch"
 
 
-def _hang(play: Play, stuck: seen.Observation, control: Play | None) -> Diagnosis | Doubt:
+def _hang(play: Play, stuck: seen.Observation, control: Play | None) -> Finding | Doubt:
     history = play.history
     started = history.first(Started)
     parents = {
@@ -76,11 +76,11 @@ def _hang(play: Play, stuck: seen.Observation, control: Play | None) -> Diagnosi
     job = StuckJob(stuck.stacks, replace(stuck.facts, parents=parents), history.working_folder)
     where = f"{when(history, stuck.step)}, {play.label}"
     if isinstance(stuck, seen.Deadlocked):
-        return job.diagnosis(Rule.DEADLOCK, stuck.step, f"deadlock {where}")
+        return job.finding(Rule.DEADLOCK, stuck.step, f"deadlock {where}")
     message = f"no progress for {stuck.seconds:.0f} s {where}"
-    found = job.diagnosis(Rule.DEADLINE, stuck.step, message)
+    found = job.finding(Rule.DEADLINE, stuck.step, message)
     if _may_be_slow(history, stuck, control):
-        return Doubt(f"{found.finding.message}. If that is only slow, raise --hang-after")
+        return Doubt(f"{found.message}. If that is only slow, raise --hang-after")
     return found
 
 
@@ -99,7 +99,7 @@ def _may_be_slow(history: History, stuck: seen.Observation, control: Play | None
     return stuck.seconds < _SLOWER_BY * longest
 
 
-def _error(play: Play, error: Raised, control: Play | None) -> Diagnosis | Doubt:
+def _error(play: Play, error: Raised, control: Play | None) -> Finding | Doubt:
     history = play.history
     stacks = _stacks_of(history, error)
     summary = f"{error.type} is raised {when(history, error.step)}, {play.label}"
@@ -107,16 +107,13 @@ def _error(play: Play, error: Raised, control: Play | None) -> Diagnosis | Doubt
     if play.handles and play.workers:
         message = f"{summary}: they share {shared_by(play)} (the cause is inferred)"
         finding = Rule.DAMAGED.broken(error.step, message, stacks=play.definition(), output=output)
-        return Diagnosis(finding, REOPEN)
+        return replace(finding, advice=REOPEN)
     is_of_a_read = re.search(r" in (__getitems?__|fetch)$", error.full_text, re.MULTILINE)
     if is_of_a_read and control is not None and not _has_read_as_far(control, history):
         cause = _described(history, error)
         return Doubt(f"{summary}, perhaps by a sample that was not read before: {cause}")
-    if place := place_of(stacks):
-        summary += f", at {place.seen_from(history.working_folder)}"
-    return Diagnosis(
-        Rule.UNPROVOKED_ERROR.broken(error.step, summary, stacks=stacks, output=output)
-    )
+    finding = Rule.UNPROVOKED_ERROR.broken(error.step, summary, stacks=stacks, output=output)
+    return finding.located(history.working_folder)
 
 
 def _has_read_as_far(control: Play, history: History) -> bool:

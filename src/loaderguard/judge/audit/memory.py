@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from ...findings import Rule
+from ...core.details import Clue
+from ...findings import Finding, Rule
 from ...subject.audit.events import Copied
-from ..diagnosis import Diagnosis, Doubt
+from ..doubt import Doubt
 from ..history import Resource
 from .play import Play
 
@@ -18,7 +20,7 @@ _USE_ARRAYS = (
 )
 
 
-def check_copies(trial: Play) -> Iterator[Diagnosis | Doubt]:
+def check_copies(trial: Play) -> Iterator[Finding | Doubt]:
     first = trial.epochs[0]
     readers = {each.pid for each in first.reads}
     series: dict[str, dict[int, list[Copied]]] = defaultdict(lambda: defaultdict(list))
@@ -40,9 +42,11 @@ def check_copies(trial: Play) -> Iterator[Diagnosis | Doubt]:
                 f"{so_far} MiB copied after {sum(each[-1].reads for each in measured)} samples, "
                 f"and about {projected} MiB in a whole epoch {trial.label}",
                 stacks=trial.definition(),
-                about=[Resource.MEMORY.value, attribute],
+                resources=[Resource.MEMORY.value],
+                subject=attribute,
+                clues=[Clue.COPY_ON_READ],
             )
-            yield Diagnosis(finding, _USE_ARRAYS)
+            yield replace(finding, advice=_USE_ARRAYS)
         elif not first.has_ended and size * len(readers) >= _LEAST_MIB:
             yield Doubt(
                 f"{attribute} has {size} MiB of Python objects, and too little of the epoch was "

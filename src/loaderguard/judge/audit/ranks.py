@@ -1,9 +1,11 @@
 """Do the ranks take the same number of steps, and do their shares add up to the dataset?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from ...findings import Rule
-from ..diagnosis import Diagnosis, Doubt
+from ...core.details import Clue
+from ...findings import Finding, Rule
+from ..doubt import Doubt
 from .play import Epoch, Play, counted, identities, repeats_in
 from .reference import Reference
 
@@ -17,7 +19,7 @@ _SPLIT = (
 )
 
 
-def check_steps(ranks: Sequence[Play]) -> Iterator[Diagnosis | Doubt]:
+def check_steps(ranks: Sequence[Play]) -> Iterator[Finding | Doubt]:
     counts = [_batches(each) for each in ranks]
     known = [each for each in counts if each is not None]
     # A rank that was cut short after more batches than another has in all is longer too.
@@ -33,9 +35,9 @@ def check_steps(ranks: Sequence[Play]) -> Iterator[Diagnosis | Doubt]:
             "equal counts",
             ", ".join(f"rank {rank}: {count}" for rank, count in enumerate(shown)),
             stacks=ranks[0].definition(of_function=True),
-            about=["steps"],
+            clues=[Clue.UNEQUAL_STEPS],
         )
-        yield Diagnosis(finding, _EVEN_OUT)
+        yield replace(finding, advice=_EVEN_OUT)
     elif len(known) < len(counts):
         yield Doubt("the ranks' epochs have no length and were cut short, so they were not counted")
 
@@ -45,7 +47,7 @@ def _batches(rank: Play) -> int | None:
     return len(epoch.batches) if epoch.has_ended else rank.described.length
 
 
-def check_shares(whole: Reference, ranks: Sequence[Play]) -> Iterator[Diagnosis | Doubt]:
+def check_shares(whole: Reference, ranks: Sequence[Play]) -> Iterator[Finding | Doubt]:
     """To make the shares equal, a loader may repeat or leave out less than one batch a reader."""
     shares = [each.epochs[0] for each in ranks]
     readers = sum(max(1, len(each.shares)) for each in shares)
@@ -67,9 +69,9 @@ def check_shares(whole: Reference, ranks: Sequence[Play]) -> Iterator[Diagnosis 
             "each sample on one rank",
             f"{got.total()} samples: {repeated} repeated, {lost} lost",
             stacks=ranks[0].definition(of_function=True),
-            about=["shares"],
+            clues=[Clue.WRONG_SHARES],
         )
-        yield Diagnosis(finding, _SPLIT)
+        yield replace(finding, advice=_SPLIT)
     elif not are_whole:
         yield Doubt("the ranks' shares could not be matched with a whole epoch, so a loss may hide")
 

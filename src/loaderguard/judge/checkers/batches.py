@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from ...core.details import Clue
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...steps import BuildSecond
 from ...subject.events import Batch
 from ..expectation import expectation
 from ..history import History
-from .clues import Clue
 
 _PROBLEMS = {
     Rule.NO_SAMPLE: "holds no sample",
@@ -123,7 +123,7 @@ class BatchChecker:
             lost = lost_error(step, unreported, "the end of the epoch")
             mates = self._expected.batch_mates(unreported)
             is_early = mates is not None and missing[0] not in mates
-            return replace(lost, about=[Clue.ENDED_EARLY.value] * is_early)
+            return lost.with_clues(Clue.ENDED_EARLY) if is_early else lost
         message = f"the epoch ended after {count} of {total} samples"
         return Rule.SHORT_EPOCH.broken(
             step, message, f"samples {ids_in_brief(missing)}", "the end of the epoch"
@@ -151,7 +151,7 @@ class BatchChecker:
             "the loader went on after an error, but lost more than the batch that failed",
             f"samples {ids_in_brief([each for each in missing if each not in excused])}",
             "the end of the epoch",
-            about=[str(total - most)],
+            least_samples=total - most,
         )
 
     def _without_padding(self, batch: Batch, epoch: Epoch) -> Batch:

@@ -3,28 +3,13 @@
 A clue changes no verdict. It lets two findings be seen as one bug, and gives that a better title.
 """
 
-import enum
 import itertools
 
 from ... import steps
+from ...core.details import Clue
 from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History
-
-
-class Clue(enum.StrEnum):
-    STALE = "stale"
-    """The batch was read for an earlier epoch, and not since."""
-    SKIPPED = "skipped"
-    """The epoch went on in order to its end, so the expected batch is lost and not late."""
-    OVERTAKEN = "overtaken"
-    """Later in the epoch came samples that should have come first."""
-    MAY_BE_LATE = "may be late"
-    """A batch took the error's place, but the epoch did not end without it, so it may be late."""
-    ENDED_EARLY = "ended early"
-    """The epoch ended before it came to the batch that failed."""
-    ONLY_MISSING = "only missing"
-    """The ranks lack samples, and have none twice."""
 
 
 def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:

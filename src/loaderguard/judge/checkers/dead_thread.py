@@ -7,7 +7,6 @@ from ...core.stacks import Owner
 from ...findings import Finding, Kind, Rule
 from ..history import History
 from ..lifecycle import SHOWN
-from ..symptoms import DEATH_OF
 from .noise import printed_tracebacks
 
 
@@ -25,6 +24,6 @@ def with_dead_thread(finding: Finding, history: History) -> Finding:
         frames = (history.frame(*each) for each in printed.frames_of_its_thread)
         entry = next((each for each in frames if each.owner is Owner.LOADER), None)
         if entry and began <= step < ended:
-            about = [*finding.about, DEATH_OF + entry.name]
-            return replace(finding, about=about, output=printed.text[-SHOWN:].rstrip())
+            finding = finding.with_details(dead_thread=entry.name)
+            return replace(finding, output=printed.text[-SHOWN:].rstrip())
     return finding

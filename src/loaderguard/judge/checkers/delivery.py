@@ -5,7 +5,6 @@ worker excuses the epoch in which the loader reports it.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ... import steps
 from ...datasets.spec import FAILURE_MESSAGE
@@ -23,8 +22,8 @@ def check_delivery(history: History) -> Iterator[Finding]:
     replay = _Replay(history)
     for position, event in enumerate(history.events):
         if finding := replay.see(event):
-            clues = [each.value for each in clues_to(finding, history, position)]
-            yield with_dead_thread(replace(finding, about=[*finding.about, *clues]), history)
+            clues = clues_to(finding, history, position)
+            yield with_dead_thread(finding.with_clues(*clues), history)
             return
 
 
@@ -204,4 +203,6 @@ class _Replay:
             since = " since the dataset's error" if self._failed else ""
             message = f"the loader raised {error.type} though nothing had failed{since}"
         stacks = [self._history.stack_of(error)]
-        return rule.broken(error.step, message, expected, error.message, stacks=stacks)
+        return rule.broken(
+            error.step, message, expected, error.message, stacks=stacks, error=error.message
+        )

@@ -33,6 +33,7 @@ def check_exit_status(history: History) -> Iterator[Finding]:
         "it goes on to the next step" if early else f"it {describe_status(ending.status)}",
         f"it {describe_status(history.status)}",
         output=history.printed()[-SHOWN:].strip() or None,
+        exit_status=history.status,
     )
 
 

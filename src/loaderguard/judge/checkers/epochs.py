@@ -58,5 +58,5 @@ def compared(
         message,
         expected or f"samples {ids_in_brief(old.samples)}",
         received or f"samples {ids_in_brief(new.samples)}",
-        about=[str(new.last_step - each) for each in spans],
+        steps_back=[new.last_step - step for step in spans],
     )

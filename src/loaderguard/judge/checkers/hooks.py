@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.details import HookProblem
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...subject.events import HookCalled, Raised, Read
@@ -15,7 +16,6 @@ from ..history import History
 from .epochs import epochs_in
 
 BEGIN, END = "on_epoch_begin", "on_epoch_end"
-TOO_SOON, TOO_LATE, TOO_SELDOM = "is called too soon", "is called too late", "is left out"
 
 
 def check_hooks(history: History) -> Iterator[Finding]:
@@ -33,12 +33,17 @@ def check_hooks(history: History) -> Iterator[Finding]:
             calls = sum(each.name == hook for each in history.all(HookCalled))
             received = f"{calls} in {len(epochs)} epochs, and one that {problem}"
             yield Rule.HOOKS.broken(
-                epochs[-1].last_step, message, expected, received, about=[hook, problem]
+                epochs[-1].last_step,
+                message,
+                expected,
+                received,
+                subject=hook,
+                hook_problem=problem,
             )
             return
 
 
-def _problem_of(hook: str, history: History, epochs: int) -> str | None:
+def _problem_of(hook: str, history: History, epochs: int) -> HookProblem | None:
     calls = [each for each in history.all(HookCalled) if each.name == hook]
     if not calls:
         return None
@@ -48,14 +53,14 @@ def _problem_of(hook: str, history: History, epochs: int) -> str | None:
         # A worker process has a copy of its own, and may be given any part of an epoch, or none.
         in_a_worker = history.is_in_a_child(next(each for each in calls if each.pid == pid))
         if hook == BEGIN and any(each.pid == pid or not in_a_worker for each in spans[0]):
-            return TOO_LATE
+            return HookProblem.TOO_LATE
         between = spans[1:-1] if hook == BEGIN else spans[:-1]
         least = (
             min(1, len(whole)) if in_a_worker or history.scenario.options.drop_last else len(whole)
         )
         if any(len({each.sample for each in span}) < least for span in between):
-            return TOO_SOON
-    return TOO_SELDOM if len(calls) < epochs - (hook == END) else None
+            return HookProblem.TOO_SOON
+    return HookProblem.TOO_SELDOM if len(calls) < epochs - (hook == END) else None
 
 
 def _reads_around(hook: str, pid: int, history: History) -> list[list[Read]]:

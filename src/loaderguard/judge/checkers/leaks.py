@@ -76,7 +76,7 @@ def check_growth(history: History) -> Iterator[Finding]:
         "; ".join(series),
         # Stacks show where leaked workers are stuck. They say nothing of memory or descriptors.
         stacks=stacks if _HAVE_STACKS & set(names) else [],
-        about=[name.value for name in names],
+        resources=[name.value for name in names],
     )
 
 
@@ -94,7 +94,7 @@ def check_worker_count(history: History) -> Iterator[Finding]:
         what, count = Resource.THREADS, next(threads, 0)
     if count >= TIMES_TOO_MANY * asked:
         message = f"it runs {count} {what} for num_workers={asked}"
-        yield Rule.TOO_MANY_WORKERS.broken(idle.step, message, about=[what.value])
+        yield Rule.TOO_MANY_WORKERS.broken(idle.step, message, resources=[what.value])
 
 
 def check_shared_memory(history: History) -> Iterator[Finding]:

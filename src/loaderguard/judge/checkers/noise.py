@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.details import PrintedError
 from ...core.stacks import Owner
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
@@ -29,7 +30,7 @@ def check_output(history: History) -> Iterator[Finding]:
     """Each traceback needs its own excuse. Those printed on import are not judged."""
     if history.status is not None and any(check_exit_status(history)):
         return  # The finding about the crash shows the output.
-    unexcused: dict[str, tuple[int, Traceback]] = {}
+    unexcused: dict[PrintedError, tuple[int, Traceback]] = {}
     for step, printed in printed_tracebacks(history):
         if _is_provoked(history, step, printed) or _was_handled(history, step, printed):
             continue
@@ -45,7 +46,7 @@ def check_output(history: History) -> Iterator[Finding]:
         printed_all,
         history.frame,
         # Whether the loader gets to report the crashed worker is a race.
-        about=[
+        errors=[
             name
             for name, (_, each) in unexcused.items()
             if not (has_crashed and _OF_A_DEATH.search("\n".join(each.errors)))
@@ -71,12 +72,11 @@ def _is_part_of(printed: Traceback, earlier: Traceback) -> bool:
     return printed.error in earlier.errors[1:] or 0 < len(earlier.errors) <= causes
 
 
-def _name_of(history: History, printed: Traceback) -> str:
-    """Such as `KeyError in loader.py:fill`."""
+def _name_of(history: History, printed: Traceback) -> PrintedError:
     frames = (history.frame(*each) for each in reversed(printed.frames))
     frame = next((each for each in frames if each.owner is Owner.LOADER), None)
     name = re.sub(r"[\d#]+", "", printed.error.partition(":")[0])[:60].strip()
-    return f"{name} in {frame.file.rpartition('/')[2]}:{frame.function}" if frame else name
+    return PrintedError(name, frame.name if frame else None)
 
 
 def _was_handled(history: History, step: int, printed: Traceback) -> bool:

@@ -1,9 +1,10 @@
 """Did the loader move when it should, and rest when it should?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ... import steps
-from ...core.stacks import place_of
+from ...core.details import Clue
 from ...datasets.spec import LONG, STRIDE
 from ...findings import Finding, Kind, Rule
 from ...subject import events
@@ -11,7 +12,6 @@ from ...subject.folder import sample_gate
 from .. import history as seen
 from ..history import History
 from ..lifecycle import SHOWN, orphans
-from ..symptoms import BUSY
 from .dead_thread import with_dead_thread
 from .noise import printed_tracebacks
 
@@ -24,14 +24,16 @@ def check_observations(history: History) -> Iterator[Finding]:
         if (meaning := _meaning(observation, history)) is None:
             continue
         rule, message = meaning
-        if place := place_of(observation.stacks):
-            message += f", at {place.seen_from(history.working_folder)}"
-        if rule is Rule.DEADLINE and history.caveat:
-            message += f" ({history.caveat})"
-        about = [BUSY] if isinstance(observation, seen.PassedDeadline) and observation.busy else []
         step = max(0, observation.step)
         output = _last_words(history, step) if rule.kind is Kind.HANG else None
-        finding = rule.broken(step, message, stacks=observation.stacks, output=output, about=about)
+        finding = rule.broken(step, message, stacks=observation.stacks, output=output)
+        finding = finding.located(history.working_folder)
+        if rule is Rule.STALL:
+            finding = finding.with_details(seconds=round(observation.seconds, 1))
+        if isinstance(observation, seen.PassedDeadline) and observation.busy:
+            finding = finding.with_clues(Clue.BUSY)
+        if rule is Rule.DEADLINE and history.caveat:
+            finding = replace(finding, message=f"{finding.message} ({history.caveat})")
         yield with_dead_thread(finding, history)
 
 

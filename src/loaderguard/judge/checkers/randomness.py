@@ -40,7 +40,7 @@ def check_draws(history: History) -> Iterator[Finding]:
                     f"the random numbers of {generator} repeat {where}",
                     "a different number for each read",
                     f"{number:.6f} for samples {first.sample} and {read.sample}",
-                    about=[generator],
+                    subject=generator,
                 )
                 return
 
@@ -113,7 +113,7 @@ def check_reseeding(history: History) -> Iterator[Finding]:
                 f"the loader reseeds the program's global generator of {each.generator}",
                 "a later number of the program's own seed",
                 "one of another sequence, or an earlier one",
-                about=[each.generator],
+                subject=each.generator,
             )
             return
 

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from ...core.details import Clue
 from ...findings import Finding, Rule
 from ..expectation import may_miss, slack_of_ranks
 from ..history import History
-from .clues import Clue
 from .epochs import Delivered, epochs_in
 
 
@@ -45,5 +45,5 @@ def _uncovered(history: History, shares: Sequence[Delivered]) -> Iterator[Findin
             "the ranks' shares do not add up to the dataset",
             "each sample on one rank",
             f"{missing} missing, {repeated} repeated",
-            about=[] if repeated else [Clue.ONLY_MISSING.value],
+            clues=[] if repeated else [Clue.ONLY_MISSING],
         )

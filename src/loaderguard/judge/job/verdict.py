@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...core.stacks import place_of
-from ...findings import Rule
+from ...core.details import Clue
+from ...findings import Finding, Rule
 from .. import lifecycle
-from ..diagnosis import Diagnosis
 from ..history import frame_key
 from ..observations import Deadlocked, Observation, Outlived, PassedDeadline
 from ..tracebacks import tracebacks_in
@@ -24,9 +23,11 @@ from .history import (
 
 SAVING_SECONDS = 30.0
 """A job that still moves so long after it was told to end is doing more than saving."""
+_JOIN = "Stop and join each process before the program ends, or have it end with its parent."
+_UNLINK = "Unlink each segment when its work is done, in a finally block or a finalizer."
 
 
-def judge_job(history: JobHistory) -> list[Diagnosis]:
+def judge_job(history: JobHistory) -> list[Finding]:
     if hang := standing_hang(history):
         return [diagnose_hang(hang, history.working_folder)]
     return list(_aftermath(history)) if has_ended_well(history) else []
@@ -63,45 +64,37 @@ def may_be_killed(history: JobHistory) -> bool:
     return isinstance(standing_hang(history), Deadlocked | PassedDeadline)
 
 
-def diagnose_hang(hang: Observation, working_folder: str) -> Diagnosis:
+def diagnose_hang(hang: Observation, working_folder: str) -> Finding:
     rule, message = Rule.DEADLINE, f"no progress for {hang.seconds:.0f} s"
     if isinstance(hang, Deadlocked):
         rule, message = Rule.DEADLOCK, "deadlock"
     elif isinstance(hang, OnlySlept):
         message = f"nothing but sleeps for {hang.seconds:.0f} s"
     suffix = " at exit" if any(map(is_at_exit, hang.stacks)) else ""
-    return StuckJob(hang.stacks, hang.facts, working_folder).diagnosis(rule, 0, message + suffix)
+    return StuckJob(hang.stacks, hang.facts, working_folder).finding(rule, 0, message + suffix)
 
 
-def _aftermath(history: JobHistory) -> Iterator[Diagnosis]:
+def _aftermath(history: JobHistory) -> Iterator[Finding]:
     for event in history.events:
         match event:
             case Outlived():
                 stacks = sorted(with_users_code_first(event.stacks), key=lambda s: s.place is None)
-                yield Diagnosis(
-                    lifecycle.orphans(replace(event, stacks=stacks), history.working_folder),
-                    "Stop and join each process before the program ends, or have it end with its "
-                    "parent.",
-                )
+                orphans = lifecycle.orphans(replace(event, stacks=stacks), history.working_folder)
+                yield replace(orphans, advice=_JOIN)
             case PrintedAtExit():
-                yield from _tracebacks(event)
+                yield from _tracebacks(event, history.working_folder)
             case LeftSharedMemory(paths=paths):
-                yield Diagnosis(
-                    lifecycle.shared_memory_left(0, paths),
-                    "Unlink each segment when its work is done, in a finally block or a finalizer.",
-                )
+                yield replace(lifecycle.shared_memory_left(0, paths), advice=_UNLINK)
 
 
-def _tracebacks(printed: PrintedAtExit) -> Iterator[Diagnosis]:
+def _tracebacks(printed: PrintedAtExit, working_folder: str) -> Iterator[Finding]:
     """One that the job catches and logs is its own affair."""
     if not (uncaught := [found for found in tracebacks_in(printed.text) if found.has_heading]):
         return
     first = lifecycle.most_telling(uncaught)
     finding = lifecycle.traceback_printed(0, uncaught, lambda *f: printed.frames[frame_key(*f)])
     stacks = with_users_code_first(finding.stacks)
-    is_a_late_read = "in thread" in first.lines[0] and any(map(is_in_a_read, stacks))
+    if "in thread" in first.lines[0] and any(map(is_in_a_read, stacks)):
+        finding = finding.with_clues(Clue.LATE_READ)
     message = f"a traceback was printed at exit: {first.error[:100]}"
-    if place := place_of(stacks):
-        message += f", at {place}"
-    about = ["late-read"] if is_a_late_read else []
-    yield Diagnosis(replace(finding, message=message, stacks=stacks, about=about))
+    yield replace(finding, message=message, stacks=stacks).located(working_folder)

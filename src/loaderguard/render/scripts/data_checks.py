@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from ... import steps
+from ...core.details import Clue
 from ...findings import Rule
-from ...judge.checkers.clues import Clue
 from ...judge.expectation import expectation
 from ...judge.inspection import Layout
 from .access import Access
@@ -152,7 +152,7 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
     """The lines, and whether they need the epoch to be read to its end."""
     rule, options = plan.finding.rule, plan.scenario.options
     told = [each.epoch for each in plan.program[: reads[-1]] if isinstance(each, steps.SetEpoch)]
-    number, least = (told or [0])[-1], (plan.finding.about or [""])[0]
+    number, least = (told or [0])[-1], plan.finding.details.least_samples
     tests: dict[Rule | None, tuple[str, str]] = {
         Rule.DRAWS: ("len(set(got)) < len(got)", "random numbers repeat: {sorted(got)}"),
         Rule.NOT_SHUFFLED: ("got == sorted(got)", "the samples are not shuffled: {got}"),
@@ -168,7 +168,7 @@ def _test_of_the_epoch(plan: Plan, reads: list[int]) -> tuple[list[str], bool]:
         tests |= _tests_of_a_stream(plan)
     elif rule is Rule.REPEATED and expected.ordered and not plan.has_faults:
         del tests[rule]
-    is_skipped = Clue.SKIPPED.value in plan.finding.about
+    is_skipped = Clue.SKIPPED in plan.finding.details.clues
     if plan.has_faults and rule is Rule.OUT_OF_ORDER and not is_skipped:
         tests[rule] = "got != sorted(got)", "the samples are out of order: {got}"
     if rule in tests:

@@ -184,7 +184,7 @@ def _values(plan: Plan, access: Access) -> str:
     }
     number = numbers.get(finding.rule, "i")
     if finding.rule is Rule.DRAWS:  # The number is small enough for a float32 to hold it.
-        number = f"int({_DRAWS.get(finding.about[0], access.draw)} * 2**24)"
+        number = f"int({_DRAWS.get(str(finding.details.subject), access.draw)} * 2**24)"
     if "numpy" not in plan.capabilities.frameworks:
         return f'array.array("q", [{number}])' + f" * {width}" * (width > 1)
     return f"numpy.full({width}, {number})" if width > 1 else f"numpy.array([{number}])"

@@ -24,7 +24,7 @@ def compares_orders(plan: Plan) -> bool:
 
 def order_check(plan: Plan, numbers: str) -> Check:
     last = plan.finding.step
-    first, middle, second = (last - int(each) for each in plan.finding.about)
+    first, middle, second = (last - back for back in plan.finding.details.steps_back)
     spans = {"earlier": range(first, middle + 1), "got": range(second, last + 1)}
     each_batch = {
         at: [f"{name} += {numbers}"]

@@ -5,7 +5,7 @@ import re
 from ... import steps
 from ...findings import Kind, Rule
 from ...judge.history import PassedOutputLimit
-from ...judge.occurrences import NATIVE_CRASH
+from ...judge.signatures import NATIVE_CRASH
 from ...steps.ending import SCRIPT_STATUS
 from ...subject.shared_memory import pid_in
 from . import linux

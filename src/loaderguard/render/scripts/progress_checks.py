@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from ... import steps
+from ...core.details import Clue
 from ...findings import Kind, Rule
 from ...judge.checkers.leaks import TIMES_TOO_MANY
 from ...judge.history import Resource
-from ...judge.second_look import IN_SOME_CYCLES
 from . import linux
 from .check import Check
 from .dataset import too_far_ahead
@@ -60,7 +60,7 @@ def read_ahead_check(plan: Plan) -> Check:
 
 
 def worker_count_check(plan: Plan) -> Check:
-    asked, what = plan.scenario.options.num_workers, Resource(plan.finding.about[0])
+    asked, what = plan.scenario.options.num_workers, Resource(plan.finding.details.resources[0])
     count = "threading.active_count() - 1" if what is Resource.THREADS else linux.COUNTS[what]
     fail = plan.fail(f"it runs {{count}} {what} for num_workers={asked}")
     test = block(f"if count >= {TIMES_TOO_MANY * asked}:", fail)
@@ -79,7 +79,7 @@ def leak_check(plan: Plan, lines_of: Callable[[Sequence[int]], list[str]]) -> Ch
     rounds = _ROUNDS if period else 3
     what = Resource(_leaking(plan))
     least = (rounds - 1) * 3 if what is Resource.MEMORY else max(2, rounds // 2)
-    if IN_SOME_CYCLES in plan.finding.about:
+    if Clue.IN_SOME_CYCLES in plan.finding.details.clues:
         rounds, least = rounds * 5, 3
     linger = f"time.sleep({plan.capabilities.contract.linger:g})  # What lingers is no leak."
     body = [
@@ -101,5 +101,5 @@ def leak_check(plan: Plan, lines_of: Callable[[Sequence[int]], list[str]]) -> Ch
 
 
 def _leaking(plan: Plan) -> str:
-    named = [each for each in plan.finding.about if each in plan.occurrence.symptoms[0]]
-    return (named or plan.finding.about)[0]
+    named = [each for each in plan.finding.details.resources if each in plan.occurrence.symptoms[0]]
+    return (named or plan.finding.details.resources)[0]

@@ -1,8 +1,9 @@
 """Checks on what a loader does to the dataset's code and file, and to the program's generators."""
 
 from ... import steps
+from ...core.details import HookProblem
 from ...findings import Rule
-from ...judge.checkers.hooks import BEGIN, TOO_LATE, TOO_SELDOM
+from ...judge.checkers.hooks import BEGIN
 from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
 from .check import Check
 from .plan import BAD_SAMPLE, Plan, block
@@ -25,12 +26,13 @@ def side_check(plan: Plan) -> Check:
         fail = plan.fail("workers {workers} read through a file that another process opened")
         test = block("if len(workers) > 1:", fail)
         return Check(last, after=["workers = set(note.read().split())", *test])
-    hook, problem = plan.finding.about
+    hook, problem = plan.finding.details.subject, plan.finding.details.hook_problem
+    assert problem is not None
     epochs = sum(each.starts_epoch for each in plan.program[:last])
     between = "spans[1:-1]" if hook == BEGIN else "spans[:-1]"
     is_the_bug = {
-        TOO_LATE: "spans[0]",
-        TOO_SELDOM: f"len(spans) - 1 < {epochs - (hook != BEGIN)}",
+        HookProblem.TOO_LATE: "spans[0]",
+        HookProblem.TOO_SELDOM: f"len(spans) - 1 < {epochs - (hook != BEGIN)}",
     }.get(problem, f"any(len(set(each)) < {plan.scenario.dataset.length} for each in {between})")
     spans = f'spans = [each.split() for each in note.read().decode().split("{hook}")]'
     fail = plan.fail(f"{hook}() {problem}: the reads around its calls are {{spans}}")
@@ -52,7 +54,7 @@ def _clean_up_check(plan: Plan) -> Check:
 
 
 def _reseeding_check(plan: Plan) -> Check:
-    name = plan.finding.about[0]
+    name = str(plan.finding.details.subject)
     seed, draw = _GENERATORS[name]
     first = plan.program.index(steps.Draw())
     before = [
@@ -77,7 +79,7 @@ def hook_methods(plan: Plan) -> list[str]:
         body = "pass"
         if hook == dataset.failing_hook:
             body = f'raise ValueError("{BAD_SAMPLE}")'
-        elif plan.finding.rule is Rule.HOOKS and hook in plan.finding.about:
+        elif plan.finding.rule is Rule.HOOKS and hook == plan.finding.details.subject:
             body = _noted(f'"{hook}"')
         lines += block(f"def {hook}(self):", body)
     return lines

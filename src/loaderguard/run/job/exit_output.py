@@ -8,7 +8,7 @@ from ...core.stacks import Stack
 from ...judge.history import frame_key
 from ...judge.job.history import PrintedAtExit
 from ...judge.tracebacks import printed_frames, tracebacks_in
-from ...judge.waits import is_at_exit, is_main
+from ...judge.waits import is_at_exit
 from ...observe.py_spy import resolve
 from .pacer import Pacer
 from .relay import Relay
@@ -38,7 +38,7 @@ class ExitOutput:
         if not any(printed.has_heading for printed in tracebacks_in(self._text_since(since))):
             return
         with self._pacer.spending():
-            mains = [stack for stack in self._stacks.read(pids) if is_main(stack)]
+            mains = [stack for stack in self._stacks.read(pids) if stack.is_main]
         if mains and all(map(_is_at_work, mains)):
             self._at_work_until = now
 

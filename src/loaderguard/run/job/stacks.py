@@ -1,14 +1,20 @@
 """The stacks of a job, with each process named as its user would: by its rank or as a worker."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from ...core.stacks import Stack
+from ...core.stacks import Role, Stack
 from ...judge.waits import is_in_a_read
 from ...observe import py_spy
 from ...observe.linux import process
 from ...observe.linux.ranks import rank_of
 from ...observe.py_spy import NoStacksError, PythonThread
 from ...subject import linux
+
+
+class _Process(NamedTuple):
+    role: Role
+    name: str
 
 
 class JobStacks:
@@ -19,17 +25,21 @@ class JobStacks:
 
     def read(self, pids: Iterable[int]) -> list[Stack]:
         """Parents must come before their children. A stack's `ident` is its thread's id."""
-        names: dict[int, str] = {}
+        known: dict[int, _Process] = {}
         stacks = []
         for pid in pids:
             threads = self._threads_of(pid)
-            name = names[pid] = self._name(pid, threads, names.get(process.parent_of(pid)))
-            for each in threads:
-                thread = "main thread" if each.is_main else f"thread {each.name}"
-                stacks.append(Stack(f"{name}, {thread}", each.frames, pid, each.tid or 0))
+            role, name = known[pid] = self._identify(
+                pid, threads, known.get(process.parent_of(pid))
+            )
+            label = f"process {pid}" if role is Role.OTHER else f"{name} (pid {pid})"
+            for thread in threads:
+                own = "main thread" if thread.is_main else f"thread {thread.name}"
+                facts = {"ident": thread.tid or 0, "role": role, "is_main": thread.is_main}
+                stacks.append(Stack.of(label, own, thread.frames, pid=pid, **facts))
             if not threads:
-                command = " ".join(linux.command_line(pid).split())[:100]
-                stacks.append(Stack(f"{name}, no Python stack: {command}", [], pid, pid))
+                own = f"no Python stack: {' '.join(linux.command_line(pid).split())[:100]}"
+                stacks.append(Stack.of(label, own, [], pid=pid, ident=pid, role=role))
         return stacks
 
     def _threads_of(self, pid: int) -> list[PythonThread]:
@@ -41,17 +51,16 @@ class JobStacks:
             self.has_failed = True
             return []
 
-    def _name(self, pid: int, threads: list[PythonThread], parent: str | None) -> str:
-        main = next((each for each in threads if each.is_main), PythonThread("", pid, True, []))
-        is_in_a_rank = parent is not None and parent.startswith("rank")
+    def _identify(self, pid: int, threads: list[PythonThread], parent: _Process | None) -> _Process:
+        main = next((t for t in threads if t.is_main), PythonThread("", pid, True, []))
+        owner = parent.name if parent and parent.role is Role.RANK else None
         if pid == self._command:
-            return f"main process (pid {pid})"
+            return _Process(Role.CONSUMER, "main process")
         if (rank := rank_of(pid)) is not None:
-            return f"rank {rank} (pid {pid})"
-        if main.worker is not None or (is_in_a_rank and is_in_a_read(Stack("", main.frames))):
-            number = "" if main.worker is None else f" {main.worker}"
-            owner = f" of {str(parent).partition(' (')[0]}" if is_in_a_rank else ""
-            return f"worker{number}{owner} (pid {pid})"
-        if main.rank is not None and not is_in_a_rank:
-            return f"rank {main.rank} (pid {pid})"
-        return f"process {pid}"
+            return _Process(Role.RANK, f"rank {rank}")
+        if main.worker is not None or (owner and is_in_a_read(Stack("", main.frames))):
+            name = "worker" if main.worker is None else f"worker {main.worker}"
+            return _Process(Role.WORKER, f"{name} of {owner}" if owner else name)
+        if main.rank is not None and not owner:
+            return _Process(Role.RANK, f"rank {main.rank}")
+        return _Process(Role.OTHER, "process")

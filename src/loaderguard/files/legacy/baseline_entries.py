@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..findings import Finding, Kind, Result, Rule
-from ..judge.identity import Identity
-from ..judge.symptoms import Symptoms
-from .known import FROM_FUZZING, Known
+from ...findings import Finding, Kind, Result, Rule
+from ..known import FROM_FUZZING, Known
+from .symptoms import Identity, Symptoms
 
 
 def entries_for(
@@ -41,4 +40,6 @@ def describes(entry: Known, finding: Finding, result: Result) -> bool:
 
 def _identity_of(entry: Known) -> Identity:
     is_renamed = entry.place == "glut"  # Version 0.1.0 called the rule that.
-    return Identity(entry.kind, entry.step or "", Rule.GLUT.value if is_renamed else entry.place)
+    return Identity(
+        entry.kind, entry.step or "", Rule.MEMORY_LIMIT.value if is_renamed else entry.place
+    )
