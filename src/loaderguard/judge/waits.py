@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 from ..core.details import Clue
 from ..core.stacks import Frame, Owner, Stack, place_of
 from ..findings import Finding, Rule
+from ..targets.built_in import internals
 from .observations import ProcessFacts
 
 _SUBSCRIPTS = ("__getitem__", "__getitems__")
-_WORKER_FILES = ("_utils/worker.py", "dataloader/worker.py")
-_FETCHER_FILES = ("_utils/fetch.py", "dataloader/fetcher.py")
-_TAKES_A_BATCH = {"__next__", "_next_data", "_get_data"}
 _JOINS_A_PROCESS = {
-    *(("process.py", "join"), ("spawn.py", "join")),
-    *(("subprocess.py", "wait"), ("subprocess.py", "communicate"), ("api.py", "_invoke_run")),
+    ("process.py", "join"),
+    ("subprocess.py", "wait"),
+    ("subprocess.py", "communicate"),
 }
-_COLLECTIVE_FILES = ("/distributed_c10d.py", "/parallel/distributed.py", "/communication/")
 _COLLECTIVE_CALLS = ("backward(", "barrier(", "all_reduce(", "all_gather", "broadcast(")
 
 
@@ -53,11 +51,16 @@ _ADVICE = {
 
 def is_in_a_read(stack: Stack) -> bool:
     """Whether the thread is in a subscript, or anywhere in a framework's worker or fetcher."""
-    return _is_reading_a_sample(stack) or any(f.file.endswith(_WORKER_FILES) for f in stack.frames)
+    return _is_reading_a_sample(stack) or any(
+        f.file.endswith(internals().worker_files) for f in stack.frames
+    )
 
 
 def _is_reading_a_sample(stack: Stack) -> bool:
-    return any(f.function in _SUBSCRIPTS or f.file.endswith(_FETCHER_FILES) for f in stack.frames)
+    return any(
+        f.function in _SUBSCRIPTS or f.file.endswith(internals().fetcher_files)
+        for f in stack.frames
+    )
 
 
 def is_at_exit(stack: Stack) -> bool:
@@ -174,12 +177,12 @@ class StuckJob:
         for wait, applies in (
             (Wait.FEEDER, ("queues.py", "_finalize_join") in calls),
             (Wait.EXIT, is_at_exit(stack)),
-            (Wait.PROCESS, bool(_JOINS_A_PROCESS & calls)),
+            (Wait.PROCESS, bool({*_JOINS_A_PROCESS, *internals().joins_ranks} & calls)),
             (Wait.THREAD, ("threading.py", "join") in calls),
             (Wait.READ, is_in_a_read(stack)),
             (Wait.ROOM, bool({("queue.py", "put"), ("queues.py", "put")} & calls)),
             (Wait.COLLECTIVE, self._is_in_a_collective(stack)),
-            (Wait.BATCH, bool(functions & _TAKES_A_BATCH)),
+            (Wait.BATCH, bool(functions & {"__next__", *internals().takes_a_batch})),
             (Wait.ITEM, bool({("queue.py", "get"), ("queues.py", "get")} & calls)),
             (Wait.FILE, stack.ident in self.facts.on_files),
             (Wait.NETWORK, stack.ident in self.facts.on_sockets),
@@ -191,7 +194,7 @@ class StuckJob:
     def _is_in_a_collective(self, stack: Stack) -> bool:
         """The backward pass of a parallel model is one, and is native code."""
         is_in_one = any(
-            any(part in each.file for part in _COLLECTIVE_FILES)
+            any(part in each.file for part in internals().collective_files)
             or any(call in each.source for call in _COLLECTIVE_CALLS)
             for each in stack.frames[:6]
         )

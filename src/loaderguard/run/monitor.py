@@ -13,10 +13,10 @@ from ..judge.observations import Deadlocked, Outlived, ProcessFacts
 from ..judge.waits import is_in_a_read
 from ..observe.idle import IdlePeriod
 from ..observe.linux import outside, process, procfs, sharing
-from ..observe.linux.ranks import rank_of
 from ..observe.locked import LockedProcesses
 from ..observe.snapshot import Snapshot
 from ..subject import linux
+from .rank_variables import rank_of
 
 _NEVER_AWAITED = {
     *(signal.SIGINT, signal.SIGWINCH, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGPROF),

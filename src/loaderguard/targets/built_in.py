@@ -1,14 +1,14 @@
 """Finds the built-in targets: each module of this folder that assigns `TARGET`.
 
 Such a module imports its framework, which is installed only in the target's interpreter. So the
-assignment is read from the source, and may hold only literals and the two classes below.
+assignment is read from the source, and may hold only literals and the classes below.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,26 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Internals:
+    """A framework's own names, by which its stacks and processes are recognised in a user's job."""
+
+    worker_files: tuple[str, ...] = ()
+    fetcher_files: tuple[str, ...] = ()
+    """How the paths end of its worker's loop, and of the code that reads a sample."""
+    takes_a_batch: tuple[str, ...] = ()
+    """The functions in which its iterator waits for a batch."""
+    joins_ranks: tuple[tuple[str, str], ...] = ()
+    """The files and functions in which its launchers wait for their ranks."""
+    collective_files: tuple[str, ...] = ()
+    """Parts of the paths of its collectives."""
+    rank_variables: tuple[str, ...] = ()
+    launcher_variables: tuple[str, ...] = ()
+    """Those that hold a rank's number, and those that only its launcher sets."""
+    seeded_generators: tuple[str, ...] = ()
+    """The generators that its adapter's `seed_framework` seeds."""
+
+
+@dataclass(frozen=True)
 class BuiltIn:
     name: str
     adapter: str
@@ -51,6 +71,7 @@ class BuiltIn:
     """Without one, scripts go through the adapter, and so need loaderguard."""
     preloaded: bool = True
     """False if the import reads variables, which a target's module has to set before it."""
+    internals: Internals = Internals()
 
 
 @functools.lru_cache(maxsize=None)
@@ -63,6 +84,13 @@ def built_in_targets() -> dict[str, BuiltIn]:
                 adapter = f"{__package__}.{file.stem}:{target.adapter}"
                 found[target.name] = replace(target, adapter=adapter)
     return {name: _with_whole_recipe(found[name], found) for name in sorted(found)}
+
+
+@functools.lru_cache(maxsize=None)
+def internals() -> Internals:
+    """Those of all frameworks together, as a job does not say which it uses."""
+    declared = [astuple(target.internals) for target in built_in_targets().values()]
+    return Internals(*(sum(names, ()) for names in zip(*declared)))
 
 
 def frameworks() -> dict[str, str]:
@@ -81,7 +109,9 @@ def is_declaration(node: ast.AST) -> bool:
 def _evaluate(node: ast.expr) -> Any:
     if not isinstance(node, ast.Call):
         return ast.literal_eval(node)
-    make = {"BuiltIn": BuiltIn, "Recipe": Recipe}[getattr(node.func, "id", "")]
+    make = {"BuiltIn": BuiltIn, "Recipe": Recipe, "Internals": Internals}[
+        getattr(node.func, "id", "")
+    ]
     return make(**{str(each.arg): _evaluate(each.value) for each in node.keywords})
 
 

@@ -8,7 +8,7 @@ import paddle
 
 from ..adapter import Adapter
 from ..contract import Contract
-from .built_in import BuiltIn, Recipe
+from .built_in import BuiltIn, Internals, Recipe
 from .pytorch_shaped import ProbeStream, PyTorchShaped
 
 
@@ -58,5 +58,12 @@ TARGET = BuiltIn(
         tensor="paddle.to_tensor(values)",
         for_rank="batch_sampler=paddle.io.DistributedBatchSampler("
         "Numbers(), {batch_size}, {world_size}, {rank}, {shuffle}, {drop_last})",
+    ),
+    internals=Internals(
+        worker_files=("/dataloader/worker.py",),
+        fetcher_files=("/dataloader/fetcher.py",),
+        collective_files=("/communication/",),
+        rank_variables=("PADDLE_TRAINER_ID",),
+        launcher_variables=("PADDLE_TRAINER_ID",),
     ),
 )

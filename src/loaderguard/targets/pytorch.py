@@ -12,7 +12,7 @@ from torch.utils.data.distributed import DistributedSampler
 
 from ..adapter import Adapter
 from ..contract import Contract
-from .built_in import BuiltIn, Recipe
+from .built_in import BuiltIn, Internals, Recipe
 from .pytorch_shaped import ProbeStream, PyTorchShaped
 
 
@@ -77,5 +77,14 @@ TARGET = BuiltIn(
         seed="torch.manual_seed({})",
         for_rank="sampler=torch.utils.data.DistributedSampler("
         "Numbers(), {world_size}, {rank}, {shuffle})",
+    ),
+    internals=Internals(
+        worker_files=("/_utils/worker.py", "/stateful_dataloader/worker.py"),
+        fetcher_files=("/_utils/fetch.py",),
+        takes_a_batch=("_next_data", "_get_data"),
+        joins_ranks=(("spawn.py", "join"), ("api.py", "_invoke_run")),
+        collective_files=("/distributed_c10d.py", "/parallel/distributed.py"),
+        launcher_variables=("TORCHELASTIC_RUN_ID",),
+        seeded_generators=("torch",),
     ),
 )

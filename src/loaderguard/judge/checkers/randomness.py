@@ -8,6 +8,7 @@ from dataclasses import replace
 from ... import steps
 from ...findings import Finding, Rule
 from ...subject.events import EpochSet, Read, Reseeded
+from ...targets.built_in import internals
 from ..history import History
 from .epochs import Delivered, compared, epochs_in
 
@@ -107,7 +108,7 @@ def check_reseeding(history: History) -> Iterator[Finding]:
     """Where the harness has set the framework's seed, that generator is not judged."""
     is_set = history.capabilities.has_global_seed and history.scenario.options.seed is not None
     for each in history.all(Reseeded):
-        if not (is_set and each.generator == "torch"):
+        if not (is_set and each.generator in internals().seeded_generators):
             yield Rule.RESEEDS.broken(
                 each.step,
                 f"the loader reseeds the program's global generator of {each.generator}",

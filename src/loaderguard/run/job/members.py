@@ -8,8 +8,8 @@ import os
 from collections.abc import Collection
 
 from ...observe.linux import process, procfs
-from ...observe.linux.ranks import rank_of
 from ...subject import linux
+from ..rank_variables import rank_of
 
 
 class Members:

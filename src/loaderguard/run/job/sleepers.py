@@ -11,8 +11,8 @@ from ...core.stacks import Stack
 from ...judge.waits import is_installed, with_users_code_first
 from ...observe.linux import process
 from ...observe.linux.procfs import POLLS
-from ...observe.linux.ranks import rank_of
 from ...observe.snapshot import Snapshot, Thread
+from ..rank_variables import rank_of
 from .pacer import Pacer
 from .stacks import JobStacks
 

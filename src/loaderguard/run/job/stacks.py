@@ -7,9 +7,9 @@ from ...core.stacks import Role, Stack
 from ...judge.waits import is_in_a_read
 from ...observe import py_spy
 from ...observe.linux import process
-from ...observe.linux.ranks import rank_of
 from ...observe.py_spy import NoStacksError, PythonThread
 from ...subject import linux
+from ..rank_variables import rank_of
 
 
 class _Process(NamedTuple):

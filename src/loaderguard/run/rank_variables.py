@@ -1,10 +1,11 @@
 """Recognises the ranks of a distributed job by the variables that their launcher sets."""
 
 from ...subject import linux
-from . import process
+from ..observe.linux import process
+from ..subject import linux
+from ..targets.built_in import internals
 
-_RANK_VARIABLES = ("RANK", "PADDLE_TRAINER_ID", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-_SET_ONLY_BY_LAUNCHERS = {"TORCHELASTIC_RUN_ID", *_RANK_VARIABLES[1:]}
+_OF_SCHEDULERS = ("OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 
 
 def rank_of(pid: int) -> str | None:
@@ -15,7 +16,7 @@ def rank_of(pid: int) -> str | None:
     """
     given = _variables_given_to(pid)
     rank = _rank_in(given)
-    if rank is None or not _SET_ONLY_BY_LAUNCHERS.isdisjoint(given):
+    if rank is None or given.keys() & {*_OF_SCHEDULERS, *internals().launcher_variables}:
         return rank
     others = (_rank_in(_variables_given_to(p)) for p in linux.children(process.parent_of(pid)))
     return rank if any(other not in (None, rank) for other in others) else None
@@ -27,4 +28,5 @@ def _variables_given_to(pid: int) -> dict[str, str]:
 
 
 def _rank_in(variables: dict[str, str]) -> str | None:
-    return next((variables[name] for name in _RANK_VARIABLES if name in variables), None)
+    names = ("RANK", *internals().rank_variables, *_OF_SCHEDULERS)
+    return next((variables[name] for name in names if name in variables), None)
