@@ -1,6 +1,5 @@
 """Recognises the ranks of a distributed job by the variables that their launcher sets."""
 
-from ...subject import linux
 from ..observe.linux import process
 from ..subject import linux
 from ..targets.built_in import internals
