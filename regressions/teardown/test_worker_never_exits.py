@@ -80,7 +80,7 @@ regression = Regression(
         Sign(*HANGS, Rule.STALL, Condition.CYCLE),
         Sign.in_a_job(*HANGS, Clue.AT_EXIT),
     ],
-    remedy="All workers share one deadline at shutdown, and a process that misses it is killed.",
+    remedy="Each worker gets a bounded time at shutdown, and is then killed.",
     shown_on=[
         Shown("torch 1.0.1", "drop-with-a-worker-stuck[2-workers]", Kind.HANG, fixed="torch 2.13.0")
     ],
