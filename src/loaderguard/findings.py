@@ -9,6 +9,7 @@ from typing import Any
 from .core.details import Clue, Details
 from .core.fields import StrEnum, as_json
 from .core.options import without_option_values
+from .core.predicates import Predicate
 from .core.stacks import Stack, place_of
 from .core.timeline import Mark, MarkType
 from .scenario import Scenario
@@ -138,11 +139,21 @@ class Rule(StrEnum):
         stacks: Sequence[Stack] = (),
         output: str | None = None,
         advice: str | None = None,
+        predicate: Predicate | None = None,
         **details: Any,
     ) -> Finding:
         """The finding that this rule was broken. `details` are the fields of `Details`."""
         evidence = expected, received, list(stacks), output
-        return Finding(self.kind, step, message, *evidence, self, Details(**details), advice)
+        return Finding(
+            self.kind,
+            step,
+            message,
+            *evidence,
+            self,
+            Details(**details),
+            advice,
+            predicate=predicate,
+        )
 
 
 class Verdict(StrEnum):
@@ -175,6 +186,8 @@ class Finding:
     """The usual fix, where the cause is in the user's own code."""
     summary: str | None = None
     """The message without its place, if it names one."""
+    predicate: Predicate | None = field(default=None, compare=False)
+    """What a script of this finding tests. A report leaves it out, as it has the script itself."""
 
     def with_details(self, **changes: Any) -> Finding:
         return replace(self, details=replace(self.details, **changes))
@@ -201,8 +214,12 @@ class Finding:
         """The stacks, unless they only repeat a traceback in `output`."""
         return [] if self.output and self.kind is not Kind.HANG else self.stacks
 
-    def to_json(self) -> dict[str, Any]:
-        return {**as_json(self), "place": self.place, "about": self.details.words}
+    def to_json(self, *, for_a_report: bool = False) -> dict[str, Any]:
+        data = {**as_json(self), "place": self.place, "about": self.details.words}
+        del data["predicate"]
+        if self.predicate and not for_a_report:
+            data["predicate"] = self.predicate.to_json()
+        return data
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Finding:
@@ -214,6 +231,7 @@ class Finding:
             stacks=stacks,
             rule=data["rule"] and Rule(data["rule"]),
             details=Details.from_json(data["details"]),
+            predicate=Predicate.from_json(data["predicate"]) if "predicate" in data else None,
             **{name: data[name] for name in texts},
         )
 
@@ -241,14 +259,14 @@ class Result:
         """Its id without the values of `--option` that it was played with."""
         return without_option_values(self.id)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, *, for_a_report: bool = False) -> dict[str, Any]:
         return {
             "id": self.id,
             "regression": self.regression,
             "verdict": self.verdict.value,
             "seconds": round(self.seconds, 3),
             "reason": self.reason,
-            "findings": [finding.to_json() for finding in self.findings],
+            "findings": [finding.to_json(for_a_report=for_a_report) for finding in self.findings],
             "scenario": self.scenario.to_json(),
             "timeline": as_json(self.timeline),
             "skipped": self.skipped,

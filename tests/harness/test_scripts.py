@@ -1,6 +1,8 @@
 """A stand-alone script must fail while the bug is there, and only then."""
 
+import ast
 import fcntl
+import json
 import os
 import signal
 import subprocess
@@ -12,9 +14,14 @@ from pathlib import Path
 import pytest
 
 from loaderguard.contract import Contract
-from loaderguard.findings import Result, Rule, Verdict
+from loaderguard.core.predicates import Equals, Measure, OtherOrder, Returns, never
+from loaderguard.files.report import Entry
+from loaderguard.findings import Finding, Result, Rule, Verdict
+from loaderguard.judge import checkers
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.render.scripts import NoScriptError, render_script
+from loaderguard.render.scripts.helpers import HELPERS
+from loaderguard.render.scripts.names import modules_for, provided
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
@@ -34,7 +41,10 @@ def run(plan):
 
 def failure(rule, *texts, **options):
     scenario = Scenario("plain", [Iter(), Finish()], Options(**options))
-    return Result("test", scenario, Verdict.FAIL, findings=[rule.broken(2, "made up", *texts)])
+    whole_epoch = Equals((2,), samples=range(scenario.dataset.length))
+    predicate = Returns(4) if rule is Rule.DEADLOCK else whole_epoch
+    finding = rule.broken(2, "made up", *texts, predicate=predicate)
+    return Result("test", scenario, Verdict.FAIL, findings=[finding])
 
 
 USED_AGAIN = "cause_left_behind/used-again-afterwards[no-workers]"
@@ -163,6 +173,13 @@ RESUME = Scenario(
                 ("ignores_sigterm", "parent_killed/sigterm-with-large-arrays[no-workers]"),
             ]
         ),
+        *(
+            (f"asynchronous.py:{faulty}", "asynchronous.py:Prefetches", scenario)
+            for faulty, scenario in [
+                ("LeavesItsTask", "partial_read/abandoned-epochs-leave-nothing[no-workers]"),
+                ("CountsBeforeItWaits", "ctrl_c/interrupt-a-waiting-next[no-workers]"),
+            ]
+        ),
         ("planted.py:KeepsItsOffset", "planted.py:Resumable", RESUME),
     ],
     ids=lambda value: value.partition(":")[2] if isinstance(value, str) else "",
@@ -184,6 +201,63 @@ def test_script_tells_the_faulty_loader_from_the_sound_one(
         plan = plan_for(result, guard)
     status, printed = run(plan)
     assert status == 0, render_script(plan) + printed
+
+
+ASYNCHRONOUS = """\
+async def load(dataset, batch_size):
+    for start in range(0, len(dataset) - {}, batch_size):
+        yield [dataset[i] for i in range(start, start + batch_size)]
+"""
+
+
+def test_script_of_an_asynchronous_loader_has_a_watchdog_and_runs(guard_for, tmp_path):
+    (tmp_path / "mine.py").write_text(ASYNCHRONOUS.format(4))
+    with guard_for(f"{tmp_path}/mine.py:load") as guard:
+        plan = plan_for(guard.judge(Scenario("plain", [Iter(), Finish()]), "test"), guard)
+    assert "lambda: time.sleep(" in render_script(plan)
+    assert script_shows_its_bug(plan)
+    (tmp_path / "mine.py").write_text(ASYNCHRONOUS.format(0))
+    assert run(plan) == (0, "")
+
+
+def test_script_comes_from_the_predicate_alone(guard_for):
+    result = failure(Rule.SHORT_EPOCH)
+    reworded = replace(result.findings[0], rule=Rule.SEED, message="", expected="a", received="b")
+    with guard_for("sound.py:generator") as guard:
+        plans = [plan_for(one, guard) for one in (result, replace(result, findings=[reworded]))]
+    assert render_script(plans[0]) == render_script(plans[1])
+
+
+def test_every_checker_gives_its_findings_a_predicate():
+    calls = {
+        f"{file.name}:{node.lineno}": [keyword.arg for keyword in node.keywords]
+        for file in Path(checkers.__file__).parent.glob("*.py")
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "broken"
+    }
+    assert calls
+    assert [place for place, keywords in calls.items() if "predicate" not in keywords] == []
+
+
+def test_finding_from_a_report_has_no_predicate_and_no_script(guard_for):
+    stored = Result.from_json(Entry(failure(Rule.SHORT_EPOCH)).to_json())
+    assert stored.findings[0].predicate is None
+    with guard_for("sound.py:generator") as guard, pytest.raises(NoScriptError):
+        render_script(plan_for(stored, guard))
+
+
+@pytest.mark.parametrize(
+    "predicate", [Returns(4.0), OtherOrder((4,), earlier=(2,)), never(Measure.JUMPS, [2, 3])]
+)
+def test_predicate_reaches_another_process(predicate):
+    sent = json.dumps(Rule.STALL.broken(1, "made up", predicate=predicate).to_json())
+    assert Finding.from_json(json.loads(sent)).predicate == predicate
+
+
+def test_fragment_gets_the_modules_and_helpers_that_it_names_and_no_others():
+    fragment = ["def f(signal):  # os.kill", "    print('gc.collect()', signal.name, time.time())"]
+    assert modules_for(fragment) == ["time"]
+    assert provided(HELPERS, ["cpu_seconds()"]) == [HELPERS["children"], HELPERS["cpu_seconds"]]
 
 
 def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loaders):

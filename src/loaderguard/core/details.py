@@ -25,8 +25,6 @@ class Clue(StrEnum):
     """The ranks lack samples, and have none twice."""
     BUSY = "busy"
     """The threads were mostly running, so that their stacks show a place by chance."""
-    IN_SOME_CYCLES = "in some cycles"
-    """Only a longer run showed the leak."""
 
     # The rest are seen in a user's own job.
     LOCKED_WORKER = "locked-worker"
@@ -75,10 +73,6 @@ class Details:
     """The length of a stall."""
     dead_thread: str | None = None
     """The file and function that a thread ran before it died of an error."""
-    least_samples: int | None = None
-    """How many the epoch still owes in all after an error."""
-    steps_back: list[int] = field(default_factory=list)
-    """The first and last step of one epoch and the first of another, back from the finding's."""
 
     @property
     def words(self) -> list[str]:

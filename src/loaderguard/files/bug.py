@@ -65,7 +65,8 @@ class Bug:
 
     def to_json(self) -> dict[str, Any]:
         scenario = self.scenario and self.scenario.to_json()
-        return {**as_json(self), "finding": self.finding.to_json(), "scenario": scenario}
+        finding = self.finding.to_json(for_a_report=True)
+        return {**as_json(self), "finding": finding, "scenario": scenario}
 
 
 def likeness(regression: Regression | None) -> dict[str, Any]:

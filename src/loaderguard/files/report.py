@@ -65,7 +65,7 @@ class Entry:
     def to_json(self) -> dict[str, Any]:
         return {
             **self.extra,
-            **self.result.to_json(),
+            **self.result.to_json(for_a_report=True),
             **({"again": self.again} if self.again else {}),
         }
 

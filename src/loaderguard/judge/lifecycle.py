@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..core.details import PrintedError
+from ..core.predicates import Measure, NeverPrints, never
 from ..core.stacks import Frame, Stack
 from ..findings import Finding, Rule
 from .observations import Outlived
@@ -16,13 +17,21 @@ def orphans(outlived: Outlived, working_folder: str, shared_files: int = 0) -> F
     message = f"{outlived.processes} process(es) outlived the program"
     if shared_files:
         message += f", and {shared_files} shared-memory file(s)"
-    finding = Rule.ORPHAN.broken(max(0, outlived.step), message, stacks=outlived.stacks)
+    finding = Rule.ORPHAN.broken(
+        max(0, outlived.step), message, stacks=outlived.stacks, predicate=never(Measure.ORPHANS)
+    )
     return finding.located(working_folder)
 
 
 def shared_memory_left(step: int, files: Sequence[str]) -> Finding:
     message = "shared-memory files outlived the program"
-    return Rule.SHARED_MEMORY.broken(step, message, "none left in /dev/shm", ", ".join(files[:3]))
+    return Rule.SHARED_MEMORY.broken(
+        step,
+        message,
+        "none left in /dev/shm",
+        ", ".join(files[:3]),
+        predicate=never(Measure.SHARED_FILES_LEFT, of=files[0]),
+    )
 
 
 def most_telling(printed: Sequence[Traceback]) -> Traceback:
@@ -44,4 +53,5 @@ def traceback_printed(
         stacks=[Stack("printed", frames)] if frames else [],
         output="\n".join(traceback.text for traceback in printed)[:SHOWN].rstrip(),
         printed=list(errors),
+        predicate=NeverPrints(),
     )

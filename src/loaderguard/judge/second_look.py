@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from .. import steps
-from ..core.details import Clue
+from ..core.predicates import Steady
 from ..findings import Finding, Rule, Verdict
 from ..scenario import Scenario
 from .checkers.leaks import have_risen
@@ -60,7 +60,7 @@ def _with_rare_leaks(history: History, first: Judgement, second: Judgement) -> J
     """The finding is put at the last census of the scenario as it was written."""
     *_, last = history.all(Counted)
     leaks = [
-        replace(each.with_clues(Clue.IN_SOME_CYCLES), step=last.step)
+        replace(each, step=last.step, predicate=Steady(in_some_cycles=True))
         for each in second.findings
         if each.rule is Rule.CENSUS and not _is_only_memory(each)
     ]

@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..findings import Kind, Rule
+from ..core.predicates import Bounded, Measure, Succeeds
+from ..findings import Kind
 from ..judge.occurrences import Occurrence
 from ..render.scripts import Plan, render_script
 from ..run.guard import Guard
@@ -25,13 +26,14 @@ def plans_for(
 ) -> list[Plan]:
     """The plainest comes first, and then one that keeps closer to the scenario."""
     scenario = guard.capabilities.fitted(example.result.scenario)
-    dataset = scenario.dataset
-    if example.finding.rule is Rule.DIES_OF_SIGTERM:  # A loader may notice only when it is read.
+    dataset, predicate = scenario.dataset, example.finding.predicate
+    if isinstance(predicate, Succeeds) and predicate.after_a_signal:
+        # A loader may notice the death only when it is read.
         scenario = replace(
             scenario, steps=repaired([*scenario.steps[: example.finding.step], Finish()])
         )
-    raised = [each.finding for each in (example, *others) if each.finding.kind is Kind.WRONG_ERROR]
-    errors = {(each.details.error or "").partition(":")[0] for each in raised if each.stacks}
+    raised = (form.finding.details.error for form in (example, *others))
+    errors = {error.partition(":")[0] for error in raised if error}
 
     def plan(structure: str, *, alone: bool = False) -> Plan:
         # A subclass may not survive collation, and a dict has the same layout.
@@ -43,7 +45,8 @@ def plans_for(
     faithful = plan(dataset.structure)
     has_own_structure = example.result.scenario.dataset.structure != "default"
     plainest = faithful
-    if not (dataset.needs_text or has_own_structure or example.finding.rule is Rule.MIXED):
+    compares_texts = isinstance(predicate, Bounded) and predicate.measure is Measure.MIXED_BATCHES
+    if not (dataset.needs_text or has_own_structure or compares_texts):
         plainest = plain if (plain := plan("array")).inspection.numbers else faithful
     if scenario.options.batch_size == 1 and example.finding.kind is Kind.WRONG_DATA:
         faithful = plan(dataset.structure, alone=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...core.predicates import Measure, never
 from ...findings import Finding, Rule
 from ...subject.events import ArraysSeen, ChildWrote, Read, ViewsSeen
 from ..history import History
@@ -15,6 +16,7 @@ def check_private_batches(history: History) -> Iterator[Finding]:
                 "a forked child's writes changed a batch that the consumer kept",
                 "arrays that a fork copies",
                 f"{edit.changed} of {edit.arrays} arrays changed",
+                predicate=never(Measure.CHANGED_BY_A_CHILD),
             )
 
 
@@ -29,6 +31,7 @@ def check_writable(history: History) -> Iterator[Finding]:
                 "arrays from a worker are read-only",
                 "writable arrays" + ("" if is_promised else ", as with no workers"),
                 f"{seen.read_only} of {seen.arrays} are read-only",
+                predicate=never(Measure.READ_ONLY_ARRAYS),
             )
 
 
@@ -38,9 +41,21 @@ def check_views(history: History) -> Iterator[Finding]:
     for seen in history.all(ViewsSeen):
         if not seen.overlap:
             message = "two views of one tensor no longer share memory"
-            yield Rule.VIEWS_COPIED.broken(seen.step, message, "one storage", "a copy for each")
+            yield Rule.VIEWS_COPIED.broken(
+                seen.step,
+                message,
+                "one storage",
+                "a copy for each",
+                predicate=never(Measure.SEPARATED_VIEWS),
+            )
             return
         if not seen.is_expanded:
             message = "an expanded tensor was copied out in full"
-            yield Rule.VIEWS_COPIED.broken(seen.step, message, "one element", "every element")
+            yield Rule.VIEWS_COPIED.broken(
+                seen.step,
+                message,
+                "one element",
+                "every element",
+                predicate=never(Measure.COPIED_EXPANSIONS),
+            )
             return

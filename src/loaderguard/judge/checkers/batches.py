@@ -4,9 +4,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...core.details import Clue
+from ...core.predicates import (
+    Bounded,
+    Equals,
+    Measure,
+    NoRepeats,
+    Raises,
+    Reading,
+    SameOrder,
+    never,
+)
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
-from ...steps import BuildSecond
+from ...steps import BuildSecond, Interrupt, Next, TimeOut
 from ...subject.events import Batch
 from ..expectation import expectation
 from ..history import History
@@ -21,6 +31,12 @@ _PROBLEMS = {
     Rule.SURPLUS: "is one too many",
     Rule.BATCH_SIZE: "is larger than batch_size",
     Rule.SHORT_BATCH: "is one short batch too many",
+}
+_FLAWS_OF_ONE_BATCH = {
+    Rule.NO_SAMPLE: Measure.DAMAGED_BATCHES,
+    Rule.DAMAGED: Measure.DAMAGED_BATCHES,
+    Rule.FOREIGN: Measure.FOREIGN_BATCHES,
+    Rule.MIXED: Measure.MIXED_BATCHES,
 }
 
 
@@ -46,10 +62,15 @@ class Epoch:
     samples: int = 0
     may_be_refused: bool = False
     """The epoch is a resume that a loader cannot be sure to get right, so an error will do."""
+    steps: tuple[int, ...] = ()
+    """The steps that have read it. A resumed epoch has those from before the save too."""
 
     @property
     def may_end(self) -> bool:
         return self.excused or self.has_just_raised or self.was_interrupted
+
+    def is_rising(self, received: list[int]) -> bool:
+        return sorted(received) == received and received[0] > self.last_sample
 
     def may_go_on_from(self, last: "Epoch") -> None:
         """An endless stream need not start again. After a fault it may go on from anywhere."""
@@ -60,12 +81,15 @@ class Epoch:
         """What is left of this epoch. Once its end has been seen, that is a whole new one."""
         if self.excused or self.has_failed:
             return Epoch(excused=True)
-        return Epoch() if self.finished else Epoch(set(self.delivered), positions=self.positions)
+        if self.finished:
+            return Epoch()
+        return Epoch(set(self.delivered), positions=self.positions, steps=self.steps)
 
 
 class BatchChecker:
     def __init__(self, history: History) -> None:
         self._scenario = history.scenario
+        self._program = history.program
         self._dataset = history.scenario.dataset
         self._expected = expectation(history.scenario, history.capabilities)
         self._pads = history.capabilities.contract.pads_last_batch
@@ -110,7 +134,60 @@ class BatchChecker:
         if rule in (Rule.NO_SAMPLE, Rule.DAMAGED, Rule.MIXED):
             shown = batch.shown or describe_leaves(batch)
         message = f"batch {epoch.batches} of the epoch {_PROBLEMS[rule]}"
-        return rule.broken(batch.step, message, expected, shown)
+        predicate = self._of_one_batch(rule, batch) or self._of_the_epoch(rule, batch, epoch)
+        return rule.broken(batch.step, message, expected, shown, predicate=predicate)
+
+    def _of_one_batch(self, rule: Rule, batch: Batch) -> Bounded | None:
+        if rule is Rule.BATCH_SIZE:
+            return Bounded(
+                (batch.step,), measure=Measure.BATCH_SIZE, most=self._expected.batch_size
+            )
+        measure = _FLAWS_OF_ONE_BATCH.get(rule)
+        return never(measure, [batch.step]) if measure else None
+
+    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: Epoch) -> Reading:
+        """Once a sound loader may have raised, the samples that it owes are not known exactly."""
+        if rule is Rule.SHORT_BATCH:
+            most = self._expected.short_batches
+            return Bounded(epoch.steps, measure=Measure.SHORT_BATCHES, most=most)
+        is_exact = not (epoch.excused or epoch.has_failed or epoch.lost_a_worker)
+        owed = self._all_that_is_due(epoch)
+        if rule is Rule.REPEATED and not (is_exact and self._expected.ordered):
+            owed = NoRepeats(epoch.steps, may_be_refused=epoch.may_be_refused)
+        elif rule is Rule.OUT_OF_ORDER and not (is_exact or epoch.is_rising(batch.samples)):
+            owed = SameOrder(epoch.steps)
+        elif isinstance(owed, Equals):
+            reads = (self._program[number] for number in epoch.steps)
+            was_interrupted = any(isinstance(step, Interrupt | TimeOut) for step in reads)
+            owed = replace(owed, may_stop_early=was_interrupted or not is_exact)
+        return replace(owed, may_not_end=rule is not Rule.OUT_OF_ORDER)
+
+    def _all_that_is_due(self, epoch: Epoch) -> Reading:
+        """As far as the steps read, if that is known, and else to the end of the epoch."""
+        expected, samples = self._expected, tuple(self._expected.samples)
+        reads = [self._program[number] for number in epoch.steps]
+        counts = [step.batches for step in reads if isinstance(step, Next)]
+        whole = Equals(
+            epoch.steps,
+            to_the_end=True,
+            may_be_refused=epoch.may_be_refused,
+            samples=samples,
+            taken_as="list" if expected.ordered else "sorted",
+            may_be_padded=self._pads,
+        )
+        if expected.ordered and expected.batch_size and len(counts) == len(reads):
+            taken = samples[: sum(counts) * expected.batch_size]
+            return replace(whole, to_the_end=False, samples=taken)
+        if expected.ordered or not self._scenario.options.drop_last:
+            return whole
+        count = len(samples)  # Which samples are dropped is the loader's choice.
+        return Bounded(
+            epoch.steps,
+            to_the_end=True,
+            may_be_refused=epoch.may_be_refused,
+            least=count,
+            most=count,
+        )
 
     def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
         total, count, epoch.finished = len(self._expected.samples), len(epoch.delivered), True
@@ -126,7 +203,11 @@ class BatchChecker:
             return lost.with_clues(Clue.ENDED_EARLY) if is_early else lost
         message = f"the epoch ended after {count} of {total} samples"
         return Rule.SHORT_EPOCH.broken(
-            step, message, f"samples {ids_in_brief(missing)}", "the end of the epoch"
+            step,
+            message,
+            f"samples {ids_in_brief(missing)}",
+            "the end of the epoch",
+            predicate=self._all_that_is_due(epoch),
         )
 
     def _end_after_an_error(
@@ -151,7 +232,7 @@ class BatchChecker:
             "the loader went on after an error, but lost more than the batch that failed",
             f"samples {ids_in_brief([each for each in missing if each not in excused])}",
             "the end of the epoch",
-            least_samples=total - most,
+            predicate=Bounded(epoch.steps, to_the_end=True, least=total - most),
         )
 
     def _without_padding(self, batch: Batch, epoch: Epoch) -> Batch:
@@ -194,8 +275,7 @@ class BatchChecker:
         if epoch.excused:
             return None
         if epoch.has_failed:
-            is_rising = sorted(received) == received and received[0] > epoch.last_sample
-            return Rule.OUT_OF_ORDER if expected.ordered and not is_rising else None
+            return Rule.OUT_OF_ORDER if expected.ordered and not epoch.is_rising(received) else None
         if len(epoch.delivered) + len(received) > len(expected.samples):
             return Rule.SURPLUS
         epoch.short_batches += len(received) < size
@@ -204,7 +284,9 @@ class BatchChecker:
 
 def lost_error(step: int, failed: Collection[int], received: str) -> Finding:
     message = "the dataset raised an error that never reached the consumer"
-    return Rule.LOST_ERROR.broken(step, message, describe_probe_error(failed), received)
+    return Rule.LOST_ERROR.broken(
+        step, message, describe_probe_error(failed), received, predicate=Raises()
+    )
 
 
 def describe_probe_error(failed: Collection[int]) -> str:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.predicates import Measure, never
 from ...findings import Finding, Rule
 from ...subject.events import BlockEntered, BlockLeft, WorkerDied
 from ..history import History, Signalled, WorkersAwaited
@@ -26,7 +27,13 @@ def check_clean_up(history: History) -> Iterator[Finding]:
     else:
         rule, message = Rule.NOT_UNWOUND, "a worker process ended with its stream still open"
     received = f"it never ran in {len(unfinished)} worker process(es)"
-    yield rule.broken(awaited.step, message, "the dataset's `finally` block runs", received)
+    yield rule.broken(
+        awaited.step,
+        message,
+        "the dataset's `finally` block runs",
+        received,
+        predicate=never(Measure.UNFINISHED_BLOCKS),
+    )
 
 
 def open_blocks(history: History, entered_before: int, left_before: int) -> Counter[int]:

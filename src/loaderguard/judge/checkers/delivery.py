@@ -7,6 +7,7 @@ worker excuses the epoch in which the loader reports it.
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.predicates import Measure, Predicate, Raises, Succeeds, never
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...subject import events
@@ -38,6 +39,7 @@ class _Replay:
         self._epochs: dict[int, Epoch] = {}
         self._latest = self._upcoming = self._saved = Epoch()
         self._has_second = self._hook_has_failed = False
+        self._keeping: list[int] = []
         self._failed: set[int] = set()
         self._failures_unreported = 0
         """How often a sample has failed, less the epochs that have raised for it."""
@@ -48,6 +50,7 @@ class _Replay:
         match event:
             case events.StepBegan():
                 self._follow(step)
+                self._note_a_read(event.step, step)
             case events.Batch() if epoch := self._epoch_of(step):
                 return self._checker.batch(event, epoch, self._failed)
             case events.EndOfEpoch() if epoch := self._epoch_of(step):
@@ -55,13 +58,24 @@ class _Replay:
             case events.Overwritten(before=before, now=now):
                 message = "a batch that the consumer kept was overwritten"
                 return Rule.OVERWRITTEN.broken(
-                    event.step, message, describe_leaves(before), describe_leaves(now)
+                    event.step,
+                    message,
+                    describe_leaves(before),
+                    describe_leaves(now),
+                    predicate=never(Measure.OVERWRITTEN_BATCHES, self._keeping),
                 )
             case events.Raised() if not self._is_excused(event, step):
                 return self._wrong_error(event, step)
             case _:
                 self._note_fault(event, step)
         return None
+
+    def _note_a_read(self, number: int, step: steps.Step) -> None:
+        reads = isinstance(step, steps.Next | steps.Finish | steps.Fork | steps.ResumeElsewhere)
+        if reads and (epoch := self._epoch_of(step)):
+            epoch.steps += (number,)
+        if getattr(step, "keep", False):
+            self._keeping.append(number)
 
     def _note_fault(self, event: events.Event, step: steps.Step) -> None:
         survives = self._history.capabilities.contract.survives_signals
@@ -186,23 +200,33 @@ class _Replay:
 
     def _wrong_error(self, error: events.Raised, step: steps.Step) -> Finding:
         has_failed = (self._epoch_of(step) or self._latest).has_failed
+        predicate: Predicate = Succeeds()
         if FAILURE_MESSAGE in error.full_text:
             rule, expected = Rule.OLD_ERROR, "a new epoch"
             message = "an earlier epoch's error was raised again"
+            predicate = Succeeds(after_one_failure=True)
         elif self._has_lost_a_worker:
             rule, expected = Rule.NO_RECOVERY, "a new epoch"
             message = "a worker that died in an earlier epoch also fails this one"
         elif self._got_sigterm:
             rule, expected = Rule.DIES_OF_SIGTERM, "batches until the program has saved"
             message = "the program handled SIGTERM, but the loader did not survive it"
+            predicate = Succeeds(after_a_signal=True)
         elif self._failures_unreported and not has_failed:
             rule, expected = Rule.LOST_MESSAGE, describe_probe_error(self._failed)
             message = "the dataset's error reached the consumer without its message"
+            predicate = Raises(with_its_message=True)
         else:
             rule, expected = Rule.UNPROVOKED_ERROR, "no error"
             since = " since the dataset's error" if self._failed else ""
             message = f"the loader raised {error.type} though nothing had failed{since}"
         stacks = [self._history.stack_of(error)]
         return rule.broken(
-            error.step, message, expected, error.message, stacks=stacks, error=error.message
+            error.step,
+            message,
+            expected,
+            error.message,
+            stacks=stacks,
+            error=error.message,
+            predicate=predicate,
         )

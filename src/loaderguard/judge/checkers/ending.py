@@ -4,6 +4,7 @@ import signal
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.predicates import Exits, Measure, never
 from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History
@@ -16,11 +17,15 @@ def check_exit_status(history: History) -> Iterator[Finding]:
     early = history.last_step < len(history.program) - 1
     if closed := history.first(events.DescriptorsClosed):
         message = "the loader closed descriptors that belong to the program"
-        yield Rule.DESCRIPTORS.broken(max(0, closed.step), message)
+        yield Rule.DESCRIPTORS.broken(
+            max(0, closed.step), message, predicate=never(Measure.CLOSED_DESCRIPTORS)
+        )
         return
     if survived := history.first(events.Survived):
         message = f"the loader keeps {ending.how} from ending the program"
-        yield Rule.SURVIVED.broken(survived.step, message)
+        yield Rule.SURVIVED.broken(
+            survived.step, message, predicate=never(Measure.SURVIVED_SIGNALS)
+        )
         return
     # A loader may turn a signal into an orderly exit, with any status.
     if history.status is None or (
@@ -34,6 +39,7 @@ def check_exit_status(history: History) -> Iterator[Finding]:
         f"it {describe_status(history.status)}",
         output=history.printed()[-SHOWN:].strip() or None,
         exit_status=history.status,
+        predicate=Exits(),
     )
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.predicates import EPOCH, OtherOrder
 from ...findings import Finding, Rule
 from ...subject.events import EpochSet, Read
 from ..history import History
@@ -21,7 +22,13 @@ def check_epoch_count(history: History) -> Iterator[Finding]:
     if any(pid in told and len(counts) == 1 for pid, counts in counts_on_rereading(history)):
         message = "the loader calls set_epoch() unasked, which puts the dataset's own count back"
         yield compared(
-            Rule.COUNT_UNDONE, epochs[0], epochs[1], message, "a new number", "the same number"
+            Rule.COUNT_UNDONE,
+            epochs[0],
+            epochs[1],
+            message,
+            "a new number",
+            "the same number",
+            predicate=OtherOrder(epochs[1].steps, EPOCH, earlier=epochs[0].steps),
         )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ... import steps
+from ...core.predicates import Predicate
 from ...findings import Finding, Rule
 from ...subject.events import Batch, EndOfEpoch, Interrupted, Raised, StepBegan
 from ..history import History
@@ -19,6 +20,16 @@ class Delivered:
     last_step: int
     batches: list[list[int]] = field(default_factory=list)
     finished: bool = False
+    steps: tuple[int, ...] = ()
+    """The steps that took its batches, or saw its end."""
+
+    def add(self, event: Batch | EndOfEpoch) -> None:
+        self.last_step = event.step
+        self.finished |= isinstance(event, EndOfEpoch)
+        if event.step not in self.steps:
+            self.steps += (event.step,)
+        if isinstance(event, Batch):
+            self.batches.append(event.samples)
 
     @property
     def samples(self) -> list[int]:
@@ -40,23 +51,26 @@ def epochs_in(history: History) -> list[Delivered]:
             case StepBegan(), steps.Iter(iterator=0) | steps.Reset(iterator=0):
                 epochs.append(Delivered(build, number, event.step, event.step))
                 number = None
-            case Batch(samples=samples), steps.IteratorStep(iterator=0):
-                epochs[-1].last_step = event.step
-                epochs[-1].batches.append(samples)
-            case EndOfEpoch(), steps.IteratorStep(iterator=0):
-                epochs[-1].last_step, epochs[-1].finished = event.step, True
+            case (Batch() | EndOfEpoch()) as read, steps.IteratorStep(iterator=0):
+                epochs[-1].add(read)
     return epochs
 
 
 def compared(
-    rule: Rule, old: Delivered, new: Delivered, message: str, expected: str = "", received: str = ""
+    rule: Rule,
+    old: Delivered,
+    new: Delivered,
+    message: str,
+    expected: str = "",
+    received: str = "",
+    *,
+    predicate: Predicate,
 ) -> Finding:
-    """A finding about two orders. For its script it has their steps, counted back from its own."""
-    spans = (old.first_step, old.last_step, new.first_step)
+    """A finding about two orders."""
     return rule.broken(
         new.last_step,
         message,
         expected or f"samples {ids_in_brief(old.samples)}",
         received or f"samples {ids_in_brief(new.samples)}",
-        steps_back=[new.last_step - step for step in spans],
+        predicate=predicate,
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.details import HookProblem
+from ...core.predicates import Bounded, Measure, Raises, never
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...subject.events import HookCalled, Raised, Read
@@ -39,8 +40,17 @@ def check_hooks(history: History) -> Iterator[Finding]:
                 received,
                 subject=hook,
                 hook_problem=problem,
+                predicate=_bound_on(hook, problem, len(epochs), scenario.dataset.length),
             )
             return
+
+
+def _bound_on(hook: str, problem: HookProblem, epochs: int, length: int) -> Bounded:
+    if problem is HookProblem.TOO_LATE:
+        return never(Measure.READS_BEFORE_HOOK, of=hook)
+    if problem is HookProblem.TOO_SELDOM:
+        return Bounded(measure=Measure.HOOK_CALLS, least=epochs - (hook == END), of=hook)
+    return Bounded(measure=Measure.SAMPLES_BETWEEN_HOOKS, least=length, of=hook)
 
 
 def _problem_of(hook: str, history: History, epochs: int) -> HookProblem | None:
@@ -87,6 +97,7 @@ def check_hook_errors(history: History) -> Iterator[Finding]:
             f"the dataset's {hook}() raised an error that never reached the consumer",
             f"an error that says '{FAILURE_MESSAGE}s, in {hook}()'",
             "the end of the epoch",
+            predicate=Raises(),
         )
 
 
@@ -103,5 +114,6 @@ def check_open_file(history: History) -> Iterator[Finding]:
                 "worker processes read through a file that they did not open themselves",
                 "reopen() in each worker process, before its first read",
                 f"{len(readers)} processes on one file offset",
+                predicate=Bounded(measure=Measure.READERS_OF_ONE_FILE, most=1),
             )
             return

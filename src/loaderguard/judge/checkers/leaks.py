@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from ... import steps
+from ...core.predicates import Bounded, Measure, Steady
 from ...findings import Finding, Rule
 from ...subject.events import Waiting, WorkerDied
 from ..history import Counted, History, Idle, Observation, Resource, Signalled, StillGrowing
@@ -13,7 +14,7 @@ _LEAST_GROWTH = 2
 _LEAST_MIB = 10
 _HAVE_STACKS = {Resource.THREADS, Resource.PROCESSES, Resource.TASKS}
 _UNSTEADY = {Resource.MEMORY, Resource.ITERATORS}
-TIMES_TOO_MANY = 3
+_TIMES_TOO_MANY = 3
 _LEAST_WORKERS = 4
 """With fewer, a manager, a tracker and a fork server would pass for surplus workers."""
 
@@ -77,6 +78,7 @@ def check_growth(history: History) -> Iterator[Finding]:
         # Stacks show where leaked workers are stuck. They say nothing of memory or descriptors.
         stacks=stacks if _HAVE_STACKS & set(names) else [],
         resources=[name.value for name in names],
+        predicate=Steady(),
     )
 
 
@@ -92,9 +94,12 @@ def check_worker_count(history: History) -> Iterator[Finding]:
     what, count = Resource.PROCESSES, idle.children
     if not count:
         what, count = Resource.THREADS, next(threads, 0)
-    if count >= TIMES_TOO_MANY * asked:
+    if count >= _TIMES_TOO_MANY * asked:
         message = f"it runs {count} {what} for num_workers={asked}"
-        yield Rule.TOO_MANY_WORKERS.broken(idle.step, message, resources=[what.value])
+        bound = Bounded(measure=Measure.WORKERS, most=_TIMES_TOO_MANY * asked - 1, of=what.value)
+        yield Rule.TOO_MANY_WORKERS.broken(
+            idle.step, message, resources=[what.value], predicate=bound
+        )
 
 
 def check_shared_memory(history: History) -> Iterator[Finding]:

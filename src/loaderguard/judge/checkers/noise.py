@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.details import PrintedError
+from ...core.predicates import Measure, never
 from ...core.stacks import Owner
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
@@ -132,5 +133,11 @@ def check_late_transform(history: History) -> Iterator[Finding]:
         if hook is not None and failed.time > hook.time:
             message = "a transform failed, because the loader ran it after an exit hook"
             expected = "no read once the exit has begun"
-            yield Rule.LATE_TRANSFORM.broken(failed.step, message, expected, failed.message)
+            yield Rule.LATE_TRANSFORM.broken(
+                failed.step,
+                message,
+                expected,
+                failed.message,
+                predicate=never(Measure.LATE_TRANSFORMS),
+            )
             return

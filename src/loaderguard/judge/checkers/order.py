@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.predicates import Bounded, Measure, OtherOrder, Reading, SameOrder, never
 from ...findings import Finding, Rule
 from ...subject import events
 from ..history import History, Signalled
@@ -21,7 +22,13 @@ def check_steady_order(history: History) -> Iterator[Finding]:
         return
     for old, new in itertools.pairwise(each for each in epochs_in(history) if each.finished):
         if old.samples != new.samples and sorted(old.samples) == sorted(new.samples):
-            yield compared(Rule.ORDER_CHANGES, old, new, "two epochs of a stream differ in order")
+            yield compared(
+                Rule.ORDER_CHANGES,
+                old,
+                new,
+                "two epochs of a stream differ in order",
+                predicate=SameOrder(new.steps, earlier=old.steps),
+            )
             return
 
 
@@ -41,7 +48,13 @@ def check_resumed_order(history: History) -> Iterator[Finding]:
                 break
             if old.samples != new.samples:
                 message = "the resumed run differs from the one that went on unbroken"
-                yield compared(Rule.RESUMED_ORDER, old, new, message)
+                yield compared(
+                    Rule.RESUMED_ORDER,
+                    old,
+                    new,
+                    message,
+                    predicate=SameOrder(new.steps, earlier=old.steps),
+                )
                 return
 
 
@@ -63,15 +76,19 @@ def check_finished_epoch(history: History) -> Iterator[Finding]:
         if history.capabilities.sets_epoch:
             told = history.program[again.first_step - 1]
             is_repeated = isinstance(told, steps.SetEpoch) and told.epoch == saved.number
+            owed: Reading = Bounded(again.steps, may_be_refused=True, most=0)
         else:
             # A program that sets its seed again as it resumes may repeat an order by itself.
             options = history.scenario.options
             is_random = options.shuffle and options.seed is None
             is_telling = is_random and len(saved.samples) >= LEAST_SHUFFLED
             is_repeated = is_telling and again.samples == saved.samples
+            owed = OtherOrder(again.steps, may_be_refused=True, earlier=saved.steps)
         if is_repeated:
             message = "the epoch had no batch left when it was saved, and is served again"
-            yield compared(Rule.EPOCH_REPEATED, saved, again, message, "no more of that epoch")
+            yield compared(
+                Rule.EPOCH_REPEATED, saved, again, message, "no more of that epoch", predicate=owed
+            )
 
 
 def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:
@@ -97,12 +114,12 @@ def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:
             case events.StepBegan(), steps.Iter() | steps.Reset():
                 current.append(Delivered(0, number, event.step, event.step))
                 is_part_way = False
-            case events.Batch() | events.EndOfEpoch(), step if current and not isinstance(
+            case (events.Batch() | events.EndOfEpoch()) as read, step if current and not isinstance(
                 step, steps.Fork
             ):
                 is_part_way = isinstance(event, events.Batch)
-                current[-1].last_step, current[-1].finished = event.step, not is_part_way
-                current[-1].batches += [event.samples] if isinstance(event, events.Batch) else []
+                current[-1].add(read)
+                current[-1].finished = not is_part_way
     return runs
 
 
@@ -117,5 +134,10 @@ def check_length(history: History) -> Iterator[Finding]:
             if is_due and len(epoch.batches) != given.batches:
                 message = "len(loader) is not the number of batches in the epoch"
                 counts = (f"{each} batches" for each in (given.batches, len(epoch.batches)))
-                yield Rule.LENGTH.broken(epoch.last_step, message, *counts)
+                yield Rule.LENGTH.broken(
+                    epoch.last_step,
+                    message,
+                    *counts,
+                    predicate=never(Measure.LENGTH_ERROR, (given.step, *epoch.steps)),
+                )
                 return

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ... import steps
 from ...core.details import Clue
+from ...core.predicates import Bounded, Measure, Predicate, Returns, never
 from ...datasets.spec import LONG, STRIDE
 from ...findings import Finding, Kind, Rule
 from ...subject import events
@@ -14,6 +15,9 @@ from ..history import History
 from ..lifecycle import SHOWN, orphans
 from .dead_thread import with_dead_thread
 from .noise import printed_tracebacks
+
+_LEAST_PATIENCE = 4.0
+"""A script cannot see that every thread waits, so it waits this many seconds or more."""
 
 
 def check_observations(history: History) -> Iterator[Finding]:
@@ -26,7 +30,13 @@ def check_observations(history: History) -> Iterator[Finding]:
         rule, message = meaning
         step = max(0, observation.step)
         output = _last_words(history, step) if rule.kind is Kind.HANG else None
-        finding = rule.broken(step, message, stacks=observation.stacks, output=output)
+        finding = rule.broken(
+            step,
+            message,
+            stacks=observation.stacks,
+            output=output,
+            predicate=_predicate_for(rule, step, history),
+        )
         finding = finding.located(history.working_folder)
         if rule is Rule.STALL:
             finding = finding.with_details(seconds=round(observation.seconds, 1))
@@ -70,6 +80,33 @@ def _meaning(observation: seen.Observation, history: History) -> tuple[Rule, str
     return None
 
 
+def _predicate_for(rule: Rule, step: int, history: History) -> Predicate:
+    spin = Bounded((step,), measure=Measure.WAITING_CPU_SECONDS, most=0.4)
+    if isinstance(history.program[step], steps.Pause):
+        spin = Bounded(measure=Measure.IDLE_CPU_SECONDS, most=0.15)
+    return {
+        Rule.DEADLOCK: _without_a_deadlock(history),
+        Rule.STALL: Returns(history.capabilities.contract.stall_after),
+        Rule.SPIN: spin,
+        Rule.READ_AHEAD: never(Measure.READS_TOO_FAR),
+        Rule.FLOOD: never(Measure.OUTPUT_FLOODS),
+        Rule.MEMORY_LIMIT: never(Measure.PASSED_MEMORY_CAP),
+    }.get(rule, _within_the_deadline(history))
+
+
+def _within_the_deadline(history: History) -> Returns:
+    return Returns(history.capabilities.contract.deadline(history.scenario.options.num_workers))
+
+
+def _without_a_deadlock(history: History) -> Returns:
+    """A mended loader may notice a dead or stuck worker only after a bounded wait."""
+    scenario = history.scenario
+    is_stuck = any(isinstance(step, steps.Hold) and step.stuck for step in scenario.steps)
+    if is_stuck or scenario.dataset.exiting or scenario.has(steps.KillWorker, steps.Signal):
+        return _within_the_deadline(history)
+    return Returns(max(_LEAST_PATIENCE, history.capabilities.contract.stall_after))
+
+
 def _may_sleep(history: History, step: int) -> bool:
     """A stall that became a hang is reported as the hang.
 
@@ -100,7 +137,13 @@ def check_interrupts(history: History) -> Iterator[Finding]:
         has_gone_on = history.last_step > sent.step
         if has_gone_on and not history.has_at(sent.step, events.Interrupted, events.Raised):
             message = "the loader swallowed a Ctrl-C that came while next() waited"
-            yield Rule.UNSTOPPED.broken(sent.step, message, "KeyboardInterrupt", "no error")
+            yield Rule.UNSTOPPED.broken(
+                sent.step,
+                message,
+                "KeyboardInterrupt",
+                "no error",
+                predicate=_within_the_deadline(history),
+            )
 
 
 def check_read_ahead(history: History) -> Iterator[Finding]:
@@ -125,5 +168,6 @@ def check_read_ahead(history: History) -> Iterator[Finding]:
                     "the loader reads on regardless of the consumer",
                     f"at most {allowed} samples ahead",
                     f"{ahead} samples ahead",
+                    predicate=never(Measure.READS_TOO_FAR),
                 )
                 return

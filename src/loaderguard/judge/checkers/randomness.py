@@ -6,6 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ... import steps
+from ...core.predicates import (
+    EPOCH,
+    Equals,
+    Measure,
+    NoRepeats,
+    OtherOrder,
+    Reading,
+    SameOrder,
+    never,
+)
 from ...findings import Finding, Rule
 from ...subject.events import EpochSet, Read, Reseeded
 from ...targets.built_in import internals
@@ -36,14 +46,21 @@ def check_draws(history: History) -> Iterator[Finding]:
                     continue  # It was read twice, and only one of the two is to be delivered.
                 where = "from one epoch to the next" if is_next else "within an epoch"
                 ends = (each.last_step for each in epochs if each.last_step >= read.step)
+                step = next(ends, read.step)
                 yield Rule.DRAWS.broken(
-                    next(ends, read.step),
+                    step,
                     f"the random numbers of {generator} repeat {where}",
                     "a different number for each read",
                     f"{number:.6f} for samples {first.sample} and {read.sample}",
                     subject=generator,
+                    predicate=NoRepeats(_reads_up_to(step, history), holding=generator),
                 )
                 return
+
+
+def _reads_up_to(last: int, history: History) -> tuple[int, ...]:
+    played = enumerate(history.program[: last + 1])
+    return tuple(number for number, step in played if isinstance(step, steps.Next | steps.Finish))
 
 
 def check_shuffle(history: History) -> Iterator[Finding]:
@@ -56,7 +73,11 @@ def check_shuffle(history: History) -> Iterator[Finding]:
         if len(samples) >= least and samples == sorted(samples):
             message = "shuffle was asked for, but the samples come in their own order"
             yield Rule.NOT_SHUFFLED.broken(
-                epoch.last_step, message, "a random order", "index order"
+                epoch.last_step,
+                message,
+                "a random order",
+                "index order",
+                predicate=OtherOrder(epoch.steps),
             )
             return
 
@@ -70,7 +91,12 @@ def check_reshuffle(history: History) -> Iterator[Finding]:
         is_new = new.number not in (None, old.number or 0) or not capabilities.sets_epoch
         if is_new and old.build == new.build and _have_one_order(old, new, history):
             message = "the shuffled epoch repeats the order of the last"
-            yield compared(Rule.RESHUFFLE, old, new, message, "a new order", "the same order")
+            owed: Reading = OtherOrder(new.steps, earlier=old.steps)
+            if capabilities.contract.endless:
+                owed = never(Measure.REPEATED_PASSES, new.steps)
+            yield compared(
+                Rule.RESHUFFLE, old, new, message, "a new order", "the same order", predicate=owed
+            )
             return
 
 
@@ -96,11 +122,25 @@ def check_seeds(history: History) -> Iterator[Finding]:
                 break
             if seeds[0] != seeds[1] and _have_one_order(old, new, history):
                 message = f"seeds {seeds[0]} and {seeds[1]} give the same order"
-                yield compared(Rule.SEED_IGNORED, old, new, message, "two orders", "one")
+                yield compared(
+                    Rule.SEED_IGNORED,
+                    old,
+                    new,
+                    message,
+                    "two orders",
+                    "one",
+                    predicate=OtherOrder(new.steps, earlier=old.steps),
+                )
                 return
             is_fixed = history.capabilities.has_a_fixed_order(scenario)
             if seeds[0] == seeds[1] and is_fixed and old.samples != new.samples:
-                yield compared(Rule.SEED, old, new, f"seed {seeds[0]} gives two different orders")
+                yield compared(
+                    Rule.SEED,
+                    old,
+                    new,
+                    f"seed {seeds[0]} gives two different orders",
+                    predicate=SameOrder(new.steps, earlier=old.steps),
+                )
                 return
 
 
@@ -115,6 +155,9 @@ def check_reseeding(history: History) -> Iterator[Finding]:
                 "a later number of the program's own seed",
                 "one of another sequence, or an earlier one",
                 subject=each.generator,
+                predicate=never(
+                    Measure.RESEEDINGS, [history.program.index(steps.Draw())], each.generator
+                ),
             )
             return
 
@@ -143,5 +186,6 @@ def check_epoch_number(history: History) -> Iterator[Finding]:
                 "set_epoch did not reach the copy of the dataset that was read",
                 f"samples read in epoch {epoch.number}",
                 f"sample {stale[0]}, read in an earlier one",
+                predicate=Equals(epoch.steps, EPOCH, samples=(epoch.number,), taken_as="set"),
             )
             return

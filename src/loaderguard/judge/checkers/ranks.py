@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...core.details import Clue
+from ...core.predicates import Bounded, Measure
 from ...findings import Finding, Rule
 from ..expectation import may_miss, slack_of_ranks
 from ..history import History
@@ -31,7 +32,13 @@ def _unequal(shares: Sequence[Delivered]) -> Iterator[Finding]:
     if len(set(counts)) > 1:
         message = "the ranks get different numbers of batches, so a collective on each would hang"
         step = shares[0].last_step
-        yield Rule.UNEQUAL_RANKS.broken(step, message, "equal counts", f"{counts} batches")
+        yield Rule.UNEQUAL_RANKS.broken(
+            step,
+            message,
+            "equal counts",
+            f"{counts} batches",
+            predicate=Bounded(measure=Measure.DIFFERENT_BATCH_COUNTS, most=1),
+        )
 
 
 def _uncovered(history: History, shares: Sequence[Delivered]) -> Iterator[Finding]:
@@ -40,10 +47,14 @@ def _uncovered(history: History, shares: Sequence[Delivered]) -> Iterator[Findin
     missing = scenario.dataset.length - len(set(samples))
     repeated = len(samples) - len(set(samples))
     if missing > may_miss(scenario) or repeated >= slack_of_ranks(scenario):
+        bound = Bounded(measure=Measure.SAMPLES_ON_NO_RANK, most=may_miss(scenario))
+        if missing <= may_miss(scenario):
+            bound = Bounded(measure=Measure.REPEATS_AMONG_RANKS, most=slack_of_ranks(scenario) - 1)
         yield Rule.RANKS.broken(
             shares[-1].last_step,
             "the ranks' shares do not add up to the dataset",
             "each sample on one rank",
             f"{missing} missing, {repeated} repeated",
             clues=[] if repeated else [Clue.ONLY_MISSING],
+            predicate=bound,
         )

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ... import steps
+from ...core.predicates import Bounded, Measure, Reading, never
 from ...findings import Finding, Rule
 from ...subject.endless import MOST_MORE
 from ...subject.events import Batch
@@ -54,13 +55,25 @@ class StreamChecker(BatchChecker):
             return self._broken(Rule.REPEATED, batch, epoch, "samples that this pass still lacks")
         return self._broken(Rule.OUT_OF_ORDER, batch, epoch, f"samples {ids_in_brief(wanted)}")
 
+    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: Epoch) -> Reading:
+        """A stream may begin anywhere, as a new `iter()` need not start it again."""
+        if rule is Rule.OUT_OF_ORDER:
+            return never(Measure.JUMPS, epoch.steps)
+        return Bounded(epoch.steps, measure=Measure.SPREAD_OF_COUNTS, most=1)
+
     def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
         if epoch.may_end or epoch.has_failed:
             return None
         if lost := set(failed).intersection(self._dataset.failing):
             return lost_error(step, lost, "the end of the stream")
         message = f"the endless stream ended after {epoch.batches} batches"
-        return Rule.SHORT_EPOCH.broken(step, message, "another batch", "the end of the stream")
+        return Rule.SHORT_EPOCH.broken(
+            step,
+            message,
+            "another batch",
+            "the end of the stream",
+            predicate=Bounded(epoch.steps, to_the_end=True, least=2 * self._dataset.length),
+        )
 
     def _after(self, position: frozenset[int], received: Sequence[int]) -> Iterator[frozenset[int]]:
         """A position is what its pass has delivered. There is none if the batch does not fit."""
@@ -90,5 +103,14 @@ class StreamChecker(BatchChecker):
             return lost_error(batch.step, lost, f"{epoch.samples} other samples")
         message = f"some samples never came among {epoch.samples}"
         return Rule.SHORT_EPOCH.broken(
-            batch.step, message, f"samples {ids_in_brief(missing)}", "others"
+            batch.step,
+            message,
+            f"samples {ids_in_brief(missing)}",
+            "others",
+            predicate=Bounded(
+                epoch.steps,
+                to_the_end=True,
+                measure=Measure.DISTINCT_SAMPLES,
+                least=len(self._expected.samples),
+            ),
         )

@@ -10,7 +10,7 @@ from ...targets.built_in import Recipe, built_in_targets, is_declaration
 from .copying import copy_of
 from .plan import Plan
 
-FACTORY = "\0"
+FACTORY = "__the_users_factory__"
 """It stands for the user's function or class until the script's own names have been chosen."""
 _OF_THE_REFERENCE = Recipe(
     "import loaderguard.loader",
@@ -39,7 +39,9 @@ class Access:
         """The framework, and any code of ours that stands for its user's."""
         embeds = self._recipe.embeds if self._target.is_built_in else ()
         numpy = ["import numpy"] * ("numpy" in self._plan.capabilities.frameworks)
-        if (self._plan.scenario.ranks or self._plan.is_a_rank) and self._plan.capabilities.has_gloo:
+        if (
+            self._plan.scenario.ranks or self._plan.rank_steps
+        ) and self._plan.capabilities.has_gloo:
             numpy.append("import torch.distributed")
         elif self._uses_torch and "import torch" not in self._recipe.imports:
             numpy.append("import torch")
@@ -96,7 +98,7 @@ class Access:
         overrides = self._target.overrides
         keywords = overrides.keywords(scenario, capabilities.supported, number or 0)
         options = {name: ascii(value) for name, value in keywords.items()}
-        if (number is None or self._plan.is_a_rank) and "rank" in options:
+        if (number is None or self._plan.rank_steps) and "rank" in options:
             options["rank"] = "rank"
         dataset = "dataset" if scenario.dataset.has_set_epoch else "Numbers()"
         if self.through_adapter:

@@ -1,20 +1,10 @@
-"""Rewrites a script's main part for a loader that has `__aiter__`."""
+"""Rewrites a script's steps for a loader that has `__aiter__`."""
 
 import re
 from collections.abc import Sequence
 
 from .plan import Plan, block
 
-TAKE = block(
-    "async def take(iterator, batches=None):",
-    *block(
-        "with contextlib.suppress(StopAsyncIteration):",
-        *block(
-            "for _ in itertools.islice(itertools.count(), batches):",
-            "yield await iterator.__anext__()",
-        ),
-    ),
-)
 _ITERATOR = r"(?:map\(next, itertools\.repeat\()?(iterator|second)(?:\)\))?"
 _REWRITES = {
     r"= iter\((.*)\)$": r"= \1.__aiter__()",
@@ -25,11 +15,11 @@ _REWRITES = {
 }
 
 
-def as_a_coroutine(plan: Plan, main: Sequence[str]) -> list[list[str]]:
-    """The definitions that take the place of `main`. The last is called `main`."""
+def as_a_coroutine(plan: Plan, main: Sequence[str]) -> list[str]:
+    """The steps as the coroutine `main`."""
     text = "\n".join(main)
     for plain, asynchronous in _REWRITES.items():
         text = re.sub(plain, asynchronous, text, flags=re.MULTILINE)
     if "aclose" in plan.capabilities.methods or "close" not in plan.capabilities.methods:
         text = re.sub(r"\b(loader|other|iterator|second)\.close\(\)", r"await \1.aclose()", text)
-    return [TAKE * ("take(" in text), block("async def main():", *text.split("\n"))]
+    return block("async def main():", *text.split("\n"))

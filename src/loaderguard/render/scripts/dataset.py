@@ -4,14 +4,11 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.native import source_of_native_call
+from ...core.predicates import EPOCH, INDEX, Measure, Succeeds
 from ...datasets.base import noted_block
 from ...datasets.spec import Dataset
-from ...findings import Rule
-from . import linux
 from .access import Access
-from .array_checks import CARRIER, attachments
 from .plan import BAD_SAMPLE, BUG, Plan, block, indented
-from .side_checks import hook_methods, in_each_read
 
 _DRAWS = {"random": "random.random()", "numpy": "numpy.random.random()"}
 _SAMPLES = {
@@ -43,22 +40,7 @@ _PICKLING = {
         f'return int, ("{BAD_SAMPLE}",), bytes(1 << 22)',
     ),
 }
-_CLASSES = {
-    "DatasetError(": block(
-        "class DatasetError(Exception):",
-        *block("def __init__(self, what, index):", 'super().__init__(f"{what}: {index}")'),
-    ),
-    "Unpicklable(": block(
-        "class Unpicklable(str):",
-        *block("def __reduce_ex__(self, protocol):", 'raise TypeError("this cannot be pickled")'),
-    ),
-    "Record(": block(
-        "class Record(dict):",
-        *block("def __init__(self, source=None, **fields):", "super().__init__(**fields)"),
-    ),
-    "Carrier(": CARRIER,
-    "LateText(": linux.LATE_TEXT,
-}
+_OF_HOOKS = (Measure.HOOK_CALLS, Measure.READS_BEFORE_HOOK, Measure.SAMPLES_BETWEEN_HOOKS)
 
 
 def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
@@ -71,15 +53,14 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
     if any("self.note" in line for line in methods):
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
     head += _epoch_hook(scenario.dataset)
-    head += [*hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
+    head += [*_hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
     head += ["cache = {}"] * scenario.dataset.cached
-    if plan.finding.rule is Rule.FOREIGN:
+    if plan.measures(Measure.FOREIGN_BATCHES):
         head += ["first = 0"]
     base = access.base_of(scenario.dataset.kind)
-    helpers = [lines for call, lines in _CLASSES.items() if call in "".join(read)]
     numbers = [f"class Numbers{f'({base})' * bool(base)}:", *indented([*head, *methods])]
     others = block("class Others(Numbers):", f"first = {scenario.dataset.length}")
-    return [*helpers, numbers, others * (plan.finding.rule is Rule.FOREIGN)]
+    return [numbers, others] if plan.measures(Measure.FOREIGN_BATCHES) else [numbers]
 
 
 def _epoch_hook(dataset: Dataset) -> list[str]:
@@ -92,12 +73,32 @@ def _epoch_hook(dataset: Dataset) -> list[str]:
     return [*fields, *block("def set_epoch(self, epoch):", *body)]
 
 
+def _hook_methods(plan: Plan) -> list[str]:
+    """The dataset's own, beside those of its kind."""
+    dataset, lines = plan.scenario.dataset, []
+    if dataset.open_file:
+        lines += ["opened_by = os.getpid()  # It stands for an open file."]
+        lines += block("def reopen(self):", "self.opened_by = os.getpid()")
+    for hook in ("on_epoch_begin", "on_epoch_end") if dataset.hooks else ():
+        body = "pass"
+        if hook == dataset.failing_hook:
+            body = f'raise ValueError("{BAD_SAMPLE}")'
+        elif plan.measures(*_OF_HOOKS) and hook == plan.measured:
+            body = _noted(f'"{hook}"')
+        lines += block(f"def {hook}(self):", body)
+    return lines
+
+
+def _noted(value: str) -> str:
+    return f'with self.note.open("a") as file: print({value}, file=file)'
+
+
 def _among(samples: tuple[int, ...]) -> str:
     return f"i == {samples[0]}" if len(samples) == 1 else f"i in {samples}"
 
 
 def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
-    dataset, rule = plan.scenario.dataset, plan.finding.rule
+    dataset = plan.scenario.dataset
     # The first reader that gets here leaves a note, which any process can see.
     is_first, leave_note = "not self.note.read_text()", "self.note.write_text(str(os.getpid()))"
     if plan.scenario.probe.is_indexed and not plan.target.built_in:
@@ -107,9 +108,9 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
     held = tuple(each.sample for each in plan.holds if isinstance(each, steps.Hold))
     if plan.scenario.has(steps.KillWorker):
         yield from block(f"if {_among(held)}:", leave_note) if held else [leave_note]
-    elif rule is Rule.READ_AHEAD:
-        yield from block(f"if i == {too_far_ahead(plan)}:", leave_note)
-    yield from in_each_read(plan)
+    elif plan.measures(Measure.READS_TOO_FAR):
+        yield from block(f"if i == {plan.too_far_ahead}:", leave_note)
+    yield from _notes_of_a_read(plan)
     yield from _held(plan, "start")
     yield from _beside_the_read(plan)
     if dataset.exiting and plan.in_processes:
@@ -118,10 +119,17 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
         yield from block(f"if {_among(dataset.slow)}:", f"time.sleep({dataset.slow_seconds:g})")
     if dataset.failing:
         fail = f"raise {_ERRORS[dataset.error]}"
-        if rule is Rule.OLD_ERROR:
+        if isinstance(plan.predicate, Succeeds) and plan.predicate.after_one_failure:
             yield from block(f"if {_among(dataset.failing)} and {is_first}:", leave_note, fail)
         else:
             yield from block(f"if {_among(dataset.failing)}:", fail)
+
+
+def _notes_of_a_read(plan: Plan) -> Iterator[str]:
+    if plan.measures(Measure.READERS_OF_ONE_FILE):
+        yield from block("if self.opened_by != os.getpid():", _noted("os.getpid()"))
+    elif plan.measures(*_OF_HOOKS):
+        yield _noted("i")
 
 
 def _beside_the_read(plan: Plan) -> Iterator[str]:
@@ -142,12 +150,6 @@ def _is_native(hold: steps.Step, plan: Plan) -> bool:
     return isinstance(hold, steps.Hold) and hold.sample in plan.scenario.dataset.native
 
 
-def too_far_ahead(plan: Plan) -> int:
-    options, length = plan.scenario.options, plan.scenario.dataset.length
-    taken = sum(each.batches for each in plan.program if isinstance(each, steps.Next))
-    return min(length - 1, (plan.capabilities.contract.read_ahead + taken) * options.batch_size)
-
-
 def _held(plan: Plan, at: str) -> Iterator[str]:
     for hold, seconds in plan.holds.items():
         if isinstance(hold, steps.Hold) and hold.at == at and not _is_native(hold, plan):
@@ -166,7 +168,7 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
         values = access.as_tensor(values)
     yield from _held(plan, "end")
     text = f"str(i).ljust({dataset.text_bytes})" if dataset.text_bytes else "str(i)"
-    lines, text = attachments(plan, access, text)
+    lines, text = _attachments(plan, access, text)
     yield from lines
     for wrapper, samples in (("Unpicklable", dataset.unpicklable), ("LateText", dataset.sent_late)):
         if samples:
@@ -175,16 +177,33 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
     yield f"return self.cache.setdefault(i, ({sample}))" if dataset.cached else f"return {sample}"
 
 
+def _attachments(plan: Plan, access: Access, text: str) -> tuple[list[str], str]:
+    """The lines of a read that make what the text carries, and the text with that attached."""
+    dataset = plan.scenario.dataset
+    size = max(2, dataset.array_bytes // 8)
+    if dataset.attached == "nothing":
+        return [], text
+    if dataset.attached == "views":
+        whole, one = (access.as_tensor(f"numpy.zeros({length})") for length in (size, 1))
+        lines = [
+            f"whole, one = {whole}, {one}",
+            'expand = getattr(one, "expand", lambda shape: numpy.broadcast_to(one, shape))',
+        ]
+        views = f"whole=whole, part=whole[1:], expanded=expand([{size}])"
+        return lines, f"Carrier({text}).holding({views})"
+    is_read_only = dataset.attached == "read-only"
+    array = f"numpy.frombuffer(bytes({8 * size}))" if is_read_only else f"numpy.zeros({size})"
+    return [], f"Carrier({text}).holding(array={array})"
+
+
 def _values(plan: Plan, access: Access) -> str:
-    finding, width = plan.finding, plan.scenario.dataset.array_bytes // 8
-    numbers: dict[Rule | None, str] = {
-        Rule.EPOCH_NUMBER: "self.epoch",
-        Rule.COUNT_UNDONE: "self.epoch",
-        Rule.FOREIGN: "self.first + i",
-    }
-    number = numbers.get(finding.rule, "i")
-    if finding.rule is Rule.DRAWS:  # The number is small enough for a float32 to hold it.
-        number = f"int({_DRAWS.get(str(finding.details.subject), access.draw)} * 2**24)"
+    width = plan.scenario.dataset.array_bytes // 8
+    if plan.holding == INDEX:
+        number = "self.first + i" if plan.measures(Measure.FOREIGN_BATCHES) else "i"
+    elif plan.holding == EPOCH:
+        number = "self.epoch"
+    else:  # The number is small enough for a float32 to hold it.
+        number = f"int({_DRAWS.get(plan.holding, access.draw)} * 2**24)"
     if "numpy" not in plan.capabilities.frameworks:
         return f'array.array("q", [{number}])' + f" * {width}" * (width > 1)
     return f"numpy.full({width}, {number})" if width > 1 else f"numpy.array([{number}])"
@@ -192,7 +211,7 @@ def _values(plan: Plan, access: Access) -> str:
 
 def _transform(plan: Plan, access: Access) -> list[str]:
     call = access.transform or block("if exiting.is_set():", 'raise RuntimeError("too late")')
-    if plan.finding.rule is not Rule.LATE_TRANSFORM:
+    if not plan.measures(Measure.LATE_TRANSFORMS):
         return call
     say = f'print("{BUG}a transform ran after an exit hook", file=sys.stderr, flush=True)'
     if not access.transform:

@@ -3,9 +3,10 @@
 import re
 
 from ... import steps
-from ...findings import Kind, Rule
+from ...core.predicates import Exits, Measure, NeverPrints
+from ...findings import Kind
 from ...judge.history import PassedOutputLimit
-from ...judge.signatures import NATIVE_CRASH
+from ...judge.signatures import is_a_native_crash
 from ...steps.ending import SCRIPT_STATUS
 from ...subject.shared_memory import pid_in
 from . import linux
@@ -15,8 +16,9 @@ _PATIENCE_SECONDS = 20
 
 
 def is_judged_from_outside(plan: Plan) -> bool:
-    rules = (Rule.TRACEBACK, Rule.FLOOD, Rule.SHARED_MEMORY, Rule.MEMORY_LIMIT, Rule.EXIT_STATUS)
-    return plan.finding.rule in rules or plan.finding.kind is Kind.ORPHAN
+    return isinstance(plan.predicate, NeverPrints | Exits) or plan.measures(
+        Measure.OUTPUT_FLOODS, Measure.PASSED_MEMORY_CAP, Measure.SHARED_FILES_LEFT, Measure.ORPHANS
+    )
 
 
 def parent_of(plan: Plan, last_step: int) -> list[str]:
@@ -24,12 +26,13 @@ def parent_of(plan: Plan, last_step: int) -> list[str]:
     played = plan.program[: last_step + 1]
     ends_badly = isinstance(played[-1], steps.Exit) and played[-1].status
     signals = any(isinstance(step, steps.Signal) and step.to == "group" for step in played)
-    closes_stderr = plan.finding.rule is Rule.DESCRIPTORS
+    closes_stderr = plan.measures(Measure.CLOSED_DESCRIPTORS)
     if not (is_judged_from_outside(plan) or ends_badly or signals or closes_stderr):
         return []
     before, streams, watching, message = _judgement(plan)
     said = quoted(BUG + message)
-    flags = '"-X", "faulthandler", ' * (NATIVE_CRASH in plan.occurrence.symptoms[0])
+    error = plan.occurrence.signature.printed
+    flags = '"-X", "faulthandler", ' if error and is_a_native_crash(error) else ""
     return block(
         "if len(sys.argv) == 1:  # The rest runs as a child, so that this part sees how it ends.",
         *before,
@@ -45,35 +48,33 @@ def parent_of(plan: Plan, last_step: int) -> list[str]:
 
 def _judgement(plan: Plan) -> tuple[list[str], str, list[str], str]:
     """Lines before the child starts, its streams, lines that set `is_there`, and the message."""
-    rule = plan.finding.rule
     to_file = ["log = tempfile.TemporaryFile()"], ", stdout=log, stderr=log"
-    if rule is Rule.TRACEBACK:
+    if isinstance(plan.predicate, NeverPrints) and (error := plan.occurrence.signature.printed):
         read = [
             "log.seek(0)",
             'printed = log.read().decode(errors="replace")',
             "sys.stderr.write(printed)",
         ]
-        return (
-            *to_file,
-            [*_wait(plan), *read, f"is_there = {_is_printed(plan)}"],
-            "that was printed",
-        )
-    if rule is Rule.FLOOD:
+        test = f"{error.type!a} in printed"
+        if is_a_native_crash(error):
+            test = '"Fatal Python error" in printed or "terminate called" in printed'
+        return *to_file, [*_wait(plan), *read, f"is_there = {test}"], "that was printed"
+    if plan.measures(Measure.OUTPUT_FLOODS):
         test = f"os.fstat(log.fileno()).st_size >> 20 >= {PassedOutputLimit.LIMIT_MIB}"
         return *to_file, _until(test, or_at_the_end=True), "it floods its output"
-    if rule is Rule.MEMORY_LIMIT:
+    if plan.measures(Measure.PASSED_MEMORY_CAP):
         test = f"resident_mib(child.pid) >= {plan.target.memory_cap}"
         return [], "", _until(test), f"it grew past {plan.target.memory_cap} MiB"
-    if rule is Rule.SHARED_MEMORY:
+    if plan.measures(Measure.SHARED_FILES_LEFT):
         new = (
             f"is_there = [n for n in {linux.SHARED_FILES} if n not in old and {_is_its_own(plan)}]"
         )
         old = f"old = set({linux.SHARED_FILES})"
         return [old], "", [*_wait(plan), "time.sleep(2)", new], "{is_there} outlived the program"
-    if rule is Rule.EXIT_STATUS:
+    if isinstance(plan.predicate, Exits):
         test = f"is_there = child.wait() != {status_of(plan)}"
         return [], "", [test], "the program ended with status {child.returncode}"
-    if plan.finding.kind is Kind.ORPHAN:
+    if plan.measures(Measure.ORPHANS):
         watch = [
             "child.wait()",
             f"time.sleep({plan.capabilities.contract.linger:g})",
@@ -95,7 +96,7 @@ def status_of(plan: Plan) -> int:
 
 def _is_its_own(plan: Plan) -> str:
     """Other programs make files there too, so a name has to look like the one that was left."""
-    left = (plan.finding.received or "").partition(",")[0]
+    left = plan.measured
     if pid_in(left) and not plan.in_processes:
         return "str(child.pid) in n"
     return f"n.startswith({re.split(r'[0-9]|(?<=[_.-])', left)[0]!a})"
@@ -111,10 +112,3 @@ def _wait(plan: Plan) -> list[str]:
 def _until(test: str, *, or_at_the_end: bool = False) -> list[str]:
     loop = block(f"while child.poll() is None and not {test}:", "time.sleep(0.02)")
     return [*loop, f"is_there = {test if or_at_the_end else 'child.returncode is None'}"]
-
-
-def _is_printed(plan: Plan) -> str:
-    name = plan.occurrence.symptoms[0].partition(": ")[2].partition(" in ")[0]
-    if name == NATIVE_CRASH:
-        return '"Fatal Python error" in printed or "terminate called" in printed'
-    return f"{name!a} in printed"

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ... import steps
-from ...findings import Finding, Kind, Rule
+from ...core.predicates import INDEX, Bounded, Measure, Predicate, Reading, Returns, Succeeds
+from ...findings import Finding, Kind
 from ...judge.capabilities import Capabilities
-from ...judge.inspection import Inspection
+from ...judge.inspection import Inspection, Layout
 from ...judge.occurrences import Occurrence
 from ...scenario import Scenario
 from ...targets import Target
@@ -20,6 +21,7 @@ SPIN_SECONDS = 2.0
 _FILL_SECONDS = 0.5
 _SPAWN_SECONDS = 8.0
 _STUCK_SECONDS = 30.0
+_TIME_TO_STOP = 4.0
 
 
 class NoScriptError(Exception):
@@ -39,12 +41,37 @@ class Plan:
     """The types of the errors that are other forms of the same bug."""
     is_cautious: bool = False
     """Whether to wait longer and leave at once, for a bug that a plainer script did not show."""
-    is_a_rank: bool = False
-    """Whether the scenario has been cut down to the steps that each rank plays."""
+    rank_steps: range | None = None
+    """Where the scenario has been cut down to one rank: that rank's steps in the whole program."""
 
     @property
     def finding(self) -> Finding:
         return self.occurrence.finding
+
+    @property
+    def predicate(self) -> Predicate:
+        if self.finding.predicate is None:
+            raise NoScriptError("its finding does not say what to test")
+        return self.finding.predicate
+
+    def measures(self, *measures: Measure) -> bool:
+        return isinstance(self.predicate, Bounded) and self.predicate.measure in measures
+
+    @property
+    def measured(self) -> str:
+        """What the predicate's measure is of."""
+        return self.predicate.of if isinstance(self.predicate, Bounded) else ""
+
+    @property
+    def holding(self) -> str:
+        """What each sample has to hold for the predicate."""
+        return self.predicate.holding if isinstance(self.predicate, Reading) else INDEX
+
+    def own(self, numbers: Sequence[int]) -> list[int]:
+        """A predicate's steps, as numbers in this plan's program."""
+        if self.rank_steps is None:
+            return list(numbers)
+        return [self.rank_steps.index(number) for number in numbers if number in self.rank_steps]
 
     @functools.cached_property
     def program(self) -> list[steps.Step]:
@@ -118,9 +145,8 @@ class Plan:
 
     @property
     def loses_a_worker(self) -> bool:
-        signalled = (
-            self.scenario.has(steps.Signal) and self.finding.rule is not Rule.DIES_OF_SIGTERM
-        )
+        must_survive = isinstance(self.predicate, Succeeds) and self.predicate.after_a_signal
+        signalled = self.scenario.has(steps.Signal) and not must_survive
         return (
             bool(self.scenario.dataset.exiting) or signalled or self.scenario.has(steps.KillWorker)
         )
@@ -132,6 +158,46 @@ class Plan:
         is_at_exit = isinstance(self.occurrence.step, steps.Exit)
         has_more = any(each.kind in (Kind.HANG, Kind.CRASH) for each in others)
         return not is_at_exit and (has_more or self.is_cautious or self.waits_on)
+
+    @property
+    def samples(self) -> str:
+        """The expression for the numbers that the samples in `batch` hold."""
+        dataset, inspection = self.scenario.dataset, self.inspection
+        layout = inspection.texts if dataset.structure == "text" else inspection.numbers
+        return self.layout(layout).expression(without=dataset.blank_as if dataset.blank else None)
+
+    def layout(self, layout: Layout | None) -> Layout:
+        is_wide = self.scenario.dataset.array_bytes > 8 and layout is self.inspection.numbers
+        if layout is None or (is_wide and not layout.to_leaf):
+            raise NoScriptError("no simple indexing finds the samples in this loader's batches")
+        return layout
+
+    @property
+    def too_far_ahead(self) -> int:
+        """A sample that bounded prefetch does not reach."""
+        taken = sum(step.batches for step in self.program if isinstance(step, steps.Next))
+        batches = self.capabilities.contract.read_ahead + taken
+        return min(self.scenario.dataset.length - 1, batches * self.scenario.options.batch_size)
+
+    @property
+    def patience(self) -> float:
+        """The seconds that a sound loader may take over one step of the script."""
+        options = self.scenario.options
+        if self.waits_on:
+            return (options.timeout or 0) + _TIME_TO_STOP + self.start_seconds
+        held = sum(self.holds.values()) + self.start_seconds
+        if not isinstance(self.predicate, Returns):
+            return round(held + self.capabilities.contract.deadline(options.num_workers), 1)
+        is_a_stall = self.finding.kind is Kind.STALL  # A stall ends, so the timer must come first.
+        return round(self.predicate.within + (min(held, 1) if is_a_stall else held), 1)
+
+    def timer(self, what: str) -> str:
+        """The statement that ends the script with status 1 when its patience has run out."""
+        timer = f"faulthandler.dump_traceback_later({self.patience:g}, exit=True)"
+        return f"{timer}  # BUG: {what} takes longer."
+
+    def fail_if(self, condition: str, message: str) -> list[str]:
+        return block(f"if {condition}:", self.fail(message))
 
     def fail(self, message: str) -> str:
         """The statement that ends the script with status 1."""

@@ -1,28 +1,25 @@
 """A script's main part: the scenario's steps, with the check around and between them."""
 
 import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ... import steps
 from ...core.native import source_of_native_call
+from ...core.predicates import Measure, Reading, Steady
 from ...core.timeline import MarkType
-from ...findings import Kind, Rule
+from ...findings import Kind
 from ...judge.history import Resource
 from ...steps.base import ScriptContext
-from ...steps.ending import SCRIPT_STATUS
 from ...steps.iterator import variable_of
 from ...steps.ordering import state_after
-from . import array_checks, progress_checks, side_checks
 from .access import Access
 from .check import Check
-from .data_checks import data_check
-from .error_checks import error_check
-from .parent import is_judged_from_outside, status_of
+from .leaks import leak_body
+from .parent import is_judged_from_outside
 from .plan import Plan, block
+from .predicates import check_for
 from .ranks import ranks_body
-
-_MAY_BE_ENDLESS = (Rule.REPEATED, Rule.SURPLUS)
 
 
 class Program:
@@ -44,53 +41,20 @@ class Program:
         if check.wrapped_from is None:
             return [*self._lines_of(played), *check.after]
         first, wrapped = played[: check.wrapped_from], played[check.wrapped_from :]
-        body = [line for number in wrapped for line in self._step(number)]
+        body = self._step(wrapped[0])
+        for number in wrapped[1:]:
+            body += [*check.before.get(number, []), *self._step(number)]
         before = check.before.get(check.wrapped_from, [])
         return [*self._lines_of(first), *before, *check.wrap(body), *check.after]
 
     def _chosen_check(self) -> Check:
         plan = self._plan
-        rule, last = plan.finding.rule, len(plan.program) - 1
         if plan.scenario.ranks:
-            return Check(last, body=ranks_body(plan, self._access, _lines_of_a_rank))
-        if (
-            rule is Rule.EXIT_STATUS
-            and plan.finding.step < last
-            and status_of(plan) == SCRIPT_STATUS
-        ):
-            return Check(last - 1, after=[f"sys.exit({SCRIPT_STATUS})  # It got to the end."])
-        if is_judged_from_outside(plan) or rule is Rule.LATE_TRANSFORM:
-            goes_on = rule in (Rule.FLOOD, Rule.MEMORY_LIMIT)
-            return Check(last, {last: ["time.sleep(10)  # It may go on meanwhile."] * goes_on})
-        if rule is Rule.SURVIVED:
-            return Check(last, after=[plan.fail("the signal did not end the program")])
-        if rule is Rule.DESCRIPTORS:
-            own = ["own = os.open(os.devnull, os.O_RDONLY)"]
-            test = [
-                *block("try:", "os.fstat(own), os.fstat(2)"),
-                *block("except OSError:", "os._exit(1)"),
-            ]
-            return Check(last - 1, {0: own}, after=test)
-        return self._check_from_inside()
-
-    def _check_from_inside(self) -> Check:
-        plan = self._plan
-        kind, rule = plan.finding.kind, plan.finding.rule
-        if rule is Rule.CENSUS:
-            return progress_checks.leak_check(plan, self._lines_of)
-        if rule is Rule.TOO_MANY_WORKERS:
-            return progress_checks.worker_count_check(plan)
-        if rule in side_checks.RULES:
-            return side_checks.side_check(plan)
-        if rule in array_checks.RULES:
-            return array_checks.array_check(plan)
-        if kind is Kind.WRONG_DATA:
-            return data_check(plan, self._access)
-        return {
-            Kind.WRONG_ERROR: error_check,
-            Kind.SPIN: progress_checks.spin_check,
-            Kind.OVERRUN: progress_checks.read_ahead_check,
-        }.get(kind, progress_checks.stuck_check)(plan)
+            body = ranks_body(plan, self._access, _lines_of_a_rank)
+            return Check(len(plan.program) - 1, body=body)
+        if isinstance(plan.predicate, Steady):
+            return Check(plan.finding.step, body=leak_body(plan, plan.predicate, self._lines_of))
+        return check_for(plan, self._access)
 
     def _lines_of(self, numbers: Sequence[int]) -> list[str]:
         return [line for number in numbers for line in self._tolerant(number)]
@@ -130,15 +94,15 @@ class Program:
 
     def _step(self, number: int) -> list[str]:
         plan, step = self._plan, self._plan.program[number]
-        if number == self.check.last_step and self.check.reads_to_the_end:
-            assert isinstance(step, steps.Next | steps.Finish)
+        takes_the_rest = number == self.check.last_step and self.check.reads_to_the_end
+        if takes_the_rest and isinstance(step, steps.Next):
             step = steps.Finish(step.iterator)
         build, first = plan.program[: number + 1].count(steps.Build()) - 1, self._access.build(0)
         context = ScriptContext(
             build=self._access.build(build),
             first_build=first,
             build_second=first.replace("Numbers()", "Others()")
-            if plan.finding.rule is Rule.FOREIGN
+            if plan.measures(Measure.FOREIGN_BATCHES)
             else first,
             state=state_after(plan.program[1:number]),
             native_call=source_of_native_call(plan.capabilities.frameworks),
@@ -147,23 +111,16 @@ class Program:
             has_set_epoch=self._has_set_epoch(),
             fill_seconds=plan.fill_seconds,
             is_plain_iterator=plan.inspection.is_plain_iterator,
-            most_batches=None,
+            most_batches=self._most_batches(),
             each_batch=self.check.each_batch.get(number, ()),
             resets=self._resets_at(number),
             is_its_own_iterator=not {"__iter__", "__getitem__"} & set(plan.capabilities.methods),
             is_asynchronous=plan.capabilities.is_asynchronous,
         )
-        if plan.capabilities.contract.endless:
-            size = plan.scenario.options.batch_size
-            context = replace(
-                context, most_batches=-(-2 * plan.scenario.dataset.length // size) + 2
-            )
-        elif plan.finding.rule in _MAY_BE_ENDLESS:
-            context = replace(context, most_batches=plan.scenario.dataset.length + 1)
         lines = step.script(context)
         if (
             isinstance(step, steps.Iter | steps.Reset)
-            and Resource.ITERATORS in plan.occurrence.symptoms[0]
+            and plan.occurrence.signature.leaking == Resource.ITERATORS
         ):
             lines.append(f"alive.add({variable_of(step.iterator)})")
         if isinstance(step, steps.Build):
@@ -171,6 +128,14 @@ class Program:
         if not number and plan.scenario.has(steps.ResumeElsewhere):
             lines = [*steps.ResumeElsewhere.script_of_the_process(first), *lines]
         return lines
+
+    def _most_batches(self) -> int | None:
+        """Where to stop an epoch that may not end. A stream is read through two passes."""
+        plan, length = self._plan, self._plan.scenario.dataset.length
+        if plan.capabilities.contract.endless:
+            return math.ceil(2 * length / plan.scenario.options.batch_size) + 2
+        may_not_end = isinstance(plan.predicate, Reading) and plan.predicate.may_not_end
+        return length + 1 if may_not_end else None
 
     def _resets_at(self, number: int) -> bool:
         resets, earlier = self._plan.capabilities.resets, reversed(self._plan.program[:number])

@@ -4,18 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ... import steps
-from ...findings import Kind, Rule
-from ...judge.expectation import may_miss, slack_of_ranks
+from ...core.predicates import Bounded, Measure, Returns
+from ...findings import Kind
 from .access import Access
-from .plan import NoScriptError, Plan, block
-from .progress_checks import patience
-
-_OF_SHARES = (Rule.RANKS, Rule.UNEQUAL_RANKS)
+from .measures import OF_RANKS, other_gauge
+from .plan import Plan, block
 
 
 def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]) -> list[str]:
     """`lines_of` writes the steps and the check of a script that has no ranks."""
-    world_size, is_of_shares = plan.scenario.options.world_size, plan.finding.rule in _OF_SHARES
+    world_size, is_of_shares = plan.scenario.options.world_size, plan.measures(*OF_RANKS)
     own = _of_one_rank(plan)
     is_its_own_check = plan.finding.kind is Kind.WRONG_DATA and not is_of_shares
     body = lines_of(own) if is_its_own_check else _epochs(own, access)
@@ -23,29 +21,28 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         'torch.distributed.init_process_group("gloo", f"file://{folder.name}/group", '
         f"rank=rank, world_size={world_size})"
     )
-    is_stuck = plan.finding.kind in (Kind.HANG, Kind.STALL)
-    timer = f"faulthandler.dump_traceback_later({patience(plan):g}, exit=True)"
     one_rank = block(
         "def play(rank):",
         f'os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="{world_size}")',
         *['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] * plan.capabilities.has_gloo,
-        *[f"{timer}  # BUG: the epoch takes longer."] * is_stuck,
+        *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
         *body,
         *["pathlib.Path(folder.name, str(rank)).write_bytes(pickle.dumps(batches))"] * is_of_shares,
         "all_done.wait()",
     )
     lines = [
         'folder, fork = tempfile.TemporaryDirectory(), multiprocessing.get_context("fork")',
-        f"all_done = fork.Barrier({world_size}, timeout={2 * patience(plan):g})",
+        f"all_done = fork.Barrier({world_size}, timeout={2 * plan.patience:g})",
         *one_rank,
         f"ranks = [fork.Process(target=play, args=[rank]) for rank in range({world_size})]",
         "[each.start() for each in ranks], [each.join() for each in ranks]",
     ]
-    if not is_of_shares:
-        fail = plan.fail("a rank failed, as it says above")
-        return [*lines, *block("if any(each.exitcode for each in ranks):", fail)]
+    if not (is_of_shares and isinstance(bound := plan.predicate, Bounded)):
+        has_failed = "any(each.exitcode for each in ranks)"
+        return [*lines, *plan.fail_if(has_failed, "a rank failed, as it says above")]
     read = "pickle.loads(pathlib.Path(folder.name, str(rank)).read_bytes())"
-    return [*lines, f"ranks = [{read} for rank in range({world_size})]", *test_of_shares(plan)]
+    test = other_gauge(plan, bound).test(plan, bound)
+    return [*lines, f"ranks = [{read} for rank in range({world_size})]", *test]
 
 
 def _of_one_rank(plan: Plan) -> Plan:
@@ -56,16 +53,13 @@ def _of_one_rank(plan: Plan) -> Plan:
     result = replace(plan.occurrence.result, scenario=scenario, timeline=[])
     finding = replace(finding, step=min(finding.step - own.start, len(own) - 1))
     occurrence = replace(plan.occurrence, result=result, finding=finding)
-    return replace(plan, scenario=scenario, occurrence=occurrence, is_a_rank=True)
+    return replace(plan, scenario=scenario, occurrence=occurrence, rank_steps=own)
 
 
 def _epochs(plan: Plan, access: Access) -> list[str]:
     """They leave the samples of each batch of the last epoch in `batches`."""
-    layout, numbers = plan.inspection.numbers, "None"
-    if plan.finding.rule is Rule.RANKS:
-        if layout is None:
-            raise NoScriptError("no simple indexing finds the samples in this loader's batches")
-        numbers = layout.expression()
+    needs_samples = plan.measures(Measure.SAMPLES_ON_NO_RANK, Measure.REPEATS_AMONG_RANKS)
+    numbers = plan.samples if needs_samples else "None"
     is_rebuilt = plan.capabilities.rebuilt_each_epoch
     lines = [] if is_rebuilt else [f"loader = {access.build(None)}"]
     for step in plan.program[: plan.finding.step + 1]:
@@ -75,19 +69,3 @@ def _epochs(plan: Plan, access: Access) -> list[str]:
             loader = access.build(None) if is_rebuilt else "loader"
             lines.append(f"batches = [{numbers} for batch in {loader}]")
     return lines
-
-
-def test_of_shares(plan: Plan) -> list[str]:
-    """`ranks` holds the samples of each batch of each rank."""
-    if plan.finding.rule is Rule.UNEQUAL_RANKS:
-        fail = plan.fail("the ranks get {list(map(len, ranks))} batches")
-        return block("if len(set(map(len, ranks))) > 1:", fail)
-    length, slack = plan.scenario.dataset.length, slack_of_ranks(plan.scenario)
-    return [
-        "got = [n for batches in ranks for batch in batches for n in batch]",
-        f"missing, repeated = {length} - len(set(got)), len(got) - len(set(got))",
-        *block(
-            f"if missing > {may_miss(plan.scenario)} or repeated >= {slack}:",
-            plan.fail("{missing} samples are on no rank, and {repeated} are repeated"),
-        ),
-    ]

@@ -1,49 +1,28 @@
 """Puts the parts of a script together."""
 
 import builtins
+import itertools
 import re
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from ... import steps
-from ...findings import Kind, Rule
+from ...core.predicates import Exits, Returns
+from ...findings import Kind
 from . import linux
 from .access import FACTORY, Access
 from .asynchronous import as_a_coroutine
 from .copying import names_bound_by
 from .dataset import dataset_blocks
+from .helpers import HELPERS, VARIABLES
+from .names import Fragment, modules_for, needed_by, provided, seconds_asleep
 from .parent import parent_of
 from .plan import NoScriptError, Plan, block
 from .program import Program
 
-_STANDARD_MODULES = [
-    *(
-        "_thread",
-        "array",
-        "asyncio",
-        "atexit",
-        "contextlib",
-        "ctypes",
-        "faulthandler",
-        "gc",
-        "glob",
-        "importlib",
-        "io",
-    ),
-    *("itertools", "multiprocessing", "operator", "os", "pathlib", "pickle", "random", "signal"),
-    *("subprocess", "sys", "tarfile", "tempfile", "threading", "time", "traceback"),
-    *("weakref", "zlib"),
-]
 _STATUS_TWO = "sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))"
 _GIVE_UP = "give_up = lambda: ([p.kill() for p in multiprocessing.active_children()], os._exit(2))"
-_MADE_ON_DEMAND = {
-    "note": "note = tempfile.NamedTemporaryFile()  # Any process can leave a note here.",
-    "armed": "armed = tempfile.NamedTemporaryFile()",
-    "shards": "shards = tempfile.TemporaryDirectory()",
-    "kept": "kept = []",
-    "alive": "alive = weakref.WeakSet()",
-    "dataset": "dataset = Numbers()",
-}
 _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 
 
@@ -51,44 +30,57 @@ def render_script(plan: Plan, note: str | None = None) -> str:
     """It raises NoScriptError for a bug that no short script can check."""
     try:
         return _rendered(plan, note)
-    except (LookupError, StopIteration, ValueError) as error:  # The bug is reported all the same.
+    except (LookupError, StopIteration, SyntaxError, ValueError) as error:
+        # The bug is reported all the same.
         raise NoScriptError(f"loaderguard's own script writer raised {error!r}") from error
 
 
 def _rendered(plan: Plan, note: str | None) -> str:
     access = Access(plan)
     program = Program(plan, access)
-    parent, steps_lines = parent_of(plan, program.check.last_step), program.lines()
+    parent, main = parent_of(plan, program.check.last_step), program.lines()
     definitions = [access.adapter(), *dataset_blocks(plan, access), *_tracing(plan)]
-    main = [*_setup(plan, access, _text([*definitions, steps_lines])), *steps_lines]
-    if plan.finding.kind not in (Kind.HANG, Kind.STALL):
-        main[:0] = _watchdog(plan, main, ends_workers=plan.in_processes and not parent)
+    setup = [
+        *_safeguards(plan, main, has_parent=bool(parent)),
+        *itertools.chain(*provided(VARIABLES, *definitions, main)),
+        *_setup(plan, access),
+    ]
     if plan.leaves_at_once and not parent:
         main.append("os._exit(0)  # The exit has a bug of its own, or may have one.")
-    if plan.in_processes and not parent and re.search(r"exit=True|os._exit\(1", _text([main])):
-        main[:0] = linux.END_WITH_THE_SCRIPT
-    head = [[_STATUS_TWO], *_helpers([parent]), parent, [*_last_hook(plan), *access.imports()]]
-    helpers = _helpers([main])
     if plan.capabilities.is_asynchronous:
-        helpers, main = [*helpers, *as_a_coroutine(plan, main)], ["asyncio.run(main())"]
-    tail = [*definitions, *helpers, block('if __name__ == "__main__":', *main)]
-    body = _with_target(plan, access, _text(head), _text(tail))
+        definitions.append(as_a_coroutine(plan, main))
+        main = ["asyncio.run(main())"]
+    imports = [*_last_hook(plan), *access.imports()]
+    head = [[_STATUS_TWO], *provided(HELPERS, parent), parent, imports]
+    definitions.append(block('if __name__ == "__main__":', *setup, *main))
+    tail = [*provided(HELPERS, *definitions), *definitions]
+    body = _with_target(plan, access, head, tail)
     future = "".join(each.rstrip() + "\n" for each in _FUTURE.findall(body))
-    imports = f"import {', '.join(_modules_in(_text([*head, *tail])))}"
-    return f"{_about(plan, note)}\n{future}{imports}\n\n{_FUTURE.sub('', body)}\n"
+    modules = ", ".join(modules_for(*head, *tail))
+    return f"{_about(plan, note)}\n{future}import {modules}\n\n{_FUTURE.sub('', body)}\n"
 
 
-def _text(blocks: Sequence[Sequence[str]]) -> str:
+def _text(blocks: Sequence[Fragment]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _watchdog(plan: Plan, main: Sequence[str], *, ends_workers: bool) -> list[str]:
+def _safeguards(plan: Plan, main: Fragment, *, has_parent: bool) -> Iterator[str]:
+    """The script must end, and leave no worker. A parent sees to the workers itself."""
+    ends_workers = plan.in_processes and not has_parent
+    has_a_timer = isinstance(plan.predicate, Returns)
+    if ends_workers and (has_a_timer or plan.leaves_at_once):
+        yield from linux.END_WITH_THE_SCRIPT
+    if plan.finding.kind not in (Kind.HANG, Kind.STALL):
+        yield from _watchdog(plan, main, ends_workers=ends_workers)
+
+
+def _watchdog(plan: Plan, main: Fragment, *, ends_workers: bool) -> list[str]:
     """A hang is another bug than this script's.
 
     No signal handler runs while native code waits, so a thread ends the script, and it is one
     that `threading` does not count. The alarm kills a script in which no thread can take the GIL.
     """
-    sleeps = sum(map(float, re.findall(r"time\.sleep\(([\d.]+)\)", "\n".join(main))))
+    sleeps = seconds_asleep(main)
     deadline = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
     rounds = 3 if steps.Census() in plan.program else 1
     seconds = rounds * 2 * (deadline + sleeps + sum(plan.holds.values()) + plan.start_seconds)
@@ -97,27 +89,15 @@ def _watchdog(plan: Plan, main: Sequence[str], *, ends_workers: bool) -> list[st
     return [*[_GIVE_UP] * ends_workers, f"{thread}, signal.alarm({seconds + 5:.0f})"]
 
 
-def _modules_in(code: str) -> list[str]:
-    return [name for name in _STANDARD_MODULES if re.search(rf"(?<![\w./]){name}\.\w", code)]
-
-
-def _helpers(blocks: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Those that the blocks use, and those that they use in turn."""
-    return _helpers_used_by([*blocks, *_helpers_used_by(blocks)])
-
-
-def _helpers_used_by(blocks: Sequence[Sequence[str]]) -> list[list[str]]:
-    code = _text(blocks)
-    return [lines for name, lines in linux.HELPERS.items() if re.search(rf"\b{name}[(,]", code)]
-
-
-def _with_target(plan: Plan, access: Access, head: str, tail: str) -> str:
+def _with_target(
+    plan: Plan, access: Access, head_parts: Sequence[Fragment], tail_parts: Sequence[Fragment]
+) -> str:
     """Where a copy of the user's code has taken one of our names, ours gives way."""
-    copy = access.copy()
+    copy, head, tail = access.copy(), _text(head_parts), _text(tail_parts)
     taken = names_bound_by(copy) if copy else set()
-    own = set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", f"{head}\n{tail}"))
-    renamed = taken & names_bound_by(tail.replace(FACTORY, "_"))
-    shadowed = taken & own & {*_STANDARD_MODULES, *dir(builtins), "numpy"}
+    renamed = taken & names_bound_by(tail)
+    fixed = {*sys.stdlib_module_names, *dir(builtins), "numpy"}
+    shadowed = taken & fixed & needed_by(*head_parts, *tail_parts)
     if copy is None or shadowed:
         lines, factory = access.import_of_target()
         return _text([[head, *lines], [tail.replace(FACTORY, factory)]])
@@ -128,10 +108,7 @@ def _with_target(plan: Plan, access: Access, head: str, tail: str) -> str:
     return _text([[head], [origin, copy], [tail.replace(FACTORY, factory)]])
 
 
-def _setup(plan: Plan, access: Access, code: str) -> Iterator[str]:
-    for name, line in _MADE_ON_DEMAND.items():
-        if re.search(rf"(?<![\w.]){name}[.,](?! *$)", code) and line not in code:
-            yield line
+def _setup(plan: Plan, access: Access) -> Iterator[str]:
     dataset = plan.scenario.dataset
     if dataset.draws and "numpy" in plan.capabilities.frameworks:
         yield "numpy.random.seed(0)"
@@ -145,7 +122,7 @@ def _setup(plan: Plan, access: Access, code: str) -> Iterator[str]:
 
 
 def _last_hook(plan: Plan) -> list[str]:
-    is_at_exit = plan.finding.kind is Kind.EXIT_NOISE or plan.finding.rule is Rule.EXIT_STATUS
+    is_at_exit = plan.finding.kind is Kind.EXIT_NOISE or isinstance(plan.predicate, Exits)
     if not (is_at_exit and plan.holds and plan.scenario.dataset.needs_mode):
         return []
     seconds = sum(plan.holds.values())
