@@ -220,6 +220,24 @@ def test_script_of_an_asynchronous_loader_has_a_watchdog_and_runs(guard_for, tmp
     assert run(plan) == (0, "")
 
 
+SIZED = """\
+def load(dataset, batch_size):
+    size = batch_size + {}
+    for start in range(0, len(dataset), size):
+        yield [dataset[i] for i in range(len(dataset))[start : start + size]]
+"""
+
+
+@pytest.mark.parametrize("surplus", [1, -1])
+def test_script_shows_the_right_samples_in_batches_of_a_wrong_size(surplus, guard_for, tmp_path):
+    (tmp_path / "mine.py").write_text(SIZED.format(surplus))
+    with guard_for(f"{tmp_path}/mine.py:load") as guard:
+        plan = plan_for(guard.judge(Scenario("plain", [Iter(), Finish()]), "test"), guard)
+    assert script_shows_its_bug(plan)
+    (tmp_path / "mine.py").write_text(SIZED.format(0))
+    assert run(plan) == (0, "")
+
+
 def test_script_comes_from_the_predicate_alone(guard_for):
     result = failure(Rule.SHORT_EPOCH)
     reworded = replace(result.findings[0], rule=Rule.SEED, message="", expected="a", received="b")

@@ -151,6 +151,8 @@ class BatchChecker:
             most = self._expected.short_batches
             return Bounded(epoch.steps, measure=Measure.SHORT_BATCHES, most=most)
         is_exact = not (epoch.excused or epoch.has_failed or epoch.lost_a_worker)
+        if rule is Rule.OUT_OF_ORDER and is_exact and (bound := self._of_its_size(batch, epoch)):
+            return bound
         owed = self._all_that_is_due(epoch)
         if rule is Rule.REPEATED and not (is_exact and self._expected.ordered):
             owed = NoRepeats(epoch.steps, may_be_refused=epoch.may_be_refused)
@@ -161,6 +163,19 @@ class BatchChecker:
             was_interrupted = any(isinstance(step, Interrupt | TimeOut) for step in reads)
             owed = replace(owed, may_stop_early=was_interrupted or not is_exact)
         return replace(owed, may_not_end=rule is not Rule.OUT_OF_ORDER)
+
+    def _of_its_size(self, batch: Batch, epoch: Epoch) -> Bounded | None:
+        """The right samples in batches of the wrong size would still add up to the right list."""
+        size, received = self._expected.batch_size, batch.samples
+        rest = list(self._expected.samples[len(epoch.delivered) :])
+        if size is None or received != rest[: len(received)]:
+            return None
+        if len(received) > size:
+            return self._of_one_batch(Rule.BATCH_SIZE, batch)
+        if len(rest) < size:  # The last batch lacks samples, which the list does show.
+            return None
+        most = 1 if len(self._expected.samples) % size else 0
+        return Bounded(epoch.steps, measure=Measure.SHORT_BATCHES, most=most)
 
     def _all_that_is_due(self, epoch: Epoch) -> Reading:
         """As far as the steps read, if that is known, and else to the end of the epoch."""
