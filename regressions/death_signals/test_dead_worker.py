@@ -117,7 +117,7 @@ regression = Regression(
     ],
     signs=[
         Sign(*HANGS, *MISPLACED, Rule.NO_RECOVERY, Condition.WORKER_DIES),
-        Sign.in_a_job(*HANGS, Clue.EMPTY_QUEUE),
+        Sign.in_a_job(*HANGS, Clue.DEAD_PRODUCER),
     ],
     remedy="It waits for replies and for each worker's end in one poll, and the next epoch gets "
     "new workers.",

@@ -2,7 +2,7 @@ import os
 import sys
 
 # `python -m` puts the working folder first, where a queue.py would hide the real one.
-if sys.path[0] == os.getcwd() and not sys.flags.safe_path:
+if os.path.isdir(sys.path[0]) and os.path.samefile(sys.path[0], ".") and not sys.flags.safe_path:
     del sys.path[0]
 
 from .cli import main

@@ -236,6 +236,46 @@ def ends_at_once_while_its_child_saves():
     poll_an_empty_queue()
 
 
+def logs_and_saves_after_a_silence():
+    def save(*_):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        time.sleep(LONG / 2)
+        print("saving", flush=True)
+        write_slowly("checkpoint")
+        os._exit(0)
+
+    signal.signal(signal.SIGTERM, save)
+    poll_an_empty_queue()
+
+
+def detaches_a_launcher():
+    command = [sys.executable, __file__, "launches_ranks_that_end"]
+    launcher = subprocess.Popen(command, start_new_session=True, stdout=subprocess.PIPE)
+    launcher.stdout.readline()
+
+
+def launches_ranks_that_end():
+    ranks = [
+        subprocess.Popen(["sleep", "9"], env={**os.environ, "RANK": rank}, start_new_session=True)
+        for rank in "01"
+    ]
+    print("launched", flush=True)
+    for rank in ranks:
+        rank.wait()
+
+
+def waits_for_its_childs_interrupt():
+    done = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: done.set())
+    parent = os.getpid()
+    FORK.Process(target=lambda: (sleeps_between_steps(), os.kill(parent, signal.SIGINT))).start()
+    done.wait()
+
+
+def waits_for_ever():
+    threading.Event().wait()
+
+
 def ignores_sigterm():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     poll_an_empty_queue()

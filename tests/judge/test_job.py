@@ -55,7 +55,8 @@ def rules(*events, **options):
         ([STALL, Exited(-9)], ["deadline"]),
         ([DEADLOCK, Exited(1)], ["deadlock"]),
         ([DEADLOCK, Exited(0)], []),
-        ([STALL, ToldToEnd(), MovedAgain(), Exited(0)], ["deadline"]),
+        ([STALL, ToldToEnd(), MovedAgain(), Exited(1)], ["deadline"]),
+        ([STALL, ToldToEnd(), MovedAgain(), Exited(0)], []),
         ([STALL, Killing(), Exited(0)], ["deadline"]),
         ([ToldToEnd(), Exited(-15)], []),
     ],
@@ -77,10 +78,11 @@ def test_only_a_job_that_does_not_even_wake_may_be_killed(events, expected):
 
 
 def test_only_a_job_that_ends_well_is_blamed_for_what_it_leaves():
-    mess = [ORPHAN, printed("Exception in thread fill:\n" + TRACEBACK), LEAK]
+    mess = [ORPHAN, printed("Exception ignored in: <function fill>\n" + TRACEBACK), LEAK]
     assert rules(Exited(0), *mess) == ["orphan", "traceback", "shared-memory"]
     assert rules(Exited(7), *mess) == rules(ToldToEnd(), Exited(0), *mess) == []
     assert rules(Exited(0), printed(TRACEBACK)) == []
+    assert rules(Exited(0), printed("Exception in thread pool, retrying:\n" + TRACEBACK)) == []
 
 
 def test_status_is_the_commands_own_only_if_we_did_not_end_it():

@@ -47,7 +47,7 @@ def to_each_process(process, number):
         ([], [], [], False),
         ([], [], ["setpgrp"], True),
         ([], [], ["setpgrp"], False),
-        ([], [], ["setsid"], True),
+        ([], [], ["setsid"], False),
         (["nohup"], [], [], True),
         ([], ["nohup"], ["setpgrp"], True),
         ([], ["sh", "-c", 'exec "$@"', "-"], [], True),
@@ -108,6 +108,40 @@ def test_ignored_hangup_does_not_excuse_the_exit(watching):
     to_its_group(watcher, signal.SIGHUP)
     watcher.communicate("\n")
     assert [bug["kind"] for bug in watcher.report()["bugs"]] == ["exit-noise"]
+
+
+def test_job_in_its_own_session_outlasts_a_hangup(start, job):
+    watcher = start([*WATCH, "setsid", *job("lists_signals", file="signalled")])
+    watcher.stdout.readline()
+    for number in (signal.SIGHUP, signal.SIGTERM, FENCE):
+        to_its_group(watcher, number)
+    assert json.loads(watcher.stdout.readline()) == [signal.SIGTERM]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'trap "echo told" USR1; "$@" sh -c \'kill -USR1 $PPID; exec sleep 1\'',
+        'echo "echo ran \\$1" > plain; chmod +x plain; "$@" ./plain well',
+        'mkdir gone; cd gone; rmdir ../gone; "$@" echo ran',
+        '"$@" "$0" -c "import os; os.fsync(1); print(os.lseek(2, 0, 1))" > log 2>&1; cat log',
+    ],
+    ids=["signals-its-parent", "no-shebang", "no-folder", "syncs-its-log"],
+)
+def test_script_prints_the_same(script, start):
+    def printed(watch):
+        process = start(["sh", "-c", script, sys.executable, *watch])
+        return process.stdout.read(), process.wait()
+
+    alone = printed([])
+    assert (printed(WATCH), bool(alone[0])) == (alone, True)
+
+
+def test_traceback_at_exit_is_found_in_a_log_file(watching, job, tmp_path):
+    (tmp_path / "log").write_text("Exception ignored in: an earlier run\n")
+    with open(tmp_path / "log", "a") as log:
+        assert watching(["true"], stderr=log).wait() == 0
+        assert watching(job("raises_at_exit"), stderr=log).wait() == 1
 
 
 def test_sigkill_ends_the_job_too(start, job):
@@ -193,6 +227,13 @@ def test_pager_can_read_the_terminal_beside_a_job_in_its_own_group(watch, shell)
     shell.type(f"{watch} {job} | {pager}\n", then="first page")
     shell.type("q\n", then="pager got q")
     shell.type("\x03", then="status 130> ")
+
+
+@pytest.mark.parametrize("watch", ["", shlex.join(WATCH)], ids=["alone", "watched"])
+def test_pager_can_read_keys_from_standard_error(watch, shell):
+    shell.type(f"{watch} sh -c 'echo a $0 page; read key <&2; echo pager got $key' new\n", "a new")
+    shell.type("q\n", then="pager got q")
+    shell.expect("status 0> ")
 
 
 def test_wait_for_input_is_no_hang_and_a_terminal_stays_one(watching, job):

@@ -69,6 +69,8 @@ SOUND = [
     "has_a_child_that_finishes_later",
     "waits_for_a_child_in_its_own_session",
     "works_on_beside_a_locked_reader",
+    "waits_for_its_childs_interrupt",
+    "detaches_a_launcher",
     "logs_an_error",
     "loses_a_thread_and_goes_on",
 ]
@@ -85,6 +87,12 @@ def test_sound_jobs_get_no_word_from_us_even_with_kill(watching, job, tmp_path):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         found = dict(zip(SOUND, pool.map(run, SOUND), strict=True))
     assert found == dict.fromkeys(SOUND, (0, [], False))
+
+
+def test_deadlock_behind_a_shells_loop_is_suspected(watching, job):
+    script = '"$@" & while kill -0 $!; do sleep 0.3; done'
+    watcher = watching(["sh", "-c", script, "-", *job("waits_for_ever")], "--hang-after", 1)
+    assert "in waits_for_ever" in watcher.said_until("left running")
 
 
 def test_traceback_at_exit(watch, job):

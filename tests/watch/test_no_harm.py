@@ -124,6 +124,16 @@ def test_kill_lets_a_checkpoint_finish(name, printed, watching, job, tmp_path):
 
 
 @pytest.mark.usefixtures("stacks")
+@pytest.mark.parametrize(
+    "script", ['"$@" | cat', '"$@" & trap "kill $!" TERM; wait'], ids=["piped", "forwarded"]
+)
+def test_kill_lets_a_checkpoint_finish_behind_a_script(script, watching, job, tmp_path):
+    command = ["sh", "-c", script, "-", *job("logs_and_saves_after_a_silence")]
+    watcher = watching(command, "--hang-after", 1, "--kill")
+    assert (watcher.communicate()[0], (tmp_path / "checkpoint").read_text()) == ("saving\n", WHOLE)
+
+
+@pytest.mark.usefixtures("stacks")
 def test_kill_reaches_ranks_in_their_own_sessions_that_ignore_sigterm(watching, job):
     command = job("launches_ranks_that_hang", mark := str(uuid.uuid4()))
     watcher = watching(command, "--hang-after", 1, "--kill", "--grace", 0.5)

@@ -52,7 +52,10 @@ class Frame:
         return f"{file}:{self.line} in {self.function}"
 
     def __str__(self) -> str:
-        return self.seen_from(os.getcwd())
+        try:
+            return self.seen_from(os.getcwd())
+        except FileNotFoundError:  # The working folder has been removed.
+            return self.seen_from("")
 
 
 @dataclass(frozen=True)

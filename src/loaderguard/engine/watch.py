@@ -86,7 +86,7 @@ def look(pid: int, hang_after: float | None, reports: ReportFiles, emit: Listene
 
 class _Run:
     def __init__(self, name: str, reports: ReportFiles, listener: Listener) -> None:
-        self.history = JobHistory(working_folder=os.getcwd())
+        self.history = JobHistory(working_folder=process.working_folder_of(os.getpid()))
         self._name = name
         self._reports = reports
         self._listener = listener

@@ -13,6 +13,7 @@ class ProcessFacts:
     parents: dict[int, int] = field(default_factory=dict)
     locked: list[int] = field(default_factory=list)
     """The processes in which every thread waits for one of that process's own locks."""
+    has_a_dead_child: bool = False
     spawned: list[int] = field(default_factory=list)
     """The processes that are known to be no copy of their parent."""
     sleepers: list[int] = field(default_factory=list)

@@ -116,7 +116,8 @@ class StuckJob:
             return [Clue.FULL_QUEUE, *at_exit]
         if Wait.FEEDER in waits:
             return [Clue.UNFLUSHED_QUEUE]
-        return at_exit or ([Clue.EMPTY_QUEUE] if waits[0] in (Wait.ITEM, Wait.BATCH) else [])
+        is_starved = waits[0] in (Wait.ITEM, Wait.BATCH) and self.facts.has_a_dead_child
+        return at_exit or ([Clue.DEAD_PRODUCER] if is_starved else [])
 
     def _is_a_locked_worker(self, stack: Stack) -> bool:
         is_a_fork = (

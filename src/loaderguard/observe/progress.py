@@ -44,7 +44,7 @@ class Progress:
         self._command, self._streams = command, streams
         self._look = _Look.of(start)
         self._calls = {tid: each.call for tid, each in start.threads.items()}
-        self._resident = sum(start.resident.values())
+        self._resident = start.resident
 
     def extend(self, now: Snapshot) -> None:
         before, self._look = self._look, _Look.of(now)
@@ -67,7 +67,7 @@ class Progress:
 
     def note(self, time: float) -> None:
         self.latest = max(self.latest, time)
-        self._resident = sum(self._look.snapshot.resident.values())
+        self._resident = self._look.snapshot.resident
 
     def _has_moved_data(self, before: _Look) -> bool:
         now = self._look
@@ -78,7 +78,7 @@ class Progress:
         ]
         return (
             any(read >= _BULK_READ or written >= _BULK_WRITTEN for read, written in moved)
-            or sum(now.snapshot.resident.values()) >= self._resident + _BULK_GROWTH
+            or _growth(now.snapshot.resident, self._resident) >= _BULK_GROWTH
         )
 
     def _has_moved_on(self, tid: int, old: Thread | None, new: Thread) -> bool:
@@ -100,6 +100,10 @@ class Progress:
             and process.stream_of(each.pid, each.descriptor) in self._streams
             for tid, each in now.threads.items()
         )
+
+
+def _growth(now: dict[int, int], before: dict[int, int]) -> int:
+    return sum(now[pid] - before[pid] for pid in now.keys() & before.keys())
 
 
 def _has_run(old: Thread, new: Thread) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..core.stacks import Stack
 from ..judge.observations import Deadlocked, Outlived, ProcessFacts
-from ..judge.waits import is_in_a_read
+from ..judge.waits import is_at_exit, is_in_a_read
 from ..observe.idle import IdlePeriod
 from ..observe.linux import outside, process, procfs, sharing
 from ..observe.locked import LockedProcesses
@@ -100,15 +100,22 @@ class Monitor:
 
     def _has_a_locked_process(self, now: Snapshot) -> bool:
         for pid in self._locked.update(now):
-            # Any other process may be a helper that waits for ever on purpose.
             if self._is_a_program(pid, now):
-                self._locked_programs.add(pid)
+                if self._policy.is_closed or not self._may_be_a_supervisor(pid):
+                    self._locked_programs.add(pid)
+            # Any other process may be a helper that waits for ever on purpose.
             elif any(map(is_in_a_read, self._tree.stacks([pid]))):
                 self._locked_readers.add(pid)
         self._locked_programs &= self._locked.pids
         self._locked_readers &= self._locked.pids
         return bool(self._locked_readers) or any(
             self._policy.is_closed or not _may_await_a_signal(pid) for pid in self._locked_programs
+        )
+
+    def _may_be_a_supervisor(self, pid: int) -> bool:
+        """A program may leave the work to its children, and wait for Ctrl-C or for their signal."""
+        return bool(linux.children(pid)) and not any(
+            is_at_exit(stack) or is_in_a_read(stack) for stack in self._tree.stacks([pid])
         )
 
     def _is_a_program(self, pid: int, now: Snapshot) -> bool:

@@ -8,7 +8,7 @@ from ...findings import Finding, Rule
 from .. import lifecycle
 from ..history import frame_key
 from ..observations import Deadlocked, Observation, Outlived, PassedDeadline
-from ..tracebacks import tracebacks_in
+from ..tracebacks import Traceback, tracebacks_in
 from ..waits import StuckJob, is_at_exit, is_in_a_read, with_users_code_first
 from .history import (
     Exited,
@@ -52,8 +52,9 @@ def standing_hang(history: JobHistory) -> Observation | None:
             case MovedAgain() if not is_saving:
                 hang = None
             case Exited(status=status):
-                has_failed_of_it = status != 0 and isinstance(hang, Deadlocked)
-                return hang if status < 0 or is_saving or has_failed_of_it else None
+                is_proved = isinstance(hang, Deadlocked)
+                stands = (is_saving or is_proved) if status else (is_saving and is_proved)
+                return hang if status < 0 or stands else None
             case Killing():
                 break
     return hang
@@ -89,7 +90,7 @@ def _aftermath(history: JobHistory) -> Iterator[Finding]:
 
 def _tracebacks(printed: PrintedAtExit, working_folder: str) -> Iterator[Finding]:
     """One that the job catches and logs is its own affair."""
-    if not (uncaught := [found for found in tracebacks_in(printed.text) if found.has_heading]):
+    if not (uncaught := [*filter(_is_pythons_own, tracebacks_in(printed.text))]):
         return
     first = lifecycle.most_telling(uncaught)
     finding = lifecycle.traceback_printed(0, uncaught, lambda *f: printed.frames[frame_key(*f)])
@@ -98,3 +99,9 @@ def _tracebacks(printed: PrintedAtExit, working_folder: str) -> Iterator[Finding
         finding = finding.with_clues(Clue.LATE_READ)
     message = f"a traceback was printed at exit: {first.error[:100]}"
     yield replace(finding, message=message, stacks=stacks).located(working_folder)
+
+
+def _is_pythons_own(printed: Traceback) -> bool:
+    """A job may log under words like Python's heading, but not from the start of a thread."""
+    is_of_a_thread = "Exception in thread" in printed.lines[0] and bool(printed.frames)
+    return printed.has_heading and (not is_of_a_thread or bool(printed.frames_of_its_thread))

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 import re
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ...subject.linux import read
 
@@ -84,6 +84,11 @@ def stream_of(pid: int, descriptor: int) -> str | None:
 def is_on_a_file_system(file: str) -> bool:
     """A regular file may be on FUSE or NFS, where a read waits for a server with no timeout."""
     return file.startswith("/") and not file.startswith("/dev/")
+
+
+def reopened(descriptor: int) -> BinaryIO:
+    """One of our own files, open for reading, with an offset of its own."""
+    return open(f"/proc/self/fd/{descriptor}", "rb")
 
 
 def _link(path: str) -> str:

@@ -5,7 +5,9 @@ whatever becomes of the thread that watches it.
 """
 
 import contextlib
+import errno
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -18,11 +20,13 @@ from ...observe.linux import process, procfs
 from ...observe.shared_files import SharedFiles
 from ...subject import linux, sweep
 from .members import Members
+from .output import STDERR, LogFile
 from .relay import Relay
 from .signals import Forwarder
 
 _TOLD_TO_END = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _STANDARD_STREAMS = 3
+_SHELL = "/bin/sh"
 _SIGNALLED = 128
 _TICK_SECONDS = 0.25
 _LAST_WORDS_SECONDS = 3.0
@@ -48,26 +52,22 @@ class Job:
         # If SIGCHLD stayed ignored, no exit status would be kept.
         self._ignored_sigchld = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
         self._signals = Forwarder(command)
-        self.relay = Relay()
+        self.output = LogFile() if LogFile.is_standard_error() else Relay()
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdout=self.relay.stdout,
-                stderr=self.relay.stderr,
-                env=process.environment_of(os.getpid()),  # Python may have added a locale since.
-                close_fds=False,
-                preexec_fn=self._prepare_child,
-            )
+            self._process = self._start(command)
         except OSError as error:
             self._signals.close()
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
         self.pid = self._process.pid
-        names = (process.stream_of(os.getpid(), number) for number in (0, 1, self.relay.stderr))
+        names = (
+            process.stream_of(os.getpid(), number)
+            for number in (0, 1, self.output.stderr or STDERR)
+        )
         self.streams = set(filter(None, names))
-        observers = {os.getpid(), self.relay.successor, *self._signals.helpers}
+        observers = {os.getpid(), *self.output.helpers, *self._signals.helpers}
         self.members = Members(os.getpid(), self.pid, observers, self.streams)
         self.shared_files.note_processes([self.pid])
-        self.relay.start()
+        self.output.start()
         self._attendant.start()
 
     def __enter__(self) -> Self:
@@ -81,7 +81,7 @@ class Job:
         os.kill(os.getpid(), signal.SIGCHLD)  # This wakes the attendant.
         self._attendant.join()
         self._signals.close()
-        self.relay.finish()
+        self.output.finish()
         for pid in self._signals.helpers:
             if not process.stat_of(pid).is_stopped:
                 with contextlib.suppress(ChildProcessError):
@@ -91,6 +91,22 @@ class Job:
         self.has_ended.wait()
         assert self.status is not None
         return self.status
+
+    def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                command,
+                stdout=self.output.stdout,
+                stderr=self.output.stderr,
+                env=process.environment_of(os.getpid()),  # Python may have added a locale since.
+                close_fds=False,
+                preexec_fn=self._prepare_child,
+            )
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or command[0] == _SHELL:
+                raise
+        # A shell runs a file with no #! line as a script.
+        return self._start([_SHELL, shutil.which(command[0]) or command[0], *command[1:]])
 
     def _prepare_child(self) -> None:
         linux.die_with_parent()  # SIGKILL cannot be passed on in any other way.
@@ -119,7 +135,7 @@ class Job:
                 n in _TOLD_TO_END and signal.getsignal(n) != signal.SIG_IGN for n in numbers
             )
         if signal.SIGWINCH in numbers:
-            self.relay.resize()
+            self.output.resize()
 
     def _reap(self) -> None:
         with self._reaping:

@@ -10,8 +10,8 @@ from ...judge.job.history import PrintedAtExit
 from ...judge.tracebacks import printed_frames, tracebacks_in
 from ...judge.waits import is_at_exit
 from ...observe.py_spy import resolve
+from .output import Output
 from .pacer import Pacer
-from .relay import Relay
 from .stacks import JobStacks
 
 _EXIT_SECONDS = 10.0
@@ -22,14 +22,15 @@ _OUTERMOST_AT_WORK = ("<module>", "_run_module_as_main", "_bootstrap")
 
 
 class ExitOutput:
-    def __init__(self, relay: Relay, stacks: JobStacks) -> None:
-        self._relay, self._stacks = relay, stacks
+    def __init__(self, output: Output, stacks: JobStacks) -> None:
+        self._output, self._stacks = output, stacks
         self._pacer = Pacer()
         self._read_until = self._at_work_until = 0.0
         self._pids: Sequence[int] = ()
 
     def follow(self, pids: Sequence[int]) -> None:
         """If a traceback has come and every process is still at work, it is none of the exit's."""
+        self._output.catch_up()
         has_lost_one, self._pids = not set(self._pids) <= set(pids), pids
         since, now = self._read_until, time.monotonic()
         self._read_until = now
@@ -48,7 +49,7 @@ class ExitOutput:
 
     def _text_since(self, since: float) -> str:
         """Most output has no traceback, and is not worth decoding."""
-        data = self._relay.printed_since(since)
+        data = self._output.printed_since(since)
         return _COLOUR.sub("", data.decode(errors="replace")) if _HEADING.search(data) else ""
 
 

@@ -37,9 +37,9 @@ class HangDetector:
         """`say` is told what cannot be seen here."""
         self.stacks = JobStacks(command, say)
         self._members, self._hang_after, self._say = members, hang_after, say
-        self.now = self._snapshot()
+        self.now = self.snapshot()
         self.progress = Progress(self.now, command, streams)
-        tree = monitor.Tree(self._snapshot, self.stacks.read, lambda: command, members.observers)
+        tree = monitor.Tree(self.snapshot, self.stacks.read, lambda: command, members.observers)
         self._monitor = monitor.Monitor(tree, monitor.JOB)
         self._idle = IdlePeriod(self.now)
         self._sleepers = Sleepers(self.stacks)
@@ -59,7 +59,7 @@ class HangDetector:
         """The answer has no stacks, which are costly to read. `described` adds them."""
         late_by = min(self._pacer.overdue_by, time.monotonic() - self._looked_at)
         with self._pacer.spending():
-            self.now = self._snapshot()
+            self.now = self.snapshot()
             self.progress.extend(self.now)
             self._idle.extend(self.now)
         if late_by > _SUSPENDED_SECONDS:
@@ -78,6 +78,7 @@ class HangDetector:
         facts = replace(
             self._monitor.facts,
             parents={pid: stat.parent for pid, stat in stats.items()},
+            has_a_dead_child=bool(self.now.zombies),
             spawned=[pid for pid, stat in stats.items() if not stat.is_a_fork],
             sleepers=[*self._woken(), *(t for t in threads if threads[t].call == "nanosleep")],
             on_sockets=[tid for tid, file in files.items() if file.startswith("socket:")],
@@ -87,9 +88,14 @@ class HangDetector:
                 if threads[tid].state == "D" or process.is_on_a_file_system(file)
             ],
         )
-        return replace(hang, seconds=self.still_for, stacks=self.stacks.read(stats), facts=facts)
+        return replace(
+            hang,
+            seconds=hang.seconds or self.still_for,
+            stacks=self.stacks.read(stats),
+            facts=facts,
+        )
 
-    def _snapshot(self) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         return procfs.snapshot_of(self._members.watched())
 
     def _weigh(self) -> Observation | None:
@@ -98,13 +104,22 @@ class HangDetector:
         if deadlock and self.now.time - self.progress.worked >= monitor.JOB.frozen_seconds:
             return deadlock
         if self.still_for < self._hang_after:
-            return None
+            return self._behind_a_shell_loop()
         # A main thread that is running may have just begun to work. The next look will show that.
         if any(tid == t.pid and t.state == "R" for tid, t in self.now.threads.items()):
             return self._hang
         if not self._sleepers.any_takes_steps(self.now, self._woken()):
             return PassedDeadline()
         return OnlySlept() if self.still_for >= _PATIENCE_WITH_SLEEPERS * self._hang_after else None
+
+    def _behind_a_shell_loop(self) -> OnlySlept | None:
+        """A script's `sleep` commands look like progress, and would hide its program's deadlock."""
+        seconds = self.now.time - self.progress.worked
+        is_hidden = seconds >= self._hang_after and any(
+            process.runs_python(pid) and not process.runs_python(process.parent_of(pid))
+            for pid in self._monitor.facts.locked
+        )
+        return OnlySlept(seconds=seconds) if is_hidden else None
 
     def _woken(self) -> set[int]:
         since = max(self.now.time - self._hang_after, self.progress.latest)

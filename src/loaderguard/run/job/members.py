@@ -4,7 +4,6 @@ A helper is detached by giving it a session of its own. Launchers give one to ea
 and a rank stays the job's own.
 """
 
-import os
 from collections.abc import Collection
 
 from ...observe.linux import process, procfs
@@ -55,18 +54,20 @@ class Members:
         pids = [self._root, *linux.descendants(self._root)]
         tree = {pid: process.stat_of(pid) for pid in pids if pid not in self.observers}
         for pid, stat in tree.items():
-            # An orphan's parent is no longer the one that started it, so its rank cannot be told.
+            # A detached launcher's ranks are not the job's, and an orphan's rank cannot be told.
             is_unknown = stat.session == pid and pid not in self._sessions
-            if is_unknown and stat.parent != os.getpid() and rank_of(pid) is not None:
+            is_of_the_job = stat.parent in tree and tree[stat.parent].session in self._sessions
+            if is_unknown and is_of_the_job and rank_of(pid) is not None:
                 self._sessions.add(pid)
         return tree
 
     def _is_tied(self, pid: int) -> bool:
-        """Whether its parent waits for its end, shares a pipe with it, or gave it a terminal."""
+        """Whether its parent waits for it, shares a pipe with it, or gave it a terminal or rank."""
         stat = process.stat_of(pid)
         waits = procfs.snapshot_of([stat.parent]).threads.values()
         return (
             bool(stat.terminal)
+            or rank_of(pid) is not None
             or any(thread.call in procfs.WAITS_FOR_A_CHILD for thread in waits)
             or not self._pipes_of(pid).isdisjoint(self._pipes_of(stat.parent))
         )

@@ -1,4 +1,4 @@
-"""Passes a job's error output on, and keeps its end, where a traceback at exit would be."""
+"""Passes a job's error output on to a pipe or a terminal, so that we see it too."""
 
 import contextlib
 import errno
@@ -11,31 +11,31 @@ import termios
 import threading
 import time
 import tty
-from collections import deque
 
-_KEPT_BYTES = 1 << 18
+from .output import STDERR, STDOUT, Output
+
 _SMALL_READ, _LARGEST_READ, _LARGEST_BACKLOG = 1 << 10, 1 << 16, 1 << 20
 _PAUSE_SECONDS = 0.02
 """After a small read, more is left to gather. A wake for each line of a chatty job would cost."""
 _SUCCESSOR_SECONDS = 0.5
-_STDOUT, _STDERR = 1, 2
 _READER_HAS_LEFT = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
 _SUCCESSOR = "read -r line; exec cat <&2 2>/dev/null"
 """Waits for the end of its input, and then copies from its descriptor 2 to its output."""
 
 
-class Relay:
+class Relay(Output):
     """Standard output is left alone, unless it goes to the same place and so must stay in order."""
 
     def __init__(self) -> None:
-        self._is_terminal = os.isatty(_STDERR)
-        self._source, self.stderr = pty.openpty() if self._is_terminal else os.pipe()
-        self.stdout = self.stderr if os.path.sameopenfile(_STDOUT, _STDERR) else None
+        super().__init__()
+        self._is_terminal = os.isatty(STDERR)
+        self._source, self._sink = pty.openpty() if self._is_terminal else os.pipe()
+        self.stderr = self._sink
+        self.stdout = self._sink if os.path.sameopenfile(STDOUT, STDERR) else None
         if self._is_terminal:
-            tty.setraw(self.stderr)  # The real terminal does the translating.
+            self.terminal = os.ttyname(self._sink)
+            tty.setraw(self._sink)  # The real terminal does the translating.
             self.resize()
-        self._chunks: deque[tuple[float, bytes]] = deque()
-        self._kept = 0
         self._stop, self._stopper = os.pipe()
         self._thread = threading.Thread(target=self._pass_on, daemon=True)
         # A helper may outlive us, and its next line of output would kill it if nobody read that.
@@ -43,32 +43,32 @@ class Relay:
         self._successor = subprocess.Popen(
             ["/bin/sh", "-c", _SUCCESSOR],
             stdin=lifeline,
-            stdout=_STDERR,
+            stdout=STDERR,
             stderr=self._source,
             env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
             start_new_session=True,
             preexec_fn=_unblock_signals,
         )
-        self.successor = self._successor.pid
+        self.helpers = {self._successor.pid}
         os.close(lifeline)
 
     def start(self) -> None:
-        """The job has its end by now."""
-        os.close(self.stderr)
+        os.close(self._sink)
         self._thread.start()
 
     def resize(self) -> None:
         if self._is_terminal:
             with contextlib.suppress(termios.error):
-                termios.tcsetwinsize(self._source, termios.tcgetwinsize(_STDERR))
+                termios.tcsetwinsize(self._source, termios.tcgetwinsize(STDERR))
 
     def finish(self) -> None:
         """Pass on what has been written, and leave whatever comes later to the successor."""
         os.write(self._stopper, b"\0")
         self._thread.join()
 
-    def printed_since(self, since: float) -> bytes:
-        return b"".join(data for when, data in self._chunks.copy() if when > since)
+    def send_keys(self, keys: bytes) -> None:
+        if self._is_terminal:
+            os.write(self._source, keys)
 
     def _pass_on(self) -> None:
         is_at_the_end = False
@@ -103,12 +103,6 @@ class Relay:
                 time.sleep(_PAUSE_SECONDS)
         return False
 
-    def _keep(self, data: bytes) -> None:
-        self._chunks.append((time.monotonic(), data))
-        self._kept += len(data)
-        while self._kept > _KEPT_BYTES:
-            self._kept -= len(self._chunks.popleft()[1])
-
 
 def _unblock_signals() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -116,9 +110,9 @@ def _unblock_signals() -> None:
 
 def _write_all(data: bytes) -> None:
     while data:
-        select.select([], [_STDERR], [])  # Another program may have made it non-blocking.
+        select.select([], [STDERR], [])  # Another program may have made it non-blocking.
         try:
-            data = data[os.write(_STDERR, data) :]
+            data = data[os.write(STDERR, data) :]
         except BlockingIOError:
             continue
         except OSError as error:

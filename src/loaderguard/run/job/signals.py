@@ -134,9 +134,15 @@ class Forwarder:
     def _deliver(self, received: Received, job: int, *, to_group: bool) -> bool:
         """Returns whether the signal would have reached the job alone."""
         if not to_group:
-            # The job sends a signal to its parent to tell whoever started it, and not itself.
-            return received.sender != job and _send(job, received.number)
-        if not self._stands_in(job):
+            if received.sender != job:
+                return _send(job, received.number)
+            # The job signals its parent to tell whoever started it.
+            if parent := os.getppid():
+                _send(parent, received.number)
+            return False
+        # A job starts a session of its own so that the terminal's keys and hang-up miss it.
+        is_the_terminals = received.is_from_the_kernel or received.number == signal.SIGHUP
+        if not self._stands_in(job) or (is_the_terminals and os.getsid(job) != os.getsid(0)):
             return False
         is_from_a_pager = received.is_from_the_kernel and received.number in NEEDS_THE_TERMINAL
         if is_from_a_pager and self._terminal.take_back():

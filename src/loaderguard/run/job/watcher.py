@@ -17,7 +17,7 @@ from ...judge.job.history import (
 from ...judge.job.verdict import standing_hang
 from ...judge.observations import Deadlocked, Observation, Outlived, PassedDeadline
 from ...observe.idle import IdlePeriod
-from ...observe.linux import procfs
+from ...observe.linux import process, procfs
 from ...observe.progress import Progress
 from ...observe.snapshot import Snapshot
 from ...subject import linux
@@ -26,6 +26,7 @@ from .. import monitor
 from .command import Job
 from .exit_output import ExitOutput
 from .hangs import HangDetector
+from .keyboard import pass_keys
 from .pacer import Pacer
 
 _TICK_SECONDS = 0.25
@@ -42,7 +43,7 @@ class Watcher:
         self._job, self._history, self._hang_after = job, history, hang_after
         pause = min(_LOOK_SECONDS, hang_after / 4)
         self._hangs = HangDetector(job.members, job.pid, hang_after, job.streams, say, pause)
-        self._output = ExitOutput(job.relay, self._hangs.stacks)
+        self._output = ExitOutput(job.output, self._hangs.stacks)
         self._tracing = Pacer()
         self._told_to_end_at: float | None = None
         self._exited_at = 0.0
@@ -62,6 +63,10 @@ class Watcher:
                 job.shared_files.note_processes(self._hangs.now.resident)
                 self._output.follow(list(self._hangs.now.resident))
                 yield
+                if self._awaits_a_key(self._hangs.now):
+                    pass_keys(
+                        job.output.send_keys, lambda: self._awaits_a_key(self._hangs.snapshot())
+                    )
             job.has_ended.wait(_TICK_SECONDS)
             self._trace_shared_files()
         assert job.status is not None
@@ -92,7 +97,7 @@ class Watcher:
 
     def record_what_is_left(self) -> None:
         job = self._job
-        job.relay.finish()
+        job.output.finish()
         self.record(self._output.at_exit(self._exited_at))
         # A process that is still there may yet remove its files.
         if not job.members.left_behind():
@@ -108,6 +113,14 @@ class Watcher:
                 self.record(MovedAgain())
         elif _WEAKEST_FIRST.index(type(hang)) > _WEAKEST_FIRST.index(type(standing)):
             self.record(self._hangs.described(hang))
+
+    def _awaits_a_key(self, now: Snapshot) -> bool:
+        return (terminal := self._job.output.terminal) is not None and any(
+            thread.call == "read"
+            and thread.descriptor is not None
+            and process.stream_of(thread.pid, thread.descriptor) == terminal
+            for thread in now.threads.values()
+        )
 
     def _the_rest(self) -> Snapshot:
         return procfs.snapshot_of(self._job.members.left_behind())
