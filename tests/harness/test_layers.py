@@ -12,6 +12,7 @@ from loaderguard.targets.built_in import frameworks
 
 ROOT = Path(__file__).parents[2]
 HARNESS = ROOT / "src/loaderguard"
+FOR_PYTORCH = {ROOT / f"loader/{name}.py" for name in ("torch", "torch_iterator", "torch_worker")}
 
 
 def imports(folder):
@@ -24,7 +25,7 @@ def imports(folder):
 
 
 def test_loader_needs_only_numpy():
-    names = [name for file, name in imports(ROOT / "loader") if file.name != "torch.py"]
+    names = [name for file, name in imports(ROOT / "loader") if file not in FOR_PYTORCH]
     roots = {name.split(".")[0] for name in names if not name.startswith(".")}
     assert roots - sys.stdlib_module_names == {"numpy"}
     assert not [name for _, name in imports(ROOT / "loader") if name.startswith("..")]
@@ -45,7 +46,7 @@ def test_only_targets_import_a_framework(folder):
     importers = {
         file.parent
         for file, name in imports(ROOT / folder)
-        if name.split(".")[0] in set(frameworks()) - {"numpy"} and file != ROOT / "loader/torch.py"
+        if name.split(".")[0] in set(frameworks()) - {"numpy"} and file not in FOR_PYTORCH
     }
     assert importers <= {HARNESS / "targets"}
 

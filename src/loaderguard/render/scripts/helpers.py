@@ -1,18 +1,9 @@
 """Definitions that a script gets if it names them."""
 
+from . import linux
 from .names import by_name
 
 _DEFINITIONS = """\
-def children():
-    return " ".join(open(f).read() for f in glob.glob("/proc/self/task/*/children")).split()
-
-def cpu_seconds():
-    stats = [open(f"/proc/{pid}/stat").read().split(")")[-1] for pid in ["self", *children()]]
-    return sum(int(n) for each in stats for n in each.split()[11:13]) / os.sysconf("SC_CLK_TCK")
-
-def resident_mib(pid):
-    return int(open(f"/proc/{pid}/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
-
 def walk(value):
     yield value
     parts = value if isinstance(value, (dict, list, tuple)) else getattr(value, "__dict__", {})
@@ -73,4 +64,4 @@ VARIABLES = {
     "dataset": ["dataset = Numbers()"],
 }
 """These go at the start of the main part, so that a spawned worker does not make its own."""
-HELPERS = by_name(_DEFINITIONS)
+HELPERS = by_name(f"{linux.HELPERS}\n{_DEFINITIONS}")

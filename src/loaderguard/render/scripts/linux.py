@@ -16,3 +16,14 @@ COUNTS = {
     Resource.ITERATORS: "len(alive)",
     Resource.MEMORY: 'sum(map(resident_mib, ["self", *children()]))',
 }
+HELPERS = """\
+def children():
+    return " ".join(open(f).read() for f in glob.glob("/proc/self/task/*/children")).split()
+
+def cpu_seconds():
+    stats = [open(f"/proc/{pid}/stat").read().split(")")[-1] for pid in ["self", *children()]]
+    return sum(int(n) for each in stats for n in each.split()[11:13]) / os.sysconf("SC_CLK_TCK")
+
+def resident_mib(pid):
+    return int(open(f"/proc/{pid}/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+"""

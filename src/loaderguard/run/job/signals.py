@@ -89,14 +89,16 @@ class Forwarder:
         """Adds to `ours` whatever comes meanwhile. Returns what the job's group has got."""
         jobs = []
         may_wait = True
-        for _ in range(_MOST_ROUNDS):
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
             self._in_our_group.collect()
             jobs += self._in_the_jobs.collect()
-            ours += (more := self._read())
             if may_wait and not all(map(self._in_the_jobs.has_seen, ours)):
                 time.sleep(_DELIVERY_SECONDS)
                 may_wait = False
-            elif not more:
+            # The witnesses are always asked last, or they could not know of our latest signals.
+            elif rounds_left > 1 and (more := self._read()):
+                ours += more
+            else:
                 break
         return [received for received in jobs if _is_meant_for_the_job(received)]
 
