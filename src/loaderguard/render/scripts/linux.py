@@ -27,3 +27,26 @@ def cpu_seconds():
 def resident_mib(pid):
     return int(open(f"/proc/{pid}/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
 """
+LATE_SENDING = """\
+class AfterExitHooks:  # The interpreter drops a hook's arguments after the last hook.
+    def __init__(self, text):
+        self.text = text
+    def __del__(self):
+        sys.setswitchinterval(1), os.sched_setaffinity(0, CORE)
+        self.text.exiting.set(), self.text.pickled.wait(0.5)
+
+class LateText(str):  # A feeder thread is still pickling this as its worker exits.
+    def __init__(self, text):
+        self.exiting, self.pickled = threading.Event(), threading.Event()
+        atexit.register(id, AfterExitHooks(self))
+    def __reduce_ex__(self, protocol):
+        if threading.current_thread().daemon and self.exiting.wait(10):
+            os.sched_setaffinity(0, CORE)
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+            sum(range(300_000))  # From now on the main thread runs first.
+        self.pickled.set()
+        return str, (str(self),)
+
+CORE = {min(os.sched_getaffinity(0))}
+"""
+"""`subject/late_sending.py` in short."""
