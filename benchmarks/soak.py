@@ -15,11 +15,11 @@ import time
 
 from common import CORES, LOADERS, like_reference, process_pool, table, variants
 
+from loaderguard import linux
 from loaderguard.findings import Verdict
 from loaderguard.regression import scenarios_by_id
 from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
-from loaderguard.subject import linux
 from loaderguard.targets import resolve
 
 PLAIN = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]

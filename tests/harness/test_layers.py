@@ -65,7 +65,7 @@ def test_lower_layers_import_on_python_37_with_nothing_installed(python37):
     files = [*HARNESS.glob("[a-z]*.py"), HARNESS / "targets/built_in.py"]
     files += (
         f
-        for each in ("core", "steps", "datasets", "subject")
+        for each in ("core", "steps", "datasets", "linux", "protocol", "subject")
         for f in (HARNESS / each).glob("[a-z]*.py")
     )
     names = [".".join(f.relative_to(HARNESS.parent).with_suffix("").parts) for f in files]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from loaderguard import linux
 from loaderguard.findings import Kind, Verdict
 from loaderguard.fuzzing.failures import Failure
 from loaderguard.judge.occurrences import occurrences_in
@@ -19,7 +20,6 @@ from loaderguard.run.guard import Guard
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Finish, Hold, Iter, Next, Pause
-from loaderguard.subject import linux
 from loaderguard.targets import resolve
 from loaderguard.triage.confirmation import Confirmations
 from loaderguard.triage.study import Study

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from loaderguard import linux
 from loaderguard.findings import Verdict
 from loaderguard.observe.linux import procfs
+from loaderguard.protocol.events import Started
 from loaderguard.run.guard import Guard
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
-from loaderguard.subject import linux
-from loaderguard.subject.events import Started
 from loaderguard.subject.imports import THE_TARGET
 from loaderguard.targets import resolve
 from loaderguard.triage.confirmation import Confirmations

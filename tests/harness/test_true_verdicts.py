@@ -11,13 +11,13 @@ from dataclasses import replace
 import pytest
 
 from loaderguard.findings import Rule, Verdict
+from loaderguard.linux import STACK_SIGNAL
 from loaderguard.observe.linux import procfs
 from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
 from loaderguard.run.monitor import Monitor
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
-from loaderguard.subject.linux import STACK_SIGNAL
 from loaderguard.targets import resolve
 
 EPOCH = "remainder_dropped/remainder-of-one[no-workers]"

@@ -5,13 +5,13 @@ import subprocess
 import pytest
 
 from loaderguard.findings import Verdict
+from loaderguard.protocol.events import Decoding
 from loaderguard.regression import Family, catalogue
 from loaderguard.render.text import explain
 from loaderguard.run.guard import Guard
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Pause
-from loaderguard.subject.events import Decoding
 from loaderguard.targets import resolve
 
 SOUND = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]

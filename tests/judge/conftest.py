@@ -3,9 +3,9 @@ import pytest
 from loaderguard import Contract
 from loaderguard.judge.capabilities import Capabilities
 from loaderguard.judge.history import History
+from loaderguard.protocol.events import LOADING, Loaded, Started, StepBegan
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Build, Exit, Step
-from loaderguard.subject.events import LOADING, Loaded, Started, StepBegan
 
 CONSUMER = 1
 

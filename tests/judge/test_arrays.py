@@ -3,8 +3,8 @@ import pytest
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.arrays import check_private_batches, check_views, check_writable
 from loaderguard.judge.provocation import not_provoked
+from loaderguard.protocol.events import ArraysSeen, ChildWrote, Read, ViewsSeen
 from loaderguard.steps import EditInChild, Examine, Iter, Next
-from loaderguard.subject.events import ArraysSeen, ChildWrote, Read, ViewsSeen
 
 KEPT = [Iter(), Next(keep=True), Read(0).at(pid=2)]
 

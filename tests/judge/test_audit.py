@@ -14,6 +14,7 @@ from loaderguard.judge.audit.ranks import check_shares, check_steps
 from loaderguard.judge.audit.reference import Reference
 from loaderguard.judge.doubt import Doubt
 from loaderguard.judge.history import History
+from loaderguard.protocol.events import EndOfEpoch
 from loaderguard.subject.audit.events import (
     Copied,
     Delivered,
@@ -22,7 +23,6 @@ from loaderguard.subject.audit.events import (
     SampleRead,
     StreamEnded,
 )
-from loaderguard.subject.events import EndOfEpoch
 
 ALL, EVEN, ODD = range(32), range(0, 32, 2), range(1, 32, 2)
 MIB = 1 << 20

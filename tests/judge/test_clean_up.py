@@ -6,8 +6,8 @@ from loaderguard.judge.checkers.clean_up import check_clean_up
 from loaderguard.judge.history import WorkersAwaited
 from loaderguard.judge.promises import missing_promise
 from loaderguard.judge.provocation import not_provoked
+from loaderguard.protocol.events import BlockEntered, BlockLeft, WorkerDied
 from loaderguard.steps import AwaitWorkers, Break, DropLoader, Exit, Iter
-from loaderguard.subject.events import BlockEntered, BlockLeft, WorkerDied
 
 ENTERED, LEFT = BlockEntered().at(pid=2), BlockLeft().at(pid=2)
 STOP = [Break(), DropLoader(), AwaitWorkers(), WorkersAwaited()]

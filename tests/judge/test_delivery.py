@@ -3,6 +3,15 @@ import pytest
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.delivery import check_delivery
 from loaderguard.judge.history import Signalled
+from loaderguard.protocol.events import (
+    Batch,
+    EndOfEpoch,
+    Overwritten,
+    PickleRefused,
+    Raised,
+    Read,
+    WorkerDied,
+)
 from loaderguard.steps import (
     Break,
     Finish,
@@ -14,15 +23,6 @@ from loaderguard.steps import (
     Reset,
     Save,
     Signal,
-)
-from loaderguard.subject.events import (
-    Batch,
-    EndOfEpoch,
-    Overwritten,
-    PickleRefused,
-    Raised,
-    Read,
-    WorkerDied,
 )
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.ending import check_exit_status
+from loaderguard.protocol import events
 from loaderguard.steps import Exit, Iter
-from loaderguard.subject import events
 
 
 @pytest.mark.parametrize(

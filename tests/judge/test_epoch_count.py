@@ -1,8 +1,8 @@
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.epoch_count import check_epoch_count
 from loaderguard.judge.provocation import not_provoked
+from loaderguard.protocol.events import Batch, EndOfEpoch, EpochSet, Read
 from loaderguard.steps import Break, Finish, Iter, SetDatasetEpoch, SetEpoch
-from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, Read
 
 COUNTS = {"kind": "iterable", "length": 1, "counts_epochs": True}
 TOLD = EpochSet().at(pid=2)

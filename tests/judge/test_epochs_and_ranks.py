@@ -10,6 +10,7 @@ from loaderguard.judge.checkers.randomness import (
     check_shuffle,
 )
 from loaderguard.judge.checkers.ranks import check_ranks
+from loaderguard.protocol.events import Batch, EndOfEpoch, EpochSet, LengthGiven, Read
 from loaderguard.steps import (
     Break,
     Build,
@@ -22,7 +23,6 @@ from loaderguard.steps import (
     Save,
     SetEpoch,
 )
-from loaderguard.subject.events import Batch, EndOfEpoch, EpochSet, LengthGiven, Read
 
 DRAWS = {"dataset": {"draws": True}}
 SHUFFLED = {"dataset": {"length": 20}, "options": {"shuffle": True}}

@@ -2,8 +2,8 @@ import pytest
 
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.hooks import check_hook_errors, check_hooks, check_open_file
+from loaderguard.protocol.events import Batch, EndOfEpoch, HookCalled, Read
 from loaderguard.steps import Break, Finish, Iter
-from loaderguard.subject.events import Batch, EndOfEpoch, HookCalled, Read
 
 BEGIN, END = HookCalled("on_epoch_begin"), HookCalled("on_epoch_end")
 FIRST, LAST = Read(0), Read(1)

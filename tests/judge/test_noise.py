@@ -2,8 +2,8 @@ import pytest
 
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.noise import check_late_transform, check_output
+from loaderguard.protocol import events
 from loaderguard.steps import Break, Collect, Exit, Finish, Iter, KillWorker
-from loaderguard.subject import events
 
 
 def handled(error):

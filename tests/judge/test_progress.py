@@ -4,8 +4,8 @@ from loaderguard.core.stacks import Frame, Owner, Stack
 from loaderguard.findings import Rule
 from loaderguard.judge import history as seen
 from loaderguard.judge.checkers.progress import check_observations, check_read_ahead
+from loaderguard.protocol.events import Batch, Held, Read, WorkerDied
 from loaderguard.steps import Break, Fill, Hold, Iter, KillWorker, Next, Pause
-from loaderguard.subject.events import Batch, Held, Read, WorkerDied
 
 
 @pytest.mark.parametrize(

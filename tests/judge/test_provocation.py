@@ -3,8 +3,8 @@
 import pytest
 
 from loaderguard.judge.provocation import not_provoked
+from loaderguard.protocol.events import Held, PickleRefused, Raised, Read
 from loaderguard.steps import Delay, Exit, Finish, Hold, Iter, Signal
-from loaderguard.subject.events import Held, PickleRefused, Raised, Read
 
 IN_A_THREAD, IN_A_CHILD = Read(0, thread=9), Read(0).at(pid=2)
 WORKERS = {"options": {"num_workers": 2}}

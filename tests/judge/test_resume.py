@@ -4,8 +4,8 @@ from loaderguard.findings import Rule
 from loaderguard.judge.checkers.delivery import check_delivery
 from loaderguard.judge.checkers.order import check_finished_epoch
 from loaderguard.judge.provocation import not_provoked
+from loaderguard.protocol.events import Batch, EndOfEpoch, Raised
 from loaderguard.steps import Break, Finish, Iter, Load, Next, Save, SetEpoch
-from loaderguard.subject.events import Batch, EndOfEpoch, Raised
 
 REFUSAL = Raised("ValueError", "cannot resume")
 ORDER, ANOTHER = list(range(20))[::-1], list(range(20))

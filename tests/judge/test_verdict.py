@@ -7,9 +7,9 @@ from loaderguard.judge import history as seen
 from loaderguard.judge.checkers import CHECKERS
 from loaderguard.judge.history import History
 from loaderguard.judge.verdict import judge
+from loaderguard.protocol.events import Batch, Raised, Read
 from loaderguard.run.supervisor import Mode
 from loaderguard.steps import Iter, KillWorker, Next
-from loaderguard.subject.events import Batch, Raised, Read
 
 FIRST, WRONG = Batch([0, 1], [0, 1]), Batch([4, 5], [4, 5])
 

@@ -11,8 +11,8 @@ import sys
 
 import pytest
 
+from loaderguard import linux
 from loaderguard.observe.linux.process import stat_of
-from loaderguard.subject import linux
 
 WATCH = [sys.executable, "-m", "loaderguard", "watch", "--"]
 FENCE = signal.SIGRTMAX

@@ -13,9 +13,9 @@ from ..judge.audit.memory import check_copies
 from ..judge.audit.play import Play
 from ..judge.audit.reference import Reference
 from ..judge.doubt import Doubt, findings_in
+from ..protocol.events import Started
 from ..run.supervisor import Mode
 from ..subject.audit.events import Described
-from ..subject.events import Started
 from . import scenarios
 from .breaks import Breaks
 from .checks import Check, Topic

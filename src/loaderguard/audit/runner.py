@@ -13,6 +13,8 @@ from ..judge.history import History, frame_key
 from ..judge.tracebacks import printed_frames
 from ..observe.clock import Clock
 from ..observe.idle import IdlePeriod
+from ..protocol.events import Event
+from ..protocol.folder import PlayFolder
 from ..run import monitor
 from ..run.gates import Gates
 from ..run.launcher import LauncherHandle
@@ -22,8 +24,6 @@ from ..run.supervisor import Mode, Supervisor
 from ..scenario import Scenario
 from ..subject.audit.events import Delivered, Described, SampleRead, Tapped
 from ..subject.audit.settings import Settings
-from ..subject.events import Event
-from ..subject.folder import PlayFolder
 from ..targets import Target
 
 _NO_MEMORY_CAP = 1 << 30

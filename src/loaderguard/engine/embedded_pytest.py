@@ -9,10 +9,10 @@ from collections.abc import Generator, Iterator, Sequence
 
 import pytest
 
+from .. import linux
 from ..core.errors import UsageError
 from ..core.fields import as_json
 from ..plugin.target_run import OWN_PYTHON, TargetRun
-from ..subject import linux
 from ..targets.overrides import Overrides
 from .interruption import postponed
 

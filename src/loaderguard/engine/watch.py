@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .. import linux
 from ..core.errors import UsageError
 from ..files.report import Report
 from ..judge.checkers.ending import describe_status
@@ -27,7 +28,6 @@ from ..run.job.ending import end
 from ..run.job.look import LOOK_SECONDS, State, look_at
 from ..run.job.watcher import Watcher
 from ..run.job_report import report_on_job
-from ..subject import linux
 from .events import Event, Finished, Listener, Remark, ReportChanged
 from .report_files import ReportFiles
 

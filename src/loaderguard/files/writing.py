@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
-from ..subject.linux import OWN_DESCRIPTORS
+from ..linux import OWN_DESCRIPTORS
 
 
 def require_writable(path: Path) -> None:

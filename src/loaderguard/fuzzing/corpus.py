@@ -8,8 +8,8 @@ from ..files import scenario_file
 from ..files.reading import errors_in, read_bytes
 from ..files.writing import write_json, write_text
 from ..judge.history import History
+from ..protocol.events import LineRan
 from ..scenario import Scenario
-from ..subject.events import LineRan
 from ..targets import Target
 from ..triage.bug_folder import require_folder
 

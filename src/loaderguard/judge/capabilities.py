@@ -12,9 +12,9 @@ from ..contract import Contract
 from ..core.fields import as_json, non_defaults
 from ..core.options import ALWAYS_GIVEN, Options
 from ..datasets import dataset_kinds
+from ..protocol.events import ANY_KEYWORD
 from ..scenario import Scenario
 from ..steps.ordering import has_two_iterators
-from ..subject.features import ANY_KEYWORD
 from .promises import missing_promise
 
 

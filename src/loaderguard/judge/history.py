@@ -10,9 +10,7 @@ import msgspec
 
 from ..core.fields import as_json
 from ..core.stacks import Frame, Stack
-from ..scenario import Scenario
-from ..steps import Step
-from ..subject.events import (
+from ..protocol.events import (
     EVENT_TYPES,
     LOADING,
     Event,
@@ -23,6 +21,8 @@ from ..subject.events import (
     Read,
     Started,
 )
+from ..scenario import Scenario
+from ..steps import Step
 from .capabilities import Capabilities
 from .observations import Deadlocked as Deadlocked
 from .observations import Observation as Observation

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from ..protocol.samples import FIRST, LAST, id_in
 from ..steps.inspection import ANSWER
-from ..subject.samples import FIRST, LAST, id_in
 from .history import History
 
 

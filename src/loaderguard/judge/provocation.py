@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator
 
 from .. import steps
-from ..subject import events
-from ..subject.folder import line_gate, sample_gate
+from ..protocol import events
+from ..protocol.gates import line_gate, sample_gate
 from .checkers.clean_up import open_blocks
 from .checkers.epoch_count import counts_on_rereading
 from .checkers.epochs import epochs_in

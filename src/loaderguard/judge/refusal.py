@@ -3,7 +3,7 @@
 import re
 
 from ..core.stacks import Owner
-from ..subject.events import Raised, Read
+from ..protocol.events import Raised, Read
 from .history import History
 
 _TYPES = ("ValueError", "AssertionError", "NotImplementedError")

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from ..core.timeline import CONSUMER, Mark, MarkType
-from ..subject import events
+from ..protocol import events
 from . import history as seen
 from .history import History
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..findings import Finding, Rule, Verdict
-from ..subject import events
+from ..protocol import events
 from .checkers import CHECKERS, Checker
 from .history import GaveUp, History
 from .provocation import not_provoked

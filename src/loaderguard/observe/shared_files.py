@@ -7,8 +7,8 @@ it has one of the tree's process ids in its name.
 import time
 from collections.abc import Collection
 
-from ..subject import linux
-from ..subject.shared_memory import pid_in, used_by
+from .. import linux
+from ..linux.ownership import pid_in, used_by
 
 _LOOKS_FOR_A_USER = (0.0, 0.1, 0.5, 2.0, 8.0)
 """The ages at which a new file is looked for among the tree's. Reading its maps is not cheap."""

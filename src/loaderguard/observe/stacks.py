@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .. import linux
 from ..core.stacks import Frame, Owner, Role, Stack
-from ..subject import linux
-from ..subject.folder import CONSUMER_TASK
+from ..protocol.folder import CONSUMER_TASK
 from .frames import FrameResolver
 from .linux import procfs
 from .snapshot import Snapshot

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ..subject import linux
+from .. import linux
 from .clock import Clock
 from .linux import procfs
 from .shared_files import SharedFiles

@@ -15,7 +15,9 @@ from .text import escape
 
 _WIDTH, _LABEL = 100, 11
 _PRINTED_LINES = 4
-_OUR_FRAME = re.compile(r'  File ".*/loaderguard/(?:subject|datasets|targets)/.*\n(?:    .*\n)*')
+_OUR_FRAME = re.compile(
+    r'  File ".*/loaderguard/(?:subject|protocol|datasets|targets)/.*\n(?:    .*\n)*'
+)
 _OF_SCRIPTS = {
     True: "tried, and it shows the bug",
     False: "tried, and it did NOT show the bug",

@@ -9,8 +9,8 @@ from ..core.stacks import Stack, place_of
 from ..judge import history as seen
 from ..judge.checkers.ending import describe_status
 from ..judge.history import History
-from ..subject import events
-from ..subject.features import ANY_KEYWORD
+from ..protocol import events
+from ..protocol.events import ANY_KEYWORD
 from ..targets import Target
 
 

@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 
-from ..subject.folder import PlayFolder
+from ..protocol.folder import PlayFolder
 
 
 class Gates:

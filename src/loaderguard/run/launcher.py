@@ -9,11 +9,11 @@ import tempfile
 import threading
 from pathlib import Path
 
+from .. import linux
 from ..observe.linux.clock_library import NoClockError
 from ..observe.linux.shared_clock import SharedClock
+from ..protocol.folder import TEMPLATE_SOCKET, PlayFolder, template_log
 from ..scenario import Scenario
-from ..subject import linux
-from ..subject.folder import TEMPLATE_SOCKET, PlayFolder, template_log
 from .connection import Connection
 
 

@@ -8,6 +8,7 @@ import signal
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from .. import linux
 from ..core.stacks import Stack
 from ..judge.observations import Deadlocked, Outlived, ProcessFacts
 from ..judge.waits import is_at_exit, is_in_a_read
@@ -15,7 +16,6 @@ from ..observe.idle import IdlePeriod
 from ..observe.linux import outside, process, procfs, sharing
 from ..observe.locked import LockedProcesses
 from ..observe.snapshot import Snapshot
-from ..subject import linux
 from .rank_variables import rank_of
 
 _NEVER_AWAITED = {

@@ -10,8 +10,8 @@ from ..judge.features import NO_WORKERS, features_of
 from ..judge.hints import renames_for
 from ..judge.history import History
 from ..judge.refusal import refusal_in
+from ..protocol import events
 from ..scenario import Dataset, Scenario
-from ..subject import events
 from ..targets import Target
 from .complaints import complaint_about, describe_error, describe_failure
 from .runner import Runner

@@ -1,7 +1,7 @@
 """Recognises the ranks of a distributed job by the variables that their launcher sets."""
 
+from .. import linux
 from ..observe.linux import process
-from ..subject import linux
 from ..targets.built_in import internals
 
 _OF_SCHEDULERS = ("OMPI_COMM_WORLD_RANK", "SLURM_PROCID")

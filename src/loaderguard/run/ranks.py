@@ -1,7 +1,7 @@
 """Which step an event belongs to, while several ranks play theirs at the same time."""
 
+from ..protocol import events
 from ..scenario import Scenario
-from ..subject import events
 
 
 class RankSteps:

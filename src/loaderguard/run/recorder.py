@@ -16,8 +16,8 @@ from ..observe.linux import procfs
 from ..observe.snapshot import Snapshot
 from ..observe.stacks import StackReader
 from ..observe.tree import ProcessTree
-from ..subject import events
-from ..subject.folder import PlayFolder
+from ..protocol import events
+from ..protocol.folder import PlayFolder
 from . import monitor
 from .launcher import LauncherHandle
 from .package_links import HARNESS_CODE, real_path

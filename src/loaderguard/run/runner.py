@@ -15,8 +15,8 @@ from ..judge.history import History, Machine
 from ..observe.clock import Clock, SkippingClock
 from ..observe.linux import machine, procfs
 from ..observe.linux.clock_library import NoClockError
+from ..protocol.folder import PlayFolder
 from ..scenario import Scenario
-from ..subject.folder import PlayFolder
 from ..targets import Target
 from .gates import Gates
 from .launcher import LauncherHandle, TemplateGoneError

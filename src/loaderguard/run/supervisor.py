@@ -13,9 +13,9 @@ from ..judge.checkers.leaks import growing, have_risen
 from ..judge.history import Resource
 from ..observe.idle import SPIN_SECONDS, IdlePeriod, Usage
 from ..observe.linux import outside, procfs
+from ..protocol.events import LOADING, CtrlCHandled, WorkerDied
+from ..protocol.gates import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
 from ..steps.supervised import Actions
-from ..subject.events import LOADING, CtrlCHandled, WorkerDied
-from ..subject.folder import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
 from .gates import Gates
 from .recorder import PlayOver, Recorder
 

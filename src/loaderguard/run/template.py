@@ -7,8 +7,8 @@ from ..core.errors import TargetError
 from ..judge import history as seen
 from ..judge.history import History
 from ..judge.verdict import judge
+from ..protocol import events
 from ..scenario import Scenario
-from ..subject import events
 from .runner import Runner
 from .supervisor import Mode
 from .template_process import UnfitImportError

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import TargetError
 from ..observe.linux.clock_library import NoClockError
 from ..observe.linux.shared_clock import preloading_the_clock
-from ..subject.folder import template_log
+from ..protocol.folder import template_log
 from ..targets import Target
 from .connection import CLOSE_SECONDS, Connection
 from .package_links import expose

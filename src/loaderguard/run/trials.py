@@ -9,8 +9,8 @@ from ..datasets import dataset_kinds
 from ..judge import history as seen
 from ..judge.capabilities import Capabilities
 from ..judge.history import History
+from ..protocol import events
 from ..scenario import Dataset, Options, Scenario
-from ..subject import events
 from .runner import Runner
 from .supervisor import Mode
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..adapter import Adapter
 from ..datasets.spec import Dataset
-from . import events, samples
+from ..protocol import events
+from . import samples
 
 
 class Carrier(str):

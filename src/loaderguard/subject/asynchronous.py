@@ -14,7 +14,7 @@ import selectors
 import threading
 from typing import Any, Callable, Iterator
 
-from .folder import CONSUMER_TASK, PlayFolder
+from ..protocol.folder import CONSUMER_TASK, PlayFolder
 
 
 class EventLoop:

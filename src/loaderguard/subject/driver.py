@@ -6,8 +6,8 @@ import inspect
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..adapter import Adapter, BuiltForEachEpoch, build_loader
+from ..protocol.folder import PlayFolder
 from ..steps.base import has_method
-from .folder import PlayFolder
 
 if TYPE_CHECKING:
     from .asynchronous import EventLoop

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Callable
 
-from .folder import PlayFolder
+from ..protocol.folder import PlayFolder
 from .generators import seed_from_the_system
 
 

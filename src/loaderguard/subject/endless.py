@@ -5,10 +5,8 @@ from __future__ import annotations
 import time
 from typing import Sequence
 
+from ..protocol.samples import MOST_MORE
 from ..scenario import Scenario
-
-MOST_MORE = 2000
-"""So many samples are taken beyond two passes, while one that is due has still not come."""
 
 
 class Passes:

@@ -6,8 +6,9 @@ import threading
 from typing import Any
 
 from ..datasets.spec import FAILURE_MESSAGE
-from . import events, samples
-from .folder import PlayFolder
+from ..protocol import events
+from ..protocol.folder import PlayFolder
+from ..protocol.samples import id_in
 
 
 class ProbeError(Exception):
@@ -51,7 +52,7 @@ class UnpicklableText(str):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not self._was_refused:  # An event counts as progress, and a loader may retry for ever.
             self._was_refused = True
-            self._folder.emit(events.PickleRefused(samples.id_in(self) or 0))
+            self._folder.emit(events.PickleRefused(id_in(self) or 0))
         raise TypeError("this probe leaf cannot be pickled")
 
 

@@ -10,11 +10,10 @@ from ..contract import Contract
 from ..core.errors import TargetError, suggestion
 from ..core.options import options_that
 from ..datasets import dataset_kinds
+from ..protocol.events import ANY_KEYWORD, REQUIRED
 from ..steps import called_methods
 from ..steps.base import has_method
 from ..targets import Target
-
-REQUIRED, ANY_KEYWORD = "", "**"
 
 
 def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:

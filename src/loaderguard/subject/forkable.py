@@ -16,8 +16,9 @@ import time
 from types import FrameType
 from typing import Any, Callable, Iterator
 
+from .. import linux
 from ..targets import Target
-from . import linux, loading
+from . import loading
 from .imports import THE_TARGET, is_in_stdlib
 
 _THREAD_END_SECONDS = 0.5

@@ -9,9 +9,9 @@ import threading
 import time
 from typing import Any, Iterator
 
-from . import linux
-from .events import Imported
-from .folder import PlayFolder
+from .. import linux
+from ..protocol.events import Imported
+from ..protocol.folder import PlayFolder
 
 THE_TARGET = "<target>"
 """This stands for the module of the user's own target, which may be a file."""

@@ -6,8 +6,8 @@ import contextlib
 import signal
 from typing import Any, Iterator
 
-from .events import CtrlCHandled
-from .folder import PlayFolder
+from ..protocol.events import CtrlCHandled
+from ..protocol.folder import PlayFolder
 
 
 @contextlib.contextmanager

@@ -19,9 +19,10 @@ import time
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
-from loaderguard.subject import linux, sweep
-from loaderguard.subject.folder import PlayFolder
-from loaderguard.subject.shared_memory import pid_in, used_by
+from loaderguard import linux
+from loaderguard.linux.ownership import pid_in, used_by
+from loaderguard.protocol.folder import PlayFolder
+from loaderguard.subject import sweep
 
 _OUTPUT_KEPT = 1 << 16
 _LARGEST_OUTPUT = 1 << 26
@@ -29,7 +30,8 @@ _SITE_CUSTOMIZE = """\
 import importlib.machinery, importlib.util, os, sys
 sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
 sys.path.insert(0, {path!r})
-from loaderguard.subject import folder, notices
+from loaderguard.protocol import folder
+from loaderguard.subject import notices
 notices.notice_new_shared_memory(folder.PlayFolder({folder!r}))
 del sys.path[0]
 for name in [each for each in sys.modules if each.partition(".")[0] == "loaderguard"]:

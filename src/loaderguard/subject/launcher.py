@@ -17,8 +17,9 @@ import socket
 import sys
 from typing import Any
 
-from . import linux, sweep
-from .folder import FOLDER_VARIABLE, PlayFolder
+from .. import linux
+from ..protocol.folder import FOLDER_VARIABLE, PlayFolder
+from . import sweep
 
 _LONGEST_TMPDIR = linux.LONGEST_SOCKET_PATH - 39
 """multiprocessing makes its sockets two levels below TMPDIR, and their paths must still fit."""

@@ -11,7 +11,8 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(_here)))
 if sys.version_info < (3, 7):  # noqa: UP036
     sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
 
-from loaderguard.subject import folder, notices, player, teardown, template, tracing  # noqa: E402
+from loaderguard.protocol import folder  # noqa: E402
+from loaderguard.subject import notices, player, teardown, template, tracing  # noqa: E402
 
 if __name__ == "__main__":
     job = template.serve(before_imports=player.register_last_exit_hook)

@@ -9,9 +9,9 @@ import os
 import sys
 from typing import Any
 
-from .events import Logged
-from .folder import PlayFolder
-from .linux import SHARED_MEMORY
+from ..linux import SHARED_MEMORY
+from ..protocol.events import Logged
+from ..protocol.folder import PlayFolder
 
 _LAST_RESORTS = ("asyncio", "concurrent.futures", "multiprocessing")
 """These log the exceptions that nobody has handled."""

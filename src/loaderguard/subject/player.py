@@ -15,17 +15,20 @@ from collections import deque
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Callable
 
+from .. import linux
 from ..adapter import Adapter, BuiltForEachEpoch
 from ..core.errors import TargetError
+from ..protocol import events
+from ..protocol.folder import FOLDER_VARIABLE, PlayFolder
+from ..protocol.gates import LAST_HOOK_GATE, step_gate
 from ..scenario import Options, Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import arrays, events, features, imports, launcher, linux, loading, notices, samples, tracing
+from . import arrays, features, imports, launcher, loading, notices, samples, tracing
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
-from .folder import FOLDER_VARIABLE, LAST_HOOK_GATE, PlayFolder, step_gate
 from .generators import SeededGenerators
 from .interrupts import reporting_ctrl_c
 from .plain import framework_for_streams

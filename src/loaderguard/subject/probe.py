@@ -16,9 +16,11 @@ from ..adapter import Adapter
 from ..core.native import native_call
 from ..datasets.base import Reader
 from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
-from . import arrays, events, samples
+from ..protocol import events
+from ..protocol.folder import PlayFolder
+from ..protocol.gates import sample_gate
+from . import arrays, samples
 from .faults import FailsToUnpickle, ProbeError, UnpicklableText, failure
-from .folder import PlayFolder, sample_gate
 from .late_sending import LateText
 
 

@@ -6,8 +6,8 @@ import signal
 import traceback
 from typing import Callable
 
-from . import events
-from .folder import PlayFolder
+from ..protocol import events
+from ..protocol.folder import PlayFolder
 
 _MAX_TEXT = 4000
 

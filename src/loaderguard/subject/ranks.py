@@ -9,8 +9,8 @@ import socket
 import sys
 from typing import Callable
 
-from . import events
-from .folder import RANK_VARIABLE, PlayFolder
+from ..protocol import events
+from ..protocol.folder import RANK_VARIABLE, PlayFolder
 
 
 def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None]) -> bool:

@@ -7,19 +7,15 @@ import functools
 import itertools
 import numbers
 import operator
-import re
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, Iterator
 
 from ..datasets.spec import Dataset
-from .events import Batch, Decoding
-from .folder import PlayFolder
+from ..protocol.events import Batch, Decoding
+from ..protocol.folder import PlayFolder
+from ..protocol.samples import FIRST, LAST, id_in
 
-# Every element of the array is FIRST + id. Such numbers are rare in a batch, and exact in float32.
-FIRST = 7_000_000
-LAST = FIRST + 999_999
-_TEXT = re.compile(r"sample (\d+);")
 MAX_DEPTH = 12
 _LEAVES_PER_EVENT = 1000
 
@@ -48,11 +44,6 @@ def array_leaf(spec: Dataset, sample: int, numpy: Any) -> Any:
 
 def text_leaf(spec: Dataset, sample: int) -> str:
     return f"sample {sample};".ljust(spec.text_bytes, ".")
-
-
-def id_in(text: str) -> int | None:
-    match = _TEXT.match(text)
-    return int(match.group(1)) if match else None
 
 
 def is_in(memory: bytes) -> bool:

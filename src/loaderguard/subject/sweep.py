@@ -8,9 +8,10 @@ import re
 import signal
 import time
 
-from . import linux, samples
-from .folder import PlayFolder
-from .shared_memory import pid_in, used_by
+from .. import linux
+from ..linux.ownership import pid_in, used_by
+from ..protocol.folder import PlayFolder
+from . import samples
 
 _TRACKER_SECONDS = 1.0
 _KILL_SECONDS = 5.0

@@ -18,7 +18,8 @@ import types
 import weakref
 from typing import Any
 
-from . import linux, tracing
+from .. import linux
+from . import tracing
 
 _ITERATION = ("__iter__", "__next__", "__aiter__", "__anext__")
 _of_frameworks: list[Any] = []

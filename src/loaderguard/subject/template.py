@@ -19,10 +19,11 @@ import sys
 import time
 from typing import Any, Callable, Iterator
 
+from .. import linux
 from ..datasets import dataset_kinds
+from ..protocol.folder import TEMPLATE_SOCKET, PlayFolder
 from ..targets import Target
-from . import forkable, launcher, linux, notices, sweep, teardown
-from .folder import TEMPLATE_SOCKET, PlayFolder
+from . import forkable, launcher, notices, sweep, teardown
 from .loading import extend_path
 
 _LAUNCHERS_END_SECONDS = 8.0

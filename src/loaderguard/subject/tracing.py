@@ -14,9 +14,10 @@ from types import FrameType
 from typing import Any, Sequence
 
 from ..adapter import Adapter
+from ..protocol.events import LineRan
+from ..protocol.folder import PlayFolder
+from ..protocol.gates import line_gate
 from ..steps import Delay, Step
-from .events import LineRan
-from .folder import PlayFolder, line_gate
 
 _MOST_LINES = 4000
 """Each process records no more than this."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from .. import steps
 from ..findings import Finding
 from ..judge.history import History
+from ..protocol.events import LineRan, Started
 from ..scenario import Scenario
 from ..steps.ordering import repaired
-from ..subject.events import LineRan, Started
 from .shrink import with_fills
 
 _LINES_BEFORE_BLOCKING = 6

@@ -8,8 +8,8 @@ from dataclasses import replace
 from ... import steps
 from ...core.stacks import Stack, place_of
 from ...findings import Finding, Rule
+from ...protocol.events import LOADING, Event, LoadFailed, Raised, Started
 from ...subject.audit.events import Delivered, Described, SampleRead
-from ...subject.events import LOADING, Event, LoadFailed, Raised, Started
 from .. import history as seen
 from ..checkers.ending import check_exit_status, describe_status
 from ..checkers.leaks import check_growth

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...core.stacks import Stack
+from ...protocol.events import EndOfEpoch, Event, Raised
 from ...steps import Finish
 from ...subject.audit.events import (
     Copied,
@@ -16,7 +17,6 @@ from ...subject.audit.events import (
     StreamEnded,
     Tapped,
 )
-from ...subject.events import EndOfEpoch, Event, Raised
 from ..history import GaveUp, History, Observation
 from ..waits import with_users_code_first
 

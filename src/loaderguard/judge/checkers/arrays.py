@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...core.predicates import Measure, never
 from ...findings import Finding, Rule
-from ...subject.events import ArraysSeen, ChildWrote, Read, ViewsSeen
+from ...protocol.events import ArraysSeen, ChildWrote, Read, ViewsSeen
 from ..history import History
 
 

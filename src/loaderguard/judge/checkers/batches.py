@@ -16,8 +16,8 @@ from ...core.predicates import (
 )
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
+from ...protocol.events import Batch
 from ...steps import BuildSecond, Interrupt, Next, TimeOut
-from ...subject.events import Batch
 from ..expectation import expectation
 from ..history import History
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.predicates import Measure, never
 from ...findings import Finding, Rule
-from ...subject.events import BlockEntered, BlockLeft, WorkerDied
+from ...protocol.events import BlockEntered, BlockLeft, WorkerDied
 from ..history import History, Signalled, WorkersAwaited
 
 

@@ -8,7 +8,7 @@ import itertools
 from ... import steps
 from ...core.details import Clue
 from ...findings import Finding, Rule
-from ...subject import events
+from ...protocol import events
 from ..history import History
 
 

@@ -10,7 +10,7 @@ from ... import steps
 from ...core.predicates import Measure, Predicate, Raises, Succeeds, never
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
-from ...subject import events
+from ...protocol import events
 from ..history import History, Signalled
 from .batches import BatchChecker, Epoch, describe_leaves, describe_probe_error
 from .clues import clues_to

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.predicates import Exits, Measure, never
 from ...findings import Finding, Rule
-from ...subject import events
+from ...protocol import events
 from ..history import History
 from ..lifecycle import SHOWN
 

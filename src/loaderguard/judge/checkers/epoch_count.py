@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.predicates import EPOCH, OtherOrder
 from ...findings import Finding, Rule
-from ...subject.events import EpochSet, Read
+from ...protocol.events import EpochSet, Read
 from ..history import History
 from .epochs import compared, epochs_in
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ... import steps
 from ...core.predicates import Predicate
 from ...findings import Finding, Rule
-from ...subject.events import Batch, EndOfEpoch, Interrupted, Raised, StepBegan
+from ...protocol.events import Batch, EndOfEpoch, Interrupted, Raised, StepBegan
 from ..history import History
 from .batches import ids_in_brief
 

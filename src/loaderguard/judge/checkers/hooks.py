@@ -12,7 +12,7 @@ from ...core.details import HookProblem
 from ...core.predicates import Bounded, Measure, Raises, never
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
-from ...subject.events import HookCalled, Raised, Read
+from ...protocol.events import HookCalled, Raised, Read
 from ..history import History
 from .epochs import epochs_in
 

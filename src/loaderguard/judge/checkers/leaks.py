@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ... import steps
 from ...core.predicates import Bounded, Measure, Steady
 from ...findings import Finding, Rule
-from ...subject.events import Waiting, WorkerDied
+from ...protocol.events import Waiting, WorkerDied
 from ..history import Counted, History, Idle, Observation, Resource, Signalled, StillGrowing
 from ..lifecycle import shared_memory_left
 

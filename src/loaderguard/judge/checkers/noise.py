@@ -9,7 +9,7 @@ from ...core.predicates import Measure, never
 from ...core.stacks import Owner
 from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
-from ...subject import events
+from ...protocol import events
 from ..history import History, Signalled
 from ..lifecycle import most_telling, traceback_printed
 from ..tracebacks import Traceback, tracebacks_in

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.predicates import Bounded, Measure, OtherOrder, Reading, SameOrder, never
 from ...findings import Finding, Rule
-from ...subject import events
+from ...protocol import events
 from ..history import History, Signalled
 from .epochs import Delivered, compared, epochs_in
 from .randomness import LEAST_SHUFFLED

@@ -8,8 +8,8 @@ from ...core.details import Clue
 from ...core.predicates import Bounded, Measure, Predicate, Returns, never
 from ...datasets.spec import LONG, STRIDE
 from ...findings import Finding, Kind, Rule
-from ...subject import events
-from ...subject.folder import sample_gate
+from ...protocol import events
+from ...protocol.gates import sample_gate
 from .. import history as seen
 from ..history import History
 from ..lifecycle import SHOWN, orphans

@@ -17,7 +17,7 @@ from ...core.predicates import (
     never,
 )
 from ...findings import Finding, Rule
-from ...subject.events import EpochSet, Read, Reseeded
+from ...protocol.events import EpochSet, Read, Reseeded
 from ...targets.built_in import internals
 from ..history import History
 from .epochs import Delivered, compared, epochs_in

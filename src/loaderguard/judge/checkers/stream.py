@@ -10,8 +10,8 @@ from dataclasses import replace
 from ... import steps
 from ...core.predicates import Bounded, Measure, Reading, never
 from ...findings import Finding, Rule
-from ...subject.endless import MOST_MORE
-from ...subject.events import Batch
+from ...protocol.events import Batch
+from ...protocol.samples import MOST_MORE
 from ..expectation import expectation
 from ..history import History
 from .batches import BatchChecker, Epoch, ids_in_brief, lost_error

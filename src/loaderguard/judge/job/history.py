@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...core.stacks import Frame
-from ...subject.events import Event
+from ...protocol.events import Event
 from ..observations import Observation
 
 

@@ -1,1 +1,1 @@
-"""All that the host asks of Linux. What the subject needs too is in `subject/linux.py`."""
+"""All that the host asks of Linux. What the subject needs too is in the top-level `linux/`."""

@@ -6,7 +6,7 @@ import resource
 import shutil
 from pathlib import Path
 
-from ...subject.linux import SHARED_MEMORY, read
+from ...linux import SHARED_MEMORY, read
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -7,7 +7,7 @@ import select
 import signal
 import stat
 
-from ...subject.linux import descriptors, read
+from ...linux import descriptors, read
 from ..snapshot import Snapshot
 from . import sockets
 from .process import is_on_a_file_system

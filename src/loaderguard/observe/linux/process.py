@@ -6,7 +6,7 @@ import os
 import re
 from typing import BinaryIO, NamedTuple
 
-from ...subject.linux import read
+from ...linux import read
 
 _FORKED_WITHOUT_EXEC = 0x40
 _PR_SET_NAME = 15

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...subject.linux import PAGE, descendants, listed, read
+from ...linux import PAGE, descendants, listed, read
 from ..snapshot import Snapshot, Thread
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")

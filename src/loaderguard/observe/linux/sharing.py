@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Collection
 
-from ...subject.linux import SHARED_MEMORY, descriptors, listed, read
+from ...linux import SHARED_MEMORY, descriptors, listed, read
 from ..snapshot import Snapshot
 
 _SHARED_MAPPING = re.compile(r"^(\w+)-(\w+) ...s \S+ (\S+ (\d+)) *(.*)", re.MULTILINE)

@@ -6,7 +6,7 @@ import re
 import socket
 import struct
 
-from ...subject.linux import read
+from ...linux import read
 
 # These are from linux/netlink.h and linux/unix_diag.h. Asking needs no privilege.
 _NETLINK_SOCK_DIAG = 4

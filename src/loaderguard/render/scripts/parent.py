@@ -7,8 +7,8 @@ from ...core.predicates import Exits, Measure, NeverPrints
 from ...findings import Kind
 from ...judge.history import PassedOutputLimit
 from ...judge.signatures import is_a_native_crash
+from ...linux.ownership import pid_in
 from ...steps.ending import SCRIPT_STATUS
-from ...subject.shared_memory import pid_in
 from . import linux
 from .plan import BUG, Plan, block, quoted
 

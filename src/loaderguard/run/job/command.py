@@ -15,10 +15,11 @@ import time
 from collections.abc import Sequence
 from typing import Self
 
+from ... import linux
 from ...core.errors import UsageError
 from ...observe.linux import process, procfs
 from ...observe.shared_files import SharedFiles
-from ...subject import linux, sweep
+from ...subject import sweep
 from .members import Members
 from .output import STDERR, LogFile
 from .relay import Relay

@@ -9,8 +9,8 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ... import linux
 from ...observe.linux import process, procfs
-from ...subject import linux
 from .command import Job
 
 _TICK_SECONDS = 0.1

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from ... import linux
 from ...judge.job.history import OnlySlept
 from ...judge.observations import Observation, PassedDeadline
 from ...observe.idle import IdlePeriod
 from ...observe.linux import process, procfs
 from ...observe.progress import Progress
 from ...observe.snapshot import Snapshot, Thread
-from ...subject import linux
 from .. import monitor
 from .members import Members
 from .pacer import Pacer

@@ -6,8 +6,8 @@ and a rank stays the job's own.
 
 from collections.abc import Collection
 
+from ... import linux
 from ...observe.linux import process, procfs
-from ...subject import linux
 from ..rank_variables import rank_of
 
 

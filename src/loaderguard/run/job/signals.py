@@ -15,9 +15,9 @@ import signal
 import time
 from collections.abc import Sequence
 
+from ... import linux
 from ...observe.linux import process
 from ...observe.linux.signal_queue import Received, SignalQueue, records_in
-from ...subject import linux
 from .terminal import NEEDS_THE_TERMINAL, STOPS, Terminal, stop_as
 from .witness import Witness
 

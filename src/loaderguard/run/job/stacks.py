@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from ... import linux
 from ...core.stacks import Role, Stack
 from ...judge.waits import is_in_a_read
 from ...observe import py_spy
 from ...observe.linux import process
 from ...observe.py_spy import NoStacksError, PythonThread
-from ...subject import linux
 from ..rank_variables import rank_of
 
 

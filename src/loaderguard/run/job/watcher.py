@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ... import linux
 from ...contract import Contract
 from ...judge.job.history import (
     Exited,
@@ -20,8 +21,7 @@ from ...observe.idle import IdlePeriod
 from ...observe.linux import process, procfs
 from ...observe.progress import Progress
 from ...observe.snapshot import Snapshot
-from ...subject import linux
-from ...subject.events import Event
+from ...protocol.events import Event
 from .. import monitor
 from .command import Job
 from .exit_output import ExitOutput

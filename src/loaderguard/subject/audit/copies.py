@@ -15,7 +15,7 @@ import types
 from array import array
 from typing import Any, Iterator, Sequence
 
-from .. import linux
+from ... import linux
 from .attributes import walk
 from .events import Copied
 

@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Any, Iterator
 
-from .. import linux
+from ... import linux
 from .attributes import walk
 from .events import HandleUsed
 

@@ -17,8 +17,8 @@ from typing import Any, Callable
 
 from ...adapter import BuiltForEachEpoch
 from ...core.errors import TargetError
+from ...protocol.folder import PlayFolder
 from ...steps.base import has_method
-from ..folder import PlayFolder
 from .attributes import walk
 from .generators import generators_in, seed_all
 from .settings import Settings

@@ -8,10 +8,12 @@ import sys
 import time
 from typing import Any
 
+from ... import linux
 from ...adapter import Adapter
 from ...core.errors import TargetError
+from ...protocol import events
 from ...steps.base import has_method
-from .. import events, linux, loading
+from .. import loading
 from ..player import Player
 from ..raised import describe
 from . import fingerprints

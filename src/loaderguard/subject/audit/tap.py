@@ -15,7 +15,7 @@ import threading
 import zlib
 from typing import Any, Callable, Iterator
 
-from ..folder import PlayFolder
+from ...protocol.folder import PlayFolder
 from . import fingerprints
 from .copies import Collection, large_collections
 from .events import SampleRead, StreamEnded, Tapped

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 LOADING = -1
 """The step number while the target is being imported."""
+REQUIRED, ANY_KEYWORD = "", "**"
+"""In `Loaded.parameters`, these mark a parameter with no default, and `**kwargs`."""
 EVENT_TYPES: dict[str, type[Event]] = {}
 
 E = TypeVar("E", bound="Event")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import Iterable
 
-from . import linux
+from . import shared_memory_in_use
 
 _PID_IN_NAME = re.compile(r"[A-Za-z_.-]*[_.-](\d+)(?:[_.-]|$)")
 
 
 def used_by(pids: Iterable[int]) -> set[str]:
-    return {name for pid in pids for name in linux.shared_memory_in_use(pid)}
+    return {name for pid in pids for name in shared_memory_in_use(pid)}
 
 
 def pid_in(name: str) -> int | None:

@@ -9,30 +9,17 @@ import os
 import threading
 import time
 
+from ..linux import ONE_STACK_SIGNAL, STACK_SIGNAL
 from .events import Event, Held
-from .linux import ONE_STACK_SIGNAL, STACK_SIGNAL
 
 FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
 RANK_VARIABLE = "LOADERGUARD_RANK"
-LAST_HOOK_GATE = "last-hook"
 CONSUMER_TASK = "consumer"
 TEMPLATE_SOCKET = "socket"
 
 
 def template_log(template_folder: str) -> str:
     return os.path.join(template_folder, "log")
-
-
-def step_gate(number: int) -> str:
-    return f"step-{number}"
-
-
-def sample_gate(sample: int, at: str) -> str:
-    return f"sample-{sample}-{at}"
-
-
-def line_gate(step: int) -> str:
-    return f"line-{step}"
 
 
 _stack_descriptors: list[int] = []

@@ -1,0 +1,1 @@
+"""What the test process and the host both know: events, gates and the folder of a run."""
