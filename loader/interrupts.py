@@ -7,6 +7,7 @@ bar's, and Python still runs the handler on the main thread.
 import _signal  # type: ignore[import-not-found]
 import _thread
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -60,6 +61,16 @@ def deferred() -> Iterator[None]:
                     stack.callback(deferral.end)
                     deferral.install(deferral)
         yield
+
+
+class Finalizer(functools.partial[object]):
+    """Calls a native function when it is dropped.
+
+    No Python code runs, and so no signal handler. A `__del__` written in Python could be cut short
+    by Ctrl-C, which would lose both the clean-up and the KeyboardInterrupt.
+    """
+
+    __del__ = functools.partial.__call__
 
 
 def repeat_ctrl_c() -> None:

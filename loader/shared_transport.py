@@ -134,21 +134,12 @@ class _HeldSlot(View):
 
     slot: ReceivedSlot
     outstanding: ClassVar[dict[int, ReceivedSlot]] = {}
-    _released: deque[tuple[int, bool]] | None = None
 
-    def __init__(
-        self, slot: ReceivedSlot, size: int, number: int, released: deque[tuple[int, bool]]
-    ) -> None:
+    def __init__(self, slot: ReceivedSlot, size: int, number: int, released: deque[int]) -> None:
         super().__init__(slot, size)
-        self._number = number
-        self._released = released
+        self._forget = interrupts.Finalizer(self.outstanding.pop, id(self), None)
+        self._release = interrupts.Finalizer(released.append, number)
         self.outstanding[id(self)] = slot
-
-    def __del__(self) -> None:
-        if self._released is None:  # An interrupt cut `__init__` short.
-            return
-        self.outstanding.pop(id(self), None)
-        self._released.append((self._number, not self.slot.is_private))
 
 
 def _make_kept_batches_private() -> None:
@@ -172,7 +163,7 @@ class Receiver(Transport):
         self._fd_socket = fd_socket
         fd_socket.setblocking(False)
         self._slots: dict[int, ReceivedSlot | None] = {}
-        self._released: deque[tuple[int, bool]] = deque()
+        self._released: deque[int] = deque()
 
     def unpack(self, packed: Any) -> Any:
         form, leaves, blocks, placed, dropped = packed
@@ -192,7 +183,12 @@ class Receiver(Transport):
         self._hold(*packed[3:])
 
     def released(self) -> Any:
-        return [self._released.popleft() for _ in range(len(self._released))]
+        numbers = [self._released.popleft() for _ in range(len(self._released))]
+        return [(number, self._is_reusable(number)) for number in numbers]
+
+    def _is_reusable(self, number: int) -> bool:
+        slot = self._slots.get(number)
+        return slot is not None and not slot.is_private
 
     def _hold(self, placed: list[tuple[int, int]], dropped: list[int]) -> list[_HeldSlot]:
         for number in (*dropped, *(number for number, _ in placed)):
@@ -204,7 +200,7 @@ class Receiver(Transport):
         held = []
         for number, size in placed:
             if (slot := self._slots[number]) is None:
-                self._released.append((number, False))
+                self._released.append(number)
             else:
                 held.append(_HeldSlot(slot, size, number, self._released))
         return held

@@ -13,22 +13,31 @@ from typing import Any, Self
 import numpy as np
 
 from . import libc
+from .interrupts import Finalizer
 
 
-def _map(descriptor: int, size: int, flags: int) -> int:
-    address: int = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0)
-    if address == libc.MAP_FAILED:
-        raise OSError(ctypes.get_errno(), "cannot map shared memory")
-    return address
+class _Mapping:
+    """Mapped memory, which is unmapped when this object is dropped."""
+
+    def __init__(self, descriptor: int, size: int, flags: int) -> None:
+        protection = mmap.PROT_READ | mmap.PROT_WRITE
+        self.address: int = libc.mmap(None, size, protection, flags, descriptor, 0)
+        if self.address == libc.MAP_FAILED:
+            raise OSError(ctypes.get_errno(), "cannot map shared memory")
+        self._owned_size = ctypes.c_size_t(size)
+        self._unmap = Finalizer(libc.munmap, self.address, self._owned_size)
+
+    def move_over(self, address: int) -> None:
+        """Replace the mapping at `address`, whose owner will unmap this one in its place."""
+        size, self._owned_size.value = self._owned_size.value, 0
+        libc.move_mapping(self.address, size, address)
 
 
 class Slot:
-    address = 0
-    _unmap = libc.munmap  # At exit, a batch may outlive this module's globals.
-
     def __init__(self, descriptor: int, flags: int = 0) -> None:
         self.size = os.fstat(descriptor).st_size
-        self.address = _map(descriptor, self.size, mmap.MAP_SHARED | flags)
+        self._mapping = _Mapping(descriptor, self.size, mmap.MAP_SHARED | flags)
+        self.address = self._mapping.address
 
     @classmethod
     def create(cls, size: int) -> tuple[Self, int]:
@@ -42,19 +51,14 @@ class Slot:
             os.close(descriptor)
             raise
 
-    def __del__(self) -> None:
-        if self.address:
-            self._unmap(self.address, self.size)
-
 
 class ReceivedSlot(Slot):
     """The consumer's mapping of a slot, which can become copy-on-write as ordinary memory is."""
 
     def __init__(self, descriptor: int) -> None:
-        # The private mapping is made now, while there is a descriptor. Untouched, it costs nothing.
-        self._spare: list[int] = []
         super().__init__(descriptor)
-        self._spare.append(_map(descriptor, self.size, mmap.MAP_PRIVATE))
+        # The private mapping is made now, while there is a descriptor. Untouched, it costs nothing.
+        self._spare = [_Mapping(descriptor, self.size, mmap.MAP_PRIVATE)]
 
     @property
     def is_private(self) -> bool:
@@ -63,12 +67,7 @@ class ReceivedSlot(Slot):
     def make_private(self) -> None:
         """Keep the address and the content. The worker must never write to the slot again."""
         with contextlib.suppress(IndexError):  # It is private already.
-            libc.move_mapping(self._spare.pop(), self.size, self.address)
-
-    def __del__(self) -> None:
-        for address in getattr(self, "_spare", ()):
-            self._unmap(address, self.size)
-        super().__del__()
+            self._spare.pop().move_over(self.address)
 
 
 class View:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,17 @@ def impatient(monkeypatch):
 @pytest.fixture(params=["fork", "forkserver", "spawn"])
 def start_method(request):
     return request.param
+
+
+@pytest.fixture
+def mapped_slots():
+    """mapped_slots() counts the shared-memory slots that this process has mapped."""
+
+    def count():
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        return len({line.split()[4] for line in lines if "loader-batch" in line})
+
+    return count
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def idle_thread():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
-def test_a_handler_that_raises_at_any_line(number, monkeypatch):
+def test_a_handler_that_raises_at_any_line(number, monkeypatch, mapped_slots):
     def deliver():
         # Python calls the handler like this, whichever thread the kernel gave the signal to.
         signal.getsignal(number)(number, None)
@@ -118,7 +118,7 @@ def test_a_handler_that_raises_at_any_line(number, monkeypatch):
     monkeypatch.setattr(interrupts, "repeat_ctrl_c", int)
     original = signal.signal(number, signal.default_int_handler)
     gc.collect()
-    before, interrupted = resources(), 0
+    before, interrupted = (resources(), mapped_slots()), 0
     try:
         for line in itertools.count():
             with DataLoader(LARGE, **FORK) as loader:
@@ -129,9 +129,9 @@ def test_a_handler_that_raises_at_any_line(number, monkeypatch):
                     interrupted += 1
             if moment.place is None:
                 break
-            if resources() != before:
+            if (resources(), mapped_slots()) != before:
                 gc.collect()
-            assert resources() == before, moment.place
+            assert (resources(), mapped_slots()) == before, moment.place
             signal.signal(number, signal.default_int_handler)
     finally:
         signal.signal(number, original)

@@ -1,7 +1,7 @@
 import gc
 import os
 import resource
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
@@ -32,11 +32,6 @@ def is_whole(batch):
     return (batch["image"] == batch["label"][:, None, None, None]).all()
 
 
-def mapped_slots():
-    lines = Path("/proc/self/maps").read_text().splitlines()
-    return len({line.split()[4] for line in lines if "loader-batch" in line})
-
-
 def descriptors():
     return len(os.listdir("/proc/self/fd"))
 
@@ -44,7 +39,7 @@ def descriptors():
 @pytest.mark.parametrize(
     "collate_fn", [None, lambda samples: default_collate(samples)], ids=["direct", "copied"]
 )
-def test_kept_batches_are_never_overwritten_and_cost_no_descriptor(collate_fn):
+def test_kept_batches_are_never_overwritten_and_cost_no_descriptor(collate_fn, mapped_slots):
     before = descriptors(), mapped_slots()
     kept = [
         batch
@@ -60,6 +55,16 @@ def test_kept_batches_are_never_overwritten_and_cost_no_descriptor(collate_fn):
     assert mapped_slots() == before[1]
 
 
+def test_dropping_a_batch_runs_no_python_code_that_ctrl_c_could_cut_short(mapped_slots):
+    before, calls = mapped_slots(), []
+    (batch,) = DataLoader(Images(2), 2, **FORK)
+    assert mapped_slots() == before + 1
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del batch
+    sys.setprofile(None)
+    assert (calls, mapped_slots()) == ([], before)
+
+
 def test_a_mere_view_keeps_its_slot(start_method):
     loader = DataLoader(Images(60), 2, num_workers=1, multiprocessing_context=start_method)
     assert [view.item() for view in [batch["image"][0, 0, 0, :1] for batch in loader]] == list(
@@ -67,7 +72,7 @@ def test_a_mere_view_keeps_its_slot(start_method):
     )
 
 
-def test_slots_are_reused_also_over_broken_epochs():
+def test_slots_are_reused_also_over_broken_epochs(mapped_slots):
     before = mapped_slots()
     with DataLoader(Images(40), 2, persistent_workers=True, **FORK) as loader:
         for _ in range(100):
@@ -77,7 +82,7 @@ def test_slots_are_reused_also_over_broken_epochs():
     assert mapped_slots() == before
 
 
-def test_past_a_limit_kept_batches_are_copies(monkeypatch):
+def test_past_a_limit_kept_batches_are_copies(monkeypatch, mapped_slots):
     monkeypatch.setattr(shared_transport, "_MAX_HELD", 5)
     before = mapped_slots()
     kept = list(DataLoader(Images(100), **FORK))
@@ -114,7 +119,7 @@ def test_a_kept_batch_is_private_on_both_sides_of_a_fork():
         assert list(later) == [0.5, 0.75]
 
 
-def test_without_shared_memory_batches_take_the_slower_path():
+def test_without_shared_memory_batches_take_the_slower_path(mapped_slots):
     def deny(worker):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
 
