@@ -68,10 +68,10 @@ def fuzz(earlier, target, seconds, seed, variations):
     for python, options in [(earlier, []), *((sys.executable, each) for each in variations)]:
         _, cost, report = run(python, "fuzz", *target, *budget, *options)
         name = "fuzz, earlier" if base is None else " ".join(["fuzz", *options[:1]])
-        played = report["scenarios"]
-        base = base or played
-        outcome = f"{played} scenarios, {len(report['results'])} failures"
-        yield name, *cost, f"{played / base:.1f}x", outcome
+        fuzzed = report["scenarios"]
+        base = base or fuzzed
+        outcome = f"{fuzzed} scenarios, {len(report['results'])} failures"
+        yield name, *cost, f"{fuzzed / base:.1f}x", outcome
 
 
 def main():

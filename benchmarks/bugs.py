@@ -20,9 +20,9 @@ def timed_check(arguments, *more):
     started = time.monotonic()
     with subprocess.Popen([*command, "--python", arguments.python], stdout=subprocess.PIPE) as run:
         lines = [(line, time.monotonic() - started) for line in run.stdout]
-    played = next(at for line, at in lines if line.startswith(b"Shrinking"))
-    after = lines[-1][1] - played
-    return f"{played:.0f} s", f"{after:.0f} s", f"{after / played:.2f}", len(lines)
+    run_seconds = next(at for line, at in lines if line.startswith(b"Shrinking"))
+    after = lines[-1][1] - run_seconds
+    return f"{run_seconds:.0f} s", f"{after:.0f} s", f"{after / run_seconds:.2f}", len(lines)
 
 
 def status_of(python, script):

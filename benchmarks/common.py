@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from loaderguard.regression import catalogue
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 
 SAMPLE = (
@@ -33,12 +33,12 @@ def variants():
 
 @functools.cache
 def _reference():
-    with Guard(resolve("reference")) as guard:
-        return guard.capabilities
+    with Session(resolve("reference")) as session:
+        return session.capabilities
 
 
 def like_reference(target="reference"):
-    return Guard(resolve(target, "reference"), _reference() if target == "reference" else None)
+    return Session(resolve(target, "reference"), _reference() if target == "reference" else None)
 
 
 def table(header, rows):

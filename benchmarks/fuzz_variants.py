@@ -15,7 +15,7 @@ from common import SAMPLE, table, variants
 from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search, search_seed
 from loaderguard.property_tests.mixture import draw_from_all
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 
 SEARCHES = 4
@@ -43,9 +43,9 @@ def search(target, kinds, seed, seconds):
             if failure.study.reproduced and seen["at"] <= seconds:
                 raise Confirmed(len(failure.result.scenario.steps))
 
-    with Guard(resolve(target, "reference")) as guard:
+    with Session(resolve(target, "reference")) as session:
         try:
-            Search(guard, seed, seconds, send).run(draw_from_all(guard.capabilities, seed))
+            Search(session, seed, seconds, send).run(draw_from_all(session.capabilities, seed))
         except Confirmed as found:
             return seen["at"], found.args[0]
     return None

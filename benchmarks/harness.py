@@ -15,7 +15,7 @@ from common import LOADERS, SAMPLE, like_reference, table
 from loaderguard import steps
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import scenarios_by_id
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.scenario import Options, Scenario
 from loaderguard.targets import resolve
 
@@ -58,8 +58,8 @@ def deadlock_against_deadline():
 
 def hang(loader, times, rule):
     scenario = scenarios_by_id()["chunk_buffer/teardown-after-partial-read[no-workers]"]
-    with Guard(resolve(f"{LOADERS}/faulty.py:{loader}")) as guard:
-        results = [guard.judge(scenario, "benchmark") for _ in range(times)]
+    with Session(resolve(f"{LOADERS}/faulty.py:{loader}")) as session:
+        results = [session.judge(scenario, "benchmark") for _ in range(times)]
     found = [each.findings[0] for each in results]
     assert all((each.kind, each.rule) == ("hang", rule) and each.stacks for each in found)
     return max(each.seconds for each in results)
@@ -68,11 +68,11 @@ def hang(loader, times, rule):
 def fuzzed_against_fresh():
     rates = []
     for fresh in (False, True):
-        with Guard(resolve("reference"), fresh=fresh) as guard:
-            drawn = itertools.islice(draw_from_all(guard.capabilities, 0), 100)
+        with Session(resolve("reference"), fresh=fresh) as session:
+            drawn = itertools.islice(draw_from_all(session.capabilities, 0), 100)
             started = time.monotonic()
-            played = [guard.judge(each, "benchmark") for each in drawn]
-            rates.append(len(played) / (time.monotonic() - started))
+            results = [session.judge(each, "benchmark") for each in drawn]
+            rates.append(len(results) / (time.monotonic() - started))
     return (
         "Fuzzed scenarios, one job",
         f"warm {rates[0]:.1f} a second",
@@ -81,13 +81,13 @@ def fuzzed_against_fresh():
     )
 
 
-def cost(plays, epochs):
+def cost(runs, epochs):
     """Seconds, and the supervisor's peak MiB."""
     listed = [steps.Iter(), steps.Next(3), steps.Break()] * epochs
     scenario = Scenario("growth", listed, Options(num_workers=2, persistent_workers=True))
-    with like_reference() as guard:
-        guard.judge(scenario, "warm-up")
-        seconds = sum(guard.judge(scenario, "benchmark").seconds for _ in range(plays))
+    with like_reference() as session:
+        session.judge(scenario, "warm-up")
+        seconds = sum(session.judge(scenario, "benchmark").seconds for _ in range(runs))
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

@@ -89,9 +89,9 @@ def killer(mutant, tests_only):
 
 
 def by_the_catalogue():
-    with like_reference() as guard:
-        for name, scenario in sorted(PLAYED.items(), key=lambda each: -KILLS[each[0]]):
-            if guard.judge(scenario, name).findings:
+    with like_reference() as session:
+        for name, scenario in sorted(SELECTED.items(), key=lambda each: -KILLS[each[0]]):
+            if session.judge(scenario, name).findings:
                 KILLS[name] += 1
                 return f"catalogue: {name}"
     return None
@@ -109,7 +109,7 @@ def by_the_loaders_tests(package):
     return f"test: {failed[1].decode() if failed else 'crashed'}" if done.returncode else "SURVIVED"
 
 
-PLAYED = {
+SELECTED = {
     f"{each.name}/{scenario.name}": scenario
     for each in catalogue()
     if each.family in FAMILIES
@@ -125,7 +125,7 @@ def main():
     arguments = parser.parse_args()
     places = arguments.places
     chosen = [each for each in mutants() if not places or each[0] in places]
-    print(f"{len(chosen)} mutants, {len(PLAYED)} scenarios\n")
+    print(f"{len(chosen)} mutants, {len(SELECTED)} scenarios\n")
     with process_pool() as pool:
         fates = zip(
             chosen, pool.map(killer, chosen, [arguments.tests_only] * len(chosen)), strict=True

@@ -19,7 +19,7 @@ from loaderguard import linux
 from loaderguard.findings import Verdict
 from loaderguard.regression import scenarios_by_id
 from loaderguard.render.text import explain
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 
 PLAIN = ["generator", "ThreadAndQueue", "PollingThread", "ThreadPool", "ForkedOnPipes"]
@@ -32,15 +32,15 @@ SOUND = [
 ]
 
 
-def play_sound(target, runs, part, parts):
+def run_correct(target, runs, part, parts):
     verdicts = collections.Counter()
-    with Guard(resolve(target)) as guard:
+    with Session(resolve(target)) as session:
         for name, scenario in itertools.islice(
             itertools.cycle(scenarios_by_id().items()), part, None, parts
         ):
             if verdicts.total() >= runs:
                 return verdicts
-            result = guard.judge(scenario, name)
+            result = session.judge(scenario, name)
             if result.verdict is not Verdict.UNSUPPORTED:
                 verdicts[result.verdict] += 1
             if result.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE):
@@ -48,12 +48,12 @@ def play_sound(target, runs, part, parts):
     return verdicts
 
 
-def play_variant(number, times):
+def run_variant(number, times):
     regression, variant = variants()[number]
     scenario, caught = regression.scenario(variant.scenario), 0
-    with like_reference(variant.target) as guard:
+    with like_reference(variant.target) as session:
         for _ in range(times):
-            result = guard.judge(scenario, regression.name)
+            result = session.judge(scenario, regression.name)
             found = [(each.kind, type(scenario.program[each.step])) for each in result.findings]
             if found and found[0][0] is variant.kind and issubclass(found[0][1], variant.step):
                 caught += 1
@@ -80,11 +80,11 @@ def measure(runs, times, busy):
     share = -(-runs // (len(SOUND) * parts))
     with busy_processes(busy * CORES), process_pool() as pool:
         sound = [
-            pool.submit(play_sound, target, share, part, parts)
+            pool.submit(run_correct, target, share, part, parts)
             for target in SOUND
             for part in range(parts)
         ]
-        caught = sum(pool.map(play_variant, range(cases), itertools.repeat(times)))
+        caught = sum(pool.map(run_variant, range(cases), itertools.repeat(times)))
         verdicts = sum((each.result() for each in sound), collections.Counter())
     return {
         "Busy processes a core": busy,

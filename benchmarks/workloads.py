@@ -110,7 +110,7 @@ def reference(dataset):
     )
 
 
-def face(dataset, **options):
+def compatible(dataset, **options):
     return importlib.import_module("loaderguard.loader.torch").DataLoader(
         dataset, BATCH_SIZE, num_workers=WORKERS, **options
     )
@@ -121,8 +121,8 @@ def own_collate(samples):
     return sys.modules["torch"].utils.data.default_collate([each for each in samples if each])
 
 
-def face_with_own_collate(dataset):
-    return face(dataset, collate_fn=own_collate)
+def compatible_with_own_collate(dataset):
+    return compatible(dataset, collate_fn=own_collate)
 
 
 def pytorch(dataset):
@@ -171,8 +171,8 @@ TENSOR_STREAMS = {"streamed rows": lambda: stream_of(TensorRows())}
 LOADERS = {
     "plain loop": (plain_loop, "numpy"),
     "reference": (reference, "loaderguard.loader"),
-    "PyTorch face": (face, "loaderguard.loader.torch"),
-    "PyTorch face, own collate_fn": (face_with_own_collate, "loaderguard.loader.torch"),
+    "PyTorch face": (compatible, "loaderguard.loader.torch"),
+    "PyTorch face, own collate_fn": (compatible_with_own_collate, "loaderguard.loader.torch"),
     "PyTorch": (pytorch, "torch.utils.data"),
     "Grain, processes": (grain_processes, "grain"),
     "Grain, threads": (grain_threads, "grain"),

@@ -16,7 +16,7 @@ from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import scenarios_by_id
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 from loaderguard.targets.overrides import Overrides
 
@@ -49,37 +49,37 @@ def scenarios():
 
 
 @pytest.fixture(scope="session")
-def guard_for():
+def session_for():
     """guard_for(target) gives a Guard. Each target's preflight is done once."""
 
     @functools.cache
     def capabilities(target):
-        with Guard(target) as guard:
-            return guard.capabilities
+        with Session(target) as session:
+            return session.capabilities
 
     def make(target, like=None, python=None, memory_cap=None, **flags):
         name = str(LOADERS / target) if ".py:" in target else target
         resolved = resolve(name, like, python, memory_cap, Overrides.of(flags))
-        return Guard(resolved, capabilities(resolved))
+        return Session(resolved, capabilities(resolved))
 
     return make
 
 
 @pytest.fixture
-def judge(scenarios, guard_for):
+def judge(scenarios, session_for):
     """judge(target, scenario or its id) gives the Result."""
 
-    def play(target, scenario, **options):
-        with guard_for(target, **options) as guard:
-            return guard.judge(
+    def run(target, scenario, **options):
+        with session_for(target, **options) as session:
+            return session.judge(
                 scenarios[scenario] if isinstance(scenario, str) else scenario, "test"
             )
 
-    return play
+    return run
 
 
 @pytest.fixture
-def first_confirmed(guard_for):
+def first_confirmed(session_for):
     """first_confirmed(target) searches up to the first failure, and gives it as confirmed."""
 
     def search(target, given=None, **flags):
@@ -88,10 +88,10 @@ def first_confirmed(guard_for):
         def failures():
             return [each.failure for each in messages if isinstance(each, Found)]
 
-        with guard_for(target, **flags) as guard:
-            scenarios = itertools.islice(given or draw_from_all(guard.capabilities, 0), 600)
+        with session_for(target, **flags) as session:
+            scenarios = itertools.islice(given or draw_from_all(session.capabilities, 0), 600)
             until_found = itertools.takewhile(lambda _: not failures(), scenarios)
-            Search(guard, 0, math.inf, messages.append).run(until_found)
+            Search(session, 0, math.inf, messages.append).run(until_found)
         assert failures(), f"the search found nothing in {target}"
         return max(failures(), key=lambda each: each.quality)
 

@@ -3,7 +3,7 @@
 from concurrent.futures import ProcessPoolExecutor
 
 from loaderguard.regression import catalogue
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 
 INTRODUCTION = """\
@@ -17,10 +17,10 @@ this is the least that it catches. Made by `python docs/generators/matrix.py > d
 
 
 def catchers(target):
-    with Guard(resolve(target, "reference")) as guard:
+    with Session(resolve(target, "reference")) as session:
         return [
             any(
-                guard.judge(each.scenario(name), each.name).findings
+                session.judge(each.scenario(name), each.name).findings
                 for name in dict.fromkeys(variant.scenario for variant in each.variants)
             )
             for each in catalogue()

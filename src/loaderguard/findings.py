@@ -164,7 +164,7 @@ class Verdict(StrEnum):
     UNSUPPORTED = "unsupported"
 
     @property
-    def was_played(self) -> bool:
+    def was_run(self) -> bool:
         return self in (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN)
 
 

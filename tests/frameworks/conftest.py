@@ -10,5 +10,5 @@ def torch(needed):
 
 
 @pytest.fixture(scope="session")
-def face(torch):
+def compatible(torch):
     return importlib.import_module("loaderguard.loader.torch")

@@ -93,7 +93,7 @@ def arguments(draw, length, is_stream):
 
 @settings(max_examples=200)
 @given(SHAPES, st.integers(0, 13), st.sampled_from(["map", "bulk", "stream"]), st.data())
-def test_same_arguments_give_the_same_batches(torch, face, shape, length, kind, data):
+def test_same_arguments_give_the_same_batches(torch, compatible, shape, length, kind, data):
     samples = [sample(shape, i) for i in range(length)]
     drawn = data.draw(arguments(length, kind == "stream"))
 
@@ -107,7 +107,7 @@ def test_same_arguments_give_the_same_batches(torch, face, shape, length, kind, 
 
     dataset = {"map": samples, "bulk": Bulk(samples), "stream": Stream()}[kind]
     stock, arrays, tensors = (
-        module.DataLoader(dataset, **drawn) for module in (torch.utils.data, ours, face)
+        module.DataLoader(dataset, **drawn) for module in (torch.utils.data, ours, compatible)
     )
     for _ in range(2):
         expected = list(stock)
@@ -142,7 +142,7 @@ ORDERS = {
     st.booleans(),
 )
 def test_face_makes_every_draw_that_pytorch_makes(
-    torch, face, order, batch_size, workers, has_generator, has_init
+    torch, compatible, order, batch_size, workers, has_generator, has_init
 ):
     data = torch.utils.data
 
@@ -183,7 +183,7 @@ def test_face_makes_every_draw_that_pytorch_makes(
             epochs.append([list(each) for each in [iter(first), iter(second)]])
         return plain(epochs), noisy(0)
 
-    assert run(face) == run(data)
+    assert run(compatible) == run(data)
 
 
 @given(st.integers(1, 20), st.integers(1, 6), st.booleans())

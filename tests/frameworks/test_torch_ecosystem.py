@@ -61,7 +61,7 @@ def on_ranks(tmp_path):
 
 
 @pytest.mark.parametrize("persistent", [False, True])
-def test_hugging_face_stream_gives_each_sample_once(torch, face, library, persistent):
+def test_hugging_face_stream_gives_each_sample_once(torch, compatible, library, persistent):
     library("datasets")
     table = importlib.import_module("datasets").Dataset.from_dict({"x": EVERY_SAMPLE})
 
@@ -74,7 +74,7 @@ def test_hugging_face_stream_gives_each_sample_once(torch, face, library, persis
             stream.set_epoch(epoch)
             yield [int(x) for batch in loader for x in batch["x"]]
 
-    first, second = epochs(face)
+    first, second = epochs(compatible)
     assert sorted(first) == sorted(second) == EVERY_SAMPLE
     assert first != second
     assert [first, second] == list(epochs(torch.utils.data)) == list(epochs(ours))

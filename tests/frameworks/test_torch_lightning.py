@@ -61,10 +61,10 @@ def fit(torch, lightning, tmp_path):
 
 
 @pytest.fixture
-def loaders(torch, face, lightning):
-    class Stream(face.IterableDataset):
+def loaders(torch, compatible, lightning):
+    class Stream(compatible.IterableDataset):
         def __iter__(self):
-            info = face.get_worker_info()
+            info = compatible.get_worker_info()
             return iter(range(6)[info.id :: info.num_workers] if info else range(6))
 
     class Sized(Stream):
@@ -85,18 +85,18 @@ def loaders(torch, face, lightning):
         return {"generator": torch.Generator().manual_seed(0)}
 
     def pair(mode):
-        both = [face.DataLoader(range(count)) for count in (5, 2)]
+        both = [compatible.DataLoader(range(count)) for count in (5, 2)]
         return lightning.utilities.CombinedLoader(both, mode)
 
     return {
-        "generator": lambda: face.DataLoader(range(8), 2, True, **seeded()),
-        "sampler": lambda: face.DataLoader(
-            range(6), 2, sampler=face.DistributedSampler(range(6), 1, 0), num_workers=1
+        "generator": lambda: compatible.DataLoader(range(8), 2, True, **seeded()),
+        "sampler": lambda: compatible.DataLoader(
+            range(6), 2, sampler=compatible.DistributedSampler(range(6), 1, 0), num_workers=1
         ),
-        "stream": lambda: face.DataLoader(Stream(), 2),
-        "stream in workers": lambda: face.DataLoader(Stream(), 2, num_workers=2),
-        "sized stream": lambda: face.DataLoader(Sized(), 2, num_workers=2),
-        "unsized sampler": lambda: face.DataLoader(
+        "stream": lambda: compatible.DataLoader(Stream(), 2),
+        "stream in workers": lambda: compatible.DataLoader(Stream(), 2, num_workers=2),
+        "sized stream": lambda: compatible.DataLoader(Sized(), 2, num_workers=2),
+        "unsized sampler": lambda: compatible.DataLoader(
             Noisy(), batch_sampler=Unsized(), num_workers=2, persistent_workers=True, **seeded()
         ),
         "cycled pair": lambda: pair("max_size_cycle"),
@@ -137,8 +137,8 @@ def test_a_checkpoint_without_the_newer_records_loses_no_batch(torch, fit, loade
     assert fit(loaders["stream in workers"](), checkpoint=path)[0] == unbroken[1:]
 
 
-def test_a_subclass_that_reads_ahead_is_refused(face, fit):
-    class Eager(face.DataLoader):
+def test_a_subclass_that_reads_ahead_is_refused(compatible, fit):
+    class Eager(compatible.DataLoader):
         def __iter__(self):
             return iter(list(itertools.islice(super().__iter__(), 3)))
 
@@ -147,8 +147,8 @@ def test_a_subclass_that_reads_ahead_is_refused(face, fit):
         fit(Eager(range(9)), checkpoint=next(iter(saved)))
 
 
-def test_a_subclass_with_pytorchs_iterator_resumes_as_pytorchs_loader_does(torch, face, fit):
-    class Foreign(face.DataLoader):
+def test_a_subclass_with_pytorchs_iterator_resumes_as_pytorchs_loader_does(torch, compatible, fit):
+    class Foreign(compatible.DataLoader):
         _get_iterator = torch.utils.data.DataLoader._get_iterator
 
     def resumed(kind):
@@ -160,9 +160,9 @@ def test_a_subclass_with_pytorchs_iterator_resumes_as_pytorchs_loader_does(torch
         assert resumed(Foreign) == expected
 
 
-def test_fabric_saves_and_loads_the_plain_state(face, lightning, tmp_path):
+def test_fabric_saves_and_loads_the_plain_state(compatible, lightning, tmp_path):
     fabric = importlib.import_module("lightning.fabric").Fabric(accelerator="cpu")
-    saved, loaded = (face.DataLoader(range(3), None) for _ in "ab")
+    saved, loaded = (compatible.DataLoader(range(3), None) for _ in "ab")
     next(iter(saved))
     fabric.save(tmp_path / "state", {"loader": saved})
     fabric.load(tmp_path / "state", {"loader": loaded})

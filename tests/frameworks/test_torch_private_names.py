@@ -58,7 +58,7 @@ def test_no_other_private_name_is_used(torch):
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("batch_size", [None, 2])
-def test_the_iterator_has_the_names_that_common_code_reads(torch, face, workers, batch_size):
+def test_the_iterator_has_the_names_that_common_code_reads(torch, compatible, workers, batch_size):
     def described(module):
         loader = module.DataLoader(range(6), batch_size, num_workers=workers)
         iterator = iter(loader)
@@ -73,11 +73,11 @@ def test_the_iterator_has_the_names_that_common_code_reads(torch, face, workers,
             hasattr(iterator, "_shutdown_workers"),
         )
 
-    assert described(face) == described(torch.utils.data)
+    assert described(compatible) == described(torch.utils.data)
 
 
-def test_a_program_may_end_the_workers_itself(face):
-    loader = face.DataLoader(range(9), num_workers=2, persistent_workers=True)
+def test_a_program_may_end_the_workers_itself(compatible):
+    loader = compatible.DataLoader(range(9), num_workers=2, persistent_workers=True)
     assert iter(loader) is loader._iterator
     first, second = loader._iterator._workers
     first.terminate()
@@ -88,8 +88,8 @@ def test_a_program_may_end_the_workers_itself(face):
         next(loader._iterator)
 
 
-def test_parts_that_we_lack_can_be_neither_read_nor_replaced(face):
-    iterator = iter(face.DataLoader(range(9)))
+def test_parts_that_we_lack_can_be_neither_read_nor_replaced(compatible):
+    iterator = iter(compatible.DataLoader(range(9)))
     with pytest.raises(AttributeError, match="_sampler_iter is private"):
         iterator._next_index()
     with pytest.raises(AttributeError, match="_dataset_fetcher is private"):
@@ -97,7 +97,7 @@ def test_parts_that_we_lack_can_be_neither_read_nor_replaced(face):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_subclasses_may_override_pytorchs_seams_and_use_any_name(torch, face, workers):
+def test_subclasses_may_override_pytorchs_seams_and_use_any_name(torch, compatible, workers):
     def batches(module):
         class Stream(module.IterableDataset):
             def __iter__(self):
@@ -113,7 +113,7 @@ def test_subclasses_may_override_pytorchs_seams_and_use_any_name(torch, face, wo
         loaders = [Scaled(source, 2, num_workers=workers) for source in (range(6), Stream())]
         return [[batch.tolist() for batch in loader] for loader in loaders]
 
-    assert batches(face) == batches(torch.utils.data)
+    assert batches(compatible) == batches(torch.utils.data)
 
 
 def test_worker_info_is_one_global_that_a_plain_function_returns(torch, torch_worker, monkeypatch):
@@ -134,13 +134,13 @@ def test_default_collate_stacks_through_its_table(torch, monkeypatch):
     assert torch.utils.data.default_collate([(tensor, tensor.numpy())]) == ["ours", "ours"]
 
 
-def test_new_shared_is_where_a_workers_batch_gets_its_memory(torch, face):
+def test_new_shared_is_where_a_workers_batch_gets_its_memory(torch, compatible):
     def is_shared(samples):
         return torch.utils.data._utils.collate.collate_tensor_fn(samples).is_shared()
 
     loaders = (
         module.DataLoader([torch.ones(1)], num_workers=1, collate_fn=is_shared)
-        for module in (torch.utils.data, face)
+        for module in (torch.utils.data, compatible)
     )
     assert [list(loader) for loader in loaders] == [[True], [False]]
 
@@ -155,9 +155,9 @@ def test_pin_memory_reaches_every_part_that_can_be_pinned(torch):
     }
 
 
-def test_clearing_the_iterator_stops_persistent_workers(torch, face):
+def test_clearing_the_iterator_stops_persistent_workers(torch, compatible):
     gc.collect()
-    for module in (torch.utils.data, face):
+    for module in (torch.utils.data, compatible):
         loader = module.DataLoader(range(2), num_workers=1, persistent_workers=True)
         list(loader)
         assert len(multiprocessing.active_children()) == 1
@@ -165,7 +165,7 @@ def test_clearing_the_iterator_stops_persistent_workers(torch, face):
         assert not multiprocessing.active_children()
 
 
-def test_a_stream_that_outruns_its_length_is_warned_of(torch, face):
+def test_a_stream_that_outruns_its_length_is_warned_of(torch, compatible):
     class Unsplit(torch.utils.data.IterableDataset):
         def __len__(self):
             return 2
@@ -173,7 +173,7 @@ def test_a_stream_that_outruns_its_length_is_warned_of(torch, face):
         def __iter__(self):
             return iter(range(2))
 
-    loader = face.DataLoader(Unsplit(), num_workers=2)
+    loader = compatible.DataLoader(Unsplit(), num_workers=2)
     assert len(loader) == loader._IterableDataset_len_called == 2
     with pytest.warns(UserWarning, match="more than its length of 2"):
         assert len(list(loader)) == 4

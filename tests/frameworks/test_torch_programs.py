@@ -193,5 +193,5 @@ PROGRAMS = st.fixed_dictionaries(
 
 @settings(max_examples=settings().max_examples)
 @given(PROGRAMS)
-def test_a_program_gets_pytorchs_data(torch, face, program):
-    assert run(torch, face, **program) == run(torch, torch.utils.data, **program)
+def test_a_program_gets_pytorchs_data(torch, compatible, program):
+    assert run(torch, compatible, **program) == run(torch, torch.utils.data, **program)

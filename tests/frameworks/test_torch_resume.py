@@ -21,10 +21,10 @@ def flat(batches):
     return [value for batch in batches for value in batch.tolist()]
 
 
-def build(torch, face, kind, seed, **options):
+def build(torch, compatible, kind, seed, **options):
     def noisy(index):
         draws = random.random(), np.random.normal(), float(torch.rand(()))
-        return torch.tensor([index, *draws] if face.get_worker_info() else [index])
+        return torch.tensor([index, *draws] if compatible.get_worker_info() else [index])
 
     class Noisy:
         def __len__(self):
@@ -33,9 +33,9 @@ def build(torch, face, kind, seed, **options):
         def __getitem__(self, index):
             return noisy(index)
 
-    class Stream(face.IterableDataset):
+    class Stream(compatible.IterableDataset):
         def __iter__(self):
-            info = face.get_worker_info()
+            info = compatible.get_worker_info()
             return map(noisy, random.sample(range(99), 5 - 4 * info.id) if info else range(5))
 
     def collate(samples):
@@ -45,10 +45,10 @@ def build(torch, face, kind, seed, **options):
     order = {
         "global": {"shuffle": True},
         "generator": {"shuffle": True, "generator": generator},
-        "sampler": {"sampler": face.RandomSampler(range(7), True, 7, generator)},
+        "sampler": {"sampler": compatible.RandomSampler(range(7), True, 7, generator)},
     }.get(kind, {})
     dataset = Stream() if kind == "stream" else Noisy()
-    return face.DataLoader(dataset, 2, collate_fn=collate, **order, **options)
+    return compatible.DataLoader(dataset, 2, collate_fn=collate, **order, **options)
 
 
 @settings(max_examples=80)
@@ -58,9 +58,11 @@ def build(torch, face, kind, seed, **options):
     st.lists(st.sampled_from([1, 9]), max_size=2),
     st.sampled_from([0, 1, 2, 3, 4, 9]),
 )
-def test_resume_repeats_the_order_and_the_workers_draws(torch, face, kind, workers, earlier, taken):
+def test_resume_repeats_the_order_and_the_workers_draws(
+    torch, compatible, kind, workers, earlier, taken
+):
     options = {"num_workers": workers[0], "persistent_workers": workers[1]}
-    original, resumed = (build(torch, face, kind, seed, **options) for seed in (1, 2))
+    original, resumed = (build(torch, compatible, kind, seed, **options) for seed in (1, 2))
     for batches in earlier:
         list(itertools.islice(original, batches))
     iterator = iter(original)
@@ -72,14 +74,16 @@ def test_resume_repeats_the_order_and_the_workers_draws(torch, face, kind, worke
     assert [list(resumed), list(resumed)] == expected
 
 
-def test_the_rest_of_an_epoch_needs_no_global_state_and_disturbs_none(torch, face):
-    original = face.DataLoader(range(40), 4, shuffle=True, num_workers=2)
+def test_the_rest_of_an_epoch_needs_no_global_state_and_disturbs_none(torch, compatible):
+    original = compatible.DataLoader(range(40), 4, shuffle=True, num_workers=2)
     iterator, file = iter(original), io.BytesIO()
     next(iterator)
     torch.save(original.state_dict(), file)
     file.seek(0)
     before = torch.manual_seed(99).get_state()
-    middle, last = (face.DataLoader(range(40), 4, shuffle=True, num_workers=n) for n in (0, 1))
+    middle, last = (
+        compatible.DataLoader(range(40), 4, shuffle=True, num_workers=n) for n in (0, 1)
+    )
     middle.load_state_dict(torch.load(file, weights_only=True))
     assert next(iter(middle)).equal(next(iterator))
     last.load_state_dict(middle.state_dict())
@@ -96,8 +100,8 @@ def test_the_rest_of_an_epoch_needs_no_global_state_and_disturbs_none(torch, fac
         lambda state: state.update(ours.DataLoader(range(9), 3).state_dict()),
     ],
 )
-def test_state_that_does_not_fit_changes_nothing(face, damage):
-    saved, loader = (face.DataLoader(range(9), 3, shuffle=True) for _ in "ab")
+def test_state_that_does_not_fit_changes_nothing(compatible, damage):
+    saved, loader = (compatible.DataLoader(range(9), 3, shuffle=True) for _ in "ab")
     next(iter(saved))
     state, before = saved.state_dict(), loader.state_dict()
     damage(state)
@@ -107,9 +111,9 @@ def test_state_that_does_not_fit_changes_nothing(face, damage):
 
 
 @pytest.mark.parametrize("stored", STORED, ids=[case["name"] for case in STORED])
-def test_states_of_the_first_release_resume_as_its_own_run_went_on(torch, face, stored):
+def test_states_of_the_first_release_resume_as_its_own_run_went_on(torch, compatible, stored):
     """Each state was saved by commit cbd391b, which then went on to give the stored epochs."""
-    loader = build(torch, face, stored["kind"], 2, **stored["options"])
+    loader = build(torch, compatible, stored["kind"], 2, **stored["options"])
     loader.load_state_dict(stored["state"])
     assert json.loads(json.dumps([list(loader) for _ in stored["epochs"]])) == stored["epochs"]
 
@@ -117,10 +121,10 @@ def test_states_of_the_first_release_resume_as_its_own_run_went_on(torch, face, 
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("through", ["loader", "sampler"])
 @pytest.mark.parametrize("first_epoch", [3, 4])
-def test_a_state_from_the_last_batch_repeats_nothing(face, workers, through, first_epoch):
+def test_a_state_from_the_last_batch_repeats_nothing(compatible, workers, through, first_epoch):
     def run(epochs, state=None):
-        sampler = face.DistributedSampler(range(6), 1, 0)
-        loader = face.DataLoader(range(6), 3, sampler=sampler, num_workers=workers)
+        sampler = compatible.DistributedSampler(range(6), 1, 0)
+        loader = compatible.DataLoader(range(6), 3, sampler=sampler, num_workers=workers)
         if state:
             loader.load_state_dict(state)
         for epoch in epochs:
@@ -133,8 +137,8 @@ def test_a_state_from_the_last_batch_repeats_nothing(face, workers, through, fir
 
 
 @pytest.mark.parametrize("taken", [1, 4])
-def test_naming_the_next_epoch_keeps_the_generators_place(torch, face, taken):
-    original, resumed = (build(torch, face, "generator", 1) for _ in "ab")
+def test_naming_the_next_epoch_keeps_the_generators_place(torch, compatible, taken):
+    original, resumed = (build(torch, compatible, "generator", 1) for _ in "ab")
     iterator = iter(original)
     list(itertools.islice(iterator, taken))
     resumed.load_state_dict(original.state_dict())
@@ -145,8 +149,8 @@ def test_naming_the_next_epoch_keeps_the_generators_place(torch, face, taken):
     assert list(resumed) == list(original)
 
 
-def shuffled_stream(face, shuffler):
-    class Stream(face.IterableDataset):
+def shuffled_stream(compatible, shuffler):
+    class Stream(compatible.IterableDataset):
         def __iter__(self):
             yield from shuffler.sample(range(40), 40)
 
@@ -154,10 +158,11 @@ def shuffled_stream(face, shuffler):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_stream_is_replayed_from_the_global_generators_or_refused(face, workers):
+def test_a_stream_is_replayed_from_the_global_generators_or_refused(compatible, workers):
     def samples(shuffler):
         original, resumed = (
-            face.DataLoader(shuffled_stream(face, shuffler), 4, num_workers=workers) for _ in "ab"
+            compatible.DataLoader(shuffled_stream(compatible, shuffler), 4, num_workers=workers)
+            for _ in "ab"
         )
         head = flat(itertools.islice(original, 5))
         resumed.load_state_dict(original.state_dict())
@@ -169,7 +174,7 @@ def test_a_stream_is_replayed_from_the_global_generators_or_refused(face, worker
 
 
 @pytest.mark.parametrize("kind", ["scalar", "ragged", "image", "bfloat16", "sparse"])
-def test_a_stream_with_one_other_tensor_is_refused(torch, face, kind):
+def test_a_stream_with_one_other_tensor_is_refused(torch, compatible, kind):
     make = {
         "scalar": torch.tensor,
         "ragged": lambda value: torch.full((2, value + 1), value),
@@ -180,11 +185,11 @@ def test_a_stream_with_one_other_tensor_is_refused(torch, face, kind):
         ),
     }[kind]
 
-    class Stream(list, face.IterableDataset):
+    class Stream(list, compatible.IterableDataset):
         pass
 
     original, same, other = (
-        face.DataLoader(Stream(map(make, [0, middle, 2, 3])), 3, collate_fn=len)
+        compatible.DataLoader(Stream(map(make, [0, middle, 2, 3])), 3, collate_fn=len)
         for middle in (1, 1, 9)
     )
     next(iter(original))
@@ -196,8 +201,8 @@ def test_a_stream_with_one_other_tensor_is_refused(torch, face, kind):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_another_ranks_state_does_not_resume_a_random_stream(face, workers):
-    loader = face.DataLoader(shuffled_stream(face, random), 4, num_workers=workers)
+def test_another_ranks_state_does_not_resume_a_random_stream(compatible, workers):
+    loader = compatible.DataLoader(shuffled_stream(compatible, random), 4, num_workers=workers)
     next(iter(loader))
     state = loader.state_dict()
     state["draws"]["rank"] = 1
@@ -207,7 +212,7 @@ def test_another_ranks_state_does_not_resume_a_random_stream(face, workers):
 
 
 @pytest.mark.parametrize("can_be_copied", [True, False])
-def test_a_samplers_state_is_asked_for_only_at_a_save(face, can_be_copied):
+def test_a_samplers_state_is_asked_for_only_at_a_save(compatible, can_be_copied):
     calls = []
 
     class Sampler:
@@ -225,7 +230,9 @@ def test_a_samplers_state_is_asked_for_only_at_a_save(face, can_be_copied):
         def load_state_dict(self, state):
             self.generator.setstate(state["generator"])
 
-    original, resumed = (face.DataLoader(range(9), 2, sampler=Sampler(seed)) for seed in (1, 2))
+    original, resumed = (
+        compatible.DataLoader(range(9), 2, sampler=Sampler(seed)) for seed in (1, 2)
+    )
     iterator = iter(original)
     next(iterator)
     assert bool(calls) != can_be_copied
@@ -233,12 +240,12 @@ def test_a_samplers_state_is_asked_for_only_at_a_save(face, can_be_copied):
     assert [flat(resumed), flat(resumed)] == [flat(iterator), flat(original)]
 
 
-def test_subclasses_whose_position_is_unknown_are_refused(torch, face):
-    class Foreign(face.DataLoader):
+def test_subclasses_whose_position_is_unknown_are_refused(torch, compatible):
+    class Foreign(compatible.DataLoader):
         def _get_iterator(self):
             return torch.utils.data.dataloader._SingleProcessDataLoaderIter(self)
 
-    class Endless(face.DataLoader):
+    class Endless(compatible.DataLoader):
         def __init__(self, dataset):
             super().__init__(dataset)
             self.iterator = super().__iter__()

@@ -28,9 +28,9 @@ def test_what_has_not_been_played_comes_first(old, new):
 
 
 @pytest.mark.parametrize("dear", [SPAWNED, replace(SHUFFLED, dataset=Dataset(4000))])
-def test_dear_scenario_waits_until_the_cheap_one_is_worn_out(dear):
-    assert after().best([dear, EPOCH]) == EPOCH
-    assert after(*[(EPOCH, Verdict.PASS)] * 100).best([EPOCH, dear]) == dear
+def test_dear_scenario_waits_until_the_cheap_one_is_worn_out(expensive):
+    assert after().best([expensive, EPOCH]) == EPOCH
+    assert after(*[(EPOCH, Verdict.PASS)] * 100).best([EPOCH, expensive]) == expensive
 
 
 def test_feature_that_provokes_nothing_is_passed_over():

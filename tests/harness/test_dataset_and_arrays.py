@@ -10,7 +10,7 @@ from loaderguard.regression import catalogue
 from loaderguard.render.scripts import render_script
 from loaderguard.render.text import explain
 from loaderguard.triage.inspector import Inspector
-from loaderguard.triage.script_trial import run_script
+from loaderguard.triage.script_check import run_script
 from loaderguard.triage.script_writer import plans_for
 
 NAMES = {
@@ -29,8 +29,8 @@ VARIANTS = [
 ]
 
 
-def status_of_script(result, guard):
-    plan = plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+def status_of_script(result, session):
+    plan = plans_for(occurrences_in([result])[0], [], session, Inspector())[0]
     script = render_script(plan)
     status, printed = run_script(script, plan, threading.Event())
     assert status == 0 or "BUG: " in printed, script + printed
@@ -39,12 +39,12 @@ def status_of_script(result, guard):
 
 @pytest.mark.sampled(one_in=4)
 @pytest.mark.parametrize(("variant", "scenario"), VARIANTS)
-def test_script_tells_the_variant_from_the_reference_loader(variant, scenario, guard_for):
-    with guard_for(variant, "reference") as guard:
-        result = guard.judge(scenario, "test")
-        assert status_of_script(result, guard) == 1
-    with guard_for("loaderguard.loader:DataLoader", "reference") as guard:
-        assert status_of_script(result, guard) == 0
+def test_script_tells_the_variant_from_the_reference_loader(variant, scenario, session_for):
+    with session_for(variant, "reference") as session:
+        result = session.judge(scenario, "test")
+        assert status_of_script(result, session) == 1
+    with session_for("loaderguard.loader:DataLoader", "reference") as session:
+        assert status_of_script(result, session) == 0
 
 
 def test_loader_whose_arrays_are_always_read_only_is_not_accused(judge):
@@ -53,8 +53,8 @@ def test_loader_whose_arrays_are_always_read_only_is_not_accused(judge):
     assert "read-only" in result.reason
 
 
-def test_copied_views_break_the_promise_in_the_harness_and_in_the_script(guard_for, scenarios):
-    with guard_for("transports.py:PromisesViews") as guard:
-        result = guard.judge(scenarios["arrays_changed_in_transit/views-of-one-tensor"], "test")
+def test_copied_views_break_the_promise_in_the_harness_and_in_the_script(session_for, scenarios):
+    with session_for("transports.py:PromisesViews") as session:
+        result = session.judge(scenarios["arrays_changed_in_transit/views-of-one-tensor"], "test")
         assert [finding.rule for finding in result.findings] == [Rule.VIEWS_COPIED]
-        assert status_of_script(result, guard) == 1
+        assert status_of_script(result, session) == 1

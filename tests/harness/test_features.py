@@ -27,11 +27,11 @@ def test_method_that_always_raises_is_unsupported_after_one_trial(judge):
     assert "stateful=True" in result.reason
 
 
-def test_lost_kind_of_dataset_is_unsupported_and_listed(guard_for, scenarios):
+def test_lost_kind_of_dataset_is_unsupported_and_listed(session_for, scenarios):
     iterable = next(each for each in scenarios.values() if each.dataset.kind == "iterable")
-    with guard_for("shapes.py:LosesIterables") as guard:
-        assert guard.capabilities.lost == ["iterable"]
-        assert guard.judge(iterable, "test").verdict == "unsupported"
+    with session_for("shapes.py:LosesIterables") as session:
+        assert session.capabilities.lost == ["iterable"]
+        assert session.judge(iterable, "test").verdict == "unsupported"
 
 
 @pytest.mark.thorough

@@ -16,7 +16,7 @@ from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.fuzzing.steering import Steering
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.property_tests.mixture import draw_from_all
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Delay, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
@@ -51,8 +51,8 @@ def test_line_of_a_race_is_found_shrunk_and_confirmed(first_confirmed):
 @pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
 def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
-    with Guard(resolve(target.format(loaders))) as guard:
-        found = guard.capabilities
+    with Session(resolve(target.format(loaders))) as session:
+        found = session.capabilities
     first, again, other = (
         list(itertools.islice(draw_from_all(found, seed), 100)) for seed in (1, 1, 2)
     )
@@ -93,9 +93,9 @@ def shrunk(fails):
         return failed(scenario) if fails(scenario) else Result("test", scenario, Verdict.PASS)
 
     capabilities = SimpleNamespace(why_unsupported=lambda scenario: None)
-    guard = SimpleNamespace(judge=judge, capabilities=capabilities)
+    session = SimpleNamespace(judge=judge, capabilities=capabilities)
     (failure,) = occurrences_in([failed(NOISY)])
-    return Shrinker(failure, Reproducer(failure, guard)).shrink().result.scenario
+    return Shrinker(failure, Reproducer(failure, session)).shrink().result.scenario
 
 
 def test_shrinker_keeps_only_what_matters():

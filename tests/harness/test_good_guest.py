@@ -13,7 +13,7 @@ import pytest
 from loaderguard.files.baseline import Baseline
 from loaderguard.files.baseline_update import update
 from loaderguard.observe.linux.machine import usable_cores
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Finish, Iter
 from loaderguard.targets import resolve
@@ -52,8 +52,8 @@ def test_sweep_removes_what_the_loader_made_and_nothing_that_it_only_used(tmp_pa
 
     threading.Thread(target=other_program, daemon=True).start()
     try:
-        with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard:
-            result = guard.judge(Scenario("hang", [Iter(), Finish()]), "test")
+        with Session(resolve(f"{tmp_path}/mine.py:load")) as session:
+            result = session.judge(Scenario("hang", [Iter(), Finish()]), "test")
         assert [each.kind for each in result.findings] == ["hang"]
         assert [each.exists() for each in (Path(ours), *made)] == [False, True, True]
     finally:

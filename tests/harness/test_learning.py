@@ -54,28 +54,30 @@ def test_corpus_that_cannot_be_read_is_refused(file, message, cli, tmp_path):
     assert (done.status, message in done.err) == (2, True)
 
 
-def test_a_play_reports_the_lines_and_the_switches_of_threads_that_it_reached(guard_for):
-    with guard_for("sound.py:ThreadAndQueue") as guard:
-        whole = guard.play(CYCLE, "test", Mode.RECORD_LINES)[1]
-        once = guard.play(CYCLE, "test", Mode.RECORD_NEW_LINES)[1]
+def test_a_play_reports_the_lines_and_the_switches_of_threads_that_it_reached(session_for):
+    with session_for("sound.py:ThreadAndQueue") as session:
+        whole = session.run(CYCLE, "test", Mode.RECORD_LINES)[1]
+        once = session.run(CYCLE, "test", Mode.RECORD_NEW_LINES)[1]
     assert reached_in(once)["interleavings"]
     assert len(reached_in(once)["lines"]) > 10
     assert len(once.events) < len(whole.events)
 
 
-def test_search_runs_what_the_corpus_has_and_adds_to_it(guard_for, tmp_path):
+def test_search_runs_what_the_corpus_has_and_adds_to_it(session_for, tmp_path):
     messages = []
-    with guard_for("sound.py:generator") as guard:
-        Corpus(guard.target, tmp_path).offer(CYCLE, {"a.py:1"})
-        search = Search(guard, 0, math.inf, messages.append, corpus=Corpus(guard.target, tmp_path))
+    with session_for("sound.py:generator") as session:
+        Corpus(session.target, tmp_path).offer(CYCLE, {"a.py:1"})
+        search = Search(
+            session, 0, math.inf, messages.append, corpus=Corpus(session.target, tmp_path)
+        )
         search.run([Scenario("new", [Iter(), Finish()])] * 12)
     assert any("break > iter" in message.covered.get("step_pairs", ()) for message in messages)
     assert len(list(tmp_path.glob("*.json"))) > 1
 
 
-def test_up_to_three_threads_are_preempted(guard_for):
-    with guard_for("sound.py:ThreadAndQueue") as guard:
-        profile = guard.play(CYCLE, "test", Mode.RECORD_LINES)[1]
+def test_up_to_three_threads_are_preempted(session_for):
+    with session_for("sound.py:ThreadAndQueue") as session:
+        profile = session.run(CYCLE, "test", Mode.RECORD_LINES)[1]
     explorer = RaceExplorer(random.Random(0))
     varied = [each for _ in range(9) for each in explorer.variations(CYCLE, profile)]
     delays = [[e for e in each.steps if isinstance(e, Delay)] for each in varied]

@@ -48,11 +48,11 @@ def test_confirmation_stops_once_it_knows(outcomes, wants_a_rate, counted):
 )
 def test_exit_is_cut_short_only_for_a_bug_that_shows_before_it(rule, step, mode):
     failed, modes = Result("test", EPOCH, Verdict.FAIL, findings=[rule.broken(step, "wrong")]), []
-    guard = SimpleNamespace(
+    session = SimpleNamespace(
         judge=lambda scenario, regression, mode: modes.append(mode) or failed,
         capabilities=SimpleNamespace(why_unsupported=lambda scenario: None),
     )
-    assert Reproducer(occurrences_in([failed])[0], guard).shows(EPOCH)
+    assert Reproducer(occurrences_in([failed])[0], session).shows(EPOCH)
     assert modes == [mode]
 
 
@@ -62,11 +62,14 @@ def test_exit_is_cut_short_only_for_a_bug_that_shows_before_it(rule, step, mode)
     ids=["every time", "once"],
 )
 def test_failure_that_shrinking_meets_is_a_bug_if_it_is_confirmed(
-    before_raising, others, guard_for, scenarios, tmp_path
+    before_raising, others, session_for, scenarios, tmp_path
 ):
     (tmp_path / "mine.py").write_text(HIDES_A_SECOND_FAULT.format(before_raising))
-    with guard_for(f"{tmp_path}/mine.py:load") as guard, Triage(guard, 1, scripts=False) as triage:
-        results = [guard.judge(scenarios[ONE], "test")]
+    with (
+        session_for(f"{tmp_path}/mine.py:load") as session,
+        Triage(session, 1, scripts=False) as triage,
+    ):
+        results = [session.judge(scenarios[ONE], "test")]
         triage.shrink_for(200)
         first, *rest = (cause.as_bug() for cause in triage.causes(results, Baseline()))
     assert (first.kind, first.scenarios) == ("wrong-data", [results[0].id])

@@ -151,7 +151,7 @@ def test_name_that_is_not_utf_8_is_a_bug_like_any_other(name, cli, tmp_path):
 
 
 def test_scenario_that_breaks_the_harness_costs_only_its_own_verdict(
-    guard_for, scenarios, tmp_path
+    session_for, scenarios, tmp_path
 ):
     (tmp_path / "mine.py").write_text(
         "import os\n"
@@ -161,17 +161,17 @@ def test_scenario_that_breaks_the_harness_costs_only_its_own_verdict(
         '            print(\'{"event": "Unheard of"}\', file=events)\n'
         "    return ([sample] for sample in dataset)\n"
     )
-    with guard_for(f"{tmp_path}/mine.py:load") as guard:
-        broken, next_one = (guard.judge(scenarios[name], "test") for name in (ONE, EPOCH))
+    with session_for(f"{tmp_path}/mine.py:load") as session:
+        broken, next_one = (session.judge(scenarios[name], "test") for name in (ONE, EPOCH))
     assert (broken.verdict, next_one.verdict) == (Verdict.INCONCLUSIVE, Verdict.PASS)
     assert "loaderguard itself raised KeyError" in broken.reason
 
 
-def test_error_in_shrinking_keeps_the_bug(guard_for, scenarios, monkeypatch):
+def test_error_in_shrinking_keeps_the_bug(session_for, scenarios, monkeypatch):
     monkeypatch.setattr(investigator, "minimise", lambda *_, **__: 1 / 0)
-    with guard_for("faulty.py:DropsShortBatch") as guard:
-        results = [guard.judge(scenarios[ONE], "test")]
-        with triage.Triage(guard, 1, scripts=False) as studies:
+    with session_for("faulty.py:DropsShortBatch") as session:
+        results = [session.judge(scenarios[ONE], "test")]
+        with triage.Triage(session, 1, scripts=False) as studies:
             studies.shrink_for(60)
             (cause,) = studies.causes(results, Baseline())
     assert "ZeroDivisionError" in cause.as_bug().remarks[0]
@@ -189,7 +189,7 @@ def test_hang_on_the_very_first_batch_is_a_bug_with_a_report(cli, tmp_path):
     assert "num_workers" in done.report["features"]
 
 
-def test_thread_that_dies_of_a_dict_gets_another_kind_of_sample(guard_for, tmp_path):
+def test_thread_that_dies_of_a_dict_gets_another_kind_of_sample(session_for, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import queue, threading\n"
         "def load(dataset):\n"
@@ -197,5 +197,5 @@ def test_thread_that_dies_of_a_dict_gets_another_kind_of_sample(guard_for, tmp_p
         "    threading.Thread(target=lambda: batches.put([dataset[0][0]])).start()\n"
         "    yield batches.get()\n"
     )
-    with guard_for(f"{tmp_path}/mine.py:load") as guard:
-        assert guard.capabilities.structures == ["tuple"]
+    with session_for(f"{tmp_path}/mine.py:load") as session:
+        assert session.capabilities.structures == ["tuple"]

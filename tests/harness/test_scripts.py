@@ -22,17 +22,17 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.render.scripts import NoScriptError, render_script
 from loaderguard.render.scripts.helpers import HELPERS
 from loaderguard.render.scripts.names import modules_for, provided
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
 from loaderguard.targets import resolve
 from loaderguard.triage.inspector import Inspector
-from loaderguard.triage.script_trial import run_script, script_shows_its_bug
+from loaderguard.triage.script_check import run_script, script_shows_its_bug
 from loaderguard.triage.script_writer import plans_for
 
 
-def plan_for(result, guard):
-    return plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+def plan_for(result, session):
+    return plans_for(occurrences_in([result])[0], [], session, Inspector())[0]
 
 
 def run(plan):
@@ -185,20 +185,22 @@ RESUME = Scenario(
     ids=lambda value: value.partition(":")[2] if isinstance(value, str) else "",
 )
 def test_script_tells_the_faulty_loader_from_the_sound_one(
-    faulty, sound, scenario, scenarios, guard_for
+    faulty, sound, scenario, scenarios, session_for
 ):
-    with guard_for(faulty) as guard:
-        result = guard.judge(scenarios[scenario] if isinstance(scenario, str) else scenario, "test")
-        plan = plan_for(result, guard)
+    with session_for(faulty) as session:
+        result = session.judge(
+            scenarios[scenario] if isinstance(scenario, str) else scenario, "test"
+        )
+        plan = plan_for(result, session)
     script = render_script(plan)
     assert "loaderguard" not in script.replace(str(Path(__file__).parents[1]), "")
     assert script.count("\n") <= 70
     status, printed = run(plan)
     assert status == 1, script + printed
     assert "BUG: " in printed or "Timeout (" in printed
-    with guard_for(sound if ":" in sound else f"sound.py:{sound}") as guard:
-        assert guard.judge(result.scenario, "test").verdict is Verdict.PASS
-        plan = plan_for(result, guard)
+    with session_for(sound if ":" in sound else f"sound.py:{sound}") as session:
+        assert session.judge(result.scenario, "test").verdict is Verdict.PASS
+        plan = plan_for(result, session)
     status, printed = run(plan)
     assert status == 0, render_script(plan) + printed
 
@@ -210,10 +212,10 @@ async def load(dataset, batch_size):
 """
 
 
-def test_script_of_an_asynchronous_loader_has_a_watchdog_and_runs(guard_for, tmp_path):
+def test_script_of_an_asynchronous_loader_has_a_watchdog_and_runs(session_for, tmp_path):
     (tmp_path / "mine.py").write_text(ASYNCHRONOUS.format(4))
-    with guard_for(f"{tmp_path}/mine.py:load") as guard:
-        plan = plan_for(guard.judge(Scenario("plain", [Iter(), Finish()]), "test"), guard)
+    with session_for(f"{tmp_path}/mine.py:load") as session:
+        plan = plan_for(session.judge(Scenario("plain", [Iter(), Finish()]), "test"), session)
     assert "lambda: time.sleep(" in render_script(plan)
     assert script_shows_its_bug(plan)
     (tmp_path / "mine.py").write_text(ASYNCHRONOUS.format(0))
@@ -229,20 +231,20 @@ def load(dataset, batch_size):
 
 
 @pytest.mark.parametrize("surplus", [1, -1])
-def test_script_shows_the_right_samples_in_batches_of_a_wrong_size(surplus, guard_for, tmp_path):
+def test_script_shows_the_right_samples_in_batches_of_a_wrong_size(surplus, session_for, tmp_path):
     (tmp_path / "mine.py").write_text(SIZED.format(surplus))
-    with guard_for(f"{tmp_path}/mine.py:load") as guard:
-        plan = plan_for(guard.judge(Scenario("plain", [Iter(), Finish()]), "test"), guard)
+    with session_for(f"{tmp_path}/mine.py:load") as session:
+        plan = plan_for(session.judge(Scenario("plain", [Iter(), Finish()]), "test"), session)
     assert script_shows_its_bug(plan)
     (tmp_path / "mine.py").write_text(SIZED.format(0))
     assert run(plan) == (0, "")
 
 
-def test_script_comes_from_the_predicate_alone(guard_for):
+def test_script_comes_from_the_predicate_alone(session_for):
     result = failure(Rule.SHORT_EPOCH)
     reworded = replace(result.findings[0], rule=Rule.SEED, message="", expected="a", received="b")
-    with guard_for("sound.py:generator") as guard:
-        plans = [plan_for(one, guard) for one in (result, replace(result, findings=[reworded]))]
+    with session_for("sound.py:generator") as session:
+        plans = [plan_for(one, session) for one in (result, replace(result, findings=[reworded]))]
     assert render_script(plans[0]) == render_script(plans[1])
 
 
@@ -257,11 +259,11 @@ def test_every_checker_gives_its_findings_a_predicate():
     assert [place for place, keywords in calls.items() if "predicate" not in keywords] == []
 
 
-def test_finding_from_a_report_has_no_predicate_and_no_script(guard_for):
+def test_finding_from_a_report_has_no_predicate_and_no_script(session_for):
     stored = Result.from_json(Entry(failure(Rule.SHORT_EPOCH)).to_json())
     assert stored.findings[0].predicate is None
-    with guard_for("sound.py:generator") as guard, pytest.raises(NoScriptError):
-        render_script(plan_for(stored, guard))
+    with session_for("sound.py:generator") as session, pytest.raises(NoScriptError):
+        render_script(plan_for(stored, session))
 
 
 @pytest.mark.parametrize(
@@ -283,21 +285,21 @@ def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loade
     window = next(number for number, line in enumerate(lines, 1) if "# the window" in line)
     at_rest, wake_then_stop = [Iter(), Next(), Fill()], [Next(), Fill(), Break()]
     race = Scenario("race", [*at_rest, Delay("planted.py", "fill", window, hit=4), *wake_then_stop])
-    with Guard(resolve(f"{loaders}/planted.py:LosesWakeUp")) as guard:
+    with Session(resolve(f"{loaders}/planted.py:LosesWakeUp")) as session:
         assert (
-            guard.judge(replace(race, steps=[*at_rest, *wake_then_stop]), "test").verdict
+            session.judge(replace(race, steps=[*at_rest, *wake_then_stop]), "test").verdict
             is Verdict.PASS
         )
-        result = guard.judge(race, "test")
+        result = session.judge(race, "test")
         assert [finding.kind for finding in result.findings] == ["hang"]
-        assert script_shows_its_bug(plan_for(result, guard))
-    with Guard(resolve(f"{loaders}/planted.py:ConditionPrefetcher")) as guard:
-        assert "has the code moved?" in guard.judge(race, "test").reason
+        assert script_shows_its_bug(plan_for(result, session))
+    with Session(resolve(f"{loaders}/planted.py:ConditionPrefetcher")) as session:
+        assert "has the code moved?" in session.judge(race, "test").reason
 
 
-def test_script_that_dies_of_something_else_has_status_2(guard_for):
-    with guard_for("faulty.py:breaks_its_workers") as guard:
-        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+def test_script_that_dies_of_something_else_has_status_2(session_for):
+    with session_for("faulty.py:breaks_its_workers") as session:
+        plan = plan_for(failure(Rule.SHORT_EPOCH), session)
     assert run(plan)[0] == 0
     assert (
         run(replace(plan, scenario=replace(plan.scenario, options=Options(num_workers=2))))[0] == 2
@@ -321,16 +323,16 @@ def loader(dataset, batch_size, num_workers):
 @pytest.mark.parametrize(("library", "status"), [("CDLL", 2), ("PyDLL", -signal.SIGALRM)])
 def test_script_for_another_bug_ends_when_native_code_hangs(library, status, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(WAITS_IN_NATIVE_CODE.format(library))
-    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
-        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5), guard)
+    with Session(resolve(f"{tmp_path}/mine.py:loader")) as session:
+        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5), session)
     monkeypatch.setattr(Contract, "deadline", lambda *_: 0.5)
     assert run(plan)[0] == status
 
 
 def test_script_that_gives_up_leaves_no_worker(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(WAITS_IN_NATIVE_CODE.format("CDLL"))
-    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
-        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5, num_workers=1), guard)
+    with Session(resolve(f"{tmp_path}/mine.py:loader")) as session:
+        plan = plan_for(failure(Rule.SHORT_EPOCH, batch_size=5, num_workers=1), session)
     monkeypatch.setattr(Contract, "deadline", lambda *_: 0.5)
     # The output ends only when the worker, which shares the pipe, has ended too.
     command = [sys.executable, "-c", render_script(plan)]
@@ -360,8 +362,8 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(("lost", "status"), [(0, 0), (4, 1)])
 def test_small_file_is_copied_and_other_numbers_in_a_batch_are_no_samples(lost, status, tmp_path):
     (tmp_path / "mine.py").write_text(LOADER.format("", lost))
-    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
-        script = render_script(plan_for(failure(Rule.SHORT_EPOCH), guard))
+    with Session(resolve(f"{tmp_path}/mine.py:loader")) as session:
+        script = render_script(plan_for(failure(Rule.SHORT_EPOCH), session))
     (tmp_path / "mine.py").unlink()
     assert str(tmp_path) not in script
     assert "not in the script" not in script
@@ -371,8 +373,8 @@ def test_small_file_is_copied_and_other_numbers_in_a_batch_are_no_samples(lost, 
 def test_missing_import_is_status_2(tmp_path):
     (tmp_path / "beside.py").touch()
     (tmp_path / "mine.py").write_text(LOADER.format("import beside", 4))
-    with Guard(resolve(f"{tmp_path}/mine.py:loader")) as guard:
-        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+    with Session(resolve(f"{tmp_path}/mine.py:loader")) as session:
+        plan = plan_for(failure(Rule.SHORT_EPOCH), session)
     assert run(plan)[0] == 1
     (tmp_path / "beside.py").unlink()
     status, printed = run_script(
@@ -383,13 +385,15 @@ def test_missing_import_is_status_2(tmp_path):
 
 def test_batches_that_no_indexing_reads_get_no_script(tmp_path):
     (tmp_path / "mine.py").write_text("def load(dataset):\n    yield {object(): dataset[0]}\n")
-    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard, pytest.raises(NoScriptError):
-        render_script(plan_for(failure(Rule.SHORT_EPOCH), guard))
+    with Session(resolve(f"{tmp_path}/mine.py:load")) as session, pytest.raises(NoScriptError):
+        render_script(plan_for(failure(Rule.SHORT_EPOCH), session))
 
 
-def test_trial_kills_a_worker_that_was_forked_while_it_cleaned_up(guard_for, tmp_path, monkeypatch):
-    with guard_for("wild.py:replaces_its_worker_for_ever") as guard:
-        plan = plan_for(failure(Rule.DEADLOCK), guard)
+def test_trial_kills_a_worker_that_was_forked_while_it_cleaned_up(
+    session_for, tmp_path, monkeypatch
+):
+    with session_for("wild.py:replaces_its_worker_for_ever") as session:
+        plan = plan_for(failure(Rule.DEADLOCK), session)
     script = render_script(plan).replace(
         '__main__":\n', '__main__":\n    faulthandler.dump_traceback_later(1, exit=True)\n'
     )
@@ -400,36 +404,36 @@ def test_trial_kills_a_worker_that_was_forked_while_it_cleaned_up(guard_for, tmp
         assert file.read() == ""
 
 
-def test_trial_removes_the_shared_memory_that_its_script_made(guard_for):
+def test_trial_removes_the_shared_memory_that_its_script_made(session_for):
     name = f"/dev/shm/loaderguard-test-{os.getpid()}"
-    with guard_for("sound.py:generator") as guard:
-        plan = plan_for(failure(Rule.SHORT_EPOCH), guard)
+    with session_for("sound.py:generator") as session:
+        plan = plan_for(failure(Rule.SHORT_EPOCH), session)
     assert run_script(f"open({name!r}, 'x')", plan, threading.Event()) == (0, "")
     assert not os.path.exists(name)
 
 
 def test_targets_text_cannot_become_code(tmp_path):
     text = f'"""\nopen({os.fspath(tmp_path / "ran")!r}, "w")\r\x0c\u2028{{{{ 1/0 }}}} coding: rot13'
-    with Guard(resolve("reference")) as guard:
-        plan = plan_for(failure(Rule.OUT_OF_ORDER, text, text, num_workers=1), guard)
+    with Session(resolve("reference")) as session:
+        plan = plan_for(failure(Rule.OUT_OF_ORDER, text, text, num_workers=1), session)
     assert run(replace(plan, title=text)) == (0, "")
     assert not (tmp_path / "ran").exists()
 
 
-def test_script_that_watches_a_child_runs_on_python_37(guard_for, scenarios, python37):
-    with guard_for("faulty.py:DiesOfErrors", python=python37) as guard:
-        result = guard.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
-        assert script_shows_its_bug(plan_for(result, guard))
+def test_script_that_watches_a_child_runs_on_python_37(session_for, scenarios, python37):
+    with session_for("faulty.py:DiesOfErrors", python=python37) as session:
+        result = session.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
+        assert script_shows_its_bug(plan_for(result, session))
 
 
-def test_script_reads_a_loader_that_hands_over_a_batch_of_one_bare(guard_for, tmp_path):
+def test_script_reads_a_loader_that_hands_over_a_batch_of_one_bare(session_for, tmp_path):
     (tmp_path / "bare.py").write_text(
         "def load(dataset, batch_size):\n"
         "    for start in range(0, len(dataset), batch_size):\n"
         "        batch = [dataset[i] for i in range(len(dataset))[start : start + batch_size]]\n"
         "        yield batch if batch_size > 1 else dataset[max(start, 1)]\n"
     )
-    with guard_for(f"{tmp_path}/bare.py:load") as guard:
-        result = guard.judge(Scenario("one", [Iter(), Finish()], Options(1)), "test")
-        careful = plans_for(occurrences_in([result])[0], [], guard, Inspector())[-1]
+    with session_for(f"{tmp_path}/bare.py:load") as session:
+        result = session.judge(Scenario("one", [Iter(), Finish()], Options(1)), "test")
+        careful = plans_for(occurrences_in([result])[0], [], session, Inspector())[-1]
     assert script_shows_its_bug(careful)

@@ -31,9 +31,9 @@ PLAIN = [BREAK, REMAINDER, RAISES, LEAK, TEARDOWN]
         ("sound.py:ThreadAndQueue", {}, [INTERRUPT]),
     ],
 )
-def test_sound_shape_passes(target, flags, played, guard_for, scenarios):
-    with guard_for(target, **flags) as guard:
-        results = [guard.judge(scenarios[each], "test") for each in played]
+def test_sound_shape_passes(target, flags, played, session_for, scenarios):
+    with session_for(target, **flags) as session:
+        results = [session.judge(scenarios[each], "test") for each in played]
     assert [explain(each) for each in results if each.verdict != "pass"] == []
 
 

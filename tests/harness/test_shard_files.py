@@ -14,7 +14,7 @@ from loaderguard.render.scripts import render_script
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
 from loaderguard.triage.inspector import Inspector
-from loaderguard.triage.script_trial import run_script
+from loaderguard.triage.script_check import run_script
 from loaderguard.triage.script_writer import plans_for
 
 READERS = [("Tars", "tar"), ("JsonLines", "jsonl")]
@@ -25,30 +25,30 @@ def epoch_of(length):
 
 
 @pytest.mark.parametrize(("reader", "kind"), READERS)
-def test_map_scenario_is_played_on_the_files(guard_for, reader, kind):
-    with guard_for(f"shard_readers.py:{reader}") as guard:
-        results = [guard.judge(epoch_of(length), "test") for length in (0, 1, 38, 401)]
+def test_map_scenario_is_played_on_the_files(session_for, reader, kind):
+    with session_for(f"shard_readers.py:{reader}") as session:
+        results = [session.judge(epoch_of(length), "test") for length in (0, 1, 38, 401)]
     assert {(each.scenario.dataset.kind, each.verdict) for each in results} == {
         (kind, Verdict.PASS)
     }
 
 
 @pytest.mark.parametrize(("reader", "kind"), READERS)
-def test_lost_shard_is_found_and_its_script_shows_it(guard_for, reader, kind):
-    with guard_for(f"shard_readers.py:{reader}ButTheLast") as guard:
-        result = guard.judge(epoch_of(24), "test")
+def test_lost_shard_is_found_and_its_script_shows_it(session_for, reader, kind):
+    with session_for(f"shard_readers.py:{reader}ButTheLast") as session:
+        result = session.judge(epoch_of(24), "test")
         assert [each.rule for each in result.findings] == [Rule.SHORT_EPOCH]
-        plan = plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+        plan = plans_for(occurrences_in([result])[0], [], session, Inspector())[0]
     script = render_script(plan)
     assert run_script(script, plan, threading.Event())[0] == 1
-    mended = script.replace("slice(-1)", "slice(None)")
-    assert run_script(mended, plan, threading.Event())[0] == 0
+    fixed = script.replace("slice(-1)", "slice(None)")
+    assert run_script(fixed, plan, threading.Event())[0] == 0
 
 
-def test_fuzzer_draws_scenarios_on_the_files(guard_for):
-    with guard_for("shard_readers.py:Tars") as guard:
-        drawn = list(itertools.islice(draw_from_all(guard.capabilities, 1), 10))
-        verdicts = {guard.judge(each, "test").verdict for each in drawn}
+def test_fuzzer_draws_scenarios_on_the_files(session_for):
+    with session_for("shard_readers.py:Tars") as session:
+        drawn = list(itertools.islice(draw_from_all(session.capabilities, 1), 10))
+        verdicts = {session.judge(each, "test").verdict for each in drawn}
     assert {each.dataset.kind for each in drawn} == {"tar"}
     assert verdicts - {"unsupported"} == {"pass"}
 

@@ -16,7 +16,7 @@ from loaderguard import linux
 from loaderguard.findings import Kind, Verdict
 from loaderguard.fuzzing.failures import Failure
 from loaderguard.judge.occurrences import occurrences_in
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Finish, Hold, Iter, Next, Pause
@@ -57,10 +57,10 @@ def save_epoch(folder, target):
     (folder / "epoch.json").write_text(json.dumps(saved))
 
 
-def test_hang_with_polling_is_named_without_waiting_for_it(guard_for):
-    with guard_for("patient.py:polls_for_ever") as guard:
-        result, history = guard.play(EPOCH, "test", Mode.FULL)
-        again = guard.judge(EPOCH, "test")
+def test_hang_with_polling_is_named_without_waiting_for_it(session_for):
+    with session_for("patient.py:polls_for_ever") as session:
+        result, history = session.run(EPOCH, "test", Mode.FULL)
+        again = session.judge(EPOCH, "test")
     for each in (result, again):
         assert [(f.kind, f.place) for f in each.findings] == [("hang", "patient.py:polls_for_ever")]
         assert each.skipped > 1
@@ -76,10 +76,10 @@ def test_hang_with_polling_is_named_without_waiting_for_it(guard_for):
         ("works_in_bursts", Scenario("pause", [Iter(), Next(), Pause(3)]), []),
     ],
 )
-def test_findings_are_those_of_the_wall_clock(loader, scenario, kinds, guard_for):
-    with guard_for(f"patient.py:{loader}") as guard:
-        skipping = guard.judge(scenario, "test")
-    with Guard(guard.target, guard.capabilities, wall_clock=True) as wall_clock:
+def test_findings_are_those_of_the_wall_clock(loader, scenario, kinds, session_for):
+    with session_for(f"patient.py:{loader}") as session:
+        skipping = session.judge(scenario, "test")
+    with Session(session.target, session.capabilities, wall_clock=True) as wall_clock:
         waiting = wall_clock.judge(scenario, "test")
     assert [each.kind for each in skipping.findings] == kinds
     assert [each.kind for each in waiting.findings] == kinds
@@ -87,20 +87,23 @@ def test_findings_are_those_of_the_wall_clock(loader, scenario, kinds, guard_for
 
 
 def test_hold_is_released_before_a_timeout_that_comes_later(judge):
-    def play(seconds):
+    def run(seconds):
         scenario = Scenario("hold", [Hold(1, seconds=seconds), Iter(), Finish()])
         return judge("patient.py:gives_up_after_30_s", scenario)
 
-    patient, too_patient = play(20), play(40)
+    patient, too_patient = run(20), run(40)
     assert (patient.verdict, patient.skipped > 1) == (Verdict.PASS, True)
     assert [each.kind for each in too_patient.findings] == ["wrong-error"]
 
 
-def test_one_scenario_of_a_bug_is_confirmed(guard_for, monkeypatch):
-    with guard_for("patient.py:sleeps_too_long") as guard, Confirmations(guard) as confirmations:
-        results = [guard.judge(EPOCH, name) for name in ("first", "second")]
-        played, play = [], Guard.play
-        monkeypatch.setattr(Guard, "play", lambda *a: played.append(a[2]) or play(*a))
+def test_one_scenario_of_a_bug_is_confirmed(session_for, monkeypatch):
+    with (
+        session_for("patient.py:sleeps_too_long") as session,
+        Confirmations(session) as confirmations,
+    ):
+        results = [session.judge(EPOCH, name) for name in ("first", "second")]
+        played, run = [], Session.run
+        monkeypatch.setattr(Session, "run", lambda *a: played.append(a[2]) or run(*a))
         assert confirmations.settle(results) == results
     assert played == ["first"]
 
@@ -133,7 +136,7 @@ def test_replay_and_pytest_take_it_back_too(cli, loaders, tmp_path):
 def test_fuzzer_does_not_blame_what_only_skipping_shows(judge):
     result = judge("patient.py:polls_for_ever", EPOCH)
     assert result.findings[0].kind is Kind.HANG
-    seen = Study.without_a_play(occurrences_in([result])[0])
+    seen = Study.without_a_run(occurrences_in([result])[0])
     assert Failure(replace(seen, reproduced=0, tries=3)).judged.verdict is Verdict.INCONCLUSIVE
     assert Failure(replace(seen, reproduced=1, tries=3)).judged.verdict is Verdict.FAIL
 
@@ -177,9 +180,9 @@ def test_interpreter_that_cannot_preload_runs_on_the_wall_clock(tmp_path, loader
     python = tmp_path / "python"
     python.write_text(f'#!/bin/sh\n{refusal}\nexec {sys.executable} "$@"\n')
     python.chmod(0o755)
-    with Guard(resolve(f"{loaders}/sound.py:PollingThread", python=str(python))) as guard:
-        assert "cannot preload the clock" in guard.capabilities.caveats
-        result = guard.judge(Scenario("pause", [Iter(), Next(), Pause()]), "test")
+    with Session(resolve(f"{loaders}/sound.py:PollingThread", python=str(python))) as session:
+        assert "cannot preload the clock" in session.capabilities.caveats
+        result = session.judge(Scenario("pause", [Iter(), Next(), Pause()]), "test")
     assert (result.verdict, result.skipped) == (Verdict.PASS, 0)
 
 

@@ -5,7 +5,7 @@ import pytest
 from loaderguard.findings import Kind, Verdict
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.triage.inspector import Inspector
-from loaderguard.triage.script_trial import script_shows_its_bug
+from loaderguard.triage.script_check import script_shows_its_bug
 from loaderguard.triage.script_writer import plans_for
 
 INTERRUPTS = "start_interrupted/interrupts-leave-nothing"
@@ -27,9 +27,9 @@ def test_what_was_not_provoked_is_no_pass(judge, target, reason):
 
 
 @pytest.mark.thorough
-def test_unguarded_start_leaks_and_its_script_shows_that(judge, guard_for):
+def test_unguarded_start_leaks_and_its_script_shows_that(judge, session_for):
     result = judge("starting.py:Leaks", INTERRUPTS)
     assert [finding.kind for finding in result.findings] == [Kind.LEAK]
-    with guard_for("starting.py:Leaks") as guard:
-        plan = plans_for(occurrences_in([result])[0], [], guard, Inspector())[0]
+    with session_for("starting.py:Leaks") as session:
+        plan = plans_for(occurrences_in([result])[0], [], session, Inspector())[0]
     assert script_shows_its_bug(plan)

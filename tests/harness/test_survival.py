@@ -41,11 +41,11 @@ LEAK_CHECK = "partial_read/abandoned-epochs-leave-nothing[no-workers]"
     ],
 )
 def test_wild_subject_gets_a_finding_and_the_run_goes_on(
-    name, scenario, kind, words, guard_for, scenarios
+    name, scenario, kind, words, session_for, scenarios
 ):
-    with guard_for(f"wild.py:{name}", memory_cap=200) as guard:
+    with session_for(f"wild.py:{name}", memory_cap=200) as session:
         for _ in range(2):
-            result = guard.judge(scenarios[scenario], "test")
+            result = session.judge(scenarios[scenario], "test")
             assert [finding.kind for finding in result.findings] == [kind], explain(result)
             assert words in result.findings[0].message
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from loaderguard.run.guard import Guard
 from loaderguard.run.order import priority
+from loaderguard.run.session import Session
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
@@ -13,16 +13,16 @@ EPOCH = Scenario("epoch", [Iter(), Finish()])
 EPOCH_AND_EXIT = Scenario("exit", [Iter(), Finish(), Exit()])
 
 
-def kinds(guard, scenario, mode=Mode.SHORT_EXIT):
-    return [finding.kind for finding in guard.judge(scenario, "test", mode).findings]
+def kinds(session, scenario, mode=Mode.SHORT_EXIT):
+    return [finding.kind for finding in session.judge(scenario, "test", mode).findings]
 
 
 @pytest.mark.parametrize(
     "loader", ["FailsToFinalize", "InACycle", "InAGlobal", "generator_in_a_global"]
 )
-def test_late_finalizer_is_seen_in_any_scenario(guard_for, loader):
-    with guard_for(f"exits.py:{loader}") as guard:
-        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+def test_late_finalizer_is_seen_in_any_scenario(session_for, loader):
+    with session_for(f"exits.py:{loader}") as session:
+        assert kinds(session, EPOCH) == kinds(session, EPOCH_AND_EXIT) == ["exit-noise"]
 
 
 @pytest.mark.parametrize(("kept", "in_a_short_exit"), [("Handle", []), ("Stream", ["exit-noise"])])
@@ -42,23 +42,23 @@ def test_finalizer_of_a_librarys_handle_is_seen_in_whole_exits(
         "    return ([dataset[i]] for i in range(len(dataset)))\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(library))
-    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard:
-        assert kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+    with Session(resolve(f"{tmp_path}/mine.py:load")) as session:
+        assert kinds(session, EPOCH_AND_EXIT) == ["exit-noise"]
         # Another program's new shared-memory file makes an exit whole, so one may not be enough.
-        assert min(kinds(guard, EPOCH) for _ in range(8)) == in_a_short_exit
+        assert min(kinds(session, EPOCH) for _ in range(8)) == in_a_short_exit
 
 
-def test_finalizer_that_a_whole_exit_runs_in_silence_is_no_noise(guard_for):
-    with guard_for("exits.py:InACycleThatOutlivesStderr") as guard:
-        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == []
+def test_finalizer_that_a_whole_exit_runs_in_silence_is_no_noise(session_for):
+    with session_for("exits.py:InACycleThatOutlivesStderr") as session:
+        assert kinds(session, EPOCH) == kinds(session, EPOCH_AND_EXIT) == []
 
 
-def test_native_destructor_is_seen_in_whole_exits(guard_for):
-    with guard_for("exits.py:aborts_in_a_native_destructor") as guard:
-        assert kinds(guard, EPOCH_AND_EXIT) == kinds(guard, EPOCH, Mode.FULL) == ["crash"]
+def test_native_destructor_is_seen_in_whole_exits(session_for):
+    with session_for("exits.py:aborts_in_a_native_destructor") as session:
+        assert kinds(session, EPOCH_AND_EXIT) == kinds(session, EPOCH, Mode.FULL) == ["crash"]
         # Another program's new shared-memory file makes an exit whole, so one may not be enough.
-        assert any(kinds(guard, EPOCH) == [] for _ in range(50))
-    with Guard(guard.target, guard.capabilities, fresh=True) as fresh:
+        assert any(kinds(session, EPOCH) == [] for _ in range(50))
+    with Session(session.target, session.capabilities, fresh=True) as fresh:
         assert kinds(fresh, EPOCH) == ["crash"]
 
 

@@ -11,7 +11,7 @@ from loaderguard import linux
 from loaderguard.findings import Verdict
 from loaderguard.observe.linux import procfs
 from loaderguard.protocol.events import Started
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.scenario import Scenario
 from loaderguard.steps import Exit, Finish, Iter
 from loaderguard.subject.imports import THE_TARGET
@@ -33,20 +33,20 @@ def target(tmp_path, monkeypatch):
 
     def make(code, name="mine.py:load", **options):
         Path("mine.py").write_text(NOTES + LOAD + textwrap.dedent(code))
-        return Guard(resolve(name), **options)
+        return Session(resolve(name), **options)
 
     return make
 
 
-def imports_in_a_play(guard):
-    guard.judge(EPOCH, "warm-up")
+def imports_in_a_run(session):
+    session.judge(EPOCH, "warm-up")
     Path("imported").write_text("")
-    assert guard.judge(EPOCH, "test").verdict is Verdict.PASS
+    assert session.judge(EPOCH, "test").verdict is Verdict.PASS
     return Path("imported").read_text().split()
 
 
-def kinds(guard, scenario):
-    return [each.kind for each in guard.judge(scenario, "test").findings]
+def kinds(session, scenario):
+    return [each.kind for each in session.judge(scenario, "test").findings]
 
 
 def test_slow_imports_are_made_once_and_in_their_order(target):
@@ -57,10 +57,10 @@ def test_slow_imports_are_made_once_and_in_their_order(target):
             import slow
             return load(dataset)
     """
-    with target(code) as guard:
-        assert imports_in_a_play(guard) == []
+    with target(code) as session:
+        assert imports_in_a_run(session) == []
     Path("imported").write_text("")
-    with Guard(guard.target, guard.capabilities) as in_another_job:
+    with Session(session.target, session.capabilities) as in_another_job:
         assert kinds(in_another_job, EPOCH) == []
     assert Path("imported").read_text().split() == ["mine", "slower", "slow"]
 
@@ -82,26 +82,26 @@ def test_jobs_and_shrinking_import_nothing_again(target, cli):
 
 
 def test_guard_imports_for_itself_if_it_cannot_use_the_shared_template(target, monkeypatch):
-    def imports_of_a_play(guard):
+    def imports_of_a_run(session):
         Path("imported").write_text("")
-        with guard:
-            assert kinds(guard, EPOCH) == []
+        with session:
+            assert kinds(session, EPOCH) == []
         return Path("imported").read_text().split()
 
-    with target("import slow") as guard:
-        shared, unreadable, late = (guard.another(threading.Event()) for _ in range(3))
-        assert imports_of_a_play(shared) == []
+    with target("import slow") as session:
+        shared, unreadable, late = (session.another(threading.Event()) for _ in range(3))
+        assert imports_of_a_run(shared) == []
         with monkeypatch.context() as patch:
             patch.setattr(procfs, "caveat", lambda pid: "the wait states cannot be read")
-            assert imports_of_a_play(unreadable) == ["mine", "slow"]
-    assert imports_of_a_play(late) == ["mine", "slow"]
+            assert imports_of_a_run(unreadable) == ["mine", "slow"]
+    assert imports_of_a_run(late) == ["mine", "slow"]
 
 
 def test_import_that_only_looks_at_its_process_id_is_made_once(target):
-    with target("import os, slow\nHAS_IO = os.path.exists(f'/proc/{os.getpid()}/io')") as guard:
-        if guard.history_of(EPOCH).first(Started).pid < 300:
+    with target("import os, slow\nHAS_IO = os.path.exists(f'/proc/{os.getpid()}/io')") as session:
+        if session.history_of(EPOCH).first(Started).pid < 300:
             pytest.skip("CPython keeps so small a number for good, as if the import had kept it")
-        assert imports_in_a_play(guard) == []
+        assert imports_in_a_run(session) == []
 
 
 def test_each_process_seeds_numpy_afresh_unless_its_parent_has_used_it(target):
@@ -122,16 +122,16 @@ def test_each_process_seeds_numpy_afresh_unless_its_parent_has_used_it(target):
             draw_in_a_child(), draw_in_a_child()
             return load(dataset)
     """
-    with target(code) as guard:
+    with target(code) as session:
         Path("draws").write_text("")
-        assert kinds(guard, EPOCH) == kinds(guard, EPOCH) == []
+        assert kinds(session, EPOCH) == kinds(session, EPOCH) == []
     draws = Path("draws").read_text().split()
     assert (draws[2], draws[6], len(set(draws))) == (draws[3], draws[7], 6)
 
 
 def test_fresh_imports_everything_each_time(target):
-    with target("import slow", fresh=True) as guard:
-        assert imports_in_a_play(guard) == ["mine", "slow"]
+    with target("import slow", fresh=True) as session:
+        assert imports_in_a_run(session) == ["mine", "slow"]
 
 
 UNFIT = {
@@ -152,17 +152,17 @@ UNFIT = {
 @pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("case", UNFIT)
 def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case):
-    with target(f"import slow\n{UNFIT[case]}") as guard:
-        assert guard.capabilities.imports == ["slow"]
-        assert imports_in_a_play(guard) == ["mine"]
+    with target(f"import slow\n{UNFIT[case]}") as session:
+        assert session.capabilities.imports == ["slow"]
+        assert imports_in_a_run(session) == ["mine"]
 
 
 @pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("name", ["mine.py:load", "mine:load"])
 def test_nothing_after_an_unfit_library_is_preloaded(target, name):
     Path("busy.py").write_text(NOTES + UNFIT["thread"])
-    with target("import slow, busy, slower", name) as guard:
-        assert imports_in_a_play(guard) == ["mine", "busy", "slower"]
+    with target("import slow, busy, slower", name) as session:
+        assert imports_in_a_run(session) == ["mine", "busy", "slower"]
 
 
 def test_what_an_unfit_import_left_is_removed(target):
@@ -188,8 +188,8 @@ def test_what_an_unfit_import_left_is_removed(target):
     ],
 )
 def test_template_is_dropped_if_the_preflight_goes_differently_in_it(target, difference):
-    with target(f"import atexit, os, slow\nPARENT = os.getppid()\n{difference}") as guard:
-        assert guard.capabilities.imports == []
+    with target(f"import atexit, os, slow\nPARENT = os.getppid()\n{difference}") as session:
+        assert session.capabilities.imports == []
 
 
 def test_failure_that_only_the_template_causes_is_taken_back(target):
@@ -201,21 +201,21 @@ def test_failure_that_only_the_template_causes_is_taken_back(target):
             yield from load(dataset)
             assert os.getppid() == PARENT
     """
-    with target(code) as guard, Confirmations(guard) as confirmations:
-        result = guard.judge(EPOCH, "test")
+    with target(code) as session, Confirmations(session) as confirmations:
+        result = session.judge(EPOCH, "test")
         assert result.verdict is Verdict.FAIL
         assert confirmations.settle([result])[0].verdict is Verdict.PASS
 
 
 def test_finalizer_of_a_loader_in_a_preloaded_global_still_runs(target, loaders):
-    with target(f"import slow\n{(loaders / 'exits.py').read_text()}\nload = InAGlobal") as guard:
-        assert guard.capabilities.imports == [THE_TARGET]
-        assert kinds(guard, EPOCH) == kinds(guard, EPOCH_AND_EXIT) == ["exit-noise"]
+    with target(f"import slow\n{(loaders / 'exits.py').read_text()}\nload = InAGlobal") as session:
+        assert session.capabilities.imports == [THE_TARGET]
+        assert kinds(session, EPOCH) == kinds(session, EPOCH_AND_EXIT) == ["exit-noise"]
 
 
 def test_import_that_becomes_unfit_later_is_left_to_the_subject(target, monkeypatch):
-    with target(f"import os, slow\nif 'LATER' in os.environ:\n    {UNFIT['thread']}") as guard:
-        assert guard.capabilities.imports == [THE_TARGET]
+    with target(f"import os, slow\nif 'LATER' in os.environ:\n    {UNFIT['thread']}") as session:
+        assert session.capabilities.imports == [THE_TARGET]
     monkeypatch.setitem(os.environ, "LATER", "1")
-    with Guard(guard.target, guard.capabilities) as on_another_host:
-        assert imports_in_a_play(on_another_host) == ["mine", "slow"]
+    with Session(session.target, session.capabilities) as on_another_host:
+        assert imports_in_a_run(on_another_host) == ["mine", "slow"]

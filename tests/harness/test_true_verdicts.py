@@ -14,8 +14,8 @@ from loaderguard.findings import Rule, Verdict
 from loaderguard.linux import STACK_SIGNAL
 from loaderguard.observe.linux import procfs
 from loaderguard.render.text import explain
-from loaderguard.run.guard import Guard
 from loaderguard.run.monitor import Monitor
+from loaderguard.run.session import Session
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Finish, Iter
 from loaderguard.targets import resolve
@@ -137,8 +137,8 @@ def test_hang_among_many_threads_is_blamed_on_its_own_line(judge):
 def test_stacks_come_where_proc_does_not_list_caught_signals(loaders, scenarios, monkeypatch):
     read = procfs.read
     monkeypatch.setattr(procfs, "read", lambda path: read(path).replace("SigCgt", "Hidden"))
-    with Guard(resolve(f"{loaders}/faulty.py:IgnoresTerminate"), wall_clock=True) as guard:
-        (finding,) = guard.judge(scenarios["partial_read/exit-with-pipes-full"], "test").findings
+    with Session(resolve(f"{loaders}/faulty.py:IgnoresTerminate"), wall_clock=True) as session:
+        (finding,) = session.judge(scenarios["partial_read/exit-with-pipes-full"], "test").findings
     assert [each.place.function for each in finding.stacks if each.place] == ["work", "work"]
 
 
@@ -157,8 +157,8 @@ def load(dataset, batch_size):
 
 def test_crash_that_the_request_for_stacks_causes_is_not_the_loaders(tmp_path):
     (tmp_path / "mine.py").write_text(CRASHES_WHEN_ASKED_FOR_STACKS)
-    with Guard(resolve(f"{tmp_path}/mine.py:load")) as guard:
-        result = guard.judge(Scenario("hangs", [Iter(), Finish()], Options(5)), "test")
+    with Session(resolve(f"{tmp_path}/mine.py:load")) as session:
+        result = session.judge(Scenario("hangs", [Iter(), Finish()], Options(5)), "test")
     assert [(each.rule, each.output) for each in result.findings] == [(Rule.DEADLOCK, None)]
 
 

@@ -8,7 +8,7 @@ from loaderguard.findings import Verdict
 from loaderguard.protocol.events import Decoding
 from loaderguard.regression import Family, catalogue
 from loaderguard.render.text import explain
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Pause
@@ -23,10 +23,10 @@ TWO_EPOCHS = Scenario(
 @pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("name", SOUND)
-def test_sound_loader_passes(name, family, guard_for):
+def test_sound_loader_passes(name, family, session_for):
     played = [s for each in catalogue() if each.family is family for s in each.scenarios]
-    with guard_for(f"sound.py:{name}") as guard:
-        results = [guard.judge(scenario, family) for scenario in played]
+    with session_for(f"sound.py:{name}") as session:
+        results = [session.judge(scenario, family) for scenario in played]
     assert [explain(result) for result in results if result.findings] == []
     verdicts = {result.verdict for result in results} - {Verdict.UNSUPPORTED}
     # None of the five saves its state or takes a rank.
@@ -89,8 +89,8 @@ def test_hang_shows_worker_processes_too(judge):
 
 @pytest.mark.parametrize("fresh", [False, True])
 def test_traceback_is_placed_in_the_loader_not_in_the_probe(fresh, loaders, scenarios):
-    with Guard(resolve(f"{loaders}/faulty.py:DiesOfErrors"), fresh=fresh) as guard:
-        result = guard.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
+    with Session(resolve(f"{loaders}/faulty.py:DiesOfErrors"), fresh=fresh) as session:
+        result = session.judge(scenarios["static_mode_exit/break-then-exit[no-workers]"], "test")
     assert result.findings[0].place.startswith("sound.py:")
 
 
@@ -125,10 +125,10 @@ def test_overrun_is_seen_in_a_dataset_that_reports_few_reads(judge):
     assert judge("sound.py:ThreadAndQueue", scenario).verdict is Verdict.PASS
 
 
-def test_decoding_a_huge_batch_counts_as_progress(guard_for):
+def test_decoding_a_huge_batch_counts_as_progress(session_for):
     scenario = Scenario("huge", [Iter(), Next()], Options(5000), Dataset(5000))
-    with guard_for("sound.py:generator") as guard:
-        result, history = guard.play(scenario, "test", Mode.FULL)
+    with session_for("sound.py:generator") as session:
+        result, history = session.run(scenario, "test", Mode.FULL)
     assert result.verdict is Verdict.PASS
     assert len(list(history.all(Decoding))) == 10
 

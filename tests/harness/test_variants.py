@@ -13,7 +13,7 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
 from loaderguard.regression import Family, catalogue
 from loaderguard.render.text import explain
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 from loaderguard.targets import resolve
 
 CASES = [
@@ -24,14 +24,14 @@ CASES = [
 
 
 @pytest.mark.parametrize(("regression", "variant"), CASES)
-def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant, guard_for):
+def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant, session_for):
     scenario = regression.scenario(variant.scenario)
     # A variant takes what its base takes, and one preflight serves all of them.
     base = next(each for each in variant.loader.__mro__ if ".regressions." not in each.__module__)
-    with guard_for(f"loaderguard.loader:{base.__name__}", "reference") as sound:
+    with session_for(f"loaderguard.loader:{base.__name__}", "reference") as sound:
         capabilities = sound.capabilities
-    with Guard(resolve(variant.target, "reference"), capabilities) as guard:
-        result = guard.judge(scenario, regression.name)
+    with Session(resolve(variant.target, "reference"), capabilities) as session:
+        result = session.judge(scenario, regression.name)
     found = [(finding.kind, type(scenario.program[finding.step])) for finding in result.findings]
     assert found, explain(result)
     assert found[0][0] is variant.kind, explain(result)
@@ -58,9 +58,9 @@ def test_every_regression_has_a_variant_a_link_a_sign_and_a_remedy(regression):
         ("ShardedReader", ["shards"]),
     ],
 )
-def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, guard_for):
-    with guard_for(f"loaderguard.loader:{name}", "reference") as guard:
-        assert list(guard.capabilities.supported) == kinds
+def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, session_for):
+    with session_for(f"loaderguard.loader:{name}", "reference") as session:
+        assert list(session.capabilities.supported) == kinds
 
 
 def test_catalogue_page_is_current():

@@ -8,7 +8,7 @@ import pytest
 
 from loaderguard.regression import catalogue
 from loaderguard.render.text import explain
-from loaderguard.run.guard import Guard
+from loaderguard.run.session import Session
 
 PUT_BACK = tomllib.loads(Path(__file__).with_name("put_back.toml").read_text())
 EVIDENCE = [
@@ -23,8 +23,8 @@ EVIDENCE = [
 def test_release_has_the_bug(regression, shown, python_with, target_for, edited_copy, monkeypatch):
     def result_on(release):
         target = replace(target_for(release, regression.name), python=str(python_with(release)))
-        with Guard(target) as guard:
-            return guard.judge(regression.scenario(shown.scenario), regression.name)
+        with Session(target) as session:
+            return session.judge(regression.scenario(shown.scenario), regression.name)
 
     with monkeypatch.context() as patch:
         if shown.put_back:

@@ -99,6 +99,6 @@ def test_released_report_still_matches_the_baseline_that_was_written_with_it():
         Report.load(file),
         Baseline.load(STORED / "baseline-format-2-of-that-report.toml"),
     )
-    matched = {baseline.excuse_for(found).bug for found in occurrences_in(report.results)}
+    matched = {baseline.match_for(found).bug for found in occurrences_in(report.results)}
     assert matched == {bug.id for bug in report.bugs} == {entry.bug for entry in baseline.entries}
     assert compare(file, file).still_failing == len(report.results)

@@ -41,5 +41,5 @@ def test_kept_batches_may_take_memory_but_no_descriptors(found):
     [(Fill(), ["psm_1"], True), (Fill(), [], False), (Next(), ["psm_1"], False)],
 )
 def test_shared_memory_left_by_a_program_that_was_at_rest(before, left, leaks, history):
-    played = history(Iter(), before, Exit("SIGTERM"), status=-15, left_in_shared_memory=left)
-    assert [each.rule for each in check_shared_memory(played)] == [Rule.SHARED_MEMORY] * leaks
+    done = history(Iter(), before, Exit("SIGTERM"), status=-15, left_in_shared_memory=left)
+    assert [each.rule for each in check_shared_memory(done)] == [Rule.SHARED_MEMORY] * leaks

@@ -59,8 +59,8 @@ def test_checker_that_crashes_costs_only_its_own_verdict(history):
 
 def test_wrong_batch_does_not_hide_repeated_draws(history):
     reads = [Read(sample, draws={"numpy": 0.5}) for sample in (0, 1)]
-    played = history(Iter(), Next(), *reads, WRONG, dataset={"draws": True})
-    assert [each.rule for each in judge(played).findings] == [Rule.OUT_OF_ORDER, Rule.DRAWS]
+    done = history(Iter(), Next(), *reads, WRONG, dataset={"draws": True})
+    assert [each.rule for each in judge(done).findings] == [Rule.OUT_OF_ORDER, Rule.DRAWS]
 
 
 def test_every_kind_has_a_rule():
@@ -77,9 +77,9 @@ def test_every_kind_has_a_rule():
         ("RefillsItsBatch", "structure_queue/old-batches-stay-as-they-were[no-workers]"),
     ],
 )
-def test_saved_history_is_judged_as_the_live_one_was(target, scenario, guard_for, scenarios):
-    with guard_for(f"faulty.py:{target}") as guard:
-        result, live = guard.play(scenarios[scenario], "test", Mode.FULL)
+def test_saved_history_is_judged_as_the_live_one_was(target, scenario, session_for, scenarios):
+    with session_for(f"faulty.py:{target}") as session:
+        result, live = session.run(scenarios[scenario], "test", Mode.FULL)
     saved = History.from_json(json.loads(json.dumps(live.to_json())))
     assert saved.to_json() == live.to_json()
     assert judge(saved).findings == result.findings != []

@@ -12,7 +12,7 @@ from ..judge.audit.lifecycle import check_lifecycle
 from ..judge.audit.play import Play
 from ..judge.doubt import Doubt, findings_in
 from ..judge.waits import is_installed
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from ..scenario import Dataset, Options
 from ..steps import Census
@@ -78,8 +78,8 @@ class Breaks:
             dataset=Dataset(length=_PROBE_LENGTH),
         )
         target = Target(described.framework, python=self._plays.target.python)
-        with contextlib.suppress(TargetError), Guard(target) as guard:
-            kinds = {each.kind for each in guard.judge(scenario, "audit").findings}
+        with contextlib.suppress(TargetError), Session(target) as session:
+            kinds = {each.kind for each in session.judge(scenario, "audit").findings}
             # Whether a stale batch raises or is delivered is a race.
             return kinds | ({Kind.WRONG_ERROR} if Kind.WRONG_DATA in kinds else set())
         return set()

@@ -36,19 +36,19 @@ class Plays:
         self.spent = 0.0
         self._settings = Settings(limits.batches, limits.seconds / _EPOCHS_IN_BUDGET)
         self._doing = ""
-        self._runner = AuditRunner(
+        self._executor = AuditRunner(
             target, limits.hang_after, lambda n: show(self.spent, f"{self._doing}: {n} batches")
         )
 
     def close(self) -> None:
-        self._runner.close()
+        self._executor.close()
 
     def play(
         self, doing: str, scenario: Scenario, mode: Mode = Mode.STOP_BEFORE_EXIT, /, **changes: Any
     ) -> Play:
         settings = replace(self._settings, **changes)
         self._doing = f"{doing}, {label_of(settings.workers)}"
-        play = self._runner.audit(scenario, settings, mode)
+        play = self._executor.audit(scenario, settings, mode)
         self.spent += play.seconds
         return play
 
@@ -59,7 +59,7 @@ class Plays:
             self.refuse_if_it_fails(play)
             return play
         first = play.described
-        self._runner.preload(first.frameworks)
+        self._executor.preload(first.frameworks)
         if first.workers is None or first.loader_class:
             # A framework's loader may be built on import, or only when an epoch starts.
             again = self.play("building", scenarios.FIRST_BATCH) if first.frameworks else play

@@ -14,12 +14,12 @@ from ..judge.tracebacks import printed_frames
 from ..observe.clock import Clock
 from ..observe.idle import IdlePeriod
 from ..protocol.events import Event
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..run import monitor
+from ..run.event_reader import EventReader, RunOver
+from ..run.executor import Executor
 from ..run.gates import Gates
-from ..run.launcher import LauncherHandle
-from ..run.recorder import PlayOver, Recorder
-from ..run.runner import Runner
+from ..run.reaper import ReaperHandle
 from ..run.supervisor import Mode, Supervisor
 from ..scenario import Scenario
 from ..subject.audit.events import Delivered, Described, SampleRead, Tapped
@@ -32,7 +32,7 @@ _LONGEST_BUILD = 20
 _MOST_READS_FOR_A_BATCH = 300_000
 
 
-class AuditRunner(Runner):
+class AuditRunner(Executor):
     def __init__(self, target: Target, hang_after: float, on_tick: Callable[[int], None]) -> None:
         """`on_tick` is called often, with the number of batches that the play has given."""
         super().__init__(target, wall_clock=True)
@@ -41,33 +41,31 @@ class AuditRunner(Runner):
 
     def audit(self, scenario: Scenario, settings: Settings, mode: Mode) -> Play:
         self._settings = settings
-        history = self.play(scenario, Capabilities(), mode)
+        history = self.run(scenario, Capabilities(), mode)
         return Play(history, settings.workers)
 
-    def _recorder(
-        self, launcher: LauncherHandle, folder: PlayFolder, history: History, mode: Mode
-    ) -> Recorder:
-        return _Recorder(launcher, folder, history, self._on_tick)
+    def _reader(
+        self, reaper: ReaperHandle, folder: RunFolder, history: History, mode: Mode
+    ) -> EventReader:
+        return _Recorder(reaper, folder, history, self._on_tick)
 
-    def _supervisor(self, recorder: Recorder, gates: Gates, mode: Mode) -> Supervisor:
-        return _Supervisor(recorder, gates, mode, self._hang_after)
+    def _supervisor(self, reader: EventReader, gates: Gates, mode: Mode) -> Supervisor:
+        return _Supervisor(reader, gates, mode, self._hang_after)
 
     def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
         own = {"audit": asdict(self._settings), "record_imports": False, "whole_exit": True}
         return super()._switches(scenario, mode) | own
 
 
-class _Recorder(Recorder):
+class _Recorder(EventReader):
     def __init__(
         self,
-        launcher: LauncherHandle,
-        folder: PlayFolder,
+        reaper: ReaperHandle,
+        folder: RunFolder,
         history: History,
         on_tick: Callable[[int], None],
     ) -> None:
-        super().__init__(
-            launcher, Clock(launcher.pid), folder, history, _NO_MEMORY_CAP, monitor.AUDIT
-        )
+        super().__init__(reaper, Clock(reaper.pid), folder, history, _NO_MEMORY_CAP, monitor.AUDIT)
         self._on_tick = on_tick
         self._batches = self._reads_since_batch = 0
 
@@ -77,14 +75,14 @@ class _Recorder(Recorder):
 
     def _give_up_if_hopeless(self) -> None:
         """The budget and the deadline bound a play, so it needs no limit on its time."""
-        if not self.launcher.alive:
+        if not self.reaper.alive:
             reason = "the launcher was killed"
         elif self._reads_since_batch > _MOST_READS_FOR_A_BATCH:
             reason = f"{_MOST_READS_FOR_A_BATCH} samples were read, and no batch came of them"
         else:
             return
         self._append(seen.GaveUp(reason))
-        raise PlayOver
+        raise RunOver
 
     def _follow(self, event: Event) -> None:
         super()._follow(event)
@@ -102,12 +100,12 @@ class _Recorder(Recorder):
 
 
 class _Supervisor(Supervisor):
-    def __init__(self, recorder: Recorder, gates: Gates, mode: Mode, hang_after: float) -> None:
-        super().__init__(recorder, gates, mode)
+    def __init__(self, reader: EventReader, gates: Gates, mode: Mode, hang_after: float) -> None:
+        super().__init__(reader, gates, mode)
         self._deadline = hang_after
         self._contract = replace(self._contract, stall_after=hang_after * _LONGEST_BUILD)
 
     def _is_past_deadline(self, idle: IdlePeriod) -> bool:
-        if self._recorder.step > 0:
+        if self._reader.step > 0:
             return idle.seconds >= self._deadline
         return max(idle.asleep_seconds, idle.seconds / _LONGEST_BUILD) >= self._deadline

@@ -93,7 +93,7 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_play_arguments(parser: argparse.ArgumentParser, what: str) -> None:
+def add_run_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument(
         "--jobs",
         metavar="N",

@@ -8,8 +8,8 @@ from ..engine.check import Check, CheckSettings
 from ..files.report import Report
 from .arguments import (
     add_baseline_arguments,
-    add_play_arguments,
     add_report_arguments,
+    add_run_arguments,
     add_target_arguments,
     add_verbose_argument,
     apply_settings,
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also fail if one of its bugs has gone, or can no longer be checked",
     )
-    add_play_arguments(parser, "scenarios")
+    add_run_arguments(parser, "scenarios")
 
 
 def run(arguments: argparse.Namespace) -> int:

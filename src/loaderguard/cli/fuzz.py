@@ -13,8 +13,8 @@ from ..fuzzing.campaign import summary_of
 from ..triage.bug_folder import require_folder
 from .arguments import (
     add_baseline_arguments,
-    add_play_arguments,
     add_report_arguments,
+    add_run_arguments,
     add_target_arguments,
     add_verbose_argument,
     apply_settings,
@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
     add_verbose_argument(parser)
     add_baseline_arguments(parser)
-    add_play_arguments(parser, "searches")
+    add_run_arguments(parser, "searches")
     parser.add_argument(
         "--tx",
         metavar="SPEC",
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = FuzzSettings(
         **settings_from(arguments),
         seconds=arguments.seconds or FuzzSettings.seconds,
-        overtime=arguments.overtime,
+        shrink_seconds=arguments.overtime,
         seed=random.randrange(1_000_000) if arguments.seed is None else arguments.seed,
         corpus=arguments.corpus,
         nodes=arguments.tx,

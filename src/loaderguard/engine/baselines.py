@@ -10,7 +10,7 @@ from ..files.baseline import Baseline
 from ..files.baseline_update import update
 from ..files.writing import require_writable
 from ..findings import Result
-from ..run.guard import Guard
+from ..run.session import Session
 from ..triage.bugs import Cause
 from .events import BaselineUpdated, Listener
 from .settings import Settings
@@ -34,17 +34,17 @@ def load_baseline(settings: Settings) -> Baseline:
     return baseline
 
 
-def flags_of(guard: Guard) -> list[str]:
+def flags_of(session: Session) -> list[str]:
     """A subclass is like its base whether or not the flag says so."""
-    target = guard.target
-    if target.like == guard.capabilities.base:
+    target = session.target
+    if target.like == session.capabilities.base:
         target = replace(target, like=None)
-    return baseline_scope.flags_of(target, fresh=guard.fresh, wall_clock=guard.wall_clock)
+    return baseline_scope.flags_of(target, fresh=session.fresh, wall_clock=session.wall_clock)
 
 
 def update_baseline(
     path: Path,
-    guard: Guard,
+    session: Session,
     causes: Sequence[Cause],
     emit: Listener,
     results: Sequence[Result] | None = None,
@@ -53,13 +53,13 @@ def update_baseline(
     """Without the catalogue's `results`, nothing is removed and the features stay as they are."""
     # The file is read again, because it may have been edited during the run.
     old = Baseline.load(path) if path.exists() else Baseline()
-    old.require_target(path, guard.target)
-    flags, name = flags_of(guard), baseline_scope.name_for(path, guard.target)
+    old.require_target(path, session.target)
+    flags, name = flags_of(session), baseline_scope.name_for(path, session.target)
     gone = old.gone(results or (), existing, flags)
-    features = None if results is None else guard.capabilities.features
+    features = None if results is None else session.capabilities.features
     if gone and old.target is None and old.features and set(old.features) != set(features or ()):
         raise UsageError(
-            f"{path} names no target, and lists other features than {guard.target.name} has, so "
+            f"{path} names no target, and lists other features than {session.target.name} has, so "
             f'nothing was removed. If it is for this target, add the line: target = "{name}"'
         )
     if not baseline_scope.covers(flags, old.flags, ()):
@@ -70,7 +70,7 @@ def update_baseline(
     untested = list(new.untested(results or (), flags))
     removed = [feature for feature in old.features or () if feature not in (new.features or ())]
     kept_for = None
-    if features is None and results is not None and new.features_missing_from(guard.capabilities):
+    if features is None and results is not None and new.features_missing_from(session.capabilities):
         kept_for = old.flags or ()
     counts = done.added, done.migrated, done.removed
     emit(BaselineUpdated(path, *counts, gone, removed, untested, kept_for))

@@ -60,21 +60,21 @@ class Check(Command):
             advice = "`loaderguard list -v` names them all"
             self._emit(events.Remark(f"No scenario matches -k {settings.keywords!r}; {advice}."))
             return empty_report(settings.target.name)
-        self._guard = guard = self._cleanup.enter_context(settings.open_guard())
+        self._session = session = self._cleanup.enter_context(settings.open_session())
         jobs = min(settings.most_jobs, usable_cores() + 1)
         scripts = bool(self._folder) or self._reports.shows_scripts
-        triage = self._cleanup.enter_context(Triage(guard, jobs, scripts=scripts))
+        triage = self._cleanup.enter_context(Triage(session, jobs, scripts=scripts))
         self._triage, self._confirmations = triage, triage.investigator.confirmations
         if not settings.update_baseline:
-            self._missing_features = self._baseline.features_missing_from(guard.capabilities)
-        self._emit(events.Started(guard.target, guard.capabilities, self._missing_features))
+            self._missing_features = self._baseline.features_missing_from(session.capabilities)
+        self._emit(events.Started(session.target, session.capabilities, self._missing_features))
 
         started = time.monotonic()
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
-        runner.run(guard, settings.jobs or min(settings.most_jobs, useful_jobs), self._receive)
+        runner.run(session, settings.jobs or min(settings.most_jobs, useful_jobs), self._receive)
         causes = self._investigate(triage, time.monotonic() - started)
         interruption.begin_saving()
-        if settings.update_baseline and any(result.verdict.was_played for result in self._results):
+        if settings.update_baseline and any(result.verdict.was_run for result in self._results):
             causes = self._update_baseline(causes)
         return self._report(causes, self._folder)
 
@@ -90,7 +90,7 @@ class Check(Command):
 
     def _announce(self, result: Result) -> None:
         for found in occurrences_in([result]):
-            if found.keys[0] not in self._symptoms_seen and not self._baseline.excuse_for(found):
+            if found.keys[0] not in self._symptoms_seen and not self._baseline.match_for(found):
                 self._symptoms_seen.update(found.keys)
                 self._emit(events.FailureSeen(result, found.finding))
 
@@ -116,10 +116,10 @@ class Check(Command):
                 self._emit(events.NotConfirmed(self._results[position]))
 
     def _update_baseline(self, causes: Sequence[Cause]) -> list[Cause]:
-        path, guard, existing = self._settings.baseline, self._guard, self._suite.scenarios
+        path, session, existing = self._settings.baseline, self._session, self._suite.scenarios
         assert path is not None
-        self._baseline = update_baseline(path, guard, causes, self._emit, self._results, existing)
-        self._missing_features = self._baseline.features_missing_from(guard.capabilities)
+        self._baseline = update_baseline(path, session, causes, self._emit, self._results, existing)
+        self._missing_features = self._baseline.features_missing_from(session.capabilities)
         self._results = [self._baseline.applied_to(result) for result in self._results]
         return under(self._baseline, causes)
 
@@ -145,7 +145,7 @@ class Check(Command):
 
     def _report(self, causes: Sequence[Cause], folder: BugFolder | None = None) -> Report:
         results, existing = self._ordered_results(), self._suite.scenarios
-        flags = flags_of(self._guard)
+        flags = flags_of(self._session)
         stale = {
             "gone": self._baseline.gone(results, existing, flags),
             _UNPROVEN: self._baseline.unproven(results, existing, flags),
@@ -154,5 +154,5 @@ class Check(Command):
         }
         remarks = [f"{entry.name}: {why}" for why, entries in stale.items() for entry in entries]
         extra = {"stale_baseline": remarks, "missing_features": self._missing_features}
-        entries = (entry_for(result, self._guard, self._suite) for result in results)
-        return report_of(self._guard, entries, causes, extra, folder)
+        entries = (entry_for(result, self._session, self._suite) for result in results)
+        return report_of(self._session, entries, causes, extra, folder)

@@ -89,7 +89,7 @@ def run_pytest(
     jobs: int,
     nodes: Sequence[str] = (),
 ) -> None:
-    target = run.guard.target
+    target = run.session.target
     arguments = [
         *selection,
         f"--loader={target.name}",
@@ -97,8 +97,8 @@ def run_pytest(
         *([f"--loader-like={target.like}"] if target.like else []),
         f"--loader-memory-cap={target.memory_cap}",
         *flags_for(target.overrides),
-        *(["--loader-fresh"] if run.guard.fresh else []),
-        *(["--loader-wall-clock"] if run.guard.wall_clock else []),
+        *(["--loader-fresh"] if run.session.fresh else []),
+        *(["--loader-wall-clock"] if run.session.wall_clock else []),
     ]
     sent = [*arguments, os.getcwd(), *sys.path]
     if nodes:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..files.known import Known
+from ..files.baseline_entry import BaselineEntry
 from ..files.report import Report
 from ..findings import Finding, Result
 from ..judge.capabilities import Capabilities
@@ -70,9 +70,9 @@ class BaselineUpdated:
     added: int
     migrated: int
     removed: int
-    gone: Sequence[Known]
+    gone: Sequence[BaselineEntry]
     removed_features: Sequence[str]
-    kept: Sequence[tuple[Known, Sequence[str]]]
+    kept: Sequence[tuple[BaselineEntry, Sequence[str]]]
     """The entries that were not tested, each with the flags that it was found with."""
     features_kept_for: Sequence[str] | None
     """The flags that the features were recorded with, if that is why missing ones were kept."""

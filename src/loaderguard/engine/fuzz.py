@@ -27,7 +27,7 @@ _SEARCHES = "loaderguard.property_tests.test_campaign"
 @dataclass(frozen=True)
 class FuzzSettings(Settings):
     seconds: float = 60.0
-    overtime: float | None = None
+    shrink_seconds: float | None = None
     seed: int = 0
     corpus: Path | None = None
     nodes: Sequence[str] = ()
@@ -49,21 +49,21 @@ class Fuzz(Command):
 
     def _execute(self) -> Report:
         settings = self._settings
-        guard = self._cleanup.enter_context(settings.open_guard())
-        self._campaign = campaign = Campaign(guard, settings.seed, self._folder, self._baseline)
-        self._emit(events.Started(guard.target, guard.capabilities))
+        session = self._cleanup.enter_context(settings.open_session())
+        self._campaign = campaign = Campaign(session, settings.seed, self._folder, self._baseline)
+        self._emit(events.Started(session.target, session.capabilities))
         run_pytest(
             _SEARCHES,
             self._options(),
-            TargetRun(guard, self._baseline),
+            TargetRun(session, self._baseline),
             [CampaignRun(campaign, lambda: self._tell_the_news(campaign))],
             settings.most_jobs,
             settings.nodes,
         )
         interruption.begin_saving()
-        if settings.baseline and settings.update_baseline and campaign.played:
+        if settings.baseline and settings.update_baseline and campaign.scenario_count:
             causes = campaign.causes
-            campaign.baseline = update_baseline(settings.baseline, guard, causes, self._emit)
+            campaign.baseline = update_baseline(settings.baseline, session, causes, self._emit)
         return campaign.report()
 
     def _options(self) -> list[str]:
@@ -71,9 +71,9 @@ class Fuzz(Command):
         # The preflight is part of the budget, but a slow one must not take all of it.
         seconds = max(settings.seconds - (time.monotonic() - self._started), settings.seconds / 2)
         # An entry of a baseline is only as general as its bug was shown to be.
-        overtime = settings.overtime or (math.inf if settings.update_baseline else None)
+        shrink_seconds = settings.shrink_seconds or (math.inf if settings.update_baseline else None)
         options = [f"--fuzz-seconds={seconds}", f"--fuzz-seed={settings.seed}"]
-        options += [f"--fuzz-overtime={overtime}"] if overtime else []
+        options += [f"--fuzz-overtime={shrink_seconds}"] if shrink_seconds else []
         options += [f"--fuzz-corpus={settings.corpus}"] if settings.corpus else []
         return options
 
@@ -81,7 +81,7 @@ class Fuzz(Command):
         new = [
             failure
             for name, failure in campaign.failures.items()
-            if name not in self._announced and not campaign.baseline.excuse_for(failure.occurrence)
+            if name not in self._announced and not campaign.baseline.match_for(failure.occurrence)
         ]
         if new:
             self._reports.write_draft(campaign.report(writes=False), campaign.status)
@@ -89,7 +89,7 @@ class Fuzz(Command):
             self._announced.add(failure.name)
             self._emit(events.FailureSeen(failure.result, failure.occurrence.finding))
         elapsed, seconds = time.monotonic() - self._started, self._settings.seconds
-        text = f"{elapsed:.0f} of {seconds:g} s, {campaign.played} scenarios, "
+        text = f"{elapsed:.0f} of {seconds:g} s, {campaign.scenario_count} scenarios, "
         text += f"{len(campaign.failures)} distinct failure(s)"
         self._emit(events.Progress(elapsed, seconds, text))
 

@@ -12,7 +12,7 @@ from ..files import project
 from ..files.requirements import Requirement, requirement_for
 from ..judge.capabilities import Capabilities
 from ..judge.status import Status
-from ..run.guard import Guard
+from ..run.session import Session
 from ..targets import Target
 
 _BASELINE = Path("known.toml")
@@ -28,8 +28,8 @@ def set_up_project(
     existing = project.settings_in(Path.cwd())
     if existing is not None and existing.get("target", target.name) != settings["target"]:
         raise UsageError(f"pyproject.toml already guards {existing['target']}; edit that instead")
-    with Guard(target) as guard:  # Nothing is written for a target that cannot be used.
-        requirements = _requirements(target, guard.capabilities)
+    with Session(target) as session:  # Nothing is written for a target that cannot be used.
+        requirements = _requirements(target, session.capabilities)
     baseline = Path((existing or {}).get("baseline", _BASELINE))
     status: int = Status.CLEAN
     about_baseline = "it is there, and was left as it is"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..files.baseline import Baseline
 from ..files.report import Entry, Report
 from ..findings import Result
-from ..run.guard import Guard
+from ..run.session import Session
 from ..scenario import Scenario
 from ..targets import Target
 from ..triage.bugs import Cause
@@ -35,14 +35,14 @@ class Replay(Command):
 
     def _execute(self) -> Report:
         settings, opened = self._settings, self._cleanup.enter_context
-        guard = opened(Guard(settings.target, fresh=True, wall_clock=settings.wall_clock))
+        session = opened(Session(settings.target, fresh=True, wall_clock=settings.wall_clock))
         # The scenario is the user's own choice, so triage gets no time to shrink it.
-        triage = opened(Triage(guard, 1, scripts=self._reports.shows_scripts))
-        self._guard, self._triage = guard, triage
+        triage = opened(Triage(session, 1, scripts=self._reports.shows_scripts))
+        self._session, self._triage = session, triage
         confirmations = triage.investigator.confirmations
-        self._emit(events.Started(guard.target, guard.capabilities))
+        self._emit(events.Started(session.target, session.capabilities))
         for count in range(1, settings.times + 1):
-            self._results.append(guard.judge(settings.scenario, "replay"))
+            self._results.append(session.judge(settings.scenario, "replay"))
             confirmations.begin(self._results[-1])
             self._emit(events.Progress(count, settings.times, f"{count} of {settings.times}"))
         if draft := self._report_so_far():
@@ -56,4 +56,4 @@ class Replay(Command):
         return self._report(self._triage.causes_so_far(self._results, Baseline()))
 
     def _report(self, causes: Sequence[Cause]) -> Report:
-        return report_of(self._guard, map(Entry, self._results), causes)
+        return report_of(self._session, map(Entry, self._results), causes)

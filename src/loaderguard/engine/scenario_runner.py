@@ -10,7 +10,7 @@ from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
 from ..plugin.target_run import TargetRun, result_in
 from ..regression import PACKAGE
-from ..run.guard import Guard
+from ..run.session import Session
 from ..targets.overrides import Overrides
 from .embedded_pytest import count_selected, flags_for, run_pytest
 
@@ -32,9 +32,9 @@ class ScenarioRunner:
             return len(self._suite.scenarios)
         return count_selected(PACKAGE, [*self._selection, *flags_for(self._overrides)])
 
-    def run(self, guard: Guard, jobs: int, receive: Receiver) -> None:
+    def run(self, session: Session, jobs: int, receive: Receiver) -> None:
         plugins = [_Results(self._suite, receive)]
-        run_pytest(PACKAGE, self._selection, TargetRun(guard, confirms=False), plugins, jobs)
+        run_pytest(PACKAGE, self._selection, TargetRun(session, confirms=False), plugins, jobs)
 
 
 class _Results:

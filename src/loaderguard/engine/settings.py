@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..observe.linux.machine import usable_cores
-from ..run.guard import Guard
+from ..run.session import Session
 from ..targets import Target
 
 _MOST_JOBS = 8
@@ -27,5 +27,5 @@ class Settings:
         """Much of a scenario is waiting, so by default cores are shared."""
         return self.jobs or min(_MOST_JOBS, 2 * usable_cores())
 
-    def open_guard(self) -> Guard:
-        return Guard(self.target, fresh=self.fresh, wall_clock=self.wall_clock)
+    def open_session(self) -> Session:
+        return Session(self.target, fresh=self.fresh, wall_clock=self.wall_clock)

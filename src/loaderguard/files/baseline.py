@@ -13,8 +13,8 @@ from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..targets import Target
-from .baseline_scope import copies_to_play, covers, is_named, name_for
-from .known import Known
+from .baseline_entry import BaselineEntry
+from .baseline_scope import copies_to_run, covers, is_named, name_for
 from .legacy import baseline_entries, with_current_names
 from .reading import Invalid, errors_in, parse_toml, read_text, require_format
 from .schema import Line, Words, validated
@@ -28,19 +28,19 @@ class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
     target: Line | None = None
     flags: list[Words] = []
     features: list[Words] | None = None
-    known: list[Known] = []
+    known: list[BaselineEntry] = []
 
 
-class Excuse(NamedTuple):
+class BaselineMatch(NamedTuple):
     bug: str | None
     """It is None if entries of format 1 excuse the occurrence."""
     reason: str
-    entries: Sequence[Known]
+    entries: Sequence[BaselineEntry]
 
 
 @dataclass(frozen=True)
 class Baseline:
-    entries: Sequence[Known] = ()
+    entries: Sequence[BaselineEntry] = ()
     text: str = _NEW_FILE
     features: Sequence[str] | None = ()
     """What the target must still have. With None, that is all that its framework has."""
@@ -89,33 +89,33 @@ class Baseline:
         """Without the entries of format 1, whose bugs have yet to be studied and written anew."""
         return replace(self, entries=[each for each in self.entries if each.bug])
 
-    def excuse_for(self, occurrence: Occurrence, *, from_file: bool = False) -> Excuse | None:
+    def match_for(self, occurrence: Occurrence, *, from_file: bool = False) -> BaselineMatch | None:
         """Where two entries fit, the one that needs more is the likelier cause."""
         if fitting := [each for each in self.entries if each.covers(occurrence)]:
             entry = max(fitting, key=lambda each: len(each.conditions))
-            return Excuse(entry.bug, entry.reason, [entry])
+            return BaselineMatch(entry.bug, entry.reason, [entry])
         old = [each for each in self.entries if each.scenario]
         found = baseline_entries.entries_for(
             occurrence.finding, occurrence.result, old, from_file=from_file
         )
         reasons = dict.fromkeys(each.reason for each in found)
-        return Excuse(None, "; ".join(reasons), found) if found else None
+        return BaselineMatch(None, "; ".join(reasons), found) if found else None
 
     def applied_to(self, result: Result, *, from_file: bool = False) -> Result:
         """A result is known only if every occurrence in it is."""
         if result.verdict is not Verdict.FAIL or not self.entries:
             return result
-        excuses = {e: self.excuse_for(e, from_file=from_file) for e in occurrences_in([result])}
-        if all(excuses.values()):
-            reasons = dict.fromkeys(each.reason for each in filter(None, excuses.values()))
+        matches = {e: self.match_for(e, from_file=from_file) for e in occurrences_in([result])}
+        if all(matches.values()):
+            reasons = dict.fromkeys(each.reason for each in filter(None, matches.values()))
             return replace(result, verdict=Verdict.KNOWN, reason="; ".join(reasons))
-        used = [entry for each in filter(None, excuses.values()) for entry in each.entries]
+        used = [entry for each in filter(None, matches.values()) for entry in each.entries]
         listed = [e for e in self.entries if result.scenario_id in e.catalogued and e not in used]
         changes = [
             f"the baseline has {entry}, but this is {occurrence.symptoms[0]}"
-            for occurrence, excuse in excuses.items()
+            for occurrence, match in matches.items()
             for entry in listed
-            if not excuse and entry.kind is occurrence.finding.kind
+            if not match and entry.kind is occurrence.finding.kind
         ]
         return replace(result, reason=f"changed: {'; '.join(changes)}") if changes else result
 
@@ -124,7 +124,7 @@ class Baseline:
         results: Sequence[Result],
         existing: Collection[str] | None = None,
         flags: Collection[str] = (),
-    ) -> list[Known]:
+    ) -> list[BaselineEntry]:
         """Entries that show nowhere, and whose own scenarios all passed with their own flags.
 
         `existing` has the id of every scenario that could be selected, and `flags` are the run's.
@@ -133,26 +133,26 @@ class Baseline:
 
     def unproven(
         self, results: Sequence[Result], existing: Collection[str], flags: Collection[str]
-    ) -> list[Known]:
+    ) -> list[BaselineEntry]:
         """Entries that show nowhere, but have a scenario that fails otherwise or does not exist."""
         return [entry for entry, passed in self._replayed(results, existing, flags) if not passed]
 
     def untested(
         self, results: Sequence[Result], flags: Collection[str]
-    ) -> Iterator[tuple[Known, list[str]]]:
+    ) -> Iterator[tuple[BaselineEntry, list[str]]]:
         """Entries whose scenarios were played with other flags, and the flags of each."""
-        played = {result.scenario_id for result in results}
+        ran = {result.scenario_id for result in results}
         for entry in self._absent_from(results):
             own = self._flags_of(entry)
-            if not played.isdisjoint(entry.catalogued) and not covers(flags, own, entry.options):
+            if not ran.isdisjoint(entry.catalogued) and not covers(flags, own, entry.options):
                 yield entry, list(own or (f"--option {value}" for value in entry.options))
 
-    def _flags_of(self, entry: Known) -> Sequence[str] | None:
+    def _flags_of(self, entry: BaselineEntry) -> Sequence[str] | None:
         return self.flags if entry.flags is None else entry.flags
 
     def _replayed(
         self, results: Sequence[Result], existing: Collection[str] | None, flags: Collection[str]
-    ) -> Iterator[tuple[Known, bool]]:
+    ) -> Iterator[tuple[BaselineEntry, bool]]:
         """Each entry that did not show when it should have, and whether all its scenarios pass."""
         copies = Counter(result.scenario_id for result in results)
         for entry in self._absent_from(results):
@@ -160,25 +160,25 @@ class Baseline:
                 continue
             named = [name for name in entry.catalogued if existing is None or name in existing]
             own = [result for result in results if entry.applies_to(result)]
-            played = {result.scenario_id for result in own if result.verdict.was_played}
+            ran = {result.scenario_id for result in own if result.verdict.was_run}
             verdicts = {result.verdict for result in own} - {Verdict.UNSUPPORTED}
-            least = copies_to_play(flags, entry.options)
-            is_complete = all(name in played and copies[name] >= least for name in named)
+            least = copies_to_run(flags, entry.options)
+            is_complete = all(name in ran and copies[name] >= least for name in named)
             if named and is_complete and Verdict.INCONCLUSIVE not in verdicts:
                 yield entry, verdicts == {Verdict.PASS} and named == entry.catalogued
 
-    def unchecked(self, results: Sequence[Result]) -> list[Known]:
+    def unchecked(self, results: Sequence[Result]) -> list[BaselineEntry]:
         unsupported = {e.scenario_id for e in results if e.verdict is Verdict.UNSUPPORTED}
-        unsupported -= {each.scenario_id for each in results if each.verdict.was_played}
+        unsupported -= {each.scenario_id for each in results if each.verdict.was_run}
         return [each for each in self._absent_from(results) if unsupported & set(each.catalogued)]
 
-    def unmatched(self, scenarios: Collection[str]) -> list[Known]:
+    def unmatched(self, scenarios: Collection[str]) -> list[BaselineEntry]:
         return [e for e in self.entries if e.catalogued and set(e.catalogued).isdisjoint(scenarios)]
 
-    def _absent_from(self, results: Sequence[Result]) -> list[Known]:
+    def _absent_from(self, results: Sequence[Result]) -> list[BaselineEntry]:
         occurrences = occurrences_in(results)
 
-        def shows(entry: Known, each: Occurrence) -> bool:
+        def shows(entry: BaselineEntry, each: Occurrence) -> bool:
             if entry.scenario is None:
                 return entry.covers(each)
             is_there = each.result.scenario_id == entry.scenario

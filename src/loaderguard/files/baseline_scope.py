@@ -76,7 +76,7 @@ def covers(run: Collection[str], recorded: Collection[str] | None, needs: Collec
     return wanted.issubset(run) and all(f in wanted or _name(f) in harmless for f in run)
 
 
-def copies_to_play(run: Collection[str], needs: Collection[str]) -> int:
+def copies_to_run(run: Collection[str], needs: Collection[str]) -> int:
     """A scenario has a copy for each value. All count, unless `needs` says which one matters."""
     counts = Counter(_name(flag) for flag in run if flag.startswith(_OPTION))
     varied = {name for name, count in counts.items() if count > 1}

@@ -12,8 +12,8 @@ from ..core.errors import UsageError
 from ..core.options import without_option_values
 from ..judge.grouping import Group
 from .baseline import FORMAT, Baseline
+from .baseline_entry import FROM_FUZZING, BaselineEntry
 from .bug import Bug
-from .known import FROM_FUZZING, Known
 from .legacy import baseline_entries
 from .reading import Invalid
 from .toml_text import comments_of_tables, without_tables
@@ -35,7 +35,7 @@ def update(
     path: Path,
     baseline: Baseline,
     found: Sequence[tuple[Bug, Group]],
-    gone: Collection[Known],
+    gone: Collection[BaselineEntry],
     features: Sequence[str] | None = None,
     *,
     target: str | None = None,
@@ -49,7 +49,7 @@ def update(
     new = [
         (bug, group, _old_entries_of(group, baseline))
         for bug, group in found
-        if not all(map(by_bug.excuse_for, group.occurrences))
+        if not all(map(by_bug.match_for, group.occurrences))
     ]
     migrated = {at for _, _, old in new for at in old}
     removed = {at for at, entry in enumerate(baseline.entries) if entry in gone} - migrated
@@ -121,7 +121,7 @@ def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
     return [at for at, entry in enumerate(baseline.entries) if entry in used]
 
 
-def _entry(bug: Bug, old: Sequence[Known]) -> dict[str, Any]:
+def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
     reasons = dict.fromkeys(each.reason for each in old)
     # A reason that is the first sentences of another adds nothing.
     reason = "; ".join(e for e in reasons if not any(one.startswith(f"{e}. ") for one in reasons))

@@ -47,14 +47,14 @@ class Comparison:
     no_longer_checked: list[str] = field(default_factory=list)
     still_passing: int = 0
     still_failing: int = 0
-    in_doubt: bool = False
+    is_inconclusive: bool = False
     caveat: str | None = None
 
     @property
     def status(self) -> Status:
         if self.lost or Change.BROKE in self.changes or Change.CHANGED in self.changes:
             return Status.FINDINGS
-        return Status.INCONCLUSIVE if self.in_doubt else Status.CLEAN
+        return Status.INCONCLUSIVE if self.is_inconclusive else Status.CLEAN
 
     def note(self, change: Change, bug: str, scenario: str) -> None:
         scenarios = self.changes.setdefault(change, {}).setdefault(bug, [])
@@ -153,17 +153,17 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
     comparison = Comparison(lost=_newly_lost(*reports))
     for name in {**old.results, **new.results}:
         before, after = old.results.get(name), new.results.get(name)
-        if after is not None and after.verdict.was_played:
+        if after is not None and after.verdict.was_run:
             _compare_scenario(comparison, name, old, new)
-        elif before is not None and before.verdict.was_played:
+        elif before is not None and before.verdict.was_run:
             comparison.no_longer_checked.append(f"{name}: {after.verdict if after else 'absent'}")
     _set_apart_the_partly_fixed(comparison, old, new)
     verdicts = [each.verdict for each in new.results.values()]
-    checked_nothing = bool(old.results or new.results) and not any(e.was_played for e in verdicts)
+    checked_nothing = bool(old.results or new.results) and not any(e.was_run for e in verdicts)
     ended_early = reports[1].interrupted or reports[1].exit_status not in _CONCLUSIVE
     if ended_early:
         comparison.caveat = f"{new_file} is of a run that was cut short or inconclusive."
-    comparison.in_doubt = ended_early or checked_nothing or Verdict.INCONCLUSIVE in verdicts
+    comparison.is_inconclusive = ended_early or checked_nothing or Verdict.INCONCLUSIVE in verdicts
     _compare_jobs(comparison, *reports)
     return comparison
 
@@ -172,7 +172,7 @@ def _compare_jobs(comparison: Comparison, old: _Report, new: _Report) -> None:
     """The bugs of `audit` and `watch` have no scenarios, so they go by their ids."""
     before, after = ({bug.id: bug for bug in e.bugs if not e.results} for e in (old, new))
     changes = {Change.BROKE: [bug for name, bug in after.items() if name not in before]}
-    if not (comparison.in_doubt or new.results):
+    if not (comparison.is_inconclusive or new.results):
         changes[Change.FIXED] = [bug for name, bug in before.items() if name not in after]
     for change, bugs in changes.items():
         for bug in bugs:
@@ -190,7 +190,7 @@ def _newly_lost(old: _Report, new: _Report) -> list[str]:
 
 
 def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -> None:
-    was_played = name in old.results and old.results[name].verdict.was_played
+    was_run = name in old.results and old.results[name].verdict.was_run
     before, after = old.seen.get(name, []), new.seen.get(name, [])
     first_of_kind = {each.kind: each for each in reversed(before)}
     known = {symptom for each in before for symptom in each.symptoms}
@@ -205,18 +205,14 @@ def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -
             change, bug = Change.CHANGED, f"{bug} (was {was.symptoms[0]}; is {now.symptoms[0]})"
         if new.results[name].verdict is Verdict.KNOWN:
             change = Change.NEW_BUT_KNOWN
-        elif (
-            not was_played
-            and now.occurrence
-            and any(e.covers(now.occurrence) for e in old.patterns)
-        ):
+        elif not was_run and now.occurrence and any(e.covers(now.occurrence) for e in old.patterns):
             change = Change.SEEN_IN_NEW_SCENARIOS
         comparison.note(change, bug, name)
     kinds = {each.kind for each in after}
     for was in (each for each in before if each.kind not in kinds):
         is_the_same = False
         comparison.note(Change.FIXED, was.bug, name)
-    if was_played and is_the_same:
+    if was_run and is_the_same:
         comparison.still_failing += bool(after)
         comparison.still_passing += not after
 

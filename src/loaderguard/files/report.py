@@ -113,8 +113,8 @@ class Report:
         """A campaign counts the scenarios that pass, and an audit has checks in their place."""
         verdicts = [result.verdict for result in self.results]
         verdicts += (Verdict(check["verdict"]) for check in self.extra.get("checks", ()))
-        played = any(verdict.was_played for verdict in verdicts) or self.extra.get("scenarios")
-        return not (played or self.bugs or "job_status" in self.extra)
+        ran = any(verdict.was_run for verdict in verdicts) or self.extra.get("scenarios")
+        return not (ran or self.bugs or "job_status" in self.extra)
 
     @property
     def exit_status(self) -> int:

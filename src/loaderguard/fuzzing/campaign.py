@@ -8,30 +8,30 @@ from ..files.report import Entry, Report
 from ..findings import Result, Verdict
 from ..judge.status import Status, status_of
 from ..render.text import escape
-from ..run.guard import Guard
+from ..run.session import Session
 from ..triage.bug_folder import BugFolder
 from ..triage.bugs import Cause, causes_of
 from ..triage.reporting import report_of
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
-from .messages import Broke, Found, Message, Progress
+from .messages import Broke, Found, Message, SearchProgress
 
 
 class Campaign:
     def __init__(
-        self, guard: Guard, seed: int, folder: BugFolder | None, baseline: Baseline
+        self, session: Session, seed: int, folder: BugFolder | None, baseline: Baseline
     ) -> None:
         self.baseline = baseline
         self.seed = seed
         self.failures: dict[str, Failure] = {}
         self.counts: Counter[str] = Counter()
         self._errors: list[str] = []
-        self._guard = guard
+        self._session = session
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
 
     @property
-    def played(self) -> int:
+    def scenario_count(self) -> int:
         return self.counts["pass"] + self.counts["fail"]
 
     @property
@@ -48,7 +48,7 @@ class Campaign:
 
     def receive(self, message: Message) -> None:
         match message:
-            case Progress():
+            case SearchProgress():
                 self.counts.update(message.counts)
                 for group, found in message.covered.items():
                     self._covered.setdefault(group, set()).update(found)
@@ -75,20 +75,22 @@ class Campaign:
             return Verdict.FAIL
         if Verdict.INCONCLUSIVE in verdicts or self.counts[Verdict.INCONCLUSIVE]:
             return Verdict.INCONCLUSIVE
-        return Verdict.PASS if self.played else Verdict.UNSUPPORTED
+        return Verdict.PASS if self.scenario_count else Verdict.UNSUPPORTED
 
     def report(self, *, writes: bool = True) -> Report:
         """With `writes`, this also writes the files of each bug."""
         extra: dict[str, object] = {
             "seed": self.seed,
-            "scenarios": self.played,
+            "scenarios": self.scenario_count,
             "counts": dict(self.counts),
             "covered": {group: sorted(found) for group, found in self._covered.items()},
         }
         if self._errors:
             extra["own_errors"] = list(self._errors)
         entries = map(Entry, self.results)
-        return report_of(self._guard, entries, self.causes, extra, self._folder if writes else None)
+        return report_of(
+            self._session, entries, self.causes, extra, self._folder if writes else None
+        )
 
 
 def summary_of(report: Report) -> str:

@@ -19,7 +19,7 @@ from .coverage import epoch_triples
 
 class Chooser:
     def __init__(self) -> None:
-        self._played: Counter[object] = Counter()
+        self._run_counts: Counter[object] = Counter()
         self._unprovoked: Counter[object] = Counter()
 
     def best(self, scenarios: Iterable[Scenario]) -> Scenario | None:
@@ -27,7 +27,7 @@ class Chooser:
 
     def learn(self, result: Result) -> None:
         pairs = _pairs(result.scenario)
-        self._played.update([*pairs, *epoch_triples(result.scenario)])
+        self._run_counts.update([*pairs, *epoch_triples(result.scenario)])
         if result.verdict is Verdict.UNSUPPORTED:
             self._unprovoked.update(pairs)
 
@@ -35,11 +35,11 @@ class Chooser:
         pairs = _pairs(scenario)
         # Without the square root, the scenario with most features would always win.
         novelty = math.sqrt(self._novelty(pairs)) + self._novelty(epoch_triples(scenario))
-        provokes = min(1 - self._unprovoked[each] / (self._played[each] + 1) for each in pairs)
+        provokes = min(1 - self._unprovoked[each] / (self._run_counts[each] + 1) for each in pairs)
         return novelty * provokes**2 / expected_cost(scenario)
 
     def _novelty(self, features: Iterable[object]) -> float:
-        return math.fsum(1 / (1 + self._played[each]) ** 2 for each in features)
+        return math.fsum(1 / (1 + self._run_counts[each]) ** 2 for each in features)
 
 
 def _pairs(scenario: Scenario) -> list[tuple[str, str]]:

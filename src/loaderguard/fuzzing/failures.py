@@ -23,7 +23,7 @@ class Failure:
         """`which` tells it from other failures that have its symptom."""
         digest = short_digest((occurrence.symptoms[0], which))
         name = f"{occurrence.finding.kind}-at-{occurrence.step.name}-{digest}"
-        return cls.named(name, Study.without_a_play(occurrence))
+        return cls.named(name, Study.without_a_run(occurrence))
 
     @classmethod
     def named(cls, name: str, study: Study) -> Self:

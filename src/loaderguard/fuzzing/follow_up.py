@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..judge.grouping import Group
 from ..judge.titles import title_of
 from ..run.connection import Cancelled
-from ..run.guard import Guard
+from ..run.session import Session
 from ..triage.investigator import Investigator, with_script
 from ..triage.reproducer import Budget
 from ..triage.study import Study
@@ -21,23 +21,23 @@ _SHARE_TO_SHRINK = 0.75
 
 
 class FollowUp:
-    def __init__(self, guard: Guard, send: Send, seconds: float) -> None:
+    def __init__(self, session: Session, send: Send, seconds: float) -> None:
         self.budget = Budget(seconds)
-        self._guard = guard
+        self._session = session
         self._send = send
-        self._investigator = Investigator(guard, scripts=True)
+        self._investigator = Investigator(session, scripts=True)
         self._confirmations: list[Future[None]] = []
 
     def begin(self, first: Failure) -> Failure:
         """Returns the failure as shrunk. Its confirmation goes on beside the search."""
         found, investigate = Group([first.occurrence]), self._investigator.investigate
-        as_seen = shrunk = investigate(found, self._guard, None)
+        as_seen = shrunk = investigate(found, self._session, None)
         self._publish(first.name, as_seen)
         forms = [as_seen]
         if left := self.budget.seconds_left:
             most = math.inf if math.isinf(left) else _MOST_SECONDS_TO_SHRINK
             budget = Budget(min(most, _SHARE_TO_SHRINK * left))
-            shrunk = investigate(found, self._guard, budget, is_drawn=True)
+            shrunk = investigate(found, self._session, budget, is_drawn=True)
             forms = [shrunk, replace(as_seen, inherited=shrunk.inherited)]
         failure = self._publish(first.name, shrunk)
         background = self._investigator.background

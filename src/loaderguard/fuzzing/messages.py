@@ -9,7 +9,7 @@ from .failures import Failure
 
 
 @dataclass(frozen=True)
-class Progress:
+class SearchProgress:
     """What has been played since the last such message."""
 
     counts: dict[str, int]
@@ -30,13 +30,13 @@ class Broke:
     cause: str
 
 
-Message = Progress | Found | Broke
+Message = SearchProgress | Found | Broke
 Send = Callable[[Message], None]
 
 
 def encode(message: Message) -> dict[str, Any]:
     match message:
-        case Progress():
+        case SearchProgress():
             return {"progress": as_json(message)}
         case Found():
             return {"found": as_json(message.failure.to_json())}
@@ -51,4 +51,4 @@ def decode(data: dict[str, Any]) -> Message:
         return Found(Failure.from_json(data["found"]))
     if "broke" in data:
         return Broke(**data["broke"])
-    return Progress(**data["progress"])
+    return SearchProgress(**data["progress"])

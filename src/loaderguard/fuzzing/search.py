@@ -14,7 +14,7 @@ from ..files.baseline import Baseline
 from ..findings import Result, Verdict
 from ..judge.grouping import Group, Pattern
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from ..scenario import Scenario
 from .choice import Chooser
@@ -22,7 +22,7 @@ from .corpus import Corpus, reached_in
 from .coverage import orderings
 from .failures import REGRESSION, Failure
 from .follow_up import FollowUp
-from .messages import Found, Message, Progress, Send
+from .messages import Found, Message, SearchProgress, Send
 from .races import RaceExplorer
 from .shared_failures import SharedFailures
 from .steering import Steering
@@ -31,7 +31,7 @@ _CANDIDATES = 3
 _LEAST_TRACED_SHARE = 0.2
 _RACE_SHARE = 0.3
 _STORED_FOR_EACH_NEW = 0.5
-_OVERTIME_SHARE, _LEAST_OVERTIME_SECONDS = 0.12, 7.0
+_SHRINK_SHARE, _LEAST_SHRINK_SECONDS = 0.12, 7.0
 """This allows for confirming what was found just before the budget ran out."""
 _MOST_CAUSES_OF_A_SYMPTOM = 4
 _PROGRESS_SECONDS = 0.5
@@ -44,21 +44,21 @@ def search_seed(campaign_seed: int, number: int) -> int:
 class Search:
     def __init__(
         self,
-        guard: Guard,
+        session: Session,
         seed: int,
         seconds: float,
         send: Send,
         shared: SharedFailures | None = None,
         baseline: Baseline | None = None,
         corpus: Corpus | None = None,
-        overtime: float | None = None,
+        shrink_seconds: float | None = None,
     ) -> None:
         """With no limit of time it runs all that it is given, and the seed fixes the scenarios."""
         self._baseline = baseline or Baseline()
         self._seen: list[Pattern] = []
         self._shrunk: dict[str, str] = {}
         """The symptom of each failure that any search has shrunk, by the failure's name."""
-        self._guard = guard
+        self._session = session
         self._receiver, self._sending = send, threading.Lock()
         self._shared = shared or SharedFailures()
         self._corpus = corpus
@@ -68,14 +68,14 @@ class Search:
         self._steering = Steering(random.Random(seed))
         self._races = RaceExplorer(random.Random(seed))
         self._end = time.monotonic() + seconds
-        overtime = overtime or max(_LEAST_OVERTIME_SECONDS, _OVERTIME_SHARE * seconds)
-        self._follow_up = FollowUp(guard, self._send, seconds + overtime)
+        shrink_seconds = shrink_seconds or max(_LEAST_SHRINK_SECONDS, _SHRINK_SHARE * seconds)
+        self._follow_up = FollowUp(session, self._send, seconds + shrink_seconds)
         self._last_sent = time.monotonic()
         self._counts: Counter[str] = Counter()
         self._covered: dict[str, set[str]] = {}
         self._chooser = Chooser()
         self._lines: set[str] = set()
-        self._plays = self._traces_in_vain = 0
+        self._runs = self._traces_in_vain = 0
         self._spent = {True: 0.0, False: 0.0}
         """What has gone to races, and to the rest."""
 
@@ -83,14 +83,14 @@ class Search:
         with contextlib.closing(self._follow_up):
             for scenario in self._chosen_from(scenarios):
                 is_a_race = self._races.has_threads and self._races_are_due()
-                began, plays = time.monotonic(), self._plays
+                began, runs = time.monotonic(), self._runs
                 if is_a_race:
                     self._explore_races(scenario)
                 else:
                     self._consider(scenario)
                     self._consider_a_stored_one()
                 # With no limit of time the clock must decide nothing, so plays are counted.
-                spent = time.monotonic() - began if self._is_timed else max(1, self._plays - plays)
+                spent = time.monotonic() - began if self._is_timed else max(1, self._runs - runs)
                 self._spent[is_a_race] += spent
             self._send_progress()
             self._follow_up.finish()
@@ -107,7 +107,7 @@ class Search:
         return self._spent[True] < _RACE_SHARE * sum(self._spent.values())
 
     def _is_over(self) -> bool:
-        return bool(self._plays) and time.monotonic() >= self._end
+        return bool(self._runs) and time.monotonic() >= self._end
 
     def _is_allowed(self, scenario: Scenario) -> bool:
         is_allowed = self._steering.allows(scenario)
@@ -117,31 +117,31 @@ class Search:
     def _consider_a_stored_one(self) -> None:
         if self._stored and self._chance.random() < _STORED_FOR_EACH_NEW and not self._is_over():
             scenario = self._stored.pop(self._chance.randrange(len(self._stored)))
-            if self._is_playable(scenario) and self._is_allowed(scenario):
+            if self._is_runnable(scenario) and self._is_allowed(scenario):
                 self._consider(scenario)
 
-    def _is_playable(self, scenario: Scenario) -> bool:
+    def _is_runnable(self, scenario: Scenario) -> bool:
         return bool(scenario.steps) and not (
-            scenario.contradiction() or self._guard.capabilities.why_unsupported(scenario)
+            scenario.contradiction() or self._session.capabilities.why_unsupported(scenario)
         )
 
     def _explore_races(self, scenario: Scenario) -> None:
         scenario = self._races.base_from(scenario)
         if scenario.contradiction() or not self._steering.allows(scenario):
             return
-        result, profile = self._guard.play(scenario, REGRESSION, Mode.RECORD_LINES)
+        result, profile = self._session.run(scenario, REGRESSION, Mode.RECORD_LINES)
         self._cover(reached_in(profile))
         self._learn_from(self._untraced(result))
-        is_sound = result.verdict is Verdict.PASS
-        for variation in self._races.variations(scenario, profile) if is_sound else []:
+        has_passed = result.verdict is Verdict.PASS
+        for variation in self._races.variations(scenario, profile) if has_passed else []:
             if not self._is_over() and self._is_allowed(variation):
                 self._consider(variation)
 
     def _consider(self, scenario: Scenario) -> None:
         if self._corpus is None or not self._is_worth_tracing(scenario):
-            self._learn_from(self._guard.judge(scenario, REGRESSION, Mode.SHORT_EXIT))
+            self._learn_from(self._session.judge(scenario, REGRESSION, Mode.SHORT_EXIT))
         else:
-            result, history = self._guard.play(scenario, REGRESSION, Mode.RECORD_NEW_LINES)
+            result, history = self._session.run(scenario, REGRESSION, Mode.RECORD_NEW_LINES)
             self._cover(reached := reached_in(history))
             self._traces_in_vain = (self._traces_in_vain + 1) * (reached["lines"] <= self._lines)
             self._lines |= reached["lines"]
@@ -158,7 +158,7 @@ class Search:
     def _untraced(self, result: Result) -> Result:
         """Tracing slows a loader and holds its frames, so a new failure has to show without it."""
         if self._new_in(result) and not result.scenario.has(steps.Delay):
-            return self._guard.judge(result.scenario, REGRESSION)
+            return self._session.judge(result.scenario, REGRESSION)
         return result
 
     def _new_in(self, result: Result) -> Occurrence | None:
@@ -167,7 +167,7 @@ class Search:
         return None if first is None or any(each.covers(first) for each in self._seen) else first
 
     def _learn_from(self, result: Result) -> None:
-        self._plays += 1
+        self._runs += 1
         self._counts[result.verdict.value] += 1
         self._cover(orderings(result.scenario))
         self._steering.learn(result)
@@ -187,11 +187,11 @@ class Search:
         """One symptom may have several causes, so it is shrunk again if none so far covers it."""
         symptom = occurrence.symptoms[0]
         earlier = sum(each == symptom for each in self._shrunk.values())
-        excuse = self._baseline.excuse_for(occurrence)
-        first = Failure.of(occurrence, excuse.reason if excuse else earlier)
+        match = self._baseline.match_for(occurrence)
+        first = Failure.of(occurrence, match.reason if match else earlier)
         if first.name not in self._shrunk:
             self._steering.remember(first.name, first.occurrence)
-        if excuse:
+        if match:
             self._seen.append(Pattern(occurrence.symptoms, occurrence.conditions))
             self._send(Found(first))
         elif earlier < _MOST_CAUSES_OF_A_SYMPTOM and self._shared.claim(first.claim):
@@ -207,7 +207,7 @@ class Search:
         """A failure that shrinking has met is followed up like any other, if it shows again."""
         for other in {other.keys[0]: other for other in others}.values():
             if self._follow_up.budget.has_time() and self._new_in(other.result):
-                self._learn_from(self._guard.judge(other.result.scenario, REGRESSION))
+                self._learn_from(self._session.judge(other.result.scenario, REGRESSION))
 
     def _remember(self, failure: Failure) -> None:
         self._shrunk[failure.name] = failure.occurrence.symptoms[0]
@@ -216,7 +216,7 @@ class Search:
 
     def _send_progress(self) -> None:
         covered = {group: sorted(found) for group, found in self._covered.items()}
-        self._send(Progress(dict(self._counts), covered))
+        self._send(SearchProgress(dict(self._counts), covered))
         self._counts.clear()
         self._covered.clear()
         self._last_sent = time.monotonic()

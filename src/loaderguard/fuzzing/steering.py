@@ -15,11 +15,11 @@ _LEAST_CHANCE = 0.03
 
 
 @dataclass
-class _Known:
+class _KnownFailure:
     occurrence: Occurrence
     traits: set[object]
     outline: list[str]
-    plays: int = 1
+    runs: int = 1
     recurrences: int = 1
 
 
@@ -28,24 +28,26 @@ class Steering:
 
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _KnownFailure] = {}
 
     def remember(self, name: str, smallest: Occurrence) -> None:
         scenario = smallest.result.scenario
         # The value of a target's own option counts only if the failure is known to need it.
         unneeded = {e for e in _own_options(scenario) if e not in smallest.conditions}
-        self._known[name] = _Known(smallest, _traits(scenario) - unneeded, _outline(scenario))
+        self._known[name] = _KnownFailure(
+            smallest, _traits(scenario) - unneeded, _outline(scenario)
+        )
 
     def allows(self, scenario: Scenario) -> bool:
-        risk = max((known.recurrences / known.plays for known in self._within(scenario)), default=0)
+        risk = max((known.recurrences / known.runs for known in self._within(scenario)), default=0)
         return self._chance.random() < max(_LEAST_CHANCE, 1 - risk)
 
     def learn(self, result: Result) -> None:
         for known in self._within(result.scenario):
-            known.plays += 1
+            known.runs += 1
             known.recurrences += known.occurrence.again_in(result) is not None
 
-    def _within(self, scenario: Scenario) -> list[_Known]:
+    def _within(self, scenario: Scenario) -> list[_KnownFailure]:
         traits, outline = _traits(scenario), _outline(scenario)
         return [
             known

@@ -155,8 +155,8 @@ class Capabilities:
 
     def why_unsupported(self, scenario: Scenario) -> str | None:
         if scenario.dataset.kind not in self.supported:
-            trial = self._trial_of(scenario.dataset.kind)
-            return f"the target has no {scenario.probe.description}{trial}"
+            refusal = self._refusal_of(scenario.dataset.kind)
+            return f"the target has no {scenario.probe.description}{refusal}"
         return (
             self._why_not_these_options(scenario)
             or self._why_not_this_dataset(scenario)
@@ -164,7 +164,7 @@ class Capabilities:
             or (self._why_not_endless(scenario) if self.contract.endless else None)
         )
 
-    def _trial_of(self, feature: str) -> str:
+    def _refusal_of(self, feature: str) -> str:
         return f", as its trial raised {self.lacks[feature]}" if feature in self.lacks else ""
 
     def _why_not_these_options(self, scenario: Scenario) -> str | None:
@@ -174,7 +174,7 @@ class Capabilities:
                 return f"--option pins {name}"
         for name in non_defaults(options):
             if name not in (*self.options_for(scenario), *self._needless(scenario)):
-                return f"the target takes no {name}{self._trial_of(name)}"
+                return f"the target takes no {name}{self._refusal_of(name)}"
         for name in scenario.own_options:
             if name not in self.parameters and ANY_KEYWORD not in self.parameters:
                 return f"the target takes no {name}"
@@ -234,7 +234,7 @@ class Capabilities:
         for step in scenario.steps:
             if not step.calls_are_optional and not set(step.calls) <= set(self.methods):
                 calls = " and ".join(f"{name}()" for name in step.calls)
-                return f"the loader has no {calls}{self._trial_of(step.calls[0])}"
+                return f"the loader has no {calls}{self._refusal_of(step.calls[0])}"
         if scenario.has(steps.Save) and not scenario.probe.has_an_order:
             return f"a position in a {scenario.probe.description} cannot be saved"
         if has_two_iterators(scenario.steps) and not self.allows_two_iterators(scenario):

@@ -15,13 +15,13 @@ _CUT_AN_EPOCH_SHORT = (Condition.RAISES, Condition.WORKER_DIES, Condition.TWO_IT
 
 
 def conditions_at(scenario: Scenario, step: int) -> Conditions:
-    played = scenario.program[: step + 1]
-    holds = {**_of_settings(scenario), **_of_steps(played)}
+    done = scenario.program[: step + 1]
+    holds = {**_of_settings(scenario), **_of_steps(done)}
     holds[Condition.WORKER_DIES] |= bool(scenario.dataset.exiting)
     holds[Condition.FAILED_START] |= scenario.dataset.pickling != "works"
     holds[Condition.SLOW_READ] |= bool(scenario.dataset.slow)
     own = (OptionValue(f"{name}={value}") for name, value in scenario.own_options.items())
-    return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(played), *own])
+    return frozenset([*filter(holds.__getitem__, holds), *_of_epochs(done), *own])
 
 
 def in_order(conditions: Collection[AnyCondition]) -> list[AnyCondition]:
@@ -110,10 +110,10 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
     }
 
 
-def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
+def _of_steps(done: Sequence[steps.Step]) -> dict[Condition, bool]:
     def has(*kinds: type, **fields: object) -> bool:
         return any(
-            isinstance(step, kinds) and fields.items() <= vars(step).items() for step in played
+            isinstance(step, kinds) and fields.items() <= vars(step).items() for step in done
         )
 
     return {
@@ -125,7 +125,7 @@ def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
         Condition.KILLED: has(steps.Exit, how="SIGTERM") or has(steps.Exit, how="SIGKILL"),
         Condition.CYCLE: has(steps.Break, cycle=True),
         Condition.KEPT: has(steps.Next, steps.Finish, keep=True),
-        Condition.TWO_ITERATORS: has_two_iterators(played),
+        Condition.TWO_ITERATORS: has_two_iterators(done),
         Condition.TWO_LOADERS: has(steps.BuildSecond),
         Condition.CLOSED_AND_KEPT: has(steps.SetAside),
         Condition.TIMEOUT: has(steps.TimeOut),
@@ -140,15 +140,15 @@ def _of_steps(played: Sequence[steps.Step]) -> dict[Condition, bool]:
     }
 
 
-def _of_epochs(played: Sequence[steps.Step]) -> Iterator[Condition]:
+def _of_epochs(done: Sequence[steps.Step]) -> Iterator[Condition]:
     """A break, a reset, a close and an exit all leave an epoch, and so are one condition."""
-    builds = [at for at, step in enumerate(played) if isinstance(step, steps.Build)]
-    latest = played[builds[-1] :]
+    builds = [at for at, step in enumerate(done) if isinstance(step, steps.Build)]
+    latest = done[builds[-1] :]
     starts = [step.iterator for step in latest if isinstance(step, steps.Iter | steps.Reset)]
     if len(starts) > (len(set(starts)) if steps.BuildSecond() in latest else 1):
         yield Condition.NEW_EPOCH
     # What an earlier loader did is no part of the epoch that this one is reading.
-    if unfinished_epochs(latest if isinstance(played[-1], steps.IteratorStep) else played):
+    if unfinished_epochs(latest if isinstance(done[-1], steps.IteratorStep) else done):
         yield Condition.UNFINISHED
     if reads_after_the_end(latest):
         yield Condition.ASKED_AGAIN
@@ -156,23 +156,23 @@ def _of_epochs(played: Sequence[steps.Step]) -> Iterator[Condition]:
     read_later = {e.iterator for e in latest[dropped:] if isinstance(e, steps.Next | steps.Finish)}
     if read_later - ({1} if steps.BuildSecond() in latest else set()):
         yield Condition.LOADER_DROPPED
-    if isinstance(played[-1], steps.ResumeElsewhere):
+    if isinstance(done[-1], steps.ResumeElsewhere):
         yield Condition.RESUMED
-    if loads := [at for at, step in enumerate(played) if isinstance(step, steps.Load)]:
-        since = sum(step.starts_epoch for step in played[loads[-1] :])
+    if loads := [at for at, step in enumerate(done) if isinstance(step, steps.Load)]:
+        since = sum(step.starts_epoch for step in done[loads[-1] :])
         yield Condition.RESUMED if since <= 1 else Condition.AFTER_RESUME
-        before = played[: loads[-1]]
+        before = done[: loads[-1]]
         saved = max(at for at, step in enumerate(before) if isinstance(step, steps.Save))
         reading = [step for step in before[:saved] if isinstance(step, steps.IteratorStep)]
         if since <= 1 and reading and isinstance(reading[-1], steps.Finish):
             yield Condition.SAVED_AT_END
 
 
-def unfinished_epochs(played: Sequence[steps.Step]) -> list[tuple[int, int]]:
+def unfinished_epochs(done: Sequence[steps.Step]) -> list[tuple[int, int]]:
     """For each epoch that was left before its end, the step that left it and its iterator."""
     reading: set[int] = set()
     left = []
-    for at, step in enumerate(played):
+    for at, step in enumerate(done):
         own = {step.iterator} if isinstance(step, steps.IteratorStep) else set(reading)
         is_orderly_exit = isinstance(step, steps.Exit) and step.status >= 0
         if is_orderly_exit or isinstance(step, steps.Break | steps.Reset | steps.Close):
@@ -185,10 +185,10 @@ def unfinished_epochs(played: Sequence[steps.Step]) -> list[tuple[int, int]]:
     return left
 
 
-def reads_after_the_end(played: Sequence[steps.Step]) -> list[int]:
+def reads_after_the_end(done: Sequence[steps.Step]) -> list[int]:
     finished: set[int] = set()
     late = []
-    for at, step in enumerate(played):
+    for at, step in enumerate(done):
         if isinstance(step, steps.Next | steps.Finish) and step.iterator in finished:
             late.append(at)
         elif isinstance(step, steps.Finish):

@@ -72,7 +72,7 @@ def _best_fit(
         failed = failed or (0.0 if scenarios.isdisjoint(regression.shares) else _SHARED)
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
             ranked.append(((math.inf, failed), regression))
-        elif failed or not _was_played(ids, verdicts):
+        elif failed or not _was_run(ids, verdicts):
             fitting = filter(evidence.fits, regression.signs)
             ranked += [((*_specificity(sign), failed), regression) for sign in fitting]
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
@@ -82,6 +82,6 @@ def _specificity(sign: Sign) -> tuple[float, ...]:
     return bool(sign.printed), len(sign.needs) + len(sign.clues), -(len(sign.steps) or math.inf)
 
 
-def _was_played(ids: Iterable[str], verdicts: Mapping[str, Verdict]) -> bool:
+def _was_run(ids: Iterable[str], verdicts: Mapping[str, Verdict]) -> bool:
     found = {verdicts.get(each, Verdict.INCONCLUSIVE) for each in ids} - {Verdict.UNSUPPORTED}
     return bool(found) and Verdict.INCONCLUSIVE not in found

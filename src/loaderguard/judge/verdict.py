@@ -23,14 +23,14 @@ def judge(history: History, checkers: Sequence[Checker] = CHECKERS) -> Judgement
     if no_group := history.first(events.NoGroup):
         return Judgement(Verdict.INCONCLUSIVE, reason=f"gloo cannot start: {no_group.message}")
     findings, crashes = _check(history, checkers) if history.has(events.Loaded) else ([], None)
-    doubt = crashes or _doubt(history)
-    missing = None if findings or doubt else not_provoked(history)
-    if (findings or doubt or missing) and (shortage := shortage_in(history)):
+    inconclusive = crashes or _why_inconclusive(history)
+    missing = None if findings or inconclusive else not_provoked(history)
+    if (findings or inconclusive or missing) and (shortage := shortage_in(history)):
         return Judgement(Verdict.INCONCLUSIVE, reason=shortage)
     if findings:
         return Judgement(Verdict.FAIL, findings, crashes)
-    if doubt:
-        return Judgement(Verdict.INCONCLUSIVE, reason=doubt)
+    if inconclusive:
+        return Judgement(Verdict.INCONCLUSIVE, reason=inconclusive)
     return Judgement(Verdict.UNSUPPORTED if missing else Verdict.PASS, reason=missing)
 
 
@@ -49,7 +49,7 @@ def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding]
     return sorted(findings.values(), key=lambda each: each.step), "; ".join(crashes) or None
 
 
-def _doubt(history: History) -> str | None:
+def _why_inconclusive(history: History) -> str | None:
     if gave_up := history.first(GaveUp):
         return gave_up.reason
     if not history.has(events.Loaded):

@@ -32,7 +32,7 @@ class _Look:
         )
 
 
-class Progress:
+class ProgressTracker:
     def __init__(self, start: Snapshot, command: int, streams: Collection[object] = ()) -> None:
         """A wait on one of `streams`, as `process.stream_of` names them, is one for the user."""
         self.latest = start.time

@@ -49,7 +49,9 @@ class CampaignRun:
                 folder = out and BugFolder(out)
             target = TargetRun.of(config)
             run = cls(
-                Campaign(target.guard, option(config, "--fuzz-seed") or 0, folder, target.baseline)
+                Campaign(
+                    target.session, option(config, "--fuzz-seed") or 0, folder, target.baseline
+                )
             )
             config.pluginmanager.register(run, _NAME)
         return run
@@ -105,7 +107,7 @@ def search_in(
     """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
     config, run = request.config, TargetRun.of(request.config)
     seed = search_seed(option(config, "--fuzz-seed") or 0, number)
-    own, to_campaign = Campaign(run.guard, seed, None, run.baseline), _sender(config)
+    own, to_campaign = Campaign(run.session, seed, None, run.baseline), _sender(config)
 
     def send(message: Message) -> None:
         own.receive(message)
@@ -115,10 +117,10 @@ def search_in(
     seconds = option(config, "--fuzz-seconds") or math.inf
     folder = option(config, "--fuzz-corpus")
     with usage_errors_end_the_run():
-        corpus = Corpus(run.guard.target, folder) if folder else None
-    overtime = option(config, "--fuzz-overtime")
-    search = Search(run.guard, seed, seconds, send, shared, run.baseline, corpus, overtime)
-    search.run(scenarios(run.guard.capabilities, seed))
+        corpus = Corpus(run.session.target, folder) if folder else None
+    shrink_seconds = option(config, "--fuzz-overtime")
+    search = Search(run.session, seed, seconds, send, shared, run.baseline, corpus, shrink_seconds)
+    search.run(scenarios(run.session.capabilities, seed))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:
         described = map(with_title, own.report().new_bugs)

@@ -22,8 +22,8 @@ from .target_run import (
     RESULT,
     TargetRun,
     baseline_for,
-    guard_for,
     overrides_for,
+    session_for,
     usage_errors_end_the_run,
 )
 from .verdicts import VERDICT
@@ -91,7 +91,7 @@ class SavedScenarioItem(ScenarioItem):
         with usage_errors_end_the_run():
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
-        with contextlib.closing(TargetRun(guard_for(config, target), baseline)) as run:
+        with contextlib.closing(TargetRun(session_for(config, target), baseline)) as run:
             return run.judge(self.scenario, self.regression, from_file=True)
 
 
@@ -129,10 +129,10 @@ def own_scenarios(session: pytest.Session, paths: Sequence[Path]) -> Iterator[Sc
     with usage_errors_end_the_run():
         overrides = overrides_for(session.config)
         own = Suite.load(paths, overrides).own.values()
-    played = (
+    cases = (
         e._replace(scenario=s) for e in own for s in overrides.spread(e.scenario, e.regression)
     )
-    for regression, scenario, declared in played:
+    for regression, scenario, declared in cases:
         name, nodeid = scenario.name, f"test_{regression}.py::{scenario.name}"
         item = ScenarioItem.from_parent(
             session, name=name, nodeid=nodeid, regression=regression, scenario=scenario

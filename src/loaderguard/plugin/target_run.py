@@ -15,13 +15,13 @@ import pytest
 
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
-from ..files.known import Known
+from ..files.baseline_entry import BaselineEntry
 from ..findings import Result
 from ..judge.capabilities import Capabilities
 from ..judge.features import remarks_on
 from ..judge.status import Status
 from ..render.text import escape
-from ..run.guard import Guard
+from ..run.session import Session
 from ..scenario import Scenario
 from ..targets import Target, resolve
 from ..targets.overrides import REPEATABLE, Overrides
@@ -35,7 +35,7 @@ PRIORITY = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
-_TEMPLATE = "loaderguard-template"
+_FORK_SERVER = "loaderguard-template"
 _PROPERTY = "loaderguard_result"
 
 
@@ -50,12 +50,12 @@ class TargetRun:
     __name__ = _NAME
 
     def __init__(
-        self, guard: Guard, baseline: Baseline | None = None, *, confirms: bool = True
+        self, session: Session, baseline: Baseline | None = None, *, confirms: bool = True
     ) -> None:
         """Without `confirms`, whoever takes the results confirms the failures among them."""
         self.baseline = baseline or Baseline()
-        self.guard = guard
-        self._confirmations = Confirmations(guard) if confirms else None
+        self.session = session
+        self._confirmations = Confirmations(session) if confirms else None
 
     @classmethod
     def of(cls, config: pytest.Config) -> Self:
@@ -64,22 +64,22 @@ class TargetRun:
             with usage_errors_end_the_run():
                 baseline = _baseline_of_the_run(config)
                 confirms = getattr(config, "workerinput", {}).get(_CONFIRMS, True)
-                run = cls(_guard_of_the_run(config), baseline, confirms=confirms)
+                run = cls(_session_of_the_run(config), baseline, confirms=confirms)
             config.pluginmanager.register(run, _NAME)
-            config.add_cleanup(run.guard.close)
+            config.add_cleanup(run.session.close)
             if hasattr(config, "workerinput"):
                 threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
         return run
 
     def judge(self, scenario: Scenario, regression: str, *, from_file: bool = False) -> Result:
         apply = functools.partial(self.baseline.applied_to, from_file=from_file)
-        result = apply(self.guard.judge(scenario, regression))
+        result = apply(self.session.judge(scenario, regression))
         if self._confirmations is None:
             return result
         return apply(self._confirmations.settle([result])[0])
 
     def pytest_report_header(self) -> list[str]:
-        capabilities, like = self.guard.capabilities, self.guard.target.like
+        capabilities, like = self.session.capabilities, self.session.target.like
         missing = self.baseline.features_missing_from(capabilities)
         lines = [
             capabilities.base and f"it is checked like {like}, as it is a subclass",
@@ -91,7 +91,7 @@ class TargetRun:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         is_ours = self._confirmations is not None and not hasattr(session.config, "workerinput")
-        if is_ours and self.baseline.features_missing_from(self.guard.capabilities):
+        if is_ours and self.baseline.features_missing_from(self.session.capabilities):
             session.exitstatus = session.exitstatus or Status.FINDINGS
 
     def pytest_collection_modifyitems(
@@ -106,12 +106,12 @@ class TargetRun:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         """Spare each xdist worker the preflight, and the imports if it is set up as we are."""
-        node.workerinput[_NAME] = self.guard.capabilities.to_json()
+        node.workerinput[_NAME] = self.session.capabilities.to_json()
         node.workerinput[_CONFIRMS] = self._confirmations is not None
         node.workerinput[_BASELINE] = [msgspec.to_builtins(e) for e in self.baseline.entries]
         spec = node.gateway.spec
         if spec.popen and not (spec.chdir or spec.env) and spec.python in (None, OWN_PYTHON):
-            node.workerinput[_TEMPLATE] = self.guard.warm_template
+            node.workerinput[_FORK_SERVER] = self.session.warm_server
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
@@ -127,7 +127,7 @@ class TargetRun:
 
     def close(self) -> None:
         self.pytest_unconfigure()
-        self.guard.close()
+        self.session.close()
 
 
 def _end_with(controller: int) -> None:
@@ -159,14 +159,14 @@ def _baseline_of_the_run(config: pytest.Config) -> Baseline:
     """A worker gets the controller's, as it may be on a host that lacks the file."""
     entries = getattr(config, "workerinput", {}).get(_BASELINE)
     if entries is not None:
-        return Baseline(msgspec.convert(entries, list[Known]))
+        return Baseline(msgspec.convert(entries, list[BaselineEntry]))
     baseline, path = baseline_for(config), option(config, "--loader-baseline")
     if path is not None and option(config, "--loader") is None:
         baseline.require_default_target(path, Target("reference"), is_updated=False)
     return baseline
 
 
-def _guard_of_the_run(config: pytest.Config) -> Guard:
+def _session_of_the_run(config: pytest.Config) -> Session:
     known = getattr(config, "workerinput", {}).get(_NAME)
     target = resolve(
         option(config, "--loader") or "reference",
@@ -175,20 +175,20 @@ def _guard_of_the_run(config: pytest.Config) -> Guard:
         option(config, "--loader-memory-cap"),
         overrides_for(config),
     )
-    template = getattr(config, "workerinput", {}).get(_TEMPLATE)
-    return guard_for(config, target, known and Capabilities.from_json(known), template)
+    template = getattr(config, "workerinput", {}).get(_FORK_SERVER)
+    return session_for(config, target, known and Capabilities.from_json(known), template)
 
 
-def guard_for(
+def session_for(
     config: pytest.Config,
     target: Target,
     capabilities: Capabilities | None = None,
-    warm_template: str | None = None,
-) -> Guard:
-    return Guard(
+    warm_server: str | None = None,
+) -> Session:
+    return Session(
         target,
         capabilities,
         fresh=bool(option(config, "--loader-fresh")),
         wall_clock=bool(option(config, "--loader-wall-clock")),
-        warm_template=warm_template,
+        warm_server=warm_server,
     )

@@ -15,11 +15,11 @@ from .events import Event, Held
 FOLDER_VARIABLE = "LOADERGUARD_SCENARIO_FOLDER"
 RANK_VARIABLE = "LOADERGUARD_RANK"
 CONSUMER_TASK = "consumer"
-TEMPLATE_SOCKET = "socket"
+FORK_SERVER_SOCKET = "socket"
 
 
-def template_log(template_folder: str) -> str:
-    return os.path.join(template_folder, "log")
+def fork_server_log(server_folder: str) -> str:
+    return os.path.join(server_folder, "log")
 
 
 _stack_descriptors: list[int] = []
@@ -33,7 +33,7 @@ def _append(path: str, text: str) -> None:
         os.close(descriptor)
 
 
-class PlayFolder:
+class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.events = os.path.join(path, "events")

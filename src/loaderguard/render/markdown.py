@@ -27,9 +27,9 @@ def as_bug_report(bug: Bug, versions: Mapping[str, str]) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## loaderguard on {_code(report.target)}: {bugs.headline_of(report)}"
     yield _versions(report.versions)
-    in_doubt = (each.result for each in report.with_verdict(Verdict.INCONCLUSIVE))
-    doubts = [f"{each.id}: {each.reason}" for each in in_doubt]
-    if notes := [*report.remarks, *(f"Inconclusive: {each}" for each in doubts)][:20]:
+    inconclusive = (each.result for each in report.with_verdict(Verdict.INCONCLUSIVE))
+    reasons = [f"{each.id}: {each.reason}" for each in inconclusive]
+    if notes := [*report.remarks, *(f"Inconclusive: {each}" for each in reasons)][:20]:
         yield "\n".join(f"- {_code(note[:300])}" for note in notes)
     room, new = _ROOM_FOR_BUGS, report.new_bugs
     for shown, bug in enumerate(new):

@@ -4,11 +4,11 @@ import contextlib
 import fcntl
 import os
 
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 
 
 class Gates:
-    def __init__(self, folder: PlayFolder) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._locks: dict[str, int] = {}
 

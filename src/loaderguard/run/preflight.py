@@ -13,42 +13,42 @@ from ..judge.refusal import refusal_in
 from ..protocol import events
 from ..scenario import Dataset, Scenario
 from ..targets import Target
+from .capability_checks import FIRST_BATCH, CapabilityChecks, is_stuck, is_usable, misbehaved
 from .complaints import complaint_about, describe_error, describe_failure
-from .runner import Runner
+from .executor import Executor
+from .learned_imports import learn_imports
 from .supervisor import Mode
-from .template import learn_imports
-from .trials import FIRST_BATCH, Trials, is_stuck, is_usable, misbehaved
 
 
-def preflight(target: Target, runner: Runner) -> Capabilities:
+def preflight(target: Target, executor: Executor) -> Capabilities:
     """It leaves the runner's template warm. A TargetError has a message for the user."""
-    loaded, declared = _load(target, runner)
-    runner.preload(declared.frameworks)
-    trials = Trials(runner, declared)
-    first = _first_batches(target, trials)
-    _learn_from(first, target, trials)
+    loaded, declared = _load(target, executor)
+    executor.preload(declared.frameworks)
+    checks = CapabilityChecks(executor, declared)
+    first = _first_batches(target, checks)
+    _learn_from(first, target, checks)
     if not any(map(is_usable, first.values())):  # Further trials would only hang again.
-        return _with_features(trials.capabilities, loaded, takes_workers=True)
+        return _with_features(checks.capabilities, loaded, takes_workers=True)
     usable = [*filter(is_usable, first.values())][-1]
-    trials.learn(imports=learn_imports(runner, trials.played, usable))
-    _try_own_options(target, trials, usable)
-    trials.find_resets()
-    trials.try_saving()
+    checks.learn(imports=learn_imports(executor, checks.histories, usable))
+    _try_own_options(target, checks, usable)
+    checks.find_resets()
+    checks.try_saving()
     if not target.is_built_in:
-        trials.try_other_kinds()
-        trials.try_options()
+        checks.try_other_kinds()
+        checks.try_options()
     if target.overrides.dataset == "iterable" and not (
         target.like or loaded.base or declared.own_adapter or target.is_built_in
     ):
-        trials.find_splitter()
-    return _with_features(trials.capabilities, loaded)
+        checks.find_splitter()
+    return _with_features(checks.capabilities, loaded)
 
 
-def _load(target: Target, runner: Runner) -> tuple[events.Loaded, Capabilities]:
+def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabilities]:
     overrides = target.overrides
     dataset = Dataset(kind=overrides.dataset or "map")
     scenario = Scenario("load", [], dataset=dataset)
-    history = runner.play(scenario, Capabilities(), Mode.STOP_BEFORE_EXIT)
+    history = executor.run(scenario, Capabilities(), Mode.STOP_BEFORE_EXIT)
     if failure := history.first(events.LoadFailed):
         cause = describe_error(history, failure.error)
         if failure.error.type == "ModuleNotFoundError":
@@ -75,7 +75,7 @@ def _load(target: Target, runner: Runner) -> tuple[events.Loaded, Capabilities]:
         has_tensors=loaded.has_tensors,
         own_adapter=loaded.own_adapter,
         caveat=history.caveat,
-        why_no_clock=runner.why_no_clock,
+        why_no_clock=executor.why_no_clock,
         base=loaded.base,
         parameters=loaded.parameters,
         pins=pins,
@@ -87,22 +87,22 @@ def _load(target: Target, runner: Runner) -> tuple[events.Loaded, Capabilities]:
     )
 
 
-def _first_batches(target: Target, trials: Trials) -> dict[int, History]:
+def _first_batches(target: Target, checks: CapabilityChecks) -> dict[int, History]:
     """The trial of each number of workers, with the first structure of sample that it can batch."""
 
-    def play(structure: str) -> dict[int, History]:
-        dataset, counts = Dataset(400, trials.kind, structure), trials.worker_counts(trials.kind)
-        return {count: trials.play(FIRST_BATCH, count, dataset) for count in counts}
+    def run(structure: str) -> dict[int, History]:
+        dataset, counts = Dataset(400, checks.kind, structure), checks.worker_counts(checks.kind)
+        return {count: checks.run(FIRST_BATCH, count, dataset) for count in counts}
 
-    first_try = play("dict")
+    first_try = run("dict")
     built = [each for history in first_try.values() for each in history.all(events.Built)]
     if any("reset" in each.methods for each in built) and not _gave_a_batch(first_try):
-        trials.learn(resets="always")
-        if _gave_a_batch(with_resets := play("dict")):
+        checks.learn(resets="always")
+        if _gave_a_batch(with_resets := run("dict")):
             return with_resets
-        trials.learn(resets="never")
+        checks.learn(resets="never")
     for structure in ("dict", "tuple", "array"):
-        histories = first_try if structure == "dict" else play(structure)
+        histories = first_try if structure == "dict" else run(structure)
         if any(map(is_usable, histories.values())):
             return histories
         if not any(map(_may_need_another_structure, histories.values())):
@@ -122,20 +122,20 @@ def _gave_a_batch(histories: dict[int, History]) -> bool:
     return any(each.has(events.Batch) for each in histories.values())
 
 
-def _learn_from(first: dict[int, History], target: Target, trials: Trials) -> None:
+def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChecks) -> None:
     refusals = {count: refusal_in(history) for count, history in first.items()}
     for count, history in first.items():
         if not (history.has(events.Built) or refusals[count] or misbehaved(history)):
             raise TargetError(complaint_about(history, target))
     usable = next(filter(is_usable, first.values()), None) or next(filter(is_stuck, first.values()))
     workers = next(count for count, history in first.items() if history is usable)
-    structure, nested = usable.scenario.dataset.structure, Dataset(400, trials.kind, "nested")
+    structure, nested = usable.scenario.dataset.structure, Dataset(400, checks.kind, "nested")
     nests = structure == "dict" and (
-        is_stuck(usable) or is_usable(trials.play(FIRST_BATCH, workers, nested))
+        is_stuck(usable) or is_usable(checks.run(FIRST_BATCH, workers, nested))
     )
     reads = [(history, read) for history in first.values() for read in history.all(events.Read)]
     built = usable.first(events.Built) or events.Built([], False, {})
-    trials.learn(
+    checks.learn(
         structures=[structure, "nested", "subclass", "text"] if nests else [structure],
         methods=built.methods,
         rebuilt_each_epoch=built.rebuilt_each_epoch,
@@ -149,12 +149,12 @@ def _learn_from(first: dict[int, History], target: Target, trials: Trials) -> No
     )
 
 
-def _try_own_options(target: Target, trials: Trials, usable: History) -> None:
+def _try_own_options(target: Target, checks: CapabilityChecks, usable: History) -> None:
     """The first value of each has been tried. Another is refused if the build raises."""
-    for name, values in trials.capabilities.varied.items():
-        for value in values[1:] if name not in trials.capabilities.pins else ():
+    for name, values in checks.capabilities.varied.items():
+        for value in values[1:] if name not in checks.capabilities.pins else ():
             workers = usable.scenario.options.num_workers
-            history = trials.play([], workers, own_options={name: value})
+            history = checks.run([], workers, own_options={name: value})
             if history.has(events.Raised):
                 raise TargetError(complaint_about(history, target))
 

@@ -22,5 +22,5 @@ class RankSteps:
     @property
     def current(self) -> int:
         """That of the first rank that is still playing, or else the exit. A hang is put there."""
-        playing = (self.step_of(n) for n in range(len(self._ranks)) if n not in self._ended)
-        return min(playing, default=self._ranks[-1].stop)
+        running = (self.step_of(n) for n in range(len(self._ranks)) if n not in self._ended)
+        return min(running, default=self._ranks[-1].stop)

@@ -16,8 +16,8 @@ from ..observe.linux import outside, procfs
 from ..protocol.events import LOADING, CtrlCHandled, WorkerDied
 from ..protocol.gates import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
 from ..steps.supervised import Actions
+from .event_reader import EventReader, RunOver
 from .gates import Gates
-from .recorder import PlayOver, Recorder
 
 _BUSY_SECONDS = 0.5
 """A subject that has not become idle in this time is taken never to."""
@@ -43,14 +43,14 @@ class Mode(enum.Enum):
 
 
 class Supervisor(Actions):
-    def __init__(self, recorder: Recorder, gates: Gates, mode: Mode) -> None:
+    def __init__(self, reader: EventReader, gates: Gates, mode: Mode) -> None:
         self._mode = mode
-        self._recorder = recorder
-        self._launcher = recorder.launcher
+        self._reader = reader
+        self._reaper = reader.reaper
         self._gates = gates
-        self._history = recorder.history
-        self._program = recorder.history.program
-        self._contract = recorder.history.capabilities.contract
+        self._history = reader.history
+        self._program = reader.history.program
+        self._contract = reader.history.capabilities.contract
         self._deadline = self._contract.deadline(self._history.scenario.options.num_workers)
         self._holds: dict[str, steps.Hold | steps.Delay] = {}
         self._excused_sleep: IdlePeriod | None = None
@@ -61,19 +61,19 @@ class Supervisor(Actions):
                 gates.close_gate(LAST_HOOK_GATE)
 
     def supervise(self) -> None:
-        recorder, plays_exit = self._recorder, self._mode is not Mode.STOP_BEFORE_EXIT
-        while self._launcher.status is None:
+        reader, runs_exit = self._reader, self._mode is not Mode.STOP_BEFORE_EXIT
+        while self._reaper.status is None:
             idle = self._tick()
-            if not plays_exit and recorder.step == len(self._program) - 1:
+            if not runs_exit and reader.step == len(self._program) - 1:
                 return
-            if recorder.consumer_waits:
-                self._do_step(recorder.step)
-            elif recorder.in_last_hook:
+            if reader.consumer_waits:
+                self._do_step(reader.step)
+            elif reader.in_last_hook:
                 self._finish_held_reads()
             elif idle is not None:
                 self._watch_the_wait(idle)
-        self._history.status = self._launcher.status
-        if plays_exit:
+        self._history.status = self._reaper.status
+        if runs_exit:
             self._look_for_orphans()
 
     def _watch_the_wait(self, idle: IdlePeriod) -> None:
@@ -87,7 +87,7 @@ class Supervisor(Actions):
             self._end_if_stuck(idle)
 
     def wait_until_idle(self) -> None:
-        self._recorder.record(seen.Idle(len(self._settle().latest.resident) - 1))
+        self._reader.record(seen.Idle(len(self._settle().latest.resident) - 1))
 
     def measure_cpu(self, seconds: float) -> None:
         self._end_if_spinning(
@@ -97,13 +97,13 @@ class Supervisor(Actions):
                 )
             )
         )
-        self._recorder.record(seen.Idle())
+        self._reader.record(seen.Idle())
 
     def hold(self, step: steps.Hold | steps.Delay) -> None:
         if isinstance(step, steps.Hold):
             gate = sample_gate(step.sample, step.at)
         else:
-            gate = line_gate(self._recorder.step)
+            gate = line_gate(self._reader.step)
         self._holds[gate] = step
         self._gates.close_gate(gate)
 
@@ -112,38 +112,38 @@ class Supervisor(Actions):
             self._release(gate)
 
     def await_workers(self) -> None:
-        workers = self._recorder.readers.keys() - {self._launcher.subject}
+        workers = self._reader.readers.keys() - {self._reaper.subject}
         self._wait_for(
             lambda idle: workers.isdisjoint(idle.latest.resident) or self._has_lingered(idle)
         )
-        self._recorder.record(seen.WorkersAwaited())
+        self._reader.record(seen.WorkersAwaited())
 
     def kill_worker(self) -> None:
-        recorder = self._recorder
+        reader = self._reader
         living = self._settle().latest.resident
-        candidates = [*(each.pid for each in recorder.held.values()), *reversed(recorder.readers)]
-        victim = next((p for p in candidates if p in living and p != self._launcher.subject), None)
+        candidates = [*(each.pid for each in reader.held.values()), *reversed(reader.readers)]
+        victim = next((p for p in candidates if p in living and p != self._reaper.subject), None)
         if victim is None:
-            recorder.record(seen.NoWorkerToKill())
-            raise PlayOver
-        recorder.record(WorkerDied(victim))
+            reader.record(seen.NoWorkerToKill())
+            raise RunOver
+        reader.record(WorkerDied(victim))
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, signal.SIGKILL)
-        recorder.held = {gate: each for gate, each in recorder.held.items() if each.pid != victim}
+        reader.held = {gate: each for gate, each in reader.held.items() if each.pid != victim}
         self._wait_for(lambda idle: victim not in idle.latest.resident)
         self._settle()
 
     def send_signal(self, number: int, *, to_group: bool) -> None:
         self._settle()
-        self._recorder.record(seen.Signalled(to_group))
+        self._reader.record(seen.Signalled(to_group))
         with contextlib.suppress(ProcessLookupError):
-            (os.killpg if to_group else os.kill)(self._launcher.subject, number)
+            (os.killpg if to_group else os.kill)(self._reaper.subject, number)
         self._settle()
 
     def count_resources(self) -> None:
         """At the final count, wait up to `linger` seconds for growing resources to be released."""
-        recorder, history = self._recorder, self._history
-        is_final = steps.Census() not in self._program[recorder.step + 1 :]
+        reader, history = self._reader, self._history
+        is_final = steps.Census() not in self._program[reader.step + 1 :]
         idle = self._settle()
         if is_final:
             idle = self._wait_for(
@@ -151,20 +151,20 @@ class Supervisor(Actions):
             )
         counts = self._count(idle)
         if is_final and growing(history, counts):
-            recorder.observe(seen.StillGrowing())
-        recorder.record(seen.Counted(counts))
+            reader.observe(seen.StillGrowing())
+        reader.record(seen.Counted(counts))
 
     def _count(self, idle: IdlePeriod) -> dict[Resource, int]:
-        recorder = self._recorder
-        found = recorder.tree.resources(idle.latest, self._launcher.subject, set(recorder.readers))
+        reader = self._reader
+        found = reader.tree.resources(idle.latest, self._reaper.subject, set(reader.readers))
         return {
             Resource.THREADS: found.threads,
             Resource.PROCESSES: found.child_processes,
             Resource.DESCRIPTORS: found.descriptors,
             Resource.MEMORY: found.memory_mib,
             Resource.SHARED_FILES: found.shared_files,
-            Resource.ITERATORS: recorder.objects.iterators,
-            Resource.TASKS: recorder.objects.tasks or 0,
+            Resource.ITERATORS: reader.objects.iterators,
+            Resource.TASKS: reader.objects.tasks or 0,
         }
 
     def _do_step(self, number: int) -> None:
@@ -173,64 +173,64 @@ class Supervisor(Actions):
             step.supervise(self)
         else:
             self._let_the_signal_act()
-        self._recorder.consumer_waits = False
+        self._reader.consumer_waits = False
         self._gates.open_gate(step_gate(number))
-        self._recorder.note_progress()
+        self._reader.note_progress()
 
     def _tick(self) -> IdlePeriod | None:
-        idle, scenario = self._recorder.tick(), self._history.scenario
+        idle, scenario = self._reader.tick(), self._history.scenario
         most_reads = 10_000 + scenario.dataset.length * (scenario.options.num_workers + 4)
-        if self._recorder.reads_in_step > most_reads:
-            self._recorder.end_with(seen.KeptReading(self._recorder.reads_in_step))
+        if self._reader.reads_in_step > most_reads:
+            self._reader.end_with(seen.KeptReading(self._reader.reads_in_step))
         return idle
 
     def _wait_for(self, condition: Callable[[IdlePeriod], object]) -> IdlePeriod:
         while (idle := self._tick()) is None or not condition(idle):
-            if self._launcher.status is not None:
-                self._history.status = self._launcher.status
-                raise PlayOver
+            if self._reaper.status is not None:
+                self._history.status = self._reaper.status
+                raise RunOver
         return idle
 
     def _settle(self) -> IdlePeriod:
         return self._wait_for(lambda idle: idle.is_idle or idle.seconds >= _BUSY_SECONDS)
 
     def _end_if_stuck(self, idle: IdlePeriod) -> None:
-        recorder = self._recorder
+        reader = self._reader
         if not idle.latest.threads:
             return
         if deadlock := self._deadlock(idle):
-            recorder.end_with(deadlock)
+            reader.end_with(deadlock)
         if self._is_past_deadline(idle):
-            self._history.caveat = procfs.caveat(self._launcher.subject)
+            self._history.caveat = procfs.caveat(self._reaper.subject)
             is_busy = idle.asleep_seconds < 0.9 * idle.seconds
-            recorder.end_with(
-                seen.PassedDeadline(is_busy, seconds=idle.seconds, facts=recorder.monitor.facts)
+            reader.end_with(
+                seen.PassedDeadline(is_busy, seconds=idle.seconds, facts=reader.monitor.facts)
             )
         # Importing and building may be slow for good reasons.
-        may_be_slow = recorder.step == LOADING or self._program[recorder.step] == steps.Build()
+        may_be_slow = reader.step == LOADING or self._program[reader.step] == steps.Build()
         if may_be_slow or idle.asleep_seconds < self._contract.stall_after:
             return
         # Another program's slowness is no stall of the loader's. The deadline still applies.
         if idle is self._excused_sleep or outside.waits_for_another_program(idle.latest):
             self._excused_sleep = idle
             return
-        recorder.observe_sleep(idle.seconds)
+        reader.observe_sleep(idle.seconds)
         if self._mode is Mode.STOP_AT_FIRST_STALL:
-            raise PlayOver
+            raise RunOver
 
     def _is_past_deadline(self, idle: IdlePeriod) -> bool:
-        if self._recorder.step == LOADING:
+        if self._reader.step == LOADING:
             return idle.asleep_seconds >= self._deadline or idle.seconds >= _IMPORT_SECONDS
         return idle.seconds >= self._deadline
 
     def _deadlock(self, idle: IdlePeriod) -> seen.Deadlocked | None:
-        recorder = self._recorder
-        return recorder.monitor.deadlock(idle, recorder.threads_at_gates(idle.latest))
+        reader = self._reader
+        return reader.monitor.deadlock(idle, reader.threads_at_gates(idle.latest))
 
     def _waits_for_the_background(self, step: type[steps.Step]) -> bool:
         """A read on the consumer's own thread is no wait."""
-        held = self._recorder.held.values()
-        is_due = isinstance(self._program[self._recorder.step], step)
+        held = self._reader.held.values()
+        is_due = isinstance(self._program[self._reader.step], step)
         return is_due and bool(held) and all(map(self._history.is_in_background, held))
 
     def _waits_to_be_interrupted(self) -> bool:
@@ -239,35 +239,35 @@ class Supervisor(Actions):
         return (
             self._waits_for_the_background(steps.Interrupt)
             and not history.capabilities.is_asynchronous
-            and not history.has_at(self._recorder.step, CtrlCHandled)
+            and not history.has_at(self._reader.step, CtrlCHandled)
         )
 
     def _await_the_timeout(self, idle: IdlePeriod) -> None:
         """The read is let go in the end, as a loader may wait for it before it raises."""
         timeout = self._history.scenario.options.timeout or 0
         if idle.seconds >= timeout + _POLL_SECONDS or self._deadlock(idle):
-            self._recorder.observe(seen.Overdue(seconds=idle.seconds))
+            self._reader.observe(seen.Overdue(seconds=idle.seconds))
             self.release_all()
 
     def _interrupt(self, idle: IdlePeriod) -> None:
         """The read stays held, so a wait that Ctrl-C does not end is a hang."""
-        recorder = self._recorder
-        if self._history.has_at(recorder.step, seen.CtrlCSent):
+        reader = self._reader
+        if self._history.has_at(reader.step, seen.CtrlCSent):
             self._end_if_stuck(idle)
         elif idle.is_idle or idle.seconds >= _BUSY_SECONDS:
-            recorder.record(seen.CtrlCSent())
+            reader.record(seen.CtrlCSent())
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self._launcher.subject, signal.SIGINT)
+                os.kill(self._reaper.subject, signal.SIGINT)
 
     def _gates_we_may_open(self) -> list[str]:
         """During a shutdown, a stuck worker's gate stays shut."""
-        recorder = self._recorder
+        reader = self._reader
         return [
             gate
-            for gate, held in recorder.held.items()
+            for gate, held in reader.held.items()
             if not getattr(self._holds[gate], "stuck", False)
-            or held.pid == self._launcher.subject
-            or not self._program[recorder.step].shuts_down
+            or held.pid == self._reaper.subject
+            or not self._program[reader.step].shuts_down
         ]
 
     def _bound_holds(self, idle: IdlePeriod, gates: list[str]) -> None:
@@ -287,8 +287,8 @@ class Supervisor(Actions):
         """False while an old epoch is being wound up, where a short busy wait does no harm."""
         if isinstance(self._holds[gate], steps.Delay):
             return False
-        now = self._recorder.step
-        since_held = self._program[self._recorder.held[gate].step + 1 : now + 1]
+        now = self._reader.step
+        since_held = self._program[self._reader.held[gate].step + 1 : now + 1]
         return isinstance(self._program[now], steps.Next | steps.Finish) and not any(
             isinstance(step, steps.Iter | steps.Reset) for step in since_held
         )
@@ -299,25 +299,25 @@ class Supervisor(Actions):
     def _end_if_spinning(self, idle: IdlePeriod) -> None:
         if spin := self._spin(idle):
             busiest = max(spin.cpu, key=spin.cpu.__getitem__)
-            self._recorder.end_with(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
+            self._reader.end_with(seen.Spun(spin.cores, seconds=spin.seconds), busiest)
 
     def _release(self, gate: str) -> None:
-        self._recorder.record(seen.Released(gate))
+        self._reader.record(seen.Released(gate))
         self._gates.open_gate(gate)
-        self._recorder.held.pop(gate, None)
+        self._reader.held.pop(gate, None)
         del self._holds[gate]
 
     def _finish_held_reads(self) -> None:
-        self._recorder.in_last_hook = False
+        self._reader.in_last_hook = False
         if self._holds:
             self.release_all()
             self._settle()
         self._gates.open_gate(LAST_HOOK_GATE)
-        self._recorder.note_progress()
+        self._reader.note_progress()
 
     def _let_the_signal_act(self) -> None:
         """The consumer has signalled itself, and a handler may end it from another thread."""
-        while self._launcher.status is None and not self._recorder.in_last_hook:
+        while self._reaper.status is None and not self._reader.in_last_hook:
             if (idle := self._tick()) is None:
                 continue
             if gates := self._gates_we_may_open():
@@ -326,12 +326,12 @@ class Supervisor(Actions):
                 return
 
     def _has_lingered(self, idle: IdlePeriod) -> bool:
-        at_gates = self._recorder.threads_at_gates(idle.latest)
-        return self._recorder.monitor.has_lingered(idle, self._contract.linger, at_gates)
+        at_gates = self._reader.threads_at_gates(idle.latest)
+        return self._reader.monitor.has_lingered(idle, self._contract.linger, at_gates)
 
     def _look_for_orphans(self) -> None:
         self.release_all()
-        while self._recorder.tree.snapshot().threads:
+        while self._reader.tree.snapshot().threads:
             idle = self._tick()
-            if idle and (outlived := self._recorder.monitor.orphans(idle, self._contract.linger)):
-                self._recorder.end_with(outlived)
+            if idle and (outlived := self._reader.monitor.orphans(idle, self._contract.linger)):
+                self._reader.end_with(outlived)

@@ -174,7 +174,7 @@ class Step(ABC):
         return state
 
     @abstractmethod
-    def play(self, consumer: Consumer) -> None: ...
+    def execute(self, consumer: Consumer) -> None: ...
 
     @abstractmethod
     def script(self, context: ScriptContext) -> list[str]: ...
@@ -193,7 +193,7 @@ class Step(ABC):
 class ConsumerStep(Step):
     """The consumer does this by itself. An error is recorded, and does not end the program."""
 
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         consumer.attempt(self.perform)
 
     @abstractmethod

@@ -38,7 +38,7 @@ class Exit(Step):
     def effect(self, state: State) -> State:
         return replace(state, ended=True)
 
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         if self.how in ("raise", "SIGINT"):
             _print_no_traceback_for(DeliberateError, KeyboardInterrupt)
         if self.how == "raise":

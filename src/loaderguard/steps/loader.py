@@ -36,9 +36,9 @@ class _LoaderStep(ConsumerStep):
     def objection(self, state: State) -> str | None:
         return None if state.has_loader else "the loader has been dropped"
 
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         if consumer.loader is not None:
-            super().play(consumer)
+            super().execute(consumer)
 
 
 def close(loader: Any, iterators: list[Any]) -> None:

@@ -11,9 +11,9 @@ from .second_loader import DropSecond
 from .supervised import Release
 
 
-def state_after(played: Iterable[Step]) -> State:
+def state_after(done: Iterable[Step]) -> State:
     state = State()
-    for step in played:
+    for step in done:
         state = state.after(step)
     return state
 

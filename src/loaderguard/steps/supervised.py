@@ -42,7 +42,7 @@ class Actions(ABC):
 
 
 class SupervisorStep(Step):
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         consumer.wait_for_supervisor()
 
     @abstractmethod
@@ -188,10 +188,10 @@ class Signal(SupervisorStep):
     signal: str = one_of("SIGINT", "SIGTERM")
     to: str = one_of("consumer", "group")
 
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         number = signal.Signals[self.signal]
         previous = signal.signal(number, lambda *_: None)
-        super().play(consumer)
+        super().execute(consumer)
         signal.signal(number, signal.SIG_DFL if previous is None else previous)
 
     def supervise(self, supervisor: Actions) -> None:
@@ -215,9 +215,9 @@ class Census(SupervisorStep):
     name, text = "census", "count threads, processes, descriptors and memory"
     LEAST = 3
 
-    def play(self, consumer: Consumer) -> None:
+    def execute(self, consumer: Consumer) -> None:
         consumer.prepare_for_census()
-        super().play(consumer)
+        super().execute(consumer)
 
     def supervise(self, supervisor: Actions) -> None:
         supervisor.count_resources()

@@ -14,11 +14,11 @@ import selectors
 import threading
 from typing import Any, Callable, Iterator
 
-from ..protocol.folder import CONSUMER_TASK, PlayFolder
+from ..protocol.folder import CONSUMER_TASK, RunFolder
 
 
 class EventLoop:
-    def __init__(self, folder: PlayFolder) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._pid = os.getpid()
         self._loop = asyncio.SelectorEventLoop(_Selector(self._write_stacks))

@@ -6,7 +6,7 @@ import inspect
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..adapter import Adapter, BuiltForEachEpoch, build_loader
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..steps.base import has_method
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Driver:
-    def __init__(self, adapter: Adapter, folder: PlayFolder, resets: str) -> None:
+    def __init__(self, adapter: Adapter, folder: RunFolder, resets: str) -> None:
         """`resets` says before which epochs `reset()` is called: never, later or always."""
         self._adapter = adapter
         self._folder = folder

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 from typing import Callable
 
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from .generators import seed_from_the_system
 
 
 class Elsewhere:
     """It shares the seed of `hash()` with the consumer, which a truly new process would not."""
 
-    def __init__(self, folder: PlayFolder, resume: Callable[[bytes], None]) -> None:
+    def __init__(self, folder: RunFolder, resume: Callable[[bytes], None]) -> None:
         self._state = Path(folder.path, "state")
         reader, self._writer = os.pipe()
         self._pid = os.fork()

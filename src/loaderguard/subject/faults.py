@@ -7,7 +7,7 @@ from typing import Any
 
 from ..datasets.spec import FAILURE_MESSAGE
 from ..protocol import events
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..protocol.samples import id_in
 
 
@@ -38,10 +38,10 @@ def failure(kind: str, sample: int) -> Exception:
 class UnpicklableText(str):
     """It is a str, so that every collate function lets it through."""
 
-    _folder: PlayFolder
+    _folder: RunFolder
     _was_refused = False
 
-    def __new__(cls, text: str, folder: PlayFolder) -> UnpicklableText:
+    def __new__(cls, text: str, folder: RunFolder) -> UnpicklableText:
         self = super().__new__(cls, text)
         self._folder = folder
         return self

@@ -11,7 +11,7 @@ from typing import Any, Iterator
 
 from .. import linux
 from ..protocol.events import Imported
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 
 THE_TARGET = "<target>"
 """This stands for the module of the user's own target, which may be a file."""
@@ -28,7 +28,7 @@ def is_in_stdlib(file: str | None) -> bool:
 class ImportRecorder:
     """It reports each outermost import of the consumer, with those that it makes directly."""
 
-    def __init__(self, folder: PlayFolder, target_module: str) -> None:
+    def __init__(self, folder: RunFolder, target_module: str) -> None:
         self._target_module = target_module
         self._folder = folder
         self._pid = os.getpid()

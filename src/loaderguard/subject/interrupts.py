@@ -7,11 +7,11 @@ import signal
 from typing import Any, Iterator
 
 from ..protocol.events import CtrlCHandled
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 
 
 @contextlib.contextmanager
-def reporting_ctrl_c(folder: PlayFolder) -> Iterator[None]:
+def reporting_ctrl_c(folder: RunFolder) -> Iterator[None]:
     """From then on a loader may wait for its held read, as a generator's `finally` does."""
     handler: Any = signal.getsignal(signal.SIGINT)
 

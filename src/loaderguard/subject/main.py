@@ -12,22 +12,22 @@ if sys.version_info < (3, 7):  # noqa: UP036
     sys.exit("loaderguard needs Python 3.7 or newer in the target's interpreter")
 
 from loaderguard.protocol import folder  # noqa: E402
-from loaderguard.subject import notices, player, teardown, template, tracing  # noqa: E402
+from loaderguard.subject import fork_server, notices, step_runner, teardown, tracing  # noqa: E402
 
 if __name__ == "__main__":
-    job = template.serve(before_imports=player.register_last_exit_hook)
+    job = fork_server.serve(before_imports=step_runner.register_last_exit_hook)
     # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
     if "audit" in job:
         from loaderguard.subject.audit.player import AuditPlayer
 
-        program: player.Player = AuditPlayer(job)
+        program: step_runner.StepRunner = AuditPlayer(job)
     else:
-        program = player.Player(job)
+        program = step_runner.StepRunner(job)
     ending = teardown.Teardown(may_be_cut=not job["whole_exit"], unfreezes=job["has_learned"])
-    program.play()
+    program.run()
     ending.begin(program.own_code)
 elif folder.FOLDER_VARIABLE in os.environ:
-    _folder = folder.PlayFolder(os.environ[folder.FOLDER_VARIABLE])
+    _folder = folder.RunFolder(os.environ[folder.FOLDER_VARIABLE])
     _folder.offer_stacks()
     notices.install(_folder)
     tracing.resume(_folder)

@@ -11,19 +11,19 @@ from typing import Any
 
 from ..linux import SHARED_MEMORY
 from ..protocol.events import Logged
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 
 _LAST_RESORTS = ("asyncio", "concurrent.futures", "multiprocessing")
 """These log the exceptions that nobody has handled."""
 
 
-def install(folder: PlayFolder) -> None:
+def install(folder: RunFolder) -> None:
     """A spawned worker calls this too. Forked workers inherit it."""
     _notice_logged_exceptions(folder)
     notice_new_shared_memory(folder)
 
 
-def _notice_logged_exceptions(folder: PlayFolder) -> None:
+def _notice_logged_exceptions(folder: RunFolder) -> None:
     make_record, current_exception = logging.getLogRecordFactory(), sys.exc_info
     # An event counts as progress, so a loop that logs for ever must not send one each time.
     reported = set()
@@ -40,7 +40,7 @@ def _notice_logged_exceptions(folder: PlayFolder) -> None:
     logging.setLogRecordFactory(noticing)
 
 
-def notice_new_shared_memory(folder: PlayFolder) -> None:
+def notice_new_shared_memory(folder: RunFolder) -> None:
     # The names are bound here, because the hook also runs while modules are being torn down.
     prefix, creates, note = SHARED_MEMORY + "/", os.O_CREAT, folder.note_shared_memory
     exists, as_text, path_types = os.path.lexists, os.fsdecode, (str, bytes, os.PathLike)

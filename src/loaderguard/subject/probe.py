@@ -17,7 +17,7 @@ from ..core.native import native_call
 from ..datasets.base import Reader
 from ..datasets.spec import FAILURE_MESSAGE, LONG, STRIDE, Dataset
 from ..protocol import events
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..protocol.gates import sample_gate
 from . import arrays, samples
 from .faults import FailsToUnpickle, ProbeError, UnpicklableText, failure
@@ -35,7 +35,7 @@ def _reader() -> int:
 
 class SampleReader(Reader):
     def __init__(
-        self, spec: Dataset, folder: PlayFolder, adapter: Adapter, *, is_second: bool = False
+        self, spec: Dataset, folder: RunFolder, adapter: Adapter, *, is_second: bool = False
     ) -> None:
         self.folder = os.path.join(folder.path, "second") if is_second else folder.path
         os.makedirs(self.folder, exist_ok=True)

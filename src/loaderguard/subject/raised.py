@@ -7,7 +7,7 @@ import traceback
 from typing import Callable
 
 from ..protocol import events
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 
 _MAX_TEXT = 4000
 
@@ -22,11 +22,11 @@ def describe(error: BaseException) -> events.Raised:
     )
 
 
-def report(folder: PlayFolder, error: BaseException) -> None:
+def report(folder: RunFolder, error: BaseException) -> None:
     despite_handlers(folder, lambda: folder.emit(describe(error)))
 
 
-def despite_handlers(folder: PlayFolder, action: Callable[[], None]) -> None:
+def despite_handlers(folder: RunFolder, action: Callable[[], None]) -> None:
     """A handler of SIGCHLD may raise once for each dead worker, and the action is then repeated."""
     while True:
         try:

@@ -10,10 +10,10 @@ import sys
 from typing import Callable
 
 from ..protocol import events
-from ..protocol.folder import RANK_VARIABLE, PlayFolder
+from ..protocol.folder import RANK_VARIABLE, RunFolder
 
 
-def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None]) -> bool:
+def run_ranks(world_size: int, folder: RunFolder, run: Callable[[int], None]) -> bool:
     """True in each rank once all have played, and False in the parent once all have exited."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -24,7 +24,7 @@ def play_ranks(world_size: int, folder: PlayFolder, play: Callable[[int], None])
         pid = os.fork()
         if not pid:
             _become(rank, world_size, port, folder)
-            play(rank)
+            run(rank)
             folder.emit(events.RankEnded())
             _wait_for_the_others(rank, pipes)
             return True
@@ -42,7 +42,7 @@ def has_gloo() -> bool:
     return hasattr(sys.modules.get("torch.distributed"), "ProcessGroupGloo")
 
 
-def _become(rank: int, world_size: int, port: int, folder: PlayFolder) -> None:
+def _become(rank: int, world_size: int, port: int, folder: RunFolder) -> None:
     os.environ.update(dict.fromkeys((RANK_VARIABLE, "RANK", "LOCAL_RANK"), str(rank)))
     os.environ.update(dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(world_size)))
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")

@@ -13,7 +13,7 @@ from typing import Any, Iterator
 
 from ..datasets.spec import Dataset
 from ..protocol.events import Batch, Decoding
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..protocol.samples import FIRST, LAST, id_in
 
 MAX_DEPTH = 12
@@ -65,7 +65,7 @@ def assemble(spec: Dataset, values: Any, text: str) -> Any:
     return {"values": values, "name": text}
 
 
-def decode(batch: Any, spec: Dataset, folder: PlayFolder) -> Batch:
+def decode(batch: Any, spec: Dataset, folder: RunFolder) -> Batch:
     runs: list[list[float]] = []
     texts: list[int | None] = []
     width = spec.array_bytes // 8

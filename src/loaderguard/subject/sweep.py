@@ -10,7 +10,7 @@ import time
 
 from .. import linux
 from ..linux.ownership import pid_in, used_by
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from . import samples
 
 _TRACKER_SECONDS = 1.0
@@ -37,7 +37,7 @@ class Leftovers:
     after the process. Such a file is ours if our processes use it, or it holds a probe sample.
     """
 
-    def __init__(self, folder: PlayFolder) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._already_there = linux.shared_memory()
 

@@ -15,7 +15,7 @@ from typing import Any, Sequence
 
 from ..adapter import Adapter
 from ..protocol.events import LineRan
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..protocol.gates import line_gate
 from ..steps import Delay, Step
 
@@ -43,7 +43,7 @@ def lies_in(own_code: Sequence[str], file: str) -> bool:
     return any(file.startswith(each) and "-packages" not in file[len(each) :] for each in own_code)
 
 
-def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str], once: bool) -> None:
+def start(folder: RunFolder, program: Sequence[Step], own_code: list[str], once: bool) -> None:
     """With `once`, a process records only what is new to it: a line, or a switch of threads."""
     delays = [
         (number, step.to_json()) for number, step in enumerate(program) if isinstance(step, Delay)
@@ -54,7 +54,7 @@ def start(folder: PlayFolder, program: Sequence[Step], own_code: list[str], once
         resume(folder)
 
 
-def resume(folder: PlayFolder) -> None:
+def resume(folder: RunFolder) -> None:
     """A spawned worker calls this; threads and forked workers inherit the tracing."""
     if os.path.exists(folder.tracing):
         with open(folder.tracing) as file:
@@ -66,7 +66,7 @@ def resume(folder: PlayFolder) -> None:
 class _Tracer:
     def __init__(
         self,
-        folder: PlayFolder,
+        folder: RunFolder,
         delays: list[tuple[int, dict[str, Any]]],
         own_code: list[str],
         once: bool,

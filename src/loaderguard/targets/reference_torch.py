@@ -14,7 +14,7 @@ from .reference import ReferenceAdapter
 from loaderguard.loader.torch import DataLoader
 
 
-class FaceAdapter(TorchAdapter):
+class ReferenceTorchAdapter(TorchAdapter):
     contract = replace(
         ReferenceAdapter.contract,
         keeps_views=True,

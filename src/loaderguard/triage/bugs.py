@@ -72,15 +72,15 @@ def causes_of(
     regressions: Sequence[Regression] = (),
 ) -> list[Cause]:
     """The target's own come first, then inherited ones, then known ones, each the worst first."""
-    excuses = {each: baseline.excuse_for(each) for each in studied}
+    matches = {each: baseline.match_for(each) for each in studied}
     by_entry: dict[str | None, list[Occurrence]] = {}
-    for each, excuse in excuses.items():
-        by_entry.setdefault(excuse and (excuse.bug or ""), []).append(each)
+    for each, match in matches.items():
+        by_entry.setdefault(match and (match.bug or ""), []).append(each)
     causes: list[Cause] = []
     for name, occurrences in by_entry.items():
         # An entry for a bug is one bug by its author's word. The entries of format 1 are not.
         for found in [Group(occurrences)] if name else group(occurrences):
-            reasons = [excuse.reason for e in found.occurrences if (excuse := excuses[e])]
+            reasons = [match.reason for e in found.occurrences if (match := matches[e])]
             known = "; ".join(dict.fromkeys(reasons)) or None
             unique = _unused(name or found.id, [each.id for each in causes], baseline, bool(name))
             like = resembled(found, regressions or catalogue(), verdicts)
@@ -114,7 +114,7 @@ def with_bugs(report: Report) -> Report:
 def _best_study(found: Group, studied: Mapping[Occurrence, Study | None]) -> Study:
     studies = [study for each in found.occurrences if (study := studied[each])]
     return min(
-        studies or [Study.without_a_play(found.example)],
+        studies or [Study.without_a_run(found.example)],
         key=lambda each: (severity(each.example), len(each.conditions), each.example.finding.step),
     )
 

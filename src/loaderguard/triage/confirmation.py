@@ -14,7 +14,7 @@ from typing import Self
 from ..core.errors import TargetError
 from ..findings import Kind, Result, Verdict
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from .reproducer import Reproducer, repeat_to_confirm
 
@@ -26,12 +26,12 @@ _Bug = frozenset[str]
 class Confirmations:
     """The plays run in threads, beside whatever else the caller does. They mostly sleep."""
 
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "confirmation")
         self._cancelled = threading.Event()
         self._own = threading.local()
-        self._guards = [guard.without_shortcuts(self._cancelled)]
+        self._sessions = [session.without_shortcuts(self._cancelled)]
         """The first holds the template for the others, of which each thread has one."""
         self._starting = threading.Lock()
         self._first: dict[_Bug, tuple[Result, Future[Result]]] = {}
@@ -42,7 +42,7 @@ class Confirmations:
 
     def begin(self, result: Result) -> None:
         """Start to confirm the result, if it is the first of its bug that needs it."""
-        if self.is_in_doubt(result) and _bug(result) not in self._first:
+        if self.needs_confirming(result) and _bug(result) not in self._first:
             self._first[_bug(result)] = result, self._pool.submit(self._confirm, result)
 
     def settle(self, results: Sequence[Result]) -> list[Result]:
@@ -52,12 +52,12 @@ class Confirmations:
         """
         for result in results:
             self.begin(result)
-        futures = [self._outcome(each) if self.is_in_doubt(each) else None for each in results]
+        futures = [self._outcome(each) if self.needs_confirming(each) else None for each in results]
         return [f.result() if f else each for f, each in zip(futures, results, strict=True)]
 
-    def is_in_doubt(self, result: Result) -> bool:
+    def needs_confirming(self, result: Result) -> bool:
         return result.verdict is Verdict.FAIL and bool(
-            result.skipped or self._guard.capabilities.imports
+            result.skipped or self._session.capabilities.imports
         )
 
     def _outcome(self, result: Result) -> Future[Result] | None:
@@ -70,7 +70,7 @@ class Confirmations:
         runs: list[Result] = []
 
         def shows() -> bool:
-            runs.append(self._own_guard().judge(result.scenario, result.regression))
+            runs.append(self._own_session().judge(result.scenario, result.regression))
             return _kinds(runs[-1]) == _kinds(result)
 
         try:
@@ -83,20 +83,20 @@ class Confirmations:
     def reproduce(self, failure: Occurrence, *, wants_a_rate: bool) -> tuple[int, int]:
         """How often one failure shows without the shortcuts, and in how many runs."""
         try:
-            reproducer = Reproducer(failure, self._own_guard())
+            reproducer = Reproducer(failure, self._own_session())
             shows = functools.partial(reproducer.run, failure.result.scenario, Mode.FULL)
             return repeat_to_confirm(shows, wants_a_rate=wants_a_rate)
         except TargetError:
             return 0, 0
 
-    def _own_guard(self) -> Guard:
-        if not hasattr(self._own, "guard"):
+    def _own_session(self) -> Session:
+        if not hasattr(self._own, "session"):
             with self._starting:
-                self._guards[0].warm_up()
-                self._own.guard = self._guards[0].another(self._cancelled)
-                self._guards.append(self._own.guard)
-        guard: Guard = self._own.guard
-        return guard
+                self._sessions[0].warm_up()
+                self._own.session = self._sessions[0].another(self._cancelled)
+                self._sessions.append(self._own.session)
+        session: Session = self._own.session
+        return session
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -104,8 +104,8 @@ class Confirmations:
     def close(self) -> None:
         self.cancel()
         self._pool.shutdown(cancel_futures=True)
-        for guard in reversed(self._guards):
-            guard.close()
+        for session in reversed(self._sessions):
+            session.close()
 
     def __enter__(self) -> Self:
         return self

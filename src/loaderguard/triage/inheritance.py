@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..core.errors import TargetError
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..run.guard import Guard
+from ..run.session import Session
 from ..targets.overrides import Overrides
 from .inspector import Inspector
 from .reproducer import RUNS_TO_RULE_OUT
@@ -16,44 +16,44 @@ class Frameworks:
         self._inspector = inspector
         self._cancelled = cancelled
         self._lock = threading.Lock()
-        self._guards: dict[str, Guard | None] = {}
+        self._sessions: dict[str, Session | None] = {}
 
-    def has_it_too(self, occurrence: Occurrence, guard: Guard) -> bool:
-        scenario, built_in = occurrence.result.scenario, guard.target.built_in
+    def has_it_too(self, occurrence: Occurrence, session: Session) -> bool:
+        scenario, built_in = occurrence.result.scenario, session.target.built_in
         is_built_on_another = built_in and built_in.recipe and built_in.recipe.extends
-        if guard.target.is_built_in and not is_built_on_another:
+        if session.target.is_built_in and not is_built_on_another:
             return False
-        if (name := self._inspector.framework_under(guard, scenario)) is None:
+        if (name := self._inspector.framework_under(session, scenario)) is None:
             return False
         with self._lock:
-            if name not in self._guards:
-                self._guards[name] = self._bare(name, guard)
-            if (bare := self._guards[name]) is None:
+            if name not in self._sessions:
+                self._sessions[name] = self._bare(name, session)
+            if (bare := self._sessions[name]) is None:
                 return False
             # The framework gets those of the target's own options that it has too.
-            given = {name: each[0] for name, each in guard.target.overrides.options.items()}
+            given = {name: each[0] for name, each in session.target.overrides.options.items()}
             given = {
-                name: each for name, each in given.items() if name not in guard.capabilities.pins
+                name: each for name, each in given.items() if name not in session.capabilities.pins
             }
             given.update(scenario.own_options)
             shared = {k: v for k, v in given.items() if k in bare.capabilities.parameters}
-            plays = (
+            runs = (
                 bare.judge(replace(scenario, own_options=shared), "inherited")
                 for _ in range(RUNS_TO_RULE_OUT)
             )
             return any(
                 each.symptoms[0] == occurrence.symptoms[0]
-                for result in plays
+                for result in runs
                 for each in occurrences_in([result])
             )
 
-    def _bare(self, name: str, guard: Guard) -> Guard | None:
-        target = replace(guard.target, name=name, like=None, overrides=Overrides())
+    def _bare(self, name: str, session: Session) -> Session | None:
+        target = replace(session.target, name=name, like=None, overrides=Overrides())
         try:
-            return Guard(target, wall_clock=guard.wall_clock, cancelled=self._cancelled)
+            return Session(target, wall_clock=session.wall_clock, cancelled=self._cancelled)
         except TargetError:  # The wrapper may be what makes the framework work at all.
             return None
 
     def close(self) -> None:
-        for guard in filter(None, self._guards.values()):
-            guard.close()
+        for session in filter(None, self._sessions.values()):
+            session.close()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from .. import steps
 from ..judge.inspection import Inspection
-from ..run.guard import Guard
+from ..run.session import Session
 from ..scenario import Dataset, Options, Scenario
 from ..targets.built_in import built_in_targets
 
@@ -16,7 +16,7 @@ class Inspector:
         self._answers: dict[tuple[object, ...], Inspection] = {}
 
     def inspect(
-        self, guard: Guard, like: Scenario, structure: str = "default", *, alone: bool = False
+        self, session: Session, like: Scenario, structure: str = "default", *, alone: bool = False
     ) -> Inspection:
         """A loader may take another path for another kind of dataset, or with workers.
 
@@ -30,15 +30,15 @@ class Inspector:
             scenario = Scenario(
                 "inspection",
                 [steps.Inspect(classes)],
-                guard.capabilities.with_pins(options),
+                session.capabilities.with_pins(options),
                 replace(Dataset(400), kind=kind, structure=structure),
                 own_options=like.own_options,
             )
-            self._answers[key] = Inspection.of(guard.history_of(scenario))
+            self._answers[key] = Inspection.of(session.history_of(scenario))
         return self._answers[key]
 
-    def framework_under(self, guard: Guard, like: Scenario) -> str | None:
+    def framework_under(self, session: Session, like: Scenario) -> str | None:
         """The built-in target that this one subclasses or wraps."""
         names = {each.factory: name for name, each in built_in_targets().items()}
-        used = (names[each] for each in self.inspect(guard, like).classes)
-        return next((name for name in used if name != guard.target.name), None)
+        used = (names[each] for each in self.inspect(session, like).classes)
+        return next((name for name in used if name != session.target.name), None)

@@ -9,7 +9,7 @@ from ..core.errors import TargetError, own_error
 from ..judge.grouping import Group
 from ..judge.occurrences import Occurrence
 from ..render.scripts import NoScriptError
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from .confirmation import Confirmations
 from .inheritance import Frameworks
@@ -26,27 +26,27 @@ _MOST_IN_THE_BACKGROUND = 8
 class Investigator:
     """Several threads may use it at once, each with a guard of its own."""
 
-    def __init__(self, guard: Guard, *, scripts: bool) -> None:
+    def __init__(self, session: Session, *, scripts: bool) -> None:
         self.writes_scripts = scripts
         self.cancelled = threading.Event()
-        self.confirmations = Confirmations(guard)
+        self.confirmations = Confirmations(session)
         self.background = ThreadPoolExecutor(_MOST_IN_THE_BACKGROUND, "investigation")
         """For the stages that mostly wait on the wall clock."""
         self._inspector = Inspector()
         self._frameworks = Frameworks(self._inspector, self.cancelled)
 
     def investigate(
-        self, found: Group, guard: Guard, budget: Budget | None, *, is_drawn: bool = False
+        self, found: Group, session: Session, budget: Budget | None, *, is_drawn: bool = False
     ) -> Study:
         """With no budget, this only plans the script. `is_drawn` marks a scenario of the fuzzer."""
-        study = Study.without_a_play(found.example)
+        study = Study.without_a_run(found.example)
         try:
             if budget is not None:
-                study = minimise(found, guard, budget, is_drawn=is_drawn)
-                inherited = self._frameworks.has_it_too(study.example, guard)
-                study = replace(study, inherited=inherited, flag=flag_for(study.example, guard))
+                study = minimise(found, session, budget, is_drawn=is_drawn)
+                inherited = self._frameworks.has_it_too(study.example, session)
+                study = replace(study, inherited=inherited, flag=flag_for(study.example, session))
             if self.writes_scripts:
-                plans = plans_for(study.example, found.occurrences, guard, self._inspector)
+                plans = plans_for(study.example, found.occurrences, session, self._inspector)
                 study = replace(study, plans=plans)
         except TargetError as error:  # The results stand, though the target has gone since.
             return replace(study, remarks=(f"It could not be played again: {error}",))
@@ -54,13 +54,13 @@ class Investigator:
             return replace(study, remarks=(f"Its study is incomplete: {own_error(error)}",))
         return study
 
-    def confirm_other(self, other: Occurrence, guard: Guard) -> Occurrence | None:
+    def confirm_other(self, other: Occurrence, session: Session) -> Occurrence | None:
         """A failure that shrinking has met must show in every run, and on the wall clock too."""
         try:
-            found = Reproducer(other, guard).always_shows(other.result.scenario, Mode.FULL)
+            found = Reproducer(other, session).always_shows(other.result.scenario, Mode.FULL)
         except TargetError:
             return None
-        if found and self.confirmations.is_in_doubt(found.result):
+        if found and self.confirmations.needs_confirming(found.result):
             shown, _ = self.confirmations.reproduce(found, wants_a_rate=False)
             return found if shown else None
         return found

@@ -11,7 +11,7 @@ from ..judge.conditions import Conditions, with_equivalents, with_role
 from ..judge.grouping import Group
 from ..judge.history import History
 from ..judge.occurrences import Occurrence
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from ..scenario import Scenario
 from .delays import steadier
@@ -25,9 +25,9 @@ _NEVER_ADOPTED = (Condition.NO_WORKERS, Condition.FULL_PREFETCH, Condition.SMALL
 _MOST_DELAYS_TO_TRY = 30
 
 
-def minimise(found: Group, guard: Guard, budget: Budget, *, is_drawn: bool) -> Study:
+def minimise(found: Group, session: Session, budget: Budget, *, is_drawn: bool) -> Study:
     """A drawn scenario is mostly noise, so it is first shrunk hard. A regression is small."""
-    reproducer = Reproducer(_steadiest(found), guard, budget)
+    reproducer = Reproducer(_steadiest(found), session, budget)
     if is_drawn:
         reproducer = _without_the_noise(reproducer)
         found = Group([reproducer.failure])
@@ -36,7 +36,7 @@ def minimise(found: Group, guard: Guard, budget: Budget, *, is_drawn: bool) -> S
     variations = _Variations(reproducer)
     if budget.has_time():
         variations.cut_off_the_rest()
-    for name, values in guard.capabilities.varied.items():
+    for name, values in session.capabilities.varied.items():
         if budget.has_time():
             variations.try_other_values(name, values)
     # A condition that says more goes first, as it may settle those that it implies.
@@ -95,7 +95,7 @@ def _steadied(reproducer: Reproducer) -> Reproducer | None:
     hasty.budget = reproducer.budget.half()
 
     def profile(scenario: Scenario) -> History:
-        return reproducer.guard.play(scenario, failure.result.regression, Mode.RECORD_LINES)[1]
+        return reproducer.session.run(scenario, failure.result.regression, Mode.RECORD_LINES)[1]
 
     delayed = steadier(failure.result.scenario, failure.finding, profile)
     for scenario in itertools.islice(
@@ -131,7 +131,7 @@ class _Variations:
             return
         if (varied := without(condition, self.best.result.scenario)) is None:
             return
-        if reproducer.guard.capabilities.why_unsupported(varied):
+        if reproducer.session.capabilities.why_unsupported(varied):
             if condition.role is Role.SETTING:  # The target has no other way to be set up.
                 reproducer.common -= {condition}
             return

@@ -9,21 +9,21 @@ from .. import __version__
 from ..files.own_regressions import Suite
 from ..files.report import Entry, Report
 from ..findings import Result
-from ..run.guard import Guard
+from ..run.session import Session
 from ..targets import MEMORY_CAP_MIB
 from .bug_folder import BugFolder
 from .bugs import Cause
 
 
 def report_of(
-    guard: Guard,
+    session: Session,
     entries: Iterable[Entry],
     causes: Iterable[Cause] = (),
     extra: Mapping[str, Any] | None = None,
     folder: BugFolder | None = None,
 ) -> Report:
     """With a folder, each new bug's files are written there."""
-    target, capabilities = guard.target, guard.capabilities
+    target, capabilities = session.target, session.capabilities
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
     entries = list(entries)
@@ -41,20 +41,20 @@ def report_of(
     return Report(target.name, target.like, versions, capabilities.caveats, entries, extra, bugs)
 
 
-def entry_for(result: Result, guard: Guard, suite: Suite) -> Entry:
+def entry_for(result: Result, session: Session, suite: Suite) -> Entry:
     """A result with findings gets the command that runs it again."""
-    return Entry(result, _command_for(result, guard, suite) if result.findings else None)
+    return Entry(result, _command_for(result, session, suite) if result.findings else None)
 
 
-def _command_for(result: Result, guard: Guard, suite: Suite) -> str:
-    target = guard.target
+def _command_for(result: Result, session: Session, suite: Suite) -> str:
+    target = session.target
     words = ["loaderguard", "check", target.name]
     words += ["--like", target.like] if target.like else []
     words += ["--python", target.python] if target.python != sys.executable else []
     words += ["--memory-cap", str(target.memory_cap)] if target.memory_cap != MEMORY_CAP_MIB else []
     words += (word for flag in target.overrides.as_flags() for word in flag)
-    words += ["--fresh"] if guard.fresh else []
-    words += ["--wall-clock"] if guard.wall_clock else []
+    words += ["--fresh"] if session.fresh else []
+    words += ["--wall-clock"] if session.wall_clock else []
     for path in suite.paths if result.scenario_id in suite.own else ():
         words += ["--regressions", str(path)]
     return shlex.join([*words, "-k", result.id])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .. import steps
 from ..findings import Kind, Verdict
 from ..judge.occurrences import Occurrence, occurrences_in
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 from ..scenario import Scenario
 
@@ -43,7 +43,7 @@ class Reproducer:
     """Each question is answered with the failure as it showed, or with None."""
 
     failure: Occurrence
-    guard: Guard
+    session: Session
     budget: Budget = field(default_factory=Budget)
     others: list[Occurrence] = field(default_factory=list)
     """The other failures that its runs have met. They are not confirmed."""
@@ -76,7 +76,7 @@ class Reproducer:
     def run(self, scenario: Scenario, mode: Mode) -> Occurrence | None:
         if not self._could_show_in(scenario):
             return None
-        result = self.guard.judge(scenario, self.failure.result.regression, mode)
+        result = self.session.judge(scenario, self.failure.result.regression, mode)
         self.was_inconclusive = result.verdict is Verdict.INCONCLUSIVE
         if result.verdict is not Verdict.FAIL:
             return None
@@ -97,7 +97,7 @@ class Reproducer:
         if needs_a_read and not scenario.has(*reads):
             return False
         # A run would undo what a pin or the kind of dataset forbids.
-        return not self.guard.capabilities.why_unsupported(scenario)
+        return not self.session.capabilities.why_unsupported(scenario)
 
     def _is_the_same_kind(self, found: Occurrence) -> bool:
         kinds = {found.finding.kind, self.failure.finding.kind}

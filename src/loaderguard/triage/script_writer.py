@@ -8,11 +8,11 @@ from ..core.predicates import Bounded, Measure, Succeeds
 from ..findings import Kind
 from ..judge.occurrences import Occurrence
 from ..render.scripts import Plan, render_script
-from ..run.guard import Guard
+from ..run.session import Session
 from ..steps import Finish
 from ..steps.ordering import repaired
 from .inspector import Inspector
-from .script_trial import script_shows_its_bug
+from .script_check import script_shows_its_bug
 
 _NOTES = {
     True: None,
@@ -22,10 +22,10 @@ _NOTES = {
 
 
 def plans_for(
-    example: Occurrence, others: Iterable[Occurrence], guard: Guard, inspector: Inspector
+    example: Occurrence, others: Iterable[Occurrence], session: Session, inspector: Inspector
 ) -> list[Plan]:
     """The plainest comes first, and then one that keeps closer to the scenario."""
-    scenario = guard.capabilities.fitted(example.result.scenario)
+    scenario = session.capabilities.fitted(example.result.scenario)
     dataset, predicate = scenario.dataset, example.finding.predicate
     if isinstance(predicate, Succeeds) and predicate.after_a_signal:
         # A loader may notice the death only when it is read.
@@ -38,9 +38,9 @@ def plans_for(
     def plan(structure: str, *, alone: bool = False) -> Plan:
         # A subclass may not survive collation, and a dict has the same layout.
         inspected = structure.replace("subclass", "dict")
-        inspection = inspector.inspect(guard, scenario, inspected, alone=alone)
+        inspection = inspector.inspect(session, scenario, inspected, alone=alone)
         shaped = replace(scenario, dataset=replace(dataset, structure=structure))
-        return Plan("", example, shaped, guard.target, guard.capabilities, inspection, errors)
+        return Plan("", example, shaped, session.target, session.capabilities, inspection, errors)
 
     faithful = plan(dataset.structure)
     has_own_structure = example.result.scenario.dataset.structure != "default"

@@ -34,5 +34,5 @@ class Study:
     """The other failures that were met on the way. They are not confirmed."""
 
     @classmethod
-    def without_a_play(cls, occurrence: Occurrence) -> "Study":
+    def without_a_run(cls, occurrence: Occurrence) -> "Study":
         return cls(occurrence, occurrence.conditions)

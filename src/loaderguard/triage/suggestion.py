@@ -5,17 +5,17 @@ from dataclasses import replace
 from ..findings import Verdict
 from ..judge.hints import contracts_for
 from ..judge.occurrences import Occurrence
-from ..run.guard import Guard
+from ..run.session import Session
 from ..run.supervisor import Mode
 
 
-def flag_for(occurrence: Occurrence, guard: Guard) -> str | None:
-    capabilities, scenario = guard.capabilities, occurrence.result.scenario
+def flag_for(occurrence: Occurrence, session: Session) -> str | None:
+    capabilities, scenario = session.capabilities, occurrence.result.scenario
     for name, value in contracts_for(occurrence, capabilities.contract):
         if getattr(capabilities.contract, name) == value:
             continue
         changed = replace(capabilities, contract=replace(capabilities.contract, **{name: value}))
-        result, _ = guard.play_under(changed, scenario, "contract", Mode.FULL)
+        result, _ = session.run_under(changed, scenario, "contract", Mode.FULL)
         is_gone = all(each.kind is not occurrence.finding.kind for each in result.findings)
         if is_gone and result.verdict is not Verdict.INCONCLUSIVE:
             return f"--contract {name}={str(value).lower()}"

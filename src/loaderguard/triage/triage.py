@@ -17,7 +17,7 @@ from ..findings import Kind, Result, Verdict
 from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..regression import Regression
-from ..run.guard import Guard
+from ..run.session import Session
 from .bugs import Cause, causes_of
 from .investigator import Investigator, with_script
 from .reproducer import Budget
@@ -29,15 +29,15 @@ _Key = tuple[int, int, str]
 
 
 class Triage:
-    def __init__(self, guard: Guard, jobs: int, *, scripts: bool) -> None:
+    def __init__(self, session: Session, jobs: int, *, scripts: bool) -> None:
         """Unless it is given time to shrink, it only groups and writes scripts."""
-        self.investigator = Investigator(guard, scripts=scripts)
-        self._guard = guard
+        self.investigator = Investigator(session, scripts=scripts)
+        self._session = session
         self._budget: Budget | None = None
-        self._idle_guards: queue.SimpleQueue[Guard] = queue.SimpleQueue()
+        self._idle_sessions: queue.SimpleQueue[Session] = queue.SimpleQueue()
         self._pool = ThreadPoolExecutor(jobs, "triage")
         self._studies: dict[_Key, Future[Study]] = {}
-        self._trials: dict[Occurrence, Future[Study]] = {}
+        self._script_checks: dict[Occurrence, Future[Study]] = {}
         self._others: list[Occurrence] = []
         """The confirmed failures that shrinking has met."""
         self._others_tried: set[object] = set()
@@ -47,7 +47,7 @@ class Triage:
 
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
-        new = [found for found in self._failures(results) if not baseline.excuse_for(found)]
+        new = [found for found in self._failures(results) if not baseline.match_for(found)]
         waiting = [
             found
             for found in group(map(self._narrowed, new))
@@ -67,8 +67,8 @@ class Triage:
             if not (self.begin(results, baseline) or self._confirm_others(results, baseline)):
                 break
         causes = self._grouped(results, baseline, regressions)
-        for trial in [self._trial_of(cause.study) for cause in causes]:
-            trial.result()
+        for script_check in [self._script_check_of(cause.study) for cause in causes]:
+            script_check.result()
         return [self._with_script(cause) for cause in causes]
 
     def causes_so_far(
@@ -89,8 +89,8 @@ class Triage:
         studied = {
             self._narrowed(found): self._study_of(found) for found in self._failures(results)
         }
-        played_last = sorted(results, key=lambda result: result.verdict.was_played)
-        verdicts = {result.scenario_id: result.verdict for result in played_last}
+        run_last = sorted(results, key=lambda result: result.verdict.was_run)
+        verdicts = {result.scenario_id: result.verdict for result in run_last}
         return causes_of(studied, baseline, verdicts, regressions)
 
     def _failures(self, results: Sequence[Result]) -> list[Occurrence]:
@@ -110,7 +110,7 @@ class Triage:
     def _confirm_others(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Returns whether shrinking has met a further bug."""
         met = [other for future in self._studies.values() for other in future.result().others]
-        unknown = [other for other in met if not baseline.excuse_for(other)]
+        unknown = [other for other in met if not baseline.match_for(other)]
         untried = []
         for found in group([*self._others, *self._apart_from(results, unknown)]):
             identity = found.example.keys[0], found.example.triggers
@@ -125,8 +125,8 @@ class Triage:
 
     def _confirm_other(self, other: Occurrence) -> Occurrence | None:
         marked = replace(other, result=replace(other.result, regression=VARIATION))
-        with self._borrowed_guard() as guard:
-            return self.investigator.confirm_other(marked, guard)
+        with self._borrowed_session() as session:
+            return self.investigator.confirm_other(marked, session)
 
     def _study_of(self, occurrence: Occurrence) -> Study | None:
         return _result_of(self._studies.get(_key(occurrence)))
@@ -136,42 +136,42 @@ class Triage:
         return occurrence if done is None else replace(occurrence, conditions=done.conditions)
 
     def _investigate(self, found: Group) -> Study:
-        with self._borrowed_guard() as guard:
-            study = self.investigator.investigate(found, guard, self._budget)
+        with self._borrowed_session() as session:
+            study = self.investigator.investigate(found, session, self._budget)
         if _sleeps(found):
-            self._trial_of(study)
+            self._script_check_of(study)
         return study
 
-    def _trial_of(self, study: Study) -> Future[Study]:
-        if study.example not in self._trials:
-            trial = self.investigator.background.submit(self.investigator.try_script, study)
-            self._trials[study.example] = trial
-        return self._trials[study.example]
+    def _script_check_of(self, study: Study) -> Future[Study]:
+        if study.example not in self._script_checks:
+            script_check = self.investigator.background.submit(self.investigator.try_script, study)
+            self._script_checks[study.example] = script_check
+        return self._script_checks[study.example]
 
     def _with_script(self, cause: Cause) -> Cause:
         study = cause.study
         if study.plans:
-            study = _result_of(self._trials.get(study.example)) or study
+            study = _result_of(self._script_checks.get(study.example)) or study
         return replace(cause, study=with_script(study, cause.title))
 
     @contextlib.contextmanager
-    def _borrowed_guard(self) -> Iterator[Guard]:
+    def _borrowed_session(self) -> Iterator[Session]:
         try:
-            guard = self._idle_guards.get_nowait()
+            session = self._idle_sessions.get_nowait()
         except queue.Empty:
-            guard = self._guard.another(self.investigator.cancelled)
+            session = self._session.another(self.investigator.cancelled)
         try:
-            yield guard
+            yield session
         finally:
-            self._idle_guards.put(guard)
+            self._idle_sessions.put(session)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.investigator.close([self._pool])
-        while not self._idle_guards.empty():
-            self._idle_guards.get().close()
+        while not self._idle_sessions.empty():
+            self._idle_sessions.get().close()
 
 
 def _result_of(future: Future[Study] | None) -> Study | None:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from ...findings import Finding, Kind, Result, Rule
-from ..known import FROM_FUZZING, Known
+from ..baseline_entry import FROM_FUZZING, BaselineEntry
 from .symptoms import Identity, Symptoms
 
 
 def entries_for(
-    finding: Finding, result: Result, entries: Sequence[Known], *, from_file: bool = False
-) -> list[Known]:
+    finding: Finding, result: Result, entries: Sequence[BaselineEntry], *, from_file: bool = False
+) -> list[BaselineEntry]:
     """Those that together account for the finding. A saved scenario goes by identity too."""
     if from_file or result.id.startswith(FROM_FUZZING):
         identity = Identity.of(finding, result)
@@ -27,7 +27,7 @@ def entries_for(
     return fitting if Symptoms.of(finding, result).what <= known else []
 
 
-def describes(entry: Known, finding: Finding, result: Result) -> bool:
+def describes(entry: BaselineEntry, finding: Finding, result: Result) -> bool:
     """Each of `step`, `place` and `what` that is given narrows what the entry excuses."""
     now, place = Symptoms.of(finding, result), _identity_of(entry).place
     if entry.kind is not now.kind or (entry.what and now.what.isdisjoint(entry.what)):
@@ -38,7 +38,7 @@ def describes(entry: Known, finding: Finding, result: Result) -> bool:
     return now.is_at(entry.step or now.step, place if place or entry.step else now.place)
 
 
-def _identity_of(entry: Known) -> Identity:
+def _identity_of(entry: BaselineEntry) -> Identity:
     is_renamed = entry.place == "glut"  # Version 0.1.0 called the rule that.
     return Identity(
         entry.kind, entry.step or "", Rule.MEMORY_LIMIT.value if is_renamed else entry.place

@@ -41,7 +41,7 @@ _FLAWS_OF_ONE_BATCH = {
 
 
 @dataclass
-class Epoch:
+class ExpectedEpoch:
     delivered: set[int] = field(default_factory=set)
     last_sample: int = -1
     batches: int = 0
@@ -72,18 +72,18 @@ class Epoch:
     def is_rising(self, received: list[int]) -> bool:
         return sorted(received) == received and received[0] > self.last_sample
 
-    def may_go_on_from(self, last: "Epoch") -> None:
+    def may_go_on_from(self, last: "ExpectedEpoch") -> None:
         """An endless stream need not start again. After a fault it may go on from anywhere."""
         was_cut = last.excused or last.has_failed or last.lost_a_worker or not last.positions
         self.positions = [] if was_cut else [*self.positions, *last.positions]
 
-    def resumed(self) -> "Epoch":
+    def resumed(self) -> "ExpectedEpoch":
         """What is left of this epoch. Once its end has been seen, that is a whole new one."""
         if self.excused or self.has_failed:
-            return Epoch(excused=True)
+            return ExpectedEpoch(excused=True)
         if self.finished:
-            return Epoch()
-        return Epoch(set(self.delivered), positions=self.positions, steps=self.steps)
+            return ExpectedEpoch()
+        return ExpectedEpoch(set(self.delivered), positions=self.positions, steps=self.steps)
 
 
 class BatchChecker:
@@ -95,7 +95,7 @@ class BatchChecker:
         self._pads = history.capabilities.contract.pads_last_batch
         self._has_arrays = self._has_texts = False
 
-    def batch(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+    def batch(self, batch: Batch, epoch: ExpectedEpoch, failed: Collection[int]) -> Finding | None:
         """`failed` are the samples that have raised, or refused to be pickled."""
         total = len(self._expected.samples)
         if self._dataset.blank and not batch.arrays + batch.texts:
@@ -126,7 +126,7 @@ class BatchChecker:
             expected = f"{self._expected.batch_size} samples"
         return self._broken(rule, batch, epoch, expected)
 
-    def _broken(self, rule: Rule, batch: Batch, epoch: Epoch, expected: str) -> Finding:
+    def _broken(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch, expected: str) -> Finding:
         shown = f"samples {ids_in_brief(batch.samples)}"
         if rule is Rule.FOREIGN:
             foreign = [each % self._dataset.length for each in batch.samples]
@@ -145,7 +145,7 @@ class BatchChecker:
         measure = _FLAWS_OF_ONE_BATCH.get(rule)
         return never(measure, [batch.step]) if measure else None
 
-    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: Epoch) -> Reading:
+    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch) -> Reading:
         """Once a sound loader may have raised, the samples that it owes are not known exactly."""
         if rule is Rule.SHORT_BATCH:
             most = self._expected.short_batches
@@ -164,7 +164,7 @@ class BatchChecker:
             owed = replace(owed, may_stop_early=was_interrupted or not is_exact)
         return replace(owed, may_not_end=rule is not Rule.OUT_OF_ORDER)
 
-    def _of_its_size(self, batch: Batch, epoch: Epoch) -> Bounded | None:
+    def _of_its_size(self, batch: Batch, epoch: ExpectedEpoch) -> Bounded | None:
         """The right samples in batches of the wrong size would still add up to the right list."""
         size, received = self._expected.batch_size, batch.samples
         rest = list(self._expected.samples[len(epoch.delivered) :])
@@ -177,7 +177,7 @@ class BatchChecker:
         most = 1 if len(self._expected.samples) % size else 0
         return Bounded(epoch.steps, measure=Measure.SHORT_BATCHES, most=most)
 
-    def _all_that_is_due(self, epoch: Epoch) -> Reading:
+    def _all_that_is_due(self, epoch: ExpectedEpoch) -> Reading:
         """As far as the steps read, if that is known, and else to the end of the epoch."""
         expected, samples = self._expected, tuple(self._expected.samples)
         reads = [self._program[number] for number in epoch.steps]
@@ -204,7 +204,7 @@ class BatchChecker:
             most=count,
         )
 
-    def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+    def end(self, step: int, epoch: ExpectedEpoch, failed: Collection[int]) -> Finding | None:
         total, count, epoch.finished = len(self._expected.samples), len(epoch.delivered), True
         if epoch.may_end or count == total or not self._expected.whole:
             return None
@@ -226,7 +226,7 @@ class BatchChecker:
         )
 
     def _end_after_an_error(
-        self, step: int, epoch: Epoch, missing: list[int], failed: Collection[int]
+        self, step: int, epoch: ExpectedEpoch, missing: list[int], failed: Collection[int]
     ) -> Finding | None:
         """The loader went on, so it owes all but the batches that failed."""
         options, total = self._scenario.options, len(self._expected.samples)
@@ -250,7 +250,7 @@ class BatchChecker:
             predicate=Bounded(epoch.steps, to_the_end=True, least=total - most),
         )
 
-    def _without_padding(self, batch: Batch, epoch: Epoch) -> Batch:
+    def _without_padding(self, batch: Batch, epoch: ExpectedEpoch) -> Batch:
         """Padding is a tail of samples that came earlier, in a batch that is then full."""
         ids = batch.texts or batch.arrays
         if not self._pads or len(ids) != (self._expected.batch_size or len(ids)):
@@ -276,7 +276,9 @@ class BatchChecker:
             return Rule.MIXED
         return None
 
-    def _flaw(self, received: list[int], wanted: list[int] | None, epoch: Epoch) -> Rule | None:
+    def _flaw(
+        self, received: list[int], wanted: list[int] | None, epoch: ExpectedEpoch
+    ) -> Rule | None:
         expected = self._expected
         size = expected.batch_size or len(received)
         if not expected.whole:  # A rank's share may be padded, which `check_ranks` judges.

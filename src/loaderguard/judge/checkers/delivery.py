@@ -12,7 +12,7 @@ from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...protocol import events
 from ..history import History, Signalled
-from .batches import BatchChecker, Epoch, describe_leaves, describe_probe_error
+from .batches import BatchChecker, ExpectedEpoch, describe_leaves, describe_probe_error
 from .clues import clues_to
 from .dead_thread import with_dead_thread
 from .stream import StreamChecker
@@ -35,9 +35,9 @@ class _Replay:
         self._is_unrepeatable = self._dataset.shuffles == "each-pass"
         is_endless = history.capabilities.contract.endless
         self._checker = (StreamChecker if is_endless else BatchChecker)(history)
-        self._in_child = Epoch()
-        self._epochs: dict[int, Epoch] = {}
-        self._latest = self._upcoming = self._saved = Epoch()
+        self._in_child = ExpectedEpoch()
+        self._epochs: dict[int, ExpectedEpoch] = {}
+        self._latest = self._upcoming = self._saved = ExpectedEpoch()
         self._has_second = self._hook_has_failed = False
         self._keeping: list[int] = []
         self._failed: set[int] = set()
@@ -95,7 +95,7 @@ class _Replay:
             case events.PickleRefused(sample=sample), _:
                 self._fail(sample)
 
-    def _epoch_of(self, step: steps.Step) -> Epoch | None:
+    def _epoch_of(self, step: steps.Step) -> ExpectedEpoch | None:
         if isinstance(step, steps.IteratorStep):
             return self._epochs.get(step.iterator)
         return self._in_child if isinstance(step, steps.Fork | steps.ResumeElsewhere) else None
@@ -105,7 +105,7 @@ class _Replay:
             case steps.Iter() | steps.Reset():
                 self._start(step.iterator)
             case steps.Fork():
-                self._in_child = Epoch()
+                self._in_child = ExpectedEpoch()
             case steps.ResumeElsewhere():
                 self._in_child = self._saved.resumed()
                 self._in_child.may_be_refused = self._is_unrepeatable
@@ -116,7 +116,7 @@ class _Replay:
                 self._has_second = False
                 self._has_lost_a_worker = self._death_is_unreported = self._got_sigterm = False
                 self._epochs.clear()
-                self._latest = self._upcoming = Epoch()
+                self._latest = self._upcoming = ExpectedEpoch()
             case steps.Save():
                 self._saved = self._latest.resumed()
             case steps.Load():
@@ -129,12 +129,14 @@ class _Replay:
 
     def _start(self, iterator: int) -> None:
         if self._has_second and iterator == 1:
-            self._epochs[1] = Epoch(positions=[])  # An endless stream may go on from anywhere.
+            self._epochs[1] = ExpectedEpoch(
+                positions=[]
+            )  # An endless stream may go on from anywhere.
             return
         if self._upcoming is not self._latest:
             self._upcoming.may_go_on_from(self._latest)
         self._epochs[iterator] = self._latest = self._upcoming
-        self._upcoming = Epoch()
+        self._upcoming = ExpectedEpoch()
 
     def _close(self, *, second: bool) -> None:
         for iterator, epoch in self._epochs.items():
@@ -177,10 +179,10 @@ class _Replay:
             each.excused |= step.starts_epoch
         return True
 
-    def _refuses_to_resume(self, own: Epoch | None, step: steps.Step) -> bool:
+    def _refuses_to_resume(self, own: ExpectedEpoch | None, step: steps.Step) -> bool:
         """Nothing is owed after a refusal, and a new epoch may take the resumed one's place."""
         if isinstance(step, steps.Save) and self._is_unrepeatable:
-            self._saved = Epoch(excused=True)
+            self._saved = ExpectedEpoch(excused=True)
             return True
         resumed = self._upcoming if isinstance(step, steps.Load | steps.SetEpoch) else own
         if resumed is None or not resumed.may_be_refused:
@@ -189,7 +191,7 @@ class _Replay:
         resumed.excused = True
         return True
 
-    def _may_give_up(self, epoch: Epoch, step: steps.Step) -> bool:
+    def _may_give_up(self, epoch: ExpectedEpoch, step: steps.Step) -> bool:
         """Whether any error will do."""
         if isinstance(step, steps.TimeOut) and self._history.has(events.Held):
             epoch.was_interrupted = True

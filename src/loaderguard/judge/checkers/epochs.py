@@ -11,7 +11,7 @@ from .batches import ids_in_brief
 
 
 @dataclass
-class Delivered:
+class DeliveredEpoch:
     build: int
     """Which of the scenario's loaders it came from, from 0."""
     number: int | None
@@ -36,9 +36,9 @@ class Delivered:
         return [sample for batch in self.batches for sample in batch]
 
 
-def epochs_in(history: History) -> list[Delivered]:
+def epochs_in(history: History) -> list[DeliveredEpoch]:
     """The list ends at the first error or resume, after which epochs cannot be compared."""
-    epochs: list[Delivered] = []
+    epochs: list[DeliveredEpoch] = []
     build, number = -1, None
     for event in history.events:
         match event, history.program[event.step]:
@@ -49,7 +49,7 @@ def epochs_in(history: History) -> list[Delivered]:
             case StepBegan(), steps.SetEpoch(epoch=told):
                 number = told
             case StepBegan(), steps.Iter(iterator=0) | steps.Reset(iterator=0):
-                epochs.append(Delivered(build, number, event.step, event.step))
+                epochs.append(DeliveredEpoch(build, number, event.step, event.step))
                 number = None
             case (Batch() | EndOfEpoch()) as read, steps.IteratorStep(iterator=0):
                 epochs[-1].add(read)
@@ -58,8 +58,8 @@ def epochs_in(history: History) -> list[Delivered]:
 
 def compared(
     rule: Rule,
-    old: Delivered,
-    new: Delivered,
+    old: DeliveredEpoch,
+    new: DeliveredEpoch,
     message: str,
     expected: str = "",
     received: str = "",

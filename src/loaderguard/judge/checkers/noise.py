@@ -98,15 +98,15 @@ def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     """A loader may say that a sample failed or that a worker died, if one did."""
     contract, said = history.capabilities.contract, "\n".join(printed.errors)
     so_far = [each for each in history.events if each.step <= step]
-    played, dataset = history.program[: step + 1], history.scenario.dataset
-    ending = played[-1].how if isinstance(played[-1], steps.Exit) else None
+    done, dataset = history.program[: step + 1], history.scenario.dataset
+    ending = done[-1].how if isinstance(done[-1], steps.Exit) else None
     if FAILURE_MESSAGE in printed.text or (ending == "SIGTERM" and ending in printed.text):
         return True
     # A worker that dies of a refused sample may print that only after the consumer has gone on.
-    is_of_a_read = isinstance(played[-1], _AT_WORK) or _OF_A_WORKER.search(printed.lines[0])
+    is_of_a_read = isinstance(done[-1], _AT_WORK) or _OF_A_WORKER.search(printed.lines[0])
     if dataset.may_be_refused and is_of_a_read and history.has(events.Raised):
         return True
-    if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in played):
+    if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in done):
         return True
     unsendable = any(isinstance(e, events.Read) and e.sample in dataset.unsendable for e in so_far)
     if unsendable and "pickl" in said.lower():

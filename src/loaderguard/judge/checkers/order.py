@@ -8,7 +8,7 @@ from ...core.predicates import Bounded, Measure, OtherOrder, Reading, SameOrder,
 from ...findings import Finding, Rule
 from ...protocol import events
 from ..history import History, Signalled
-from .epochs import Delivered, compared, epochs_in
+from .epochs import DeliveredEpoch, compared, epochs_in
 from .randomness import LEAST_SHUFFLED
 
 _DISTURBANCES = (events.Raised, events.WorkerDied, events.Interrupted, Signalled)
@@ -91,11 +91,11 @@ def check_finished_epoch(history: History) -> Iterator[Finding]:
             )
 
 
-def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:
+def _runs_in(history: History) -> list[tuple[list[DeliveredEpoch], list[DeliveredEpoch]]]:
     """For each resume, the epochs that followed the save, and those that followed the load."""
-    runs: list[tuple[list[Delivered], list[Delivered]]] = []
-    unbroken: list[Delivered] = []
-    current: list[Delivered] = []
+    runs: list[tuple[list[DeliveredEpoch], list[DeliveredEpoch]]] = []
+    unbroken: list[DeliveredEpoch] = []
+    current: list[DeliveredEpoch] = []
     number, is_part_way = None, False
     for event in history.events:
         match event, history.program[event.step]:
@@ -105,14 +105,16 @@ def _runs_in(history: History) -> list[tuple[list[Delivered], list[Delivered]]]:
                 number = told
             case events.StepBegan(), steps.Save():
                 # Before its first batch, a loader may not have drawn the epoch's order.
-                current = [Delivered(0, number, event.step, event.step)]
+                current = [DeliveredEpoch(0, number, event.step, event.step)]
                 unbroken = current if is_part_way else []
             case events.StepBegan(), steps.Load():
                 runs.append((unbroken, current := []))
             case events.StepBegan(), steps.ResumeElsewhere():
-                runs.append((unbroken, current := [Delivered(0, None, event.step, event.step)]))
+                runs.append(
+                    (unbroken, current := [DeliveredEpoch(0, None, event.step, event.step)])
+                )
             case events.StepBegan(), steps.Iter() | steps.Reset():
-                current.append(Delivered(0, number, event.step, event.step))
+                current.append(DeliveredEpoch(0, number, event.step, event.step))
                 is_part_way = False
             case (events.Batch() | events.EndOfEpoch()) as read, step if current and not isinstance(
                 step, steps.Fork

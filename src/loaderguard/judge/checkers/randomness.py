@@ -20,7 +20,7 @@ from ...findings import Finding, Rule
 from ...protocol.events import EpochSet, Read, Reseeded
 from ...targets.built_in import internals
 from ..history import History
-from .epochs import Delivered, compared, epochs_in
+from .epochs import DeliveredEpoch, compared, epochs_in
 
 LEAST_SHUFFLED = 20
 """So many samples come in the same order twice by a chance of 1 in 10**18."""
@@ -59,8 +59,8 @@ def check_draws(history: History) -> Iterator[Finding]:
 
 
 def _reads_up_to(last: int, history: History) -> tuple[int, ...]:
-    played = enumerate(history.program[: last + 1])
-    return tuple(number for number, step in played if isinstance(step, steps.Next | steps.Finish))
+    done = enumerate(history.program[: last + 1])
+    return tuple(number for number, step in done if isinstance(step, steps.Next | steps.Finish))
 
 
 def check_shuffle(history: History) -> Iterator[Finding]:
@@ -100,7 +100,7 @@ def check_reshuffle(history: History) -> Iterator[Finding]:
             return
 
 
-def _have_one_order(one: Delivered, other: Delivered, history: History) -> bool:
+def _have_one_order(one: DeliveredEpoch, other: DeliveredEpoch, history: History) -> bool:
     """As far as both were read. Chunks may be shuffled only as a whole."""
     scenario, count = history.scenario, min(len(one.samples), len(other.samples))
     is_whole = one.finished and other.finished
@@ -162,7 +162,7 @@ def check_reseeding(history: History) -> Iterator[Finding]:
             return
 
 
-def _passes_in(history: History) -> list[Delivered]:
+def _passes_in(history: History) -> list[DeliveredEpoch]:
     """The epochs, or the whole passes of an endless stream's first."""
     epochs, length = epochs_in(history), history.scenario.dataset.length
     if not history.capabilities.contract.endless:

@@ -8,7 +8,7 @@ from ...core.predicates import Bounded, Measure
 from ...findings import Finding, Rule
 from ..expectation import may_miss, slack_of_ranks
 from ..history import History
-from .epochs import Delivered, epochs_in
+from .epochs import DeliveredEpoch, epochs_in
 
 
 def check_ranks(history: History) -> Iterator[Finding]:
@@ -26,7 +26,7 @@ def check_ranks(history: History) -> Iterator[Finding]:
     yield from found.values()
 
 
-def _unequal(shares: Sequence[Delivered]) -> Iterator[Finding]:
+def _unequal(shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
     """It is put at the first rank, as a step has only one finding of a kind."""
     counts = [len(each.batches) for each in shares]
     if len(set(counts)) > 1:
@@ -41,7 +41,7 @@ def _unequal(shares: Sequence[Delivered]) -> Iterator[Finding]:
         )
 
 
-def _uncovered(history: History, shares: Sequence[Delivered]) -> Iterator[Finding]:
+def _uncovered(history: History, shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
     scenario = history.scenario
     samples = [sample for each in shares for sample in each.samples]
     missing = scenario.dataset.length - len(set(samples))

@@ -14,7 +14,7 @@ from ...protocol.events import Batch
 from ...protocol.samples import MOST_MORE
 from ..expectation import expectation
 from ..history import History
-from .batches import BatchChecker, Epoch, ids_in_brief, lost_error
+from .batches import BatchChecker, ExpectedEpoch, ids_in_brief, lost_error
 
 
 class StreamChecker(BatchChecker):
@@ -28,7 +28,7 @@ class StreamChecker(BatchChecker):
         self._has_sharp_passes = capabilities.keeps_order(scenario) and len(shares) == 1
         self._may_starve = bool(scenario.dataset.slow) or scenario.has(steps.Hold, steps.Delay)
 
-    def batch(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+    def batch(self, batch: Batch, epoch: ExpectedEpoch, failed: Collection[int]) -> Finding | None:
         epoch.batches += 1
         received, size = batch.samples, self._expected.batch_size
         rule = self._damage(batch) or (Rule.BATCH_SIZE if size and len(received) > size else None)
@@ -55,13 +55,13 @@ class StreamChecker(BatchChecker):
             return self._broken(Rule.REPEATED, batch, epoch, "samples that this pass still lacks")
         return self._broken(Rule.OUT_OF_ORDER, batch, epoch, f"samples {ids_in_brief(wanted)}")
 
-    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: Epoch) -> Reading:
+    def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch) -> Reading:
         """A stream may begin anywhere, as a new `iter()` need not start it again."""
         if rule is Rule.OUT_OF_ORDER:
             return never(Measure.JUMPS, epoch.steps)
         return Bounded(epoch.steps, measure=Measure.SPREAD_OF_COUNTS, most=1)
 
-    def end(self, step: int, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+    def end(self, step: int, epoch: ExpectedEpoch, failed: Collection[int]) -> Finding | None:
         if epoch.may_end or epoch.has_failed:
             return None
         if lost := set(failed).intersection(self._dataset.failing):
@@ -91,7 +91,9 @@ class StreamChecker(BatchChecker):
             else:
                 yield frozenset(delivered)
 
-    def _starved(self, batch: Batch, epoch: Epoch, failed: Collection[int]) -> Finding | None:
+    def _starved(
+        self, batch: Batch, epoch: ExpectedEpoch, failed: Collection[int]
+    ) -> Finding | None:
         epoch.delivered.update(batch.samples)
         epoch.samples += len(batch.samples)
         if epoch.samples <= 2 * self._dataset.length + MOST_MORE or self._may_starve:

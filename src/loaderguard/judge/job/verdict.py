@@ -30,7 +30,7 @@ _UNLINK = "Unlink each segment when its work is done, in a finally block or a fi
 def judge_job(history: JobHistory) -> list[Finding]:
     if hang := standing_hang(history):
         return [diagnose_hang(hang, history.working_folder)]
-    return list(_aftermath(history)) if has_ended_well(history) else []
+    return list(_leftovers(history)) if has_ended_well(history) else []
 
 
 def has_ended_well(history: JobHistory) -> bool:
@@ -75,7 +75,7 @@ def diagnose_hang(hang: Observation, working_folder: str) -> Finding:
     return StuckJob(hang.stacks, hang.facts, working_folder).finding(rule, 0, message + suffix)
 
 
-def _aftermath(history: JobHistory) -> Iterator[Finding]:
+def _leftovers(history: JobHistory) -> Iterator[Finding]:
     for event in history.events:
         match event:
             case Outlived():

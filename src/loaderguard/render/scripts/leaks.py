@@ -18,10 +18,8 @@ def leak_body(
     program = plan.program
     first, second, *_ = (at for at, step in enumerate(program) if step == steps.Census())
     cycle = [at for at in range(first + 1, second) if program[at] != steps.Collect()]
-    played = [program[at] for at in cycle]
-    period = next(
-        (n for n in range(1, len(cycle)) if played == played[:n] * (len(cycle) // n)), None
-    )
+    done = [program[at] for at in cycle]
+    period = next((n for n in range(1, len(cycle)) if done == done[:n] * (len(cycle) // n)), None)
     rounds = _ROUNDS if period else 3
     what = _leaking(plan)
     least = (rounds - 1) * 3 if what is Resource.MEMORY else max(2, rounds // 2)

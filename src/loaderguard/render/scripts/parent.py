@@ -23,9 +23,9 @@ def is_judged_from_outside(plan: Plan) -> bool:
 
 def parent_of(plan: Plan, last_step: int) -> list[str]:
     """A script also needs one to signal its group, or to end with a status of its own."""
-    played = plan.program[: last_step + 1]
-    ends_badly = isinstance(played[-1], steps.Exit) and played[-1].status
-    signals = any(isinstance(step, steps.Signal) and step.to == "group" for step in played)
+    done = plan.program[: last_step + 1]
+    ends_badly = isinstance(done[-1], steps.Exit) and done[-1].status
+    signals = any(isinstance(step, steps.Signal) and step.to == "group" for step in done)
     closes_stderr = plan.measures(Measure.CLOSED_DESCRIPTORS)
     if not (is_judged_from_outside(plan) or ends_badly or signals or closes_stderr):
         return []

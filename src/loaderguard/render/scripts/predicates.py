@@ -10,14 +10,14 @@ from ...core.predicates import INDEX, Measure
 from ...steps.ending import SCRIPT_STATUS
 from . import measures
 from .access import Access
-from .check import Check
+from .check_lines import CheckLines
 from .parent import is_judged_from_outside, status_of
 from .plan import BAD_SAMPLE, Plan, block
 
 _NO_ERROR = "with contextlib.suppress(Exception):"
 
 
-def check_for(plan: Plan, access: Access) -> Check:
+def check_for(plan: Plan, access: Access) -> CheckLines:
     if check := _of_the_whole_program(plan):
         return check
     match plan.predicate:
@@ -40,25 +40,25 @@ def check_for(plan: Plan, access: Access) -> Check:
     raise ValueError(f"no check for {plan.predicate}")
 
 
-def _of_the_whole_program(plan: Plan) -> Check | None:
+def _of_the_whole_program(plan: Plan) -> CheckLines | None:
     """A parent, the dataset or the last line sees these bugs, so all steps are played."""
     last = len(plan.program) - 1
     ends_early = isinstance(plan.predicate, predicates.Exits) and plan.finding.step < last
     if ends_early and status_of(plan) == SCRIPT_STATUS:
-        return Check(last - 1, after=[f"sys.exit({SCRIPT_STATUS})  # It got to the end."])
+        return CheckLines(last - 1, after=[f"sys.exit({SCRIPT_STATUS})  # It got to the end."])
     if plan.measures(Measure.OUTPUT_FLOODS, Measure.PASSED_MEMORY_CAP):
-        return Check(last, {last: ["time.sleep(10)  # It may go on meanwhile."]})
+        return CheckLines(last, {last: ["time.sleep(10)  # It may go on meanwhile."]})
     if is_judged_from_outside(plan) or plan.measures(Measure.LATE_TRANSFORMS):
-        return Check(last)
+        return CheckLines(last)
     if plan.measures(Measure.SURVIVED_SIGNALS):
-        return Check(last, after=[plan.fail("the signal did not end the program")])
+        return CheckLines(last, after=[plan.fail("the signal did not end the program")])
     if plan.measures(Measure.CLOSED_DESCRIPTORS):
         test = ["try:", "    os.fstat(own), os.fstat(2)", "except OSError:", "    os._exit(1)"]
-        return Check(last - 1, {0: ["own = os.open(os.devnull, os.O_RDONLY)"]}, after=test)
+        return CheckLines(last - 1, {0: ["own = os.open(os.devnull, os.O_RDONLY)"]}, after=test)
     return None
 
 
-def _bounded(plan: Plan, access: Access, bound: predicates.Bounded) -> Check:
+def _bounded(plan: Plan, access: Access, bound: predicates.Bounded) -> CheckLines:
     if gauge := measures.gauge_of_samples(plan, bound):
         return _over_samples(plan, access, bound, gauge.test(plan, bound))
     if gauge := measures.gauge_of_a_batch(plan, bound):
@@ -69,14 +69,14 @@ def _bounded(plan: Plan, access: Access, bound: predicates.Bounded) -> Check:
         ranks = range(plan.scenario.options.world_size)
         shares = [f"[{plan.samples} for batch in {access.build(rank)}]," for rank in ranks]
         body = [*block("ranks = [", *shares), "]", *gauge.test(plan, bound)]
-        return Check(plan.finding.step, body=body)
+        return CheckLines(plan.finding.step, body=body)
     watched, test = plan.own(bound.steps), gauge.test(plan, bound)
     lines, after = (test, []) if gauge.is_read_at_each_batch else (gauge.each_batch, test)
     before = dict.fromkeys(watched[:1], gauge.start)
-    return Check(plan.finding.step, before, dict.fromkeys(watched, lines), after)
+    return CheckLines(plan.finding.step, before, dict.fromkeys(watched, lines), after)
 
 
-def _equals(plan: Plan, access: Access, equals: predicates.Equals) -> Check:
+def _equals(plan: Plan, access: Access, equals: predicates.Equals) -> CheckLines:
     samples = list(equals.samples)
     wanted = said = str(samples)
     if samples and samples == list(range(len(samples))):
@@ -97,7 +97,7 @@ def _equals(plan: Plan, access: Access, equals: predicates.Equals) -> Check:
 
 def _order(
     plan: Plan, access: Access, order: predicates.SameOrder | predicates.OtherOrder
-) -> Check:
+) -> CheckLines:
     is_the_same = isinstance(order, predicates.SameOrder)
     if order.earlier is None and is_the_same:
         test = plan.fail_if("got != sorted(got)", "the samples are out of order: {got}")
@@ -120,7 +120,7 @@ def _over_samples(
     *,
     so_far: Sequence[str] = (),
     earlier: Sequence[int] = (),
-) -> Check:
+) -> CheckLines:
     """`test` finds the samples in `got`, and those of the earlier steps in `earlier`.
 
     `so_far` tests an unfinished `got`. It is used where the loader may raise before the end.
@@ -139,11 +139,11 @@ def _reading(
     start: Sequence[str],
     each_batch: dict[int, list[str]],
     test: Sequence[str],
-) -> Check:
+) -> CheckLines:
     last = plan.finding.step
     if isinstance(plan.program[last], steps.Fork):  # The child reads a loader of its own.
         loop = block(f"for batch in {access.build(0)}:", *each_batch[last])
-        return Check(last, each_batch={last: [*start, *loop, *test]})
+        return CheckLines(last, each_batch={last: [*start, *loop, *test]})
 
     def wrap(lines: list[str]) -> list[str]:
         if reading.may_be_refused:
@@ -154,10 +154,12 @@ def _reading(
         return [*(_raising_is_the_bug(plan, lines) if plan.errors else lines), *test]
 
     first = plan.program.index(steps.Save()) if reading.may_be_refused else last
-    return Check(last, {min(each_batch): start}, each_batch, [], first, wrap, reading.to_the_end)
+    return CheckLines(
+        last, {min(each_batch): start}, each_batch, [], first, wrap, reading.to_the_end
+    )
 
 
-def _raises(plan: Plan, raises: predicates.Raises) -> Check:
+def _raises(plan: Plan, raises: predicates.Raises) -> CheckLines:
     def wrap(lines: list[str]) -> list[str]:
         if not raises.with_its_message:
             fail = plan.fail("the dataset raised, but the epoch ended with no error")
@@ -167,17 +169,17 @@ def _raises(plan: Plan, raises: predicates.Raises) -> Check:
         return [*block("try:", *lines), *block("except Exception as error:", *test)]
 
     first = _start_of_the_epoch(plan)
-    return Check(plan.finding.step, wrapped_from=first, wrap=wrap, reads_to_the_end=True)
+    return CheckLines(plan.finding.step, wrapped_from=first, wrap=wrap, reads_to_the_end=True)
 
 
-def _succeeds(plan: Plan, succeeds: predicates.Succeeds) -> Check:
+def _succeeds(plan: Plan, succeeds: predicates.Succeeds) -> CheckLines:
     first = last = plan.finding.step
     if succeeds.after_a_signal:  # A handler may notice the death at once, or a later read does.
         first = next(at for at, step in enumerate(plan.program) if isinstance(step, steps.Signal))
         last = max(last, len(plan.program) - 2)
     elif plan.in_processes and not plan.has_faults:
         first = _start_of_the_epoch(plan)  # A worker's fault may be noticed in any step of it.
-    return Check(last, wrapped_from=first, wrap=partial(_raising_is_the_bug, plan))
+    return CheckLines(last, wrapped_from=first, wrap=partial(_raising_is_the_bug, plan))
 
 
 def _start_of_the_epoch(plan: Plan) -> int:
@@ -195,12 +197,12 @@ def _raising_is_the_bug(plan: Plan, lines: list[str]) -> list[str]:
     return [*block("try:", *lines), *block(f"except {caught}:", fail)]
 
 
-def _returns(plan: Plan) -> Check:
+def _returns(plan: Plan) -> CheckLines:
     last = plan.finding.step
     is_exit = isinstance(plan.program[last], steps.Exit)
     before = {last: [plan.timer("the exit" if is_exit else "what follows")]}
     after = [] if is_exit else ["faulthandler.cancel_dump_traceback_later()"]
     if isinstance(plan.program[last], steps.TimeOut):
         head = f"{_NO_ERROR}  # The timeout's error is what is wanted."
-        return Check(last, before, {}, after, last, lambda lines: block(head, *lines))
-    return Check(last, before, after=after)
+        return CheckLines(last, before, {}, after, last, lambda lines: block(head, *lines))
+    return CheckLines(last, before, after=after)

@@ -14,7 +14,7 @@ from ...steps.base import ScriptContext
 from ...steps.iterator import variable_of
 from ...steps.ordering import state_after
 from .access import Access
-from .check import Check
+from .check_lines import CheckLines
 from .leaks import leak_body
 from .parent import is_judged_from_outside
 from .plan import Plan, block
@@ -26,34 +26,36 @@ class Program:
     def __init__(self, plan: Plan, access: Access) -> None:
         self._plan = plan
         self._access = access
-        self.check = Check(0)  # A leak's check is made of steps, which ask what the check is.
+        self.check = CheckLines(0)  # A leak's check is made of steps, which ask what the check is.
         self.check = self._chosen_check()
 
     def lines(self) -> list[str]:
         check, plan = self.check, self._plan
         if check.body is not None:
             return list(check.body)
-        played = range(check.last_step + 1)
+        numbers = range(check.last_step + 1)
         if plan.scenario.leak_check and is_judged_from_outside(plan):
             cycle = self._lines_of(range(plan.program.index(steps.Build(), 1)))
             rounds = plan.program.count(steps.Build())
             return [*block(f"for _ in range({rounds}):", *cycle), "gc.collect()", *check.after]
         if check.wrapped_from is None:
-            return [*self._lines_of(played), *check.after]
-        first, wrapped = played[: check.wrapped_from], played[check.wrapped_from :]
+            return [*self._lines_of(numbers), *check.after]
+        first, wrapped = numbers[: check.wrapped_from], numbers[check.wrapped_from :]
         body = self._step(wrapped[0])
         for number in wrapped[1:]:
             body += [*check.before.get(number, []), *self._step(number)]
         before = check.before.get(check.wrapped_from, [])
         return [*self._lines_of(first), *before, *check.wrap(body), *check.after]
 
-    def _chosen_check(self) -> Check:
+    def _chosen_check(self) -> CheckLines:
         plan = self._plan
         if plan.scenario.ranks:
             body = ranks_body(plan, self._access, _lines_of_a_rank)
-            return Check(len(plan.program) - 1, body=body)
+            return CheckLines(len(plan.program) - 1, body=body)
         if isinstance(plan.predicate, Steady):
-            return Check(plan.finding.step, body=leak_body(plan, plan.predicate, self._lines_of))
+            return CheckLines(
+                plan.finding.step, body=leak_body(plan, plan.predicate, self._lines_of)
+            )
         return check_for(plan, self._access)
 
     def _lines_of(self, numbers: Sequence[int]) -> list[str]:

@@ -22,7 +22,7 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         f"rank=rank, world_size={world_size})"
     )
     one_rank = block(
-        "def play(rank):",
+        "def run_rank(rank):",
         f'os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="{world_size}")',
         *['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] * plan.capabilities.has_gloo,
         *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
@@ -34,7 +34,7 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         'folder, fork = tempfile.TemporaryDirectory(), multiprocessing.get_context("fork")',
         f"all_done = fork.Barrier({world_size}, timeout={2 * plan.patience:g})",
         *one_rank,
-        f"ranks = [fork.Process(target=play, args=[rank]) for rank in range({world_size})]",
+        f"ranks = [fork.Process(target=run_rank, args=[rank]) for rank in range({world_size})]",
         "[each.start() for each in ranks], [each.join() for each in ranks]",
     ]
     if not (is_of_shares and isinstance(bound := plan.predicate, Bounded)):

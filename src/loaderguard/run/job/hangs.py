@@ -10,7 +10,7 @@ from ...judge.job.history import OnlySlept
 from ...judge.observations import Observation, PassedDeadline
 from ...observe.idle import IdlePeriod
 from ...observe.linux import process, procfs
-from ...observe.progress import Progress
+from ...observe.progress import ProgressTracker
 from ...observe.snapshot import Snapshot, Thread
 from .. import monitor
 from .members import Members
@@ -38,7 +38,7 @@ class HangDetector:
         self.stacks = JobStacks(command, say)
         self._members, self._hang_after, self._say = members, hang_after, say
         self.now = self.snapshot()
-        self.progress = Progress(self.now, command, streams)
+        self.progress = ProgressTracker(self.now, command, streams)
         tree = monitor.Tree(self.snapshot, self.stacks.read, lambda: command, members.observers)
         self._monitor = monitor.Monitor(tree, monitor.JOB)
         self._idle = IdlePeriod(self.now)

@@ -19,7 +19,7 @@ from ...judge.job.verdict import standing_hang
 from ...judge.observations import Deadlocked, Observation, Outlived, PassedDeadline
 from ...observe.idle import IdlePeriod
 from ...observe.linux import process, procfs
-from ...observe.progress import Progress
+from ...observe.progress import ProgressTracker
 from ...observe.snapshot import Snapshot
 from ...protocol.events import Event
 from .. import monitor
@@ -80,7 +80,7 @@ class Watcher:
         tree = monitor.Tree(self._the_rest, stacks, lambda: job.pid, job.members.observers)
         of_the_rest = monitor.Monitor(tree, monitor.JOB)
         started = self._the_rest()
-        progress, idle = Progress(started, job.pid), IdlePeriod(started)
+        progress, idle = ProgressTracker(started, job.pid), IdlePeriod(started)
         while (now := self._the_rest()).threads and not job.is_abandoned:
             job.shared_files.note_processes(now.resident)
             progress.extend(now)

@@ -17,7 +17,7 @@ from typing import Any, Callable
 
 from ...adapter import BuiltForEachEpoch
 from ...core.errors import TargetError
-from ...protocol.folder import PlayFolder
+from ...protocol.folder import RunFolder
 from ...steps.base import has_method
 from .attributes import walk
 from .generators import generators_in, seed_all
@@ -54,7 +54,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, int | None]:
 
 
 class LoaderBuilder:
-    def __init__(self, settings: Settings, folder: PlayFolder) -> None:
+    def __init__(self, settings: Settings, folder: RunFolder) -> None:
         self.taps: list[Tap] = []
         self.workers: int | None = None
         """The count that the user's code gave, once it is known that we can give another."""
@@ -223,7 +223,7 @@ class ListDataset(list):  # type: ignore[type-arg]
 class _StartWorker:
     """A spawned worker has not inherited the tap."""
 
-    def __init__(self, own: Any, module: str, folder: PlayFolder, pins_draws: bool) -> None:
+    def __init__(self, own: Any, module: str, folder: RunFolder, pins_draws: bool) -> None:
         self._own, self._module, self._folder, self._pins_draws = own, module, folder, pins_draws
 
     def __call__(self, worker: int) -> None:

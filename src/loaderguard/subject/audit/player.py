@@ -14,8 +14,8 @@ from ...core.errors import TargetError
 from ...protocol import events
 from ...steps.base import has_method
 from .. import loading
-from ..player import Player
 from ..raised import describe
+from ..step_runner import StepRunner
 from . import fingerprints
 from .events import Delivered, Described
 from .generators import generators_in, seed_all
@@ -40,7 +40,7 @@ class _Held:
                 return
 
 
-class AuditPlayer(Player):
+class AuditPlayer(StepRunner):
     def __init__(self, job: dict[str, Any]) -> None:
         super().__init__(job)
         self._settings = Settings(**job["audit"])

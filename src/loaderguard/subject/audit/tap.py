@@ -15,7 +15,7 @@ import threading
 import zlib
 from typing import Any, Callable, Iterator
 
-from ...protocol.folder import PlayFolder
+from ...protocol.folder import RunFolder
 from . import fingerprints
 from .copies import Collection, large_collections
 from .events import SampleRead, StreamEnded, Tapped
@@ -41,7 +41,7 @@ def length_of(sized: Any) -> int | None:
         return None
 
 
-def tap(dataset: Any, folder: PlayFolder, pins_draws: bool, collate: Any = None) -> Tap | None:
+def tap(dataset: Any, folder: RunFolder, pins_draws: bool, collate: Any = None) -> Tap | None:
     """None if the dataset is of a type that must not be patched, such as an array."""
     # A subset passes on the indices of the whole dataset, which are the same for every rank.
     while type(dataset).__name__ == "Subset" and hasattr(dataset, "dataset"):
@@ -85,7 +85,7 @@ def _patch(kind: type, method: str) -> None:
 
 
 class Tap:
-    def __init__(self, dataset: Any, folder: PlayFolder, pins_draws: bool, collate: Any) -> None:
+    def __init__(self, dataset: Any, folder: RunFolder, pins_draws: bool, collate: Any) -> None:
         self.roots = {type(dataset).__name__: dataset, "collate_fn": collate}
         self.provokes_seeks = False
         self._folder = folder

@@ -14,7 +14,7 @@ FROM_FUZZING = "fuzz/"
 _Option = Annotated[str, msgspec.Meta(pattern=r"\A\w+=.", description="NAME=VALUE")]
 
 
-class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """It has `bug` and the five fields after it, or as in format 1, `scenario` and those after."""
 
     kind: Kind
@@ -51,8 +51,8 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     def applies_to(self, result: Result) -> bool:
         """Whether the result is of one of its scenarios, with no other value of an option."""
-        played, needed = result.scenario.own_options, (e.partition("=") for e in self.options)
-        has_its_values = all(played.get(name, value) == value for name, _, value in needed)
+        values, needed = result.scenario.own_options, (e.partition("=") for e in self.options)
+        has_its_values = all(values.get(name, value) == value for name, _, value in needed)
         return has_its_values and result.scenario_id in self.catalogued
 
     @property

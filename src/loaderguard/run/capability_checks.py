@@ -11,7 +11,7 @@ from ..judge.capabilities import Capabilities
 from ..judge.history import History
 from ..protocol import events
 from ..scenario import Dataset, Options, Scenario
-from .runner import Runner
+from .executor import Executor
 from .supervisor import Mode
 
 FIRST_BATCH = (steps.Iter(), steps.Next())
@@ -25,12 +25,12 @@ _OTHER_VALUES: dict[str, Any] = {
 }
 
 
-class Trials:
-    def __init__(self, runner: Runner, capabilities: Capabilities) -> None:
+class CapabilityChecks:
+    def __init__(self, executor: Executor, capabilities: Capabilities) -> None:
         self.capabilities = capabilities
         """Each finding changes it, and the next trial is played on what is known by then."""
-        self.played: list[History] = []
-        self._runner = runner
+        self.histories: list[History] = []
+        self._executor = executor
 
     @property
     def kind(self) -> str:
@@ -53,7 +53,7 @@ class Trials:
         }
         return [count for count, refused in refusals.items() if not refused]
 
-    def play(
+    def run(
         self,
         listed: Sequence[steps.Step],
         workers: int,
@@ -72,10 +72,10 @@ class Trials:
             False,
             own_options or {},
         )
-        history = self._runner.play(
+        history = self._executor.run(
             capabilities.fitted(scenario), capabilities, Mode.STOP_BEFORE_EXIT
         )
-        self.played.append(history)
+        self.histories.append(history)
         return history
 
     def find_resets(self) -> None:
@@ -85,7 +85,7 @@ class Trials:
             return
         listed = [*_EPOCH, steps.Break(), *FIRST_BATCH]
         for resets in ("later", "never"):
-            history = self.play(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
+            history = self.run(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
             if any(each.step == len(listed) for each in history.all(events.Batch)):
                 return
             self.learn(resets=resets)
@@ -96,12 +96,12 @@ class Trials:
         if workers < 2:
             return
         dataset = Dataset(48, "iterable")
-        history = self.play(_EPOCH, workers, dataset)
+        history = self.run(_EPOCH, workers, dataset)
         was_told = any(each.workers > 1 for each in history.all(events.Read))
         if was_told and not _has_part_of(dataset, history):
             return
         if was_told:
-            history = self.play(_EPOCH, workers, replace(dataset, splits=False))
+            history = self.run(_EPOCH, workers, replace(dataset, splits=False))
             if sorted(_delivered(history)) != list(range(dataset.length)):
                 return
         first_reads = [each for each in history.all(events.Read) if each.sample == 0]
@@ -110,11 +110,9 @@ class Trials:
 
     def try_other_kinds(self) -> None:
         for kind in list(self.capabilities.supported)[1:]:
-            plays = (
-                self.play(FIRST_BATCH, n, Dataset(400, kind)) for n in self.worker_counts(kind)
-            )
+            runs = (self.run(FIRST_BATCH, n, Dataset(400, kind)) for n in self.worker_counts(kind))
             errors = []
-            for history in plays:
+            for history in runs:
                 if (error := history.first(events.Raised)) is None:
                     break
                 errors.append(error)
@@ -133,10 +131,10 @@ class Trials:
             and name not in self.capabilities.pins
             and (workers or not Options(**{name: value}).needs_workers)
         }
-        if not values or not self.play([], workers, **values).has(events.Raised):
+        if not values or not self.run([], workers, **values).has(events.Raised):
             return
         for name, value in values.items():
-            error = self.play([], workers, **{name: value}).first(events.Raised)
+            error = self.run([], workers, **{name: value}).first(events.Raised)
             said = error.message if error else ""
             if error and (name in said or error.type == "NotImplementedError"):
                 supported = self.capabilities.supported.items()
@@ -148,7 +146,7 @@ class Trials:
             return
         listed, errors = [*FIRST_BATCH, steps.Save()], []
         for workers in self.worker_counts(self.kind):
-            error = self.play(listed, workers).first(events.Raised)
+            error = self.run(listed, workers).first(events.Raised)
             if error is None or error.step != len(listed):
                 return
             errors.append(error)

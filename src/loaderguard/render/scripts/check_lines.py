@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckLines:
     last_step: int
     """The script ends after this step."""
     before: Mapping[int, Sequence[str]] = field(default_factory=dict)

@@ -19,15 +19,15 @@ from ..judge.verdict import Judgement, judge
 from ..observe.linux.machine import descriptor_limit, shared_memory_bytes
 from ..scenario import Scenario
 from ..targets import Target
+from .executor import Executor
 from .preflight import preflight
-from .runner import Runner
 from .supervisor import Mode
 
 _SHORT_STALL_SECONDS = 0.6
 _SMALLEST_SHM = 64 << 20
 
 
-class Guard:
+class Session:
     def __init__(
         self,
         target: Target,
@@ -36,7 +36,7 @@ class Guard:
         fresh: bool = False,
         wall_clock: bool = False,
         cancelled: threading.Event | None = None,
-        warm_template: str | None = None,
+        warm_server: str | None = None,
     ) -> None:
         """Without `capabilities` the preflight finds them, or raises a TargetError.
 
@@ -45,40 +45,40 @@ class Guard:
         self.fresh = fresh
         self.wall_clock = wall_clock
         wall_clock |= bool(capabilities and capabilities.why_no_clock)
-        self._runner = Runner(target, fresh=fresh, wall_clock=wall_clock, cancelled=cancelled)
+        self._executor = Executor(target, fresh=fresh, wall_clock=wall_clock, cancelled=cancelled)
         try:
-            self.capabilities = capabilities or preflight(target, self._runner)
+            self.capabilities = capabilities or preflight(target, self._executor)
         except BaseException:
             self.close()
             raise
         self.target = replace(target, like=target.like or self.capabilities.base)
-        self._runner.preload(self.capabilities.frameworks)
-        self._runner.preload_also(self.capabilities.imports)
-        self._runner.borrow(warm_template)
+        self._executor.preload(self.capabilities.frameworks)
+        self._executor.preload_also(self.capabilities.imports)
+        self._executor.borrow(warm_server)
 
     @property
-    def warm_template(self) -> str | None:
-        return self._runner.warm_template
+    def warm_server(self) -> str | None:
+        return self._executor.warm_server
 
     def warm_up(self) -> None:
         """Start the template now, so that other guards can share it."""
         if not self.fresh:
-            self._runner.start()
+            self._executor.start()
 
-    def another(self, cancelled: threading.Event) -> "Guard":
+    def another(self, cancelled: threading.Event) -> "Session":
         """One for another thread. It shares this one's template, if that is running."""
-        return Guard(
+        return Session(
             self.target,
             self.capabilities,
             fresh=self.fresh,
             wall_clock=self.wall_clock,
             cancelled=cancelled,
-            warm_template=self.warm_template,
+            warm_server=self.warm_server,
         )
 
-    def without_shortcuts(self, cancelled: threading.Event) -> "Guard":
+    def without_shortcuts(self, cancelled: threading.Event) -> "Session":
         """Another guard for the same target, to confirm what this one finds."""
-        return Guard(
+        return Session(
             self.target,
             replace(self.capabilities, imports=[]),
             fresh=self.fresh,
@@ -87,31 +87,31 @@ class Guard:
         )
 
     def judge(self, scenario: Scenario, regression: str, mode: Mode = Mode.FULL) -> Result:
-        return self.play(scenario, regression, mode)[0]
+        return self.run(scenario, regression, mode)[0]
 
-    def play(self, scenario: Scenario, regression: str, mode: Mode) -> tuple[Result, History]:
-        return self.play_under(self.capabilities, scenario, regression, mode)
+    def run(self, scenario: Scenario, regression: str, mode: Mode) -> tuple[Result, History]:
+        return self.run_under(self.capabilities, scenario, regression, mode)
 
-    def play_under(
+    def run_under(
         self, capabilities: Capabilities, scenario: Scenario, regression: str, mode: Mode
     ) -> tuple[Result, History]:
         """As `play`, with other capabilities than the target's own."""
         scenario = capabilities.adapted(scenario)
         if reason := capabilities.why_unsupported(scenario) or _too_large(scenario, self.target):
-            unplayed = History(scenario, capabilities)
+            not_run = History(scenario, capabilities)
             judged = Judgement(Verdict.UNSUPPORTED, reason=reason)
-            return _result_of(regression, scenario, unplayed, judged), unplayed
+            return _result_of(regression, scenario, not_run, judged), not_run
         if mode is Mode.STOP_AT_FIRST_STALL:
             short = _SHORT_STALL_SECONDS
             contract = replace(capabilities.contract, stall_after=short, linger=short)
             capabilities = replace(capabilities, contract=contract)
         started = time.monotonic()
         try:
-            history = self._runner.play(capabilities.fitted(scenario), capabilities, mode)
+            history = self._executor.run(capabilities.fitted(scenario), capabilities, mode)
             judged = judge(history)
             looks_again = mode in (Mode.FULL, Mode.SHORT_EXIT, Mode.RECORD_NEW_LINES)
             if looks_again and (longer := longer_scenario(history, judged.findings)):
-                second = judge(self._runner.play(longer, capabilities, mode))
+                second = judge(self._executor.run(longer, capabilities, mode))
                 judged = after_second_look(history, judged, second)
             result = _result_of(regression, scenario, history, judged)
             occurrences_in([result])  # Every later stage groups it, where an error would cost more.
@@ -126,10 +126,10 @@ class Guard:
     def history_of(self, scenario: Scenario) -> History:
         """Play it as it is, whatever the target is known to support, and judge nothing."""
         fitted = self.capabilities.fitted(self.capabilities.adapted(scenario))
-        return self._runner.play(fitted, self.capabilities, Mode.STOP_AT_FIRST_STALL)
+        return self._executor.run(fitted, self.capabilities, Mode.STOP_AT_FIRST_STALL)
 
     def close(self) -> None:
-        self._runner.close()
+        self._executor.close()
 
     def __enter__(self) -> Self:
         return self

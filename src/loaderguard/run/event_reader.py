@@ -17,11 +17,11 @@ from ..observe.snapshot import Snapshot
 from ..observe.stacks import StackReader
 from ..observe.tree import ProcessTree
 from ..protocol import events
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from . import monitor
-from .launcher import LauncherHandle
 from .package_links import HARNESS_CODE, real_path
 from .ranks import RankSteps
+from .reaper import ReaperHandle
 
 _WALL_SECONDS = 180.0
 _BRIEF_SECONDS = 0.04
@@ -33,27 +33,27 @@ _SUSPENDED_SECONDS = 1.0
 """A tick this long means that the supervisor was not running, and maybe the whole machine."""
 
 
-class PlayOver(Exception):  # noqa: N818 - not an error
+class RunOver(Exception):  # noqa: N818 - not an error
     """There is nothing more to learn from this subject."""
 
 
-class Recorder:
+class EventReader:
     def __init__(
         self,
-        launcher: LauncherHandle,
+        reaper: ReaperHandle,
         clock: Clock,
-        folder: PlayFolder,
+        folder: RunFolder,
         history: History,
         memory_cap: int,
         policy: monitor.Policy = monitor.SCENARIO,
     ) -> None:
-        self.launcher = launcher
+        self.reaper = reaper
         self.history = history
         self.tree = ProcessTree(clock)
         looks = monitor.Tree(
             lambda: procfs.snapshot(clock.root),
             lambda pids: self._stacks.read(procfs.snapshot_of(list(pids))),
-            lambda: launcher.subject,
+            lambda: reaper.subject,
         )
         self.monitor = monitor.Monitor(looks, policy)
         self.step = events.LOADING
@@ -93,20 +93,20 @@ class Recorder:
             self._give_up_if_hopeless()
             return self.idle
         began = self._clock.now()
-        self.launcher.listen(self._clock.pause(pause))
+        self.reaper.listen(self._clock.pause(pause))
         self._clock.catch_up()
         self._give_up_if_hopeless()
         self._end_if_past_a_limit()
         if self._read_events() or self._clock.now() < self._slow_read_until:
             self.note_progress()
             return None
-        is_awaited = self.consumer_waits or self.held or self.launcher.status is not None
+        is_awaited = self.consumer_waits or self.held or self.reaper.status is not None
         if not is_awaited and quiet_for < _BRIEF_SECONDS:
             return None
         now = self.tree.snapshot()
         if (
             self._read_events()  # An event from just before the snapshot is still progress.
-            or self.tree.has_a_process_starting(now, {self.launcher.subject, *self.readers})
+            or self.tree.has_a_process_starting(now, {self.reaper.subject, *self.readers})
             or now.time - began > _SUSPENDED_SECONDS
         ):
             self.note_progress()
@@ -122,7 +122,7 @@ class Recorder:
         if self.idle is None or self.step == events.LOADING:
             return False
         latest = self.idle.latest
-        if self.launcher.subject not in latest.resident and self.launcher.status is None:
+        if self.reaper.subject not in latest.resident and self.reaper.status is None:
             return False  # The launcher is about to report the exit.
         if now := self._clock.skip(seconds, latest, self.threads_at_gates(latest)):
             self.idle.extend(now)
@@ -130,7 +130,7 @@ class Recorder:
 
     def threads_at_gates(self, now: Snapshot) -> int:
         waiting = [each.pid for each in self.held.values()]
-        waiting += [self.launcher.subject] * self.consumer_waits
+        waiting += [self.reaper.subject] * self.consumer_waits
         return sum(pid in now.resident for pid in waiting)
 
     def note_progress(self) -> None:
@@ -154,7 +154,7 @@ class Recorder:
         """What is printed from now on is not judged, as faulthandler can crash on a busy thread."""
         self._output_end = os.path.getsize(self._folder.output)
         self.observe(observation, busiest)
-        raise PlayOver
+        raise RunOver
 
     def observe_sleep(self, seconds: float) -> None:
         """A step has at most one such observation, which has its longest sleep."""
@@ -201,14 +201,14 @@ class Recorder:
         }
 
     def _give_up_if_hopeless(self) -> None:
-        if not self.launcher.alive:
+        if not self.reaper.alive:
             reason = "the launcher was killed"
         elif time.monotonic() - self._started > _WALL_SECONDS:
             reason = f"no verdict in {_WALL_SECONDS:g} s: the machine or the loader is too slow"
         else:
             return
         self._append(seen.GaveUp(reason))
-        raise PlayOver
+        raise RunOver
 
     def _end_if_past_a_limit(self) -> None:
         """A subject that makes progress could still fill the disk or the memory."""

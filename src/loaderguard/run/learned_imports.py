@@ -9,9 +9,9 @@ from ..judge.history import History
 from ..judge.verdict import judge
 from ..protocol import events
 from ..scenario import Scenario
-from .runner import Runner
+from .executor import Executor
+from .fork_server import UnfitImportError
 from .supervisor import Mode
-from .template_process import UnfitImportError
 
 _SLOW_SECONDS = 0.2
 """Quicker imports are left to each subject, which is closer to a user's program."""
@@ -21,33 +21,33 @@ _COMPARED = (
 )
 
 
-def learn_imports(runner: Runner, trials: Sequence[History], usable: History) -> list[str]:
+def learn_imports(executor: Executor, checks: Sequence[History], usable: History) -> list[str]:
     """The slow imports of the trials, in their order. The runner's template then has them.
 
     There are none if the trials, or a whole exit after `usable`, go differently with them.
     """
     imported: dict[str, events.Imported] = {}
-    for event in (each for trial in trials for each in trial.all(events.Imported)):
+    for event in (each for check in checks for each in check.all(events.Imported)):
         imported.setdefault(event.module, event)
-    if runner.is_fresh or sum(each.seconds for each in imported.values()) < _SLOW_SECONDS:
+    if executor.is_fresh or sum(each.seconds for each in imported.values()) < _SLOW_SECONDS:
         return []
     first = usable.scenario
     # The wait keeps a race between the exit and the prefetch out of the comparison.
     listed = [*first.steps, steps.Fill(), steps.Exit()]
     ending = Scenario("exit", listed, first.options, first.dataset)
-    expected = _outcome(runner.play(ending, usable.capabilities, Mode.FULL), whole=True)
-    modules = _fit_modules(runner, imported)
+    expected = _outcome(executor.run(ending, usable.capabilities, Mode.FULL), whole=True)
+    modules = _fit_modules(executor, imported)
     # The exit comes first, so that the trials meet whatever its hooks have removed.
     if modules and (
-        _outcome(runner.play(ending, usable.capabilities, Mode.FULL), whole=True) != expected
-        or any(_outcome(_again(runner, each)) != _outcome(each) for each in trials)
+        _outcome(executor.run(ending, usable.capabilities, Mode.FULL), whole=True) != expected
+        or any(_outcome(_again(executor, each)) != _outcome(each) for each in checks)
     ):
         modules = []
-    runner.preload_also(modules)
+    executor.preload_also(modules)
     return modules
 
 
-def _fit_modules(runner: Runner, imported: dict[str, events.Imported]) -> list[str]:
+def _fit_modules(executor: Executor, imported: dict[str, events.Imported]) -> list[str]:
     """An unfit module gives way to those that it imports, such as the library under a target.
 
     What follows it is left out too, because the order of imports can decide an exit bug.
@@ -55,8 +55,8 @@ def _fit_modules(runner: Runner, imported: dict[str, events.Imported]) -> list[s
     modules = list(imported)
     while modules:
         try:
-            runner.preload_also(modules)
-            runner.start()
+            executor.preload_also(modules)
+            executor.start()
         except UnfitImportError as error:
             parts = imported[error.module].parts if error.module in imported else []
             before = modules[: modules.index(error.module)]
@@ -68,8 +68,8 @@ def _fit_modules(runner: Runner, imported: dict[str, events.Imported]) -> list[s
     return modules
 
 
-def _again(runner: Runner, trial: History) -> History:
-    return runner.play(trial.scenario, trial.capabilities, Mode.STOP_BEFORE_EXIT)
+def _again(executor: Executor, check: History) -> History:
+    return executor.run(check.scenario, check.capabilities, Mode.STOP_BEFORE_EXIT)
 
 
 def _outcome(history: History, *, whole: bool = False) -> list[object]:

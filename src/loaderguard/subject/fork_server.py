@@ -21,12 +21,12 @@ from typing import Any, Callable, Iterator
 
 from .. import linux
 from ..datasets import dataset_kinds
-from ..protocol.folder import TEMPLATE_SOCKET, PlayFolder
+from ..protocol.folder import FORK_SERVER_SOCKET, RunFolder
 from ..targets import Target
-from . import forkable, launcher, notices, sweep, teardown
+from . import forkable, notices, reaper, sweep, teardown
 from .loading import extend_path
 
-_LAUNCHERS_END_SECONDS = 8.0
+_REAPERS_END_SECONDS = 8.0
 
 
 def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
@@ -34,21 +34,21 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
     setup = json.loads(sys.argv.pop())
     owner = socket.socket(fileno=setup["control"])
     owner.set_inheritable(False)
-    of_imports = sweep.Leftovers(PlayFolder(setup["folder"]))
-    launchers: set[int] = set()
+    of_imports = sweep.Leftovers(RunFolder(setup["folder"]))
+    reapers: set[int] = set()
     with contextlib.suppress(_HungUp):
         _reset_signals()
         linux.become_subreaper()
         before_imports()
         with _unless_hung_up(owner):
             unfit = _import_all(setup)
-        supervisor = _fork_launchers(owner, setup["folder"], unfit, launchers)
-        job = launcher.serve(supervisor, owner)
+        supervisor = _fork_reapers(owner, setup["folder"], unfit, reapers)
+        job = reaper.serve(supervisor, owner)
         return {**job, "target": setup["target"], "has_learned": bool(setup["learned"])}
-    stop = time.monotonic() + _LAUNCHERS_END_SECONDS
-    while launchers and time.monotonic() < stop:
+    stop = time.monotonic() + _REAPERS_END_SECONDS
+    while reapers and time.monotonic() < stop:
         time.sleep(0.001)
-        launchers.difference_update(sweep.reap())
+        reapers.difference_update(sweep.reap())
     of_imports.remove(own_too=True)
     shutil.rmtree(setup["folder"], ignore_errors=True)
     os._exit(0)
@@ -62,7 +62,7 @@ def _import_all(setup: dict[str, Any]) -> str | None:
         importlib.import_module(module)
     teardown.note_finalizers_of_frameworks()
     if setup["learned"]:
-        notices.notice_new_shared_memory(PlayFolder(setup["folder"]))
+        notices.notice_new_shared_memory(RunFolder(setup["folder"]))
     target = Target.from_json(setup["target"])
     unfit = forkable.first_unfit(setup["learned"], target, setup["folder"])
     if setup["preload"] or setup["learned"]:
@@ -70,26 +70,26 @@ def _import_all(setup: dict[str, Any]) -> str | None:
     return unfit
 
 
-def _fork_launchers(
-    owner: socket.socket, folder: str, unfit: str | None, launchers: set[int]
+def _fork_reapers(
+    owner: socket.socket, folder: str, unfit: str | None, reapers: set[int]
 ) -> socket.socket:
     """This returns only in a launcher, and gives it its supervisor."""
     with socket.socket(socket.AF_UNIX) as listener:
         with linux.short_path_to(folder) as short:
-            listener.bind(os.path.join(short, TEMPLATE_SOCKET))
+            listener.bind(os.path.join(short, FORK_SERVER_SOCKET))
         listener.listen()
         with contextlib.suppress(ConnectionError):
-            launcher.say(owner, has_clock=linux.has_the_clock_library(), unfit=unfit)
+            reaper.say(owner, has_clock=linux.has_the_clock_library(), unfit=unfit)
         # The owner sends nothing, so any input is the hang-up.
         while owner not in select.select([owner, listener], [], [])[0]:
             supervisor, _ = listener.accept()
-            launchers.difference_update(sweep.reap())
+            reapers.difference_update(sweep.reap())
             sys.stdout.flush()
             sys.stderr.flush()
             pid = os.fork()
             if not pid:
                 return supervisor
-            launchers.add(pid)
+            reapers.add(pid)
             supervisor.close()
     raise _HungUp
 

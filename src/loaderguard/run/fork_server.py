@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import TargetError
 from ..observe.linux.clock_library import NoClockError
 from ..observe.linux.shared_clock import preloading_the_clock
-from ..protocol.folder import template_log
+from ..protocol.folder import fork_server_log
 from ..targets import Target
 from .connection import CLOSE_SECONDS, Connection
 from .package_links import expose
@@ -27,7 +27,7 @@ class UnfitImportError(Exception):
 
 
 @dataclass(frozen=True)
-class Template:
+class Preloads:
     """What a template imports before it forks."""
 
     frameworks: list[str] = field(default_factory=list)
@@ -35,13 +35,13 @@ class Template:
     """These come after the frameworks, and are checked."""
 
 
-class TemplateProcess:
+class ForkServer:
     def __init__(
-        self, target: Target, template: Template, wall_clock: bool, cancelled: threading.Event
+        self, target: Target, preloads: Preloads, wall_clock: bool, cancelled: threading.Event
     ) -> None:
         """Unless `wall_clock`, a NoClockError says why it cannot start with the shared clock."""
         self.folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))
-        self._log = Path(template_log(str(self.folder)))
+        self._log = Path(fork_server_log(str(self.folder)))
         self._python = target.python
         self._process: subprocess.Popen[bytes] | None = None
         near_end, far_end = socket.socketpair()
@@ -49,7 +49,7 @@ class TemplateProcess:
         try:
             with far_end:
                 variables = {} if wall_clock else preloading_the_clock(self.folder)
-                self._start(target, template, far_end.fileno(), variables)
+                self._start(target, preloads, far_end.fileno(), variables)
             self._wait_until_ready(wall_clock)
         except BaseException:
             if self._process is not None:
@@ -58,14 +58,14 @@ class TemplateProcess:
             raise
 
     def _start(
-        self, target: Target, template: Template, control: int, variables: dict[str, str]
+        self, target: Target, preloads: Preloads, control: int, variables: dict[str, str]
     ) -> None:
         setup = {
             "control": control,
             "folder": str(self.folder),
             "target": asdict(target),
-            "preload": template.frameworks,
-            "learned": template.learned,
+            "preload": preloads.frameworks,
+            "learned": preloads.learned,
         }
         script = expose(self.folder) / "subject" / "main.py"
         with open(self._log, "wb") as log:

@@ -1,7 +1,7 @@
 """Runs a stand-alone script, and removes the processes and shared memory that it leaves.
 
-Usage: keeper.py FOLDER SECONDS PYTHON SCRIPT. It prints the script's exit status, and then the end
-of its output. It stops early when its input is closed, and it always removes FOLDER.
+Usage: script_runner.py FOLDER SECONDS PYTHON SCRIPT. It prints the script's exit status, and
+then the end of its output. It stops early when its input is closed, and it always removes FOLDER.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ if __name__ == "__main__":
 
 from loaderguard import linux
 from loaderguard.linux.ownership import pid_in, used_by
-from loaderguard.protocol.folder import PlayFolder
+from loaderguard.protocol.folder import RunFolder
 from loaderguard.subject import sweep
 
 _OUTPUT_KEPT = 1 << 16
@@ -43,7 +43,7 @@ if spec:
 """It makes each process note the shared memory that it makes, and then leaves no trace of us."""
 
 
-def keep(folder: PlayFolder, seconds: float, command: list[str]) -> int | None:
+def run_and_clean_up(folder: RunFolder, seconds: float, command: list[str]) -> int | None:
     linux.become_subreaper()
     leftovers, not_ours, pids = sweep.Leftovers(folder), linux.shared_memory(), set()
     with open(folder.output, "wb") as output:
@@ -72,7 +72,7 @@ def keep(folder: PlayFolder, seconds: float, command: list[str]) -> int | None:
     return status
 
 
-def _environment(folder: PlayFolder) -> dict[str, str]:
+def _environment(folder: RunFolder) -> dict[str, str]:
     site = os.path.join(folder.path, "site")
     os.mkdir(site)
     with open(os.path.join(site, "sitecustomize.py"), "w", encoding="utf-8") as file:
@@ -99,9 +99,9 @@ def main(path: str, seconds: str, *command: str) -> None:
     # What starts us may have signals blocked or ignored, and a user's shell would not.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    folder = PlayFolder(path)
+    folder = RunFolder(path)
     try:
-        status = keep(folder, float(seconds), list(command))
+        status = run_and_clean_up(folder, float(seconds), list(command))
         with open(folder.output, "rb") as output:
             output.seek(max(0, os.path.getsize(folder.output) - _OUTPUT_KEPT))
             answer = b"%s\n%s" % (b"" if status is None else b"%d" % status, output.read())

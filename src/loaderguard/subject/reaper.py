@@ -18,7 +18,7 @@ import sys
 from typing import Any
 
 from .. import linux
-from ..protocol.folder import FOLDER_VARIABLE, PlayFolder
+from ..protocol.folder import FOLDER_VARIABLE, RunFolder
 from . import sweep
 
 _LONGEST_TMPDIR = linux.LONGEST_SOCKET_PATH - 39
@@ -32,7 +32,7 @@ def serve(supervisor: socket.socket, owner: socket.socket) -> dict[str, Any]:
     global _pid
     _pid = os.getpid()
     linux.become_subreaper()
-    job = _Launcher(supervisor, owner).next_job()
+    job = _Reaper(supervisor, owner).next_job()
     if job is None:
         os._exit(0)
     return job
@@ -47,7 +47,7 @@ def say(to: socket.socket, **message: Any) -> None:
     to.sendall(json.dumps(message).encode() + b"\n")
 
 
-class _Launcher:
+class _Reaper:
     def __init__(self, control: socket.socket, owner: socket.socket) -> None:
         self._control = control
         self._owner = owner
@@ -65,11 +65,11 @@ class _Launcher:
             if setup is None:
                 return None
             os.environ.update(setup["variables"])
-            say(self._control, has_clock=linux.join_the_shared_clock(), launcher=os.getpid())
+            say(self._control, has_clock=linux.join_the_shared_clock(), reaper=os.getpid())
             for request in iter(self._next_request, None):
                 if "scenario" not in request:
                     say(self._control, swept=self._sweep())
-                elif self._fork(PlayFolder(request["folder"])):
+                elif self._fork(RunFolder(request["folder"])):
                     return request
         self._sweep()
         if setup is not None:
@@ -99,7 +99,7 @@ class _Launcher:
         leftovers, self._leftovers, self._subject = self._leftovers, None, None
         return [] if leftovers is None else leftovers.remove()
 
-    def _fork(self, folder: PlayFolder) -> bool:
+    def _fork(self, folder: RunFolder) -> bool:
         """True in the child. The fork is raw, as a `multiprocessing` child skips exit hooks."""
         self._leftovers = sweep.Leftovers(folder)
         sys.stdout.flush()

@@ -30,9 +30,18 @@ def run_script(text: str, plan: Plan, cancelled: threading.Event) -> tuple[int |
     folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))  # The keeper removes it.
     (folder / "script").mkdir()
     (script := folder / "script" / "reproduction.py").write_text(text, encoding="utf-8")
-    keeper = expose(folder) / "subject" / "keeper.py"
+    script_runner = expose(folder) / "subject" / "script_runner.py"
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", keeper, folder, str(seconds), plan.target.python, script],
+        [
+            sys.executable,
+            "-I",
+            "-S",
+            script_runner,
+            folder,
+            str(seconds),
+            plan.target.python,
+            script,
+        ],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,

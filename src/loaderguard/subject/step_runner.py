@@ -19,13 +19,13 @@ from .. import linux
 from ..adapter import Adapter, BuiltForEachEpoch
 from ..core.errors import TargetError
 from ..protocol import events
-from ..protocol.folder import FOLDER_VARIABLE, PlayFolder
+from ..protocol.folder import FOLDER_VARIABLE, RunFolder
 from ..protocol.gates import LAST_HOOK_GATE, step_gate
 from ..scenario import Options, Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import arrays, features, imports, launcher, loading, notices, samples, tracing
+from . import arrays, features, imports, loading, notices, reaper, samples, tracing
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
@@ -34,7 +34,7 @@ from .interrupts import reporting_ctrl_c
 from .plain import framework_for_streams
 from .probe import SampleReader
 from .raised import describe, despite_handlers, report
-from .ranks import has_gloo, play_ranks
+from .ranks import has_gloo, run_ranks
 
 if TYPE_CHECKING:
     from .asynchronous import EventLoop
@@ -46,17 +46,17 @@ def register_last_exit_hook() -> None:
     """This hook runs last. It lets a daemon thread finish a held read before the program ends."""
 
     def last_hook() -> None:
-        if launcher.is_the_parent() and FOLDER_VARIABLE in os.environ:
-            folder = PlayFolder(os.environ[FOLDER_VARIABLE])
+        if reaper.is_the_parent() and FOLDER_VARIABLE in os.environ:
+            folder = RunFolder(os.environ[FOLDER_VARIABLE])
             folder.emit(events.LastHook())
             folder.wait_at(LAST_HOOK_GATE)
 
     atexit.register(last_hook)
 
 
-class Player(Consumer):
+class StepRunner(Consumer):
     def __init__(self, job: dict[str, Any]) -> None:
-        self._folder = PlayFolder(job["folder"])
+        self._folder = RunFolder(job["folder"])
         self._scenario = Scenario.from_json(job["scenario"])
         self._program = self._scenario.program
         self._target = Target.from_json(job["target"])
@@ -75,7 +75,7 @@ class Player(Consumer):
         self.loader = self.second_loader = None
         self.iterators, self.set_aside = {}, []
 
-    def play(self) -> None:
+    def run(self) -> None:
         self._load()
         self.own_code = tracing.code_of(self._adapter)
         traced = self.own_code if self._records_lines else []
@@ -84,26 +84,26 @@ class Player(Consumer):
         program, ranks = self._program, self._scenario.ranks
         if self._scenario.has(ResumeElsewhere):
             self._elsewhere = Elsewhere(self._folder, self._resume)
-        if ranks and play_ranks(len(ranks), self._folder, self._play_rank):
+        if ranks and run_ranks(len(ranks), self._folder, self._run_rank):
             return
-        self._play_steps(range(len(program) - 1 if ranks else 0, len(program)))
+        self._run_steps(range(len(program) - 1 if ranks else 0, len(program)))
 
-    def _play_rank(self, rank: int) -> None:
+    def _run_rank(self, rank: int) -> None:
         self._pid, self._builds = os.getpid(), itertools.count(rank)
-        self._play_steps(self._scenario.ranks[rank])
+        self._run_steps(self._scenario.ranks[rank])
 
-    def _play_steps(self, numbers: range) -> None:
+    def _run_steps(self, numbers: range) -> None:
         try:
-            self._play_each(numbers)
+            self._run_each(numbers)
         finally:
             if self._loop is not None:
                 self._loop.end()
 
-    def _play_each(self, numbers: range) -> None:
+    def _run_each(self, numbers: range) -> None:
         for number in numbers:
             self._step = number
             despite_handlers(self._folder, self._begin_step)
-            self._program[number].play(self)
+            self._program[number].execute(self)
 
     def _begin_step(self) -> None:
         self._check_kept_batches(let_go=isinstance(self._program[self._step], (Build, Exit)))

@@ -15,18 +15,18 @@ from ..judge.history import History, Machine
 from ..observe.clock import Clock, SkippingClock
 from ..observe.linux import machine, procfs
 from ..observe.linux.clock_library import NoClockError
-from ..protocol.folder import PlayFolder
+from ..protocol.folder import RunFolder
 from ..scenario import Scenario
 from ..targets import Target
+from .event_reader import EventReader, RunOver
+from .fork_server import ForkServer, Preloads, UnfitImportError
 from .gates import Gates
-from .launcher import LauncherHandle, TemplateGoneError
 from .order import is_about_the_exit
-from .recorder import PlayOver, Recorder
+from .reaper import ForkServerGoneError, ReaperHandle
 from .supervisor import Mode, Supervisor
-from .template_process import Template, TemplateProcess, UnfitImportError
 
 
-class Runner:
+class Executor:
     def __init__(
         self,
         target: Target,
@@ -41,34 +41,34 @@ class Runner:
         self._wall_clock = wall_clock
         self._cancelled = cancelled or threading.Event()
         self._target = target
-        self._template = Template()
+        self._preloads = Preloads()
         self.is_fresh = fresh
-        self._process: TemplateProcess | None = None
+        self._process: ForkServer | None = None
         self._borrowed: str | None = None
-        self._launcher: LauncherHandle | None = None
+        self._reaper: ReaperHandle | None = None
 
     @property
-    def warm_template(self) -> str | None:
+    def warm_server(self) -> str | None:
         """The folder of its template, if that is running. It lasts until its owner is closed."""
         return self._borrowed or (str(self._process.folder) if self._process else None)
 
-    def borrow(self, warm_template: str | None) -> None:
+    def borrow(self, warm_server: str | None) -> None:
         """Use another runner's template, which must have the same imports, in place of its own."""
-        self._borrowed = warm_template
+        self._borrowed = warm_server
 
     def preload(self, frameworks: Iterable[str]) -> None:
         """From now on, fork subjects from a template that has imported these."""
-        self._use(replace(self._template, frameworks=self._target.preloadable(frameworks)))
+        self._use(replace(self._preloads, frameworks=self._target.preloadable(frameworks)))
 
     def preload_also(self, learned: Sequence[str]) -> None:
-        self._use(replace(self._template, learned=list(learned)))
+        self._use(replace(self._preloads, learned=list(learned)))
 
-    def _use(self, template: Template) -> None:
-        if template != self._template and not self.is_fresh:
-            self._template = template
+    def _use(self, preloads: Preloads) -> None:
+        if preloads != self._preloads and not self.is_fresh:
+            self._preloads = preloads
             self.close()
 
-    def play(self, scenario: Scenario, capabilities: Capabilities, mode: Mode) -> History:
+    def run(self, scenario: Scenario, capabilities: Capabilities, mode: Mode) -> History:
         history = History(
             scenario,
             capabilities,
@@ -77,92 +77,90 @@ class Runner:
         reusable = False
         try:
             try:
-                launcher = self.start()
+                reaper = self.start()
             except UnfitImportError:  # It was fit in the preflight, perhaps on another host.
                 self.preload_also([])
-                launcher = self.start()
-            self._record(launcher, history, mode)
-            reusable = launcher.alive
+                reaper = self.start()
+            self._record(reaper, history, mode)
+            reusable = reaper.alive
         finally:
             if self.is_fresh:
                 self.close()
             elif not reusable:
-                self._close_launcher()
+                self._close_reaper()
         return history
 
-    def start(self) -> LauncherHandle:
+    def start(self) -> ReaperHandle:
         """The launcher, started if need be. That may raise an UnfitImportError."""
-        while self._launcher is None:
+        while self._reaper is None:
             try:
-                self._launcher = self._borrowed_launcher() or self._own_launcher()
+                self._reaper = self._borrowed_reaper() or self._own_reaper()
             except NoClockError as error:
                 self._wall_clock, self.why_no_clock = True, str(error)
-        return self._launcher
+        return self._reaper
 
-    def _borrowed_launcher(self) -> LauncherHandle | None:
+    def _borrowed_reaper(self) -> ReaperHandle | None:
         if self._borrowed is None:
             return None
-        with contextlib.suppress(TemplateGoneError):
-            launcher = self._launcher_from(self._borrowed)
+        with contextlib.suppress(ForkServerGoneError):
+            reaper = self._reaper_from(self._borrowed)
             # Yama shows a process's wait states only to its ancestors.
-            if not procfs.caveat(launcher.pid):
-                return launcher
-            launcher.close()
+            if not procfs.caveat(reaper.pid):
+                return reaper
+            reaper.close()
         self._borrowed = None
         return None
 
-    def _own_launcher(self) -> LauncherHandle:
+    def _own_reaper(self) -> ReaperHandle:
         if self._process is not None:
-            with contextlib.suppress(TemplateGoneError):
-                return self._launcher_from(str(self._process.folder))
+            with contextlib.suppress(ForkServerGoneError):
+                return self._reaper_from(str(self._process.folder))
             self.close()
-        self._process = TemplateProcess(
-            self._target, self._template, self._wall_clock, self._cancelled
-        )
+        self._process = ForkServer(self._target, self._preloads, self._wall_clock, self._cancelled)
         try:
-            return self._launcher_from(str(self._process.folder))
-        except TemplateGoneError:
+            return self._reaper_from(str(self._process.folder))
+        except ForkServerGoneError:
             raise TargetError(f"{self._target.python} ended after its imports") from None
 
-    def _launcher_from(self, template: str) -> LauncherHandle:
-        return LauncherHandle(template, self._target.python, self._wall_clock, self._cancelled)
+    def _reaper_from(self, server: str) -> ReaperHandle:
+        return ReaperHandle(server, self._target.python, self._wall_clock, self._cancelled)
 
-    def _record(self, launcher: LauncherHandle, history: History, mode: Mode) -> None:
-        folder = PlayFolder(tempfile.mkdtemp(prefix="", dir=launcher.folder))
+    def _record(self, reaper: ReaperHandle, history: History, mode: Mode) -> None:
+        folder = RunFolder(tempfile.mkdtemp(prefix="", dir=reaper.folder))
         for file in (folder.events, folder.output, folder.stacks):
             Path(file).touch()
-        history.caveat = procfs.caveat(launcher.pid)
+        history.caveat = procfs.caveat(reaper.pid)
         with contextlib.ExitStack() as cleanup:
             gates = Gates(folder)
             cleanup.callback(gates.open_all)
-            recorder = self._recorder(launcher, folder, history, mode)
-            cleanup.callback(recorder.close)
-            supervisor = self._supervisor(recorder, gates, mode)
-            launcher.launch(
+            reader = self._reader(reaper, folder, history, mode)
+            cleanup.callback(reader.close)
+            supervisor = self._supervisor(reader, gates, mode)
+            reaper.launch(
                 folder,
                 history.scenario,
                 resets=history.capabilities.resets,
                 endless=history.capabilities.contract.endless,
                 **self._switches(history.scenario, mode),
             )
-            with contextlib.suppress(PlayOver):
+            with contextlib.suppress(RunOver):
                 supervisor.supervise()
-            recorder.finish()
+            reader.finish()
             free = shutil.disk_usage(folder.path).free
             history.machine = Machine(
                 machine.shared_memory_bytes(), free, machine.descriptor_limit()
             )
-            history.left_in_shared_memory = launcher.sweep()
+            history.left_in_shared_memory = reaper.sweep()
         shutil.rmtree(folder.path, ignore_errors=True)
 
-    def _recorder(
-        self, launcher: LauncherHandle, folder: PlayFolder, history: History, mode: Mode
-    ) -> Recorder:
-        clock = _clock_for(launcher, mode)
-        return Recorder(launcher, clock, folder, history, self._target.memory_cap)
+    def _reader(
+        self, reaper: ReaperHandle, folder: RunFolder, history: History, mode: Mode
+    ) -> EventReader:
+        clock = _clock_for(reaper, mode)
+        return EventReader(reaper, clock, folder, history, self._target.memory_cap)
 
-    def _supervisor(self, recorder: Recorder, gates: Gates, mode: Mode) -> Supervisor:
-        return Supervisor(recorder, gates, mode)
+    def _supervisor(self, reader: EventReader, gates: Gates, mode: Mode) -> Supervisor:
+        return Supervisor(reader, gates, mode)
 
     def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
         return {
@@ -174,21 +172,21 @@ class Runner:
     def close(self) -> None:
         process, self._process, self._borrowed = self._process, None, None
         try:
-            self._close_launcher()
+            self._close_reaper()
         finally:
             if process is not None:
                 process.close()
 
-    def _close_launcher(self) -> None:
-        launcher, self._launcher = self._launcher, None
-        if launcher is not None:
-            launcher.close()
+    def _close_reaper(self) -> None:
+        reaper, self._reaper = self._reaper, None
+        if reaper is not None:
+            reaper.close()
 
 
-def _clock_for(launcher: LauncherHandle, mode: Mode) -> Clock:
-    if launcher.clock is None:
-        return Clock(launcher.pid)
-    launcher.clock.reset()
+def _clock_for(reaper: ReaperHandle, mode: Mode) -> Clock:
+    if reaper.clock is None:
+        return Clock(reaper.pid)
+    reaper.clock.reset()
     if mode is Mode.STOP_BEFORE_EXIT:  # That is the preflight, whose complaints nothing confirms.
-        return Clock(launcher.pid)
-    return SkippingClock(launcher.pid, launcher.clock)
+        return Clock(reaper.pid)
+    return SkippingClock(reaper.pid, reaper.clock)

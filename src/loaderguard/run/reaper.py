@@ -12,18 +12,18 @@ from pathlib import Path
 from .. import linux
 from ..observe.linux.clock_library import NoClockError
 from ..observe.linux.shared_clock import SharedClock
-from ..protocol.folder import TEMPLATE_SOCKET, PlayFolder, template_log
+from ..protocol.folder import FORK_SERVER_SOCKET, RunFolder, fork_server_log
 from ..scenario import Scenario
 from .connection import Connection
 
 
-class TemplateGoneError(Exception):
+class ForkServerGoneError(Exception):
     """The template has ended, or is on another host."""
 
 
-class LauncherHandle:
+class ReaperHandle:
     def __init__(
-        self, template: str, python: str, wall_clock: bool, cancelled: threading.Event
+        self, server: str, python: str, wall_clock: bool, cancelled: threading.Event
     ) -> None:
         """`template` is that one's folder. Unless `wall_clock`, it may raise a NoClockError."""
         self.pid = 0
@@ -31,15 +31,15 @@ class LauncherHandle:
         self._connection: Connection
         try:
             self.clock = None if wall_clock else SharedClock(self.folder)
-            log = Path(template_log(template))
-            self._connection = Connection(_connect(template), python, log, cancelled)
+            log = Path(fork_server_log(server))
+            self._connection = Connection(_connect(server), python, log, cancelled)
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)
             raise
         try:
             variables = self.clock.environment() if self.clock else {}
             self._connection.ask({"folder": str(self.folder), "variables": variables})
-            self.pid = self._connection.expect("launcher")
+            self.pid = self._connection.expect("reaper")
             if self.clock and not self._connection.answers["has_clock"]:
                 raise NoClockError(f"{python} cannot map the clock's file")
         except BaseException:
@@ -50,7 +50,7 @@ class LauncherHandle:
     def alive(self) -> bool:
         return self._connection.alive
 
-    def launch(self, folder: PlayFolder, scenario: Scenario, **switches: object) -> None:
+    def launch(self, folder: RunFolder, scenario: Scenario, **switches: object) -> None:
         self._connection.answers.clear()
         self._connection.ask({"folder": folder.path, "scenario": scenario.to_json(), **switches})
         self.subject: int = self._connection.expect("pid")
@@ -79,14 +79,14 @@ class LauncherHandle:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _connect(template: str) -> socket.socket:
+def _connect(server: str) -> socket.socket:
     end = socket.socket(socket.AF_UNIX)
     try:
-        with linux.short_path_to(template) as folder:
-            end.connect(os.path.join(folder, TEMPLATE_SOCKET))
+        with linux.short_path_to(server) as folder:
+            end.connect(os.path.join(folder, FORK_SERVER_SOCKET))
     except BaseException as error:
         end.close()
         if isinstance(error, ConnectionError | FileNotFoundError | PermissionError):
-            raise TemplateGoneError from None
+            raise ForkServerGoneError from None
         raise
     return end
