@@ -39,11 +39,11 @@ def cpu_seconds():
 
 def outcomes(report):
     return {
-        each["id"]: (
-            each["verdict"].replace("known", "fail"),
-            sorted({finding["kind"] for finding in each["findings"]}),
+        result["id"]: (
+            result["verdict"].replace("known", "fail"),
+            sorted({finding["kind"] for finding in result["findings"]}),
         )
-        for each in report["results"]
+        for result in report["results"]
     }
 
 
@@ -65,7 +65,10 @@ def check(earlier, target, chosen, variations):
 
 def fuzz(earlier, target, seconds, seed, variations):
     base, budget = None, [f"--seconds={seconds}", f"--seed={seed}"]
-    for python, options in [(earlier, []), *((sys.executable, each) for each in variations)]:
+    for python, options in [
+        (earlier, []),
+        *((sys.executable, variation) for variation in variations),
+    ]:
         _, cost, report = run(python, "fuzz", *target, *budget, *options)
         name = "fuzz, earlier" if base is None else " ".join(["fuzz", *options[:1]])
         fuzzed = report["scenarios"]
@@ -90,7 +93,11 @@ def main():
     target = [arguments.target, "--python", os.path.abspath(arguments.python)]
     target += ["--like", arguments.like] if arguments.like else []
     known = ["--baseline", arguments.baseline] if arguments.baseline else []
-    variations = [[], *[known] * bool(known), *[["--wall-clock", *known]] * arguments.wall_clock]
+    variations = [
+        [],
+        *([known] if known else []),
+        *([["--wall-clock", *known]] if arguments.wall_clock else []),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         earlier = os.path.abspath(arguments.earlier or install(arguments.commit, Path(folder)))
         if arguments.fuzz:

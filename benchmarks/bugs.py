@@ -42,14 +42,15 @@ def main():
         )
         scripts = sorted(Path(folder, "bugs").glob("*.py"))
         runs = {
-            e: [pool.submit(status_of, arguments.python, e) for _ in range(RUNS)] for e in scripts
+            script: [pool.submit(status_of, arguments.python, script) for _ in range(RUNS)]
+            for script in scripts
         }
-        lengths = [each.read_text().count("\n") for each in scripts]
+        lengths = [script.read_text().count("\n") for script in scripts]
         table(
             ["Script", "Lines", "Exit statuses"],
             (
-                [e.name, n, [run.result() for run in runs[e]]]
-                for e, n in zip(scripts, lengths, strict=True)
+                [script.name, n, [run.result() for run in runs[script]]]
+                for script, n in zip(scripts, lengths, strict=True)
             ),
         )
         print(

@@ -28,7 +28,7 @@ def process_pool():
 
 
 def variants():
-    return [(each, variant) for each in catalogue() for variant in each.variants]
+    return [(regression, variant) for regression in catalogue() for variant in regression.variants]
 
 
 @functools.cache

@@ -52,7 +52,7 @@ def search(target, kinds, seed, seconds):
 
 
 def row(target, kinds, futures):
-    found = [each for future in futures if (each := future.result())]
+    found = [failure for future in futures if (failure := future.result())]
     times, sizes = zip(*found, strict=True) if found else ([0], [0])
     return [
         target.rpartition(":")[2],
@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     kinds = {}
-    for variant in (each for regression, each in variants() if regression.name in SAMPLE):
+    for variant in (variant for regression, variant in variants() if regression.name in SAMPLE):
         if not arguments.names or variant.loader.__name__ in arguments.names:
             kinds.setdefault(variant.target, set()).add(variant.kind)
     with ProcessPoolExecutor(SEARCHES) as pool:

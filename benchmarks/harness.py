@@ -26,7 +26,7 @@ def check(target, *options):
         command = [sys.executable, "-m", "loaderguard", "check", *target, "--json", report.name]
         subprocess.run([*command, *options], stdout=subprocess.DEVNULL)
         with open(report.name) as file:
-            verdicts = {each["id"]: each["verdict"] for each in json.load(file)["results"]}
+            verdicts = {result["id"]: result["verdict"] for result in json.load(file)["results"]}
     return time.monotonic() - started, verdicts
 
 
@@ -60,9 +60,11 @@ def hang(loader, times, rule):
     scenario = scenarios_by_id()["chunk_buffer/teardown-after-partial-read[no-workers]"]
     with Session(resolve(f"{LOADERS}/faulty.py:{loader}")) as session:
         results = [session.judge(scenario, "benchmark") for _ in range(times)]
-    found = [each.findings[0] for each in results]
-    assert all((each.kind, each.rule) == ("hang", rule) and each.stacks for each in found)
-    return max(each.seconds for each in results)
+    found = [result.findings[0] for result in results]
+    assert all(
+        (finding.kind, finding.rule) == ("hang", rule) and finding.stacks for finding in found
+    )
+    return max(result.seconds for result in results)
 
 
 def fuzzed_against_fresh():
@@ -71,7 +73,7 @@ def fuzzed_against_fresh():
         with Session(resolve("reference"), fresh=fresh) as session:
             drawn = itertools.islice(draw_from_all(session.capabilities, 0), 100)
             started = time.monotonic()
-            results = [session.judge(each, "benchmark") for each in drawn]
+            results = [session.judge(scenario, "benchmark") for scenario in drawn]
             rates.append(len(results) / (time.monotonic() - started))
     return (
         "Fuzzed scenarios, one job",

@@ -136,7 +136,7 @@ def growth(make, _):
             use(next(iter(broken)))
             if epoch in (100, 1000):
                 gc.collect()
-                figures[f"MB after {epoch} broken epochs{', persistent' * persistent}"] = (
+                figures[f"MB after {epoch} broken epochs{', persistent' if persistent else ''}"] = (
                     megabytes()
                 )
         broken.close()
@@ -178,14 +178,14 @@ def print_rates(samples, taken, baseline):
     for name, own in taken.items():
         rates.append([name, *(spread(own[key], ",.0f") for key in DATASETS)])
         if name != baseline:
-            each = (np.divide(own[key], taken[baseline][key]) for key in DATASETS)
-            ratios.append([name, *(spread(values, ".2f") for values in each)])
+            quotients = (np.divide(own[key], taken[baseline][key]) for key in DATASETS)
+            ratios.append([name, *(spread(values, ".2f") for values in quotients)])
     print_table([f"{samples}, samples a second", *DATASETS], rates)
     print_table([f"{samples}, times {baseline}", *DATASETS], ratios)
 
 
 def compare_arrays(names, rounds):
-    jobs = [*((speed, each) for each in DATASETS), (at_rest, ""), (memory, "")]
+    jobs = [*((speed, dataset) for dataset in DATASETS), (at_rest, ""), (memory, "")]
     taken = take_turns(names, rounds, jobs)
     print_rates("Arrays", taken, "PyTorch")
     columns = {
@@ -205,7 +205,7 @@ def compare_arrays(names, rounds):
 
 def compare_tensors(rounds):
     names = ["PyTorch face", "PyTorch face, own collate_fn", "PyTorch"]
-    taken = take_turns(names, rounds, [(tensor_speed, each) for each in DATASETS])
+    taken = take_turns(names, rounds, [(tensor_speed, dataset) for dataset in DATASETS])
     print_rates("Tensors", taken, "PyTorch")
 
 
@@ -299,7 +299,7 @@ def main():
         return
     compare_tensors(arguments.rounds)
     if arguments.quick:
-        jobs = [(speed, each) for each in DATASETS]
+        jobs = [(speed, dataset) for dataset in DATASETS]
         taken = take_turns(["reference", "PyTorch"], arguments.rounds, jobs)
         print_rates("Arrays", taken, "PyTorch")
     else:

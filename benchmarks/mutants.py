@@ -53,7 +53,7 @@ def changes(tree, names):
 def mutants():
     for file, names in LIFECYCLE.items():
         text = (SOURCE / file).read_text()
-        for node in sorted(set(changes(ast.parse(text), names)), key=lambda each: each.lineno):
+        for node in sorted(set(changes(ast.parse(text), names)), key=lambda node: node.lineno):
             part = node.test if isinstance(node, ast.If) else node
             old = ast.unparse(part)
             new = f"not ({old})" if isinstance(node, ast.If) else "pass"
@@ -90,7 +90,7 @@ def killer(mutant, tests_only):
 
 def by_the_catalogue():
     with like_reference() as session:
-        for name, scenario in sorted(SELECTED.items(), key=lambda each: -KILLS[each[0]]):
+        for name, scenario in sorted(SELECTED.items(), key=lambda case: -KILLS[case[0]]):
             if session.judge(scenario, name).findings:
                 KILLS[name] += 1
                 return f"catalogue: {name}"
@@ -110,10 +110,10 @@ def by_the_loaders_tests(package):
 
 
 SELECTED = {
-    f"{each.name}/{scenario.name}": scenario
-    for each in catalogue()
-    if each.family in FAMILIES
-    for scenario in each.scenarios
+    f"{regression.name}/{scenario.name}": scenario
+    for regression in catalogue()
+    if regression.family in FAMILIES
+    for scenario in regression.scenarios
     if scenario.dataset.kind == "map"
 }
 
@@ -124,7 +124,7 @@ def main():
     parser.add_argument("--tests-only", action="store_true", help="leave out the catalogue")
     arguments = parser.parse_args()
     places = arguments.places
-    chosen = [each for each in mutants() if not places or each[0] in places]
+    chosen = [mutant for mutant in mutants() if not places or mutant[0] in places]
     print(f"{len(chosen)} mutants, {len(SELECTED)} scenarios\n")
     with process_pool() as pool:
         fates = zip(
@@ -132,7 +132,7 @@ def main():
         )
         table(
             ["Place", "Mutant", "Killed by"],
-            ([each[0], f"`{each[1]}`", fate] for each, fate in fates),
+            ([mutant[0], f"`{mutant[1]}`", fate] for mutant, fate in fates),
         )
 
 

@@ -26,7 +26,7 @@ def cpu_of_children():
 
 
 def cpu_of_job(folder):
-    parts = (each.rstrip("s").split("m") for each in Path(folder, "times").read_text().split())
+    parts = (timing.rstrip("s").split("m") for timing in Path(folder, "times").read_text().split())
     return sum(60 * float(minutes) + float(seconds) for minutes, seconds in parts)
 
 

@@ -54,7 +54,9 @@ def run_variant(number, times):
     with like_reference(variant.target) as session:
         for _ in range(times):
             result = session.judge(scenario, regression.name)
-            found = [(each.kind, type(scenario.program[each.step])) for each in result.findings]
+            found = [
+                (finding.kind, type(scenario.program[finding.step])) for finding in result.findings
+            ]
             if found and found[0][0] is variant.kind and issubclass(found[0][1], variant.step):
                 caught += 1
             else:
@@ -70,9 +72,9 @@ def busy_processes(count):
     try:
         yield
     finally:
-        for each in busy:
-            each.kill()
-            each.wait()
+        for process in busy:
+            process.kill()
+            process.wait()
 
 
 def measure(runs, times, busy):
@@ -85,7 +87,7 @@ def measure(runs, times, busy):
             for part in range(parts)
         ]
         caught = sum(pool.map(run_variant, range(cases), itertools.repeat(times)))
-        verdicts = sum((each.result() for each in sound), collections.Counter())
+        verdicts = sum((future.result() for future in sound), collections.Counter())
     return {
         "Busy processes a core": busy,
         "Pass": verdicts[Verdict.PASS],

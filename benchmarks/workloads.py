@@ -118,7 +118,7 @@ def compatible(dataset, **options):
 
 def own_collate(samples):
     """As users write one: it does a little, and leaves the rest to PyTorch's."""
-    return sys.modules["torch"].utils.data.default_collate([each for each in samples if each])
+    return sys.modules["torch"].utils.data.default_collate([sample for sample in samples if sample])
 
 
 def compatible_with_own_collate(dataset):

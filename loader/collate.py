@@ -69,7 +69,9 @@ def collate_as_read(samples: Iterable[Any], count: int, allocate: Allocate) -> A
     placed = _place(first, (), 0, count, stacks, allocate)
     if not stacks:
         return _collate([first, *stream], ())
-    rest = (_place(each, (), row, count, stacks, allocate) for row, each in enumerate(stream, 1))
+    rest = (
+        _place(sample, (), row, count, stacks, allocate) for row, sample in enumerate(stream, 1)
+    )
     return _collate([placed, *rest], ())
 
 
@@ -173,8 +175,8 @@ def _stacker_for(kinds: set[type[Any]]) -> Callable[[Any], Any]:
 
 def _require_same_values(samples: Sequence[Any], dtype: np.dtype[Any], field: Field) -> None:
     arrays = list(map(np.asarray, samples))
-    if not all(each.dtype == dtype or _converts_exactly(each, dtype) for each in arrays):
-        found = ", ".join(dict.fromkeys(str(each.dtype) for each in arrays))
+    if not all(array.dtype == dtype or _converts_exactly(array, dtype) for array in arrays):
+        found = ", ".join(dict.fromkeys(str(array.dtype) for array in arrays))
         raise ValueError(
             f"cannot collate {_name(field)}: the types differ ({found}), "
             f"and stacking them as {dtype} would change a value"

@@ -97,7 +97,7 @@ class Position:
 
     def remaining(self, batches: Iterable[Any], *, verify: bool = True) -> Iterator[Task]:
         # A batch's indices may be an iterator, which can be neither counted nor sent to a worker.
-        tasks = enumerate(list(each) if hasattr(each, "__next__") else each for each in batches)
+        tasks = enumerate(list(batch) if hasattr(batch, "__next__") else batch for batch in batches)
         first = list(itertools.islice(tasks, 1))
         fingerprint = _fingerprint(first[0][1]) if first else None
         if verify and self.is_part_way and fingerprint != self.fingerprint:
@@ -164,13 +164,13 @@ def _is_position(data: Any) -> bool:
         return False
     lists = [data["taken_early"], data["taken_by_worker"], data["orders"]]
     return (
-        all(isinstance(each, list) for each in lists)
+        all(isinstance(value, list) for value in lists)
         and all(
             map(
                 _is_count, [data["epoch"], data["taken"], data["next_worker"], *lists[0], *lists[1]]
             )
         )
-        and all(isinstance(each, dict) for each in data["orders"])
+        and all(isinstance(order, dict) for order in data["orders"])
         and _are_checkpoints(data.get("checkpoints", []), len(data["taken_by_worker"]))
         and _are_checkpoints([data.get("order_checkpoint")], 1)
     )

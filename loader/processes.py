@@ -96,8 +96,8 @@ class Child:
                 process.start()
                 self.process = process
         finally:
-            for each in self._theirs:
-                each.close()
+            for pipe_end in self._theirs:
+                pipe_end.close()
         try:
             self.ended = libc.pidfd_open(process.pid)
         except OSError:

@@ -27,7 +27,10 @@ class Generators:
         self._torch = {"torch": sys.modules["torch"].default_generator, **(own or {})}
 
     def get(self) -> States:
-        states = {name: _to_plain(each.get_state().numpy()) for name, each in self._torch.items()}
+        states = {
+            name: _to_plain(generator.get_state().numpy())
+            for name, generator in self._torch.items()
+        }
         numpy_state = _to_plain(np.random.get_state(legacy=False))
         return {"random": random.getstate(), "numpy": numpy_state, **states}
 
@@ -48,7 +51,9 @@ class Generators:
 
     def check(self, states: States) -> None:
         """Raise if `set` would, but change nothing."""
-        scratch = {name: type(each)(each.device) for name, each in self._torch.items()}
+        scratch = {
+            name: type(generator)(generator.device) for name, generator in self._torch.items()
+        }
         bits = copy.deepcopy(_global_bits())
         self._set(states, random.Random(), np.random.RandomState(bits), scratch)
 

@@ -66,9 +66,9 @@ class Schedule:
     def _samplers(self) -> list[Any]:
         inner = getattr(self._batches, "sampler", None)
         return [
-            each
-            for each in (self._batches, inner)
-            if each is not None and each is not self._shuffler
+            sampler
+            for sampler in (self._batches, inner)
+            if sampler is not None and sampler is not self._shuffler
         ]
 
     def _epoch_for_dataset(self) -> int | None:
@@ -83,9 +83,9 @@ class Schedule:
         return [{"epoch": self._epoch_for_dataset()}, *map(order_state, self._samplers())]
 
     def set_epoch(self, epoch: int) -> None:
-        for each in (self._dataset, *self._samplers()):
-            if hasattr(each, "set_epoch"):
-                each.set_epoch(epoch)
+        for part in (self._dataset, *self._samplers()):
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(epoch)
         if hasattr(self._dataset, "set_epoch"):
             self._dataset_epoch = epoch
             self._times_told += 1
@@ -165,11 +165,11 @@ class Schedule:
             raise ValueError("the state is for a loader with other samplers")
         before = self._orders()
         try:
-            for each, saved in zip(ordered, position.orders, strict=True):
-                restore_order(each, saved)
+            for source, saved in zip(ordered, position.orders, strict=True):
+                restore_order(source, saved)
         except Exception as error:
-            for each, saved in zip(ordered, before, strict=True):
-                restore_order(each, saved)
+            for source, saved in zip(ordered, before, strict=True):
+                restore_order(source, saved)
             raise ValueError(f"the state does not fit this loader's sampler: {error!r}") from error
         self._dataset_epoch = position.orders[0].get("epoch")
         if self._dataset_epoch != before[0]["epoch"]:

@@ -31,7 +31,9 @@ def _in_process(info: WorkerInfo, allocate: Allocate) -> None:
     def enter() -> None:
         _torch_worker().enter_worker_process(info, allocate)
 
-    sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _AfterTorchImport)]
+    sys.meta_path[:] = [
+        finder for finder in sys.meta_path if not isinstance(finder, _AfterTorchImport)
+    ]
     if "torch.utils.data" in sys.modules:
         enter()
     else:
@@ -47,8 +49,8 @@ class _AfterTorchImport:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "torch":
             return None
-        others = (each for each in sys.meta_path if each is not self)
-        spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec: Any = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec is not None and spec.loader is not None:
             spec.loader.exec_module = functools.partial(self._load, spec.loader.exec_module)
         return spec

@@ -69,10 +69,12 @@ class TorchSchedule(Schedule):
         return self._is_resuming and self._position.is_part_way
 
     def _generators(self) -> Generators:
-        samplers = (getattr(each, "generator", None) for each in self._samplers())
-        named = {f"sampler {number}": each for number, each in enumerate(samplers)}
+        samplers = (getattr(sampler, "generator", None) for sampler in self._samplers())
+        named = {f"sampler {number}": sampler for number, sampler in enumerate(samplers)}
         named["loader"] = self.settings.generator
-        return Generators({name: each for name, each in named.items() if is_torch_generator(each)})
+        return Generators(
+            {name: generator for name, generator in named.items() if is_torch_generator(generator)}
+        )
 
     def _carried_states(self) -> list[States]:
         """Persistent workers are seeded once, and go on from the last epoch's states."""

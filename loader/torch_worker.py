@@ -75,7 +75,7 @@ def _stack_arrays(batch: Any, *, collate_fn_map: Any = None) -> Any:
     first = batch[0]
     is_small = first.dtype in _TENSOR_DTYPES and first.nbytes * len(batch) < LARGE
     if is_small and isinstance((collate_fn_map or {}).get(torch.Tensor), _StackInSlot):
-        traits = {type(each) is np.ndarray and (each.dtype, each.shape) for each in batch}
+        traits = {type(sample) is np.ndarray and (sample.dtype, sample.shape) for sample in batch}
         if traits == {(first.dtype, first.shape)}:
             return torch.from_numpy(np.array(batch))
     return torch_collate.collate_numpy_array_fn(batch, collate_fn_map=collate_fn_map)

@@ -78,7 +78,9 @@ def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
 def own_options(draw: st.DrawFn, capabilities: Capabilities) -> dict[str, str]:
     varied = capabilities.varied.items()
     return {
-        name: draw(st.sampled_from(each)) for name, each in varied if name not in capabilities.pins
+        name: draw(st.sampled_from(values))
+        for name, values in varied
+        if name not in capabilities.pins
     }
 
 

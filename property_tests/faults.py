@@ -50,7 +50,7 @@ class FaultMachine(ScenarioMachine):
             "hook": self.scenario.dataset.kind == "map",
             "unpicklable": self.capabilities.structures[0] != "array",
         }
-        return [each for each in possible if possible[each]]
+        return [fault for fault in possible if possible[fault]]
 
     def _in_the_epoch(self, fault: str, data: st.DataObject) -> None:
         match fault:

@@ -52,7 +52,7 @@ class ScenarioMachine(RuleBasedStateMachine):
     @initialize(data=st.data())
     def configure(self, data: st.DataObject) -> None:
         kind = data.draw(
-            st.sampled_from([each for each in self.kinds if each in self.capabilities.supported])
+            st.sampled_from([kind for kind in self.kinds if kind in self.capabilities.supported])
         )
         chosen = data.draw(options(self.capabilities, kind))
         dataset = data.draw(datasets(self.capabilities, kind, chosen))
@@ -137,7 +137,9 @@ def draw_scenarios(
     for rule_count in itertools.cycle(machine.rule_counts):
         drawn = _run(machine, capabilities, chance.getrandbits(64), rule_count)
         # Each run begins with the simplest example, and goes on to near copies of earlier ones.
-        distinct = list({(each.options, each.dataset): each for each in drawn[1:]}.values())
+        distinct = list(
+            {(scenario.options, scenario.dataset): scenario for scenario in drawn[1:]}.values()
+        )
         chance.shuffle(distinct)
         yield from distinct
 

@@ -25,7 +25,7 @@ class VarietyMachine(ScenarioMachine):
             "seeds": "shuffle" in takes and ("seed" in takes or self.capabilities.has_global_seed),
             "generators": True,
         }
-        about = data.draw(st.sampled_from([each for each in possible if possible[each]]))
+        about = data.draw(st.sampled_from([feature for feature in possible if possible[feature]]))
         length = data.draw(st.sampled_from([24, 37, 1, 5] if about == "ranks" else [24, 37]))
         dataset = Dataset(length, draws=about == "draws", epoch_aware=about == "numbers")
         world_size = data.draw(st.integers(2, 3)) if about == "ranks" else 1

@@ -27,21 +27,21 @@ def report_of(regression):
 
 
 def main():
-    scenarios = sum(len(each.scenarios) for each in catalogue())
-    shown = sum(bool(each.shown_on) for each in catalogue())
+    scenarios = sum(len(regression.scenarios) for regression in catalogue())
+    shown = sum(bool(regression.shown_on) for regression in catalogue())
     bugs = sum(bool(regression.link) for regression in catalogue())
     own = len(catalogue()) - bugs
     print(INTRODUCTION.format(bugs=bugs, own=own, scenarios=scenarios, shown=shown))
-    for family, members in itertools.groupby(catalogue(), lambda each: each.family):
+    for family, members in itertools.groupby(catalogue(), lambda regression: regression.family):
         print(f"\n## {family}\n\n{family.summary}\n")
         print("| Regression | The bug | Report | Shown on |\n|---|---|---|---|")
-        for each in members:
-            module = each.variants[0].loader.__module__.split(".")[1:]
+        for member in members:
+            module = member.variants[0].loader.__module__.split(".")[1:]
             cells = [
-                f"[`{each.name}`](../{'/'.join(module)}.py)",
-                each.title,
-                report_of(each),
-                each.evidence,
+                f"[`{member.name}`](../{'/'.join(module)}.py)",
+                member.title,
+                report_of(member),
+                member.evidence,
             ]
             print(f"| {' | '.join(cells)} |")
 

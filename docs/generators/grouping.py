@@ -51,7 +51,7 @@ def row(name, target, folder):
     )
     report = json.loads(file.read_text())
     file.unlink()
-    failed = sum(each["verdict"] == "fail" for each in report["results"])
+    failed = sum(result["verdict"] == "fail" for result in report["results"])
     titles = "<br>".join(map(described, report["bugs"]))
     print(f"| {name} | {failed} | {len(report['bugs'])} | {titles} |", flush=True)
 
@@ -61,7 +61,11 @@ def main():
     parser.add_argument("--pairs", type=int, default=8)
     parser.add_argument("-k", default="", help="only the variants with one of these in their name")
     arguments = parser.parse_args()
-    variants = {each.loader: each.target for one in catalogue() for each in one.variants}
+    variants = {
+        variant.loader: variant.target
+        for regression in catalogue()
+        for variant in regression.variants
+    }
     head = "| {} | Scenarios failed | Bugs | Titles, and their scenarios |\n|---|---|---|---|"
     print(INTRODUCTION)
     with tempfile.TemporaryDirectory() as name:
@@ -71,11 +75,11 @@ def main():
             if any(word in loader.__name__ for word in arguments.k.split(" ")):
                 row(loader.__name__, target, folder)
         print(f"\n{head.format('Pair')}")
-        loaders = [each for each in variants if issubclass(each, DataLoader)]
+        loaders = [variant for variant in variants if issubclass(variant, DataLoader)]
         drawn = random.Random(0).sample(loaders, 2 * arguments.pairs)
-        for one, other in zip(drawn[::2], drawn[1::2], strict=True):
-            (folder / "pair.py").write_text(PAIR.format(one, other))
-            row(f"{one.__name__} and {other.__name__}", "pair.py:Pair", folder)
+        for regression, other in zip(drawn[::2], drawn[1::2], strict=True):
+            (folder / "pair.py").write_text(PAIR.format(regression, other))
+            row(f"{regression.__name__} and {other.__name__}", "pair.py:Pair", folder)
 
 
 if __name__ == "__main__":

@@ -20,24 +20,26 @@ def catchers(target):
     with Session(resolve(target, "reference")) as session:
         return [
             any(
-                session.judge(each.scenario(name), each.name).findings
-                for name in dict.fromkeys(variant.scenario for variant in each.variants)
+                session.judge(regression.scenario(name), regression.name).findings
+                for name in dict.fromkeys(variant.scenario for variant in regression.variants)
             )
-            for each in catalogue()
+            for regression in catalogue()
         ]
 
 
 def main():
-    owners = {variant.target: each for each in catalogue() for variant in each.variants}
-    numbers = {each.name: number for number, each in enumerate(catalogue(), 1)}
+    owners = {
+        variant.target: regression for regression in catalogue() for variant in regression.variants
+    }
+    numbers = {regression.name: number for number, regression in enumerate(catalogue(), 1)}
     print(INTRODUCTION, "```text", sep="\n")
     for digit in (0, 1):
         print(" " * 58 + "".join(f"{number:2}"[digit] for number in numbers.values()))
     with ProcessPoolExecutor(4) as pool:
         for (target, own), row in zip(owners.items(), pool.map(catchers, owners), strict=True):
             marks = (
-                "." if not caught else "O" if each is own else "x"
-                for each, caught in zip(catalogue(), row, strict=True)
+                "." if not caught else "O" if regression is own else "x"
+                for regression, caught in zip(catalogue(), row, strict=True)
             )
             name = target.rpartition(":")[2]
             print(f"{numbers[own.name]:2} {own.name:27} {name:26} {''.join(marks)}", flush=True)

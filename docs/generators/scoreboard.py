@@ -22,8 +22,8 @@ tox -m frameworks && python docs/generators/scoreboard.py .tox/*/report.json > d
 
 
 def cell(results):
-    verdicts = {each["verdict"] for each in results} - {"unsupported"}
-    kinds = sorted({finding["kind"] for each in results for finding in each["findings"]})
+    verdicts = {result["verdict"] for result in results} - {"unsupported"}
+    kinds = sorted({finding["kind"] for result in results for finding in result["findings"]})
     if kinds:
         return ", ".join(f"**{kind}**" for kind in kinds)
     if "inconclusive" in verdicts:
@@ -38,15 +38,19 @@ def heading(report):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="+", type=Path)
-    reports = [json.loads(each.read_text()) for each in parser.parse_args().reports]
+    reports = [json.loads(report.read_text()) for report in parser.parse_args().reports]
     reports.sort(key=heading)
     print(INTRODUCTION)
-    rows = [["Python", *(each["versions"]["python"] for each in reports)]]
+    rows = [["Python", *(report["versions"]["python"] for report in reports)]]
     for title, verdicts in (("Passed", ["pass"]), ("Failed", ["fail", "known"])):
-        counts = (sum(one["verdict"] in verdicts for one in each["results"]) for each in reports)
+        counts = (
+            sum(one["verdict"] in verdicts for one in report["results"]) for report in reports
+        )
         rows.append([f"Scenarios {title.lower()}", *counts])
     for regression in catalogue():
-        own = ([one for one in each["results"] if one["id"] in regression.ids] for each in reports)
+        own = (
+            [one for one in report["results"] if one["id"] in regression.ids] for report in reports
+        )
         rows.append([f"`{regression.name}`", *map(cell, own)])
     for row in (["", *map(heading, reports)], ["---"] * (len(reports) + 1), *rows):
         print(f"| {' | '.join(map(str, row))} |")

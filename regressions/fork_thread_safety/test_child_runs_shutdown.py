@@ -72,17 +72,17 @@ class StoppedByItsChild(DataLoader):
 class PoolWithAnExitHook(ProcessPool):
     def start(self) -> None:
         super().start()
-        self.copies = [each.wire.socket.dup() for each in self.children]
+        self.copies = [child.wire.socket.dup() for child in self.children]
         atexit.register(self.hang_up)
 
     def hang_up(self) -> None:
-        for each in self.copies:
-            each.shutdown(socket.SHUT_RDWR)
+        for copy in self.copies:
+            copy.shutdown(socket.SHUT_RDWR)
 
     def join(self, deadline: float) -> bool:
         atexit.unregister(self.hang_up)
-        for each in getattr(self, "copies", ()):
-            each.close()
+        for copy in getattr(self, "copies", ()):
+            copy.close()
         return super().join(deadline)
 
 

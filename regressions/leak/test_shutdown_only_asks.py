@@ -55,7 +55,7 @@ class PoolThatOnlyAsks(ProcessPool):
                 child.wire.socket.shutdown(socket.SHUT_WR)
 
     def join(self, deadline: float) -> bool:
-        for child in [each for each in self.children if each.process is not None]:
+        for child in [child for child in self.children if child.process is not None]:
             child.process.join(0.05)
             if child.process.is_alive():
                 multiprocessing.process._children.discard(child.process)  # type: ignore[attr-defined]

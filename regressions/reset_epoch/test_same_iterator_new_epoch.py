@@ -48,8 +48,8 @@ def two_epochs(one: str, other: str) -> Scenario:
 
 
 NO_PAIRS = [("shuffle", "stream"), ("threads", "no-workers"), ("drop-last", "batches-of-1")]
-PAIRS = [two_epochs(*each) for each in itertools.combinations(OPTIONS, 2) if each not in NO_PAIRS]
-SCENARIOS = [each for each in PAIRS if not each.contradiction()]
+PAIRS = [two_epochs(*pair) for pair in itertools.combinations(OPTIONS, 2) if pair not in NO_PAIRS]
+SCENARIOS = [scenario for scenario in PAIRS if not scenario.contradiction()]
 
 
 class EpochThatRemembersItsEnd(Epoch):

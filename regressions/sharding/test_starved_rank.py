@@ -79,7 +79,7 @@ class DealsWithoutPadding(DataLoader):
 class DealsWholeShards(DealsWithoutPadding):
     def share(self, sampler: DistributedSampler) -> Sequence[int]:
         samples = range(len(self.dataset))
-        return [each for each in samples if each // 4 % sampler.num_replicas == sampler.rank]
+        return [sample for sample in samples if sample // 4 % sampler.num_replicas == sampler.rank]
 
 
 class ReshufflesByItself(DataLoader):

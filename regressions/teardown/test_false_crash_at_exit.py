@@ -32,7 +32,7 @@ class LeaseThatWatchesItsChildren(Lease[Any]):
 
 def report_a_death(*_: object) -> None:
     armed = LeaseThatWatchesItsChildren.armed
-    if any(each.part.halted for each in armed) and not threading.main_thread().is_alive():
+    if any(holder.part.halted for holder in armed) and not threading.main_thread().is_alive():
         armed.clear()
         raise RuntimeError("a worker was ended from outside")
 

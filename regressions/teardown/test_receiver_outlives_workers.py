@@ -66,7 +66,7 @@ class PoolWithAReceiver(ProcessPool):
 
     def join(self, deadline: float) -> bool:
         with self._lock:
-            for child in [each for each in self.children if each.process is not None][:1]:
+            for child in [child for child in self.children if child.process is not None][:1]:
                 child.reap(deadline)
                 receiver = threading.Thread(target=self.receive, args=(child,))
                 receiver.start()

@@ -96,7 +96,9 @@ class Adapter:
         own = self._own_parameters()
         optional = inspect.Parameter("any", inspect.Parameter.KEYWORD_ONLY, default=None)
         renamed = {ours: own.get(theirs, optional) for ours, theirs in self.renames.items()}
-        kept = {name: each for name, each in own.items() if name not in self.renames.values()}
+        kept = {
+            name: parameter for name, parameter in own.items() if name not in self.renames.values()
+        }
         return {**kept, **renamed}
 
     def _own_parameters(self) -> dict[str, inspect.Parameter]:
@@ -137,7 +139,7 @@ def build_loader(adapter: Adapter, dataset: Any, options: dict[str, Any]) -> Any
     if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
         return BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
     if not any(
-        hasattr(kind, each) for each in ("__iter__", "__getitem__", "__next__", "__aiter__")
+        hasattr(kind, method) for method in ("__iter__", "__getitem__", "__next__", "__aiter__")
     ):
         raise TypeError(f"the factory returned {kind.__name__}, which is not iterable")
     return loader

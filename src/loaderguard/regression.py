@@ -133,7 +133,7 @@ class Regression:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", Family(self.family))
-        if not all(isinstance(each, Scenario) for each in self.scenarios):
+        if not all(isinstance(scenario, Scenario) for scenario in self.scenarios):
             raise TypeError(f"{self.name}: scenarios must be a flat list of Scenario")
         names = [scenario.name for scenario in self.scenarios]
         for scenario in self.scenarios:
@@ -151,7 +151,7 @@ class Regression:
 
     @property
     def ids(self) -> list[str]:
-        return [*(f"{self.name}/{each.name}" for each in self.scenarios), *self.shares]
+        return [*(f"{self.name}/{scenario.name}" for scenario in self.scenarios), *self.shares]
 
     @property
     def source(self) -> str:
@@ -167,9 +167,17 @@ class Regression:
 def catalogue() -> Sequence[Regression]:
     """Every regression that ships, sorted by family."""
     modules = pkgutil.walk_packages(importlib.import_module(PACKAGE).__path__, f"{PACKAGE}.")
-    found = [importlib.import_module(each.name).regression for each in modules if not each.ispkg]
-    return sorted(found, key=lambda each: (list(Family).index(each.family), each.name))
+    found = [
+        importlib.import_module(module.name).regression for module in modules if not module.ispkg
+    ]
+    return sorted(
+        found, key=lambda regression: (list(Family).index(regression.family), regression.name)
+    )
 
 
 def scenarios_by_id() -> dict[str, Scenario]:
-    return {f"{each.name}/{one.name}": one for each in catalogue() for one in each.scenarios}
+    return {
+        f"{regression.name}/{scenario.name}": scenario
+        for regression in catalogue()
+        for scenario in regression.scenarios
+    }

@@ -69,7 +69,7 @@ class Scenario:
         needs_one_program = any(isinstance(step, of_the_program) for step in self.steps)
         if world_size == 1 or len(builds) != world_size or needs_one_program:
             return []
-        return [range(*each) for each in zip(builds, [*builds[1:], len(program) - 1])]
+        return [range(*bounds) for bounds in zip(builds, [*builds[1:], len(program) - 1])]
 
     @property
     def probe(self) -> type[Probe]:
@@ -94,7 +94,10 @@ class Scenario:
     def across(self, *changes: dict[str, Any]) -> list[Scenario]:
         """One copy for each change of options, named after it."""
         copies = [replace(self.options, **change) for change in changes]
-        return [replace(self, name=f"{self.name}[{each.label}]", options=each) for each in copies]
+        return [
+            replace(self, name=f"{self.name}[{options.label}]", options=options)
+            for options in copies
+        ]
 
     def sets_epoch_on_dataset(self, supported: Container[str]) -> bool:
         """Whether a `set_epoch` on the dataset itself must show, as each epoch has new workers."""

@@ -29,7 +29,7 @@ def apply_settings(arguments: argparse.Namespace, *, leaving_out: tuple[str, ...
     if arguments.target is None:
         _refuse_targets_as_files(arguments)
     settings = nearest_settings()
-    named = [each for each in (settings.get("target"), arguments.target) if each is not None]
+    named = [name for name in (settings.get("target"), arguments.target) if name is not None]
     if len(set(map(_canonical, named))) > 1:
         leaving_out += _OF_THE_TARGET
     if "option" not in leaving_out:  # A flag replaces only the setting that has its name.

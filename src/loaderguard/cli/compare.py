@@ -47,7 +47,7 @@ def _print_section(out: Console, title: str, lines: Iterable[str]) -> None:
 
 def _lines(bug: str, scenarios: Sequence[str], most: int | None) -> Iterator[str]:
     yield _one_line(bug)
-    yield from (f"  {_one_line(each)}" for each in scenarios[:most])
+    yield from (f"  {_one_line(scenario)}" for scenario in scenarios[:most])
     if left_out := len(scenarios) - len(scenarios[:most]):
         yield f"  and {left_out} more"
 

@@ -90,12 +90,12 @@ def print_failure(out: Console, result: Result, again: str | None) -> None:
 
 
 def print_bugs(out: Console, bugs: Sequence[Bug]) -> None:
-    new = [each for each in bugs if each.known is None]
+    new = [bug for bug in bugs if bug.known is None]
     for number, bug in enumerate(new, 1):
         out.print(escape(f"\nBUG {number}, {bug.kind}: {bug.title}"), style="bold red", end="")
         out.print(escape(f" [{heading_of(bug)}]"))
         out.print(textwrap.indent(as_text(bug), "  "))
-    if known := [each for each in bugs if each.known is not None]:
+    if known := [bug for bug in bugs if bug.known is not None]:
         out.print("\nKnown:")
     for bug in known:
         line = f"{bug.title} [{heading_of(bug)}]: {bug.known}"
@@ -110,7 +110,7 @@ def print_report(
     print_bugs(out, report.bugs)
     out.print()
     results, rows = report.results, report.rows if verbose else _by_family(report.rows)
-    width = max((len(each.name) for each in rows), default=0)
+    width = max((len(row.name) for row in rows), default=0)
     for row in rows:
         line = f"{row.name:<{width}}  {row.verdict:<12}  {row.detail}"
         out.print(escape(line), style=_STYLES.get(row.verdict))
@@ -129,7 +129,7 @@ def print_report(
 def _by_family(rows: Sequence[Row]) -> Sequence[Row]:
     if len(rows) <= len(Family):
         return rows
-    families = {each.name: each.family.value for each in catalogue()}
+    families = {regression.name: regression.family.value for regression in catalogue()}
     grouped: dict[str, list[Result]] = {}
     for row in rows:
         grouped.setdefault(families.get(row.name, row.name), []).extend(row.results)

@@ -19,19 +19,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Status:
     out = console()
-    for family, members in itertools.groupby(catalogue(), lambda each: each.family):
+    for family, members in itertools.groupby(catalogue(), lambda regression: regression.family):
         out.print(f"{family}: {family.summary}", style="bold")
         for regression in members:
             out.print(f"  {regression.name}\n    {regression.title}\n    {regression.source}")
             out.print(f"    shown on {regression.evidence}")
             if arguments.verbose:
-                for name in (*(each.name for each in regression.scenarios), *regression.shares):
+                for name in (
+                    *(scenario.name for scenario in regression.scenarios),
+                    *regression.shares,
+                ):
                     out.print(f"      {name}")
                 for variant in regression.variants:
                     out.print(f"      variant {variant.target} ({variant.kind})")
         out.print()
     out.print("targets", style="bold")
-    places = {**{name: each.factory for name, each in built_in_targets().items()}, **registered()}
+    places = {
+        **{name: target.factory for name, target in built_in_targets().items()},
+        **registered(),
+    }
     for name, place in places.items():
         out.print(escape(f"  {name:<19} {place}"))
     return Status.CLEAN

@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.target, arguments.like, arguments.python, arguments.memory_cap, overrides
     )
     named = {name: values[0] for name, values in overrides.options.items()}
-    own_options = {name: named.get(name, each) for name, each in saved.scenario.own_options.items()}
+    own_options = {
+        name: named.get(name, value) for name, value in saved.scenario.own_options.items()
+    }
     scenario = replace(saved.scenario, own_options=own_options)
     wall_clock = arguments.wall_clock
     if wall_clock is None:

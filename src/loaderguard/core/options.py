@@ -53,7 +53,9 @@ class Options:
         """Such as `2-persistent-thread`, in characters that pytest's -k accepts."""
         traits = ["persistent"] if self.persistent_workers else []
         traits += (
-            each for each in (self.worker_type, self.multiprocessing_context) if each != "default"
+            choice
+            for choice in (self.worker_type, self.multiprocessing_context)
+            if choice != "default"
         )
         return "-".join([str(self.num_workers or "no"), *(traits or ["workers"])])
 
@@ -82,14 +84,14 @@ def without_option_values(name: str) -> str:
 
 
 def options_that(fact: str) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(Options) if each.metadata.get(fact))
+    return tuple(field.name for field in fields(Options) if field.metadata.get(fact))
 
 
 def values_if_required() -> dict[str, Any]:
     """What a factory's parameter gets when it has no default and the scenario does not set it."""
     values = {
-        each.name: each.metadata.get("if_required", each.default)
-        for each in fields(Options)
-        if each.metadata.get("plain") and each.name not in ALWAYS_GIVEN
+        field.name: field.metadata.get("if_required", field.default)
+        for field in fields(Options)
+        if field.metadata.get("plain") and field.name not in ALWAYS_GIVEN
     }
     return {**values, "rank": 0, "world_size": 1}

@@ -91,7 +91,7 @@ class Stack:
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Stack:
-        frames = [Frame(**{**each, "owner": Owner(each["owner"])}) for each in data["frames"]]
+        frames = [Frame(**{**frame, "owner": Owner(frame["owner"])}) for frame in data["frames"]]
         return Stack(**{**data, "frames": frames, "role": Role(data["role"])})
 
 

@@ -11,10 +11,12 @@ from .base import Probe
 
 @functools.lru_cache(maxsize=None)
 def dataset_kinds() -> dict[str, type[Probe]]:
-    modules = [f"{__name__}.{each.name}" for each in pkgutil.iter_modules(__path__)]
-    members = [each for name in modules for each in vars(importlib.import_module(name)).values()]
+    modules = [f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__)]
+    members = [
+        member for name in modules for member in vars(importlib.import_module(name)).values()
+    ]
     return {
-        each.kind: each
-        for each in members
-        if isinstance(each, type) and issubclass(each, Probe) and each is not Probe
+        member.kind: member
+        for member in members
+        if isinstance(member, type) and issubclass(member, Probe) and member is not Probe
     }

@@ -19,7 +19,7 @@ class IterableProbe(Probe):
     @staticmethod
     def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
         workers = range(max(1, options.num_workers) if spec.splits else 1)
-        return [spec.share_of(each, options.num_workers) for each in workers]
+        return [spec.share_of(worker, options.num_workers) for worker in workers]
 
     @staticmethod
     def most_short_batches(options: Options) -> int:
@@ -29,7 +29,9 @@ class IterableProbe(Probe):
     def lost_with(spec: Dataset, options: Options, sample: int) -> Sequence[int]:
         """The error ends that worker's generator."""
         shares = IterableProbe.worker_shares(spec, options)
-        return [each for share in shares if sample in share for each in share if each >= sample]
+        return [
+            number for share in shares if sample in share for number in share if number >= sample
+        ]
 
     @staticmethod
     def script(spec: Dataset, options: Options, worker: str | None, read: list[str]) -> list[str]:

@@ -35,7 +35,9 @@ class JsonLinesProbe(Probe):
     def worker_shares(spec: Dataset, options: Options) -> list[Sequence[int]]:
         """The workers take the shards in turn."""
         pieces, workers = _pieces(spec), max(1, options.num_workers)
-        return [[each for piece in pieces[n::workers] for each in piece] for n in range(workers)]
+        return [
+            [number for piece in pieces[n::workers] for number in piece] for n in range(workers)
+        ]
 
     @staticmethod
     def most_short_batches(options: Options) -> int:
@@ -47,7 +49,9 @@ class JsonLinesProbe(Probe):
         if options.shuffle:
             return range(spec.length)
         shares = JsonLinesProbe.worker_shares(spec, options)
-        return [each for share in shares if sample in share for each in share if each >= sample]
+        return [
+            number for share in shares if sample in share for number in share if number >= sample
+        ]
 
     @classmethod
     def script(

@@ -115,7 +115,7 @@ class Dataset:
     @property
     def special_samples(self) -> dict[str, tuple[int, ...]]:
         """The samples that each field singles out."""
-        names = [each.name for each in fields(self) if each.metadata.get("names_samples")]
+        names = [field.name for field in fields(self) if field.metadata.get("names_samples")]
         return {name: getattr(self, name) for name in names}
 
     def share_of(self, worker: int, num_workers: int) -> range:

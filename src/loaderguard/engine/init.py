@@ -58,7 +58,7 @@ def _requirements(target: Target, capabilities: Capabilities) -> list[Requiremen
     if target.python == sys.executable:  # Another interpreter has the loader and all that it needs.
         installed = metadata.packages_distributions()
         modules = [*capabilities.frameworks, *_imported_by(target)]
-        names += (name for each in modules for name in installed.get(each, [])[:1])
+        names += (name for module in modules for name in installed.get(module, [])[:1])
     distributions = map(metadata.distribution, dict.fromkeys(names))
     return list(filter(None, (requirement_for(found, Path.cwd()) for found in distributions)))
 
@@ -71,6 +71,6 @@ def _imported_by(target: Target) -> Iterator[str]:
         return
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
-            yield from (each.name.partition(".")[0] for each in node.names)
+            yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield (node.module or "").partition(".")[0]

@@ -82,35 +82,42 @@ class Baseline:
 
     def features_missing_from(self, capabilities: Capabilities) -> list[str]:
         wanted = capabilities.lost if self.features is None else self.features
-        return [each for each in wanted if each not in capabilities.features]
+        return [feature for feature in wanted if feature not in capabilities.features]
 
     @property
     def by_bug(self) -> Self:
         """Without the entries of format 1, whose bugs have yet to be studied and written anew."""
-        return replace(self, entries=[each for each in self.entries if each.bug])
+        return replace(self, entries=[entry for entry in self.entries if entry.bug])
 
     def match_for(self, occurrence: Occurrence, *, from_file: bool = False) -> BaselineMatch | None:
         """Where two entries fit, the one that needs more is the likelier cause."""
-        if fitting := [each for each in self.entries if each.covers(occurrence)]:
-            entry = max(fitting, key=lambda each: len(each.conditions))
+        if fitting := [entry for entry in self.entries if entry.covers(occurrence)]:
+            entry = max(fitting, key=lambda entry: len(entry.conditions))
             return BaselineMatch(entry.bug, entry.reason, [entry])
-        old = [each for each in self.entries if each.scenario]
+        old = [entry for entry in self.entries if entry.scenario]
         found = baseline_entries.entries_for(
             occurrence.finding, occurrence.result, old, from_file=from_file
         )
-        reasons = dict.fromkeys(each.reason for each in found)
+        reasons = dict.fromkeys(entry.reason for entry in found)
         return BaselineMatch(None, "; ".join(reasons), found) if found else None
 
     def applied_to(self, result: Result, *, from_file: bool = False) -> Result:
         """A result is known only if every occurrence in it is."""
         if result.verdict is not Verdict.FAIL or not self.entries:
             return result
-        matches = {e: self.match_for(e, from_file=from_file) for e in occurrences_in([result])}
+        matches = {
+            occurrence: self.match_for(occurrence, from_file=from_file)
+            for occurrence in occurrences_in([result])
+        }
         if all(matches.values()):
-            reasons = dict.fromkeys(each.reason for each in filter(None, matches.values()))
+            reasons = dict.fromkeys(match.reason for match in filter(None, matches.values()))
             return replace(result, verdict=Verdict.KNOWN, reason="; ".join(reasons))
-        used = [entry for each in filter(None, matches.values()) for entry in each.entries]
-        listed = [e for e in self.entries if result.scenario_id in e.catalogued and e not in used]
+        used = [entry for match in filter(None, matches.values()) for entry in match.entries]
+        listed = [
+            entry
+            for entry in self.entries
+            if result.scenario_id in entry.catalogued and entry not in used
+        ]
         changes = [
             f"the baseline has {entry}, but this is {occurrence.symptoms[0]}"
             for occurrence, match in matches.items()
@@ -168,21 +175,36 @@ class Baseline:
                 yield entry, verdicts == {Verdict.PASS} and named == entry.catalogued
 
     def unchecked(self, results: Sequence[Result]) -> list[BaselineEntry]:
-        unsupported = {e.scenario_id for e in results if e.verdict is Verdict.UNSUPPORTED}
-        unsupported -= {each.scenario_id for each in results if each.verdict.was_run}
-        return [each for each in self._absent_from(results) if unsupported & set(each.catalogued)]
+        unsupported = {
+            result.scenario_id for result in results if result.verdict is Verdict.UNSUPPORTED
+        }
+        unsupported -= {result.scenario_id for result in results if result.verdict.was_run}
+        return [
+            entry for entry in self._absent_from(results) if unsupported & set(entry.catalogued)
+        ]
 
     def unmatched(self, scenarios: Collection[str]) -> list[BaselineEntry]:
-        return [e for e in self.entries if e.catalogued and set(e.catalogued).isdisjoint(scenarios)]
+        return [
+            entry
+            for entry in self.entries
+            if entry.catalogued and set(entry.catalogued).isdisjoint(scenarios)
+        ]
 
     def _absent_from(self, results: Sequence[Result]) -> list[BaselineEntry]:
         occurrences = occurrences_in(results)
 
-        def shows(entry: BaselineEntry, each: Occurrence) -> bool:
+        def shows(entry: BaselineEntry, occurrence: Occurrence) -> bool:
             if entry.scenario is None:
-                return entry.covers(each)
-            is_there = each.result.scenario_id == entry.scenario
-            findings = (each.finding, *each.side_effects) if is_there else ()
-            return any(baseline_entries.describes(entry, one, each.result) for one in findings)
+                return entry.covers(occurrence)
+            is_there = occurrence.result.scenario_id == entry.scenario
+            findings = (occurrence.finding, *occurrence.side_effects) if is_there else ()
+            return any(
+                baseline_entries.describes(entry, finding, occurrence.result)
+                for finding in findings
+            )
 
-        return [e for e in self.entries if not any(shows(e, each) for each in occurrences)]
+        return [
+            entry
+            for entry in self.entries
+            if not any(shows(entry, occurrence) for occurrence in occurrences)
+        ]

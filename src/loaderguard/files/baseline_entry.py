@@ -51,7 +51,10 @@ class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
 
     def applies_to(self, result: Result) -> bool:
         """Whether the result is of one of its scenarios, with no other value of an option."""
-        values, needed = result.scenario.own_options, (e.partition("=") for e in self.options)
+        values, needed = (
+            result.scenario.own_options,
+            (option.partition("=") for option in self.options),
+        )
         has_its_values = all(values.get(name, value) == value for name, _, value in needed)
         return has_its_values and result.scenario_id in self.catalogued
 
@@ -65,8 +68,8 @@ class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
     def catalogued(self) -> list[str]:
         """The scenarios that it names, but for those that were fuzzed and never come again."""
         named = [self.scenario] if self.scenario else self.scenarios
-        return [each for each in named if not each.startswith(FROM_FUZZING)]
+        return [scenario for scenario in named if not scenario.startswith(FROM_FUZZING)]
 
     def __str__(self) -> str:
-        where = "".join(f", at {each}" for each in (self.step, self.place) if each)
+        where = "".join(f", at {part}" for part in (self.step, self.place) if part)
         return " or ".join(self.symptoms or self.what or [self.kind]) + where

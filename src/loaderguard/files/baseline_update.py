@@ -111,32 +111,38 @@ def _with_key(document: tomlkit.TOMLDocument, key: str, value: Any) -> tomlkit.T
 
 
 def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
-    old = [each for each in baseline.entries if each.scenario]
+    old = [entry for entry in baseline.entries if entry.scenario]
     used = [
         entry
-        for each in group.occurrences
-        for finding in (each.finding, *each.side_effects)
-        for entry in baseline_entries.entries_for(finding, each.result, old)
+        for occurrence in group.occurrences
+        for finding in (occurrence.finding, *occurrence.side_effects)
+        for entry in baseline_entries.entries_for(finding, occurrence.result, old)
     ]
     return [at for at, entry in enumerate(baseline.entries) if entry in used]
 
 
 def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
-    reasons = dict.fromkeys(each.reason for each in old)
+    reasons = dict.fromkeys(entry.reason for entry in old)
     # A reason that is the first sentences of another adds nothing.
-    reason = "; ".join(e for e in reasons if not any(one.startswith(f"{e}. ") for one in reasons))
+    reason = "; ".join(
+        reason
+        for reason in reasons
+        if not any(other.startswith(f"{reason}. ") for other in reasons)
+    )
     scenarios = dict.fromkeys(map(without_option_values, bug.scenarios))
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,
         "title": (title := ascii(bug.title)[1:-1]),
         "reason": reason or f"not yet explained: {title}",
-        "intermittent": bool(old) and all(each.intermittent for each in old),
+        "intermittent": bool(old) and all(entry.intermittent for entry in old),
         "symptoms": bug.symptoms,
-        "conditions": [each for each in bug.conditions if "=" not in each],
+        "conditions": [condition for condition in bug.conditions if "=" not in condition],
         "one_of": bug.one_of,
-        "options": [each for each in bug.conditions if "=" in each],
-        "scenarios": [e for e in scenarios if not e.startswith(FROM_FUZZING)][:_MOST_SCENARIOS],
+        "options": [condition for condition in bug.conditions if "=" in condition],
+        "scenarios": [scenario for scenario in scenarios if not scenario.startswith(FROM_FUZZING)][
+            :_MOST_SCENARIOS
+        ],
     }
     return {key: value for key, value in entry.items() if value}
 

@@ -60,7 +60,7 @@ class Bug:
     """The baseline's reason, if the baseline has it."""
 
     def __post_init__(self) -> None:
-        if not all(math.isfinite(each.start + each.end) for each in self.timeline):
+        if not all(math.isfinite(mark.start + mark.end) for mark in self.timeline):
             raise ValueError("its timeline has a time that is not a finite number")
 
     def to_json(self) -> dict[str, Any]:

@@ -115,13 +115,21 @@ class _Seen:
 
 class _Run:
     def __init__(self, report: _Report) -> None:
-        self.results = {each.id: each for each in report.results}
+        self.results = {result.id: result for result in report.results}
         self.patterns: list[Pattern] = []
-        found = {e.id: _occurrences(e) for e in self.results.values() if e.findings}
+        found = {
+            result.id: _occurrences(result) for result in self.results.values() if result.findings
+        }
         titles = dict(self._titles(report.bugs, found))
         self.seen = {
-            name: [_Seen(e.finding.kind, titles[e], e.symptoms, e) for e in occurrences]
-            or [_Seen(e.kind, f"{e.kind}: {e.message}") for e in self.results[name].findings]
+            name: [
+                _Seen(occurrence.finding.kind, titles[occurrence], occurrence.symptoms, occurrence)
+                for occurrence in occurrences
+            ]
+            or [
+                _Seen(finding.kind, f"{finding.kind}: {finding.message}")
+                for finding in self.results[name].findings
+            ]
             for name, occurrences in found.items()
         }
 
@@ -129,22 +137,29 @@ class _Run:
         self, bugs: Sequence[_Bug], found: Mapping[str, list[Occurrence]]
     ) -> Iterator[tuple[Occurrence, str]]:
         """A report's own bugs have been shrunk, so they are used where it has them."""
-        rest = dict.fromkeys(each for some in found.values() for each in some)
+        rest = dict.fromkeys(
+            occurrence for of_scenario in found.values() for occurrence in of_scenario
+        )
         for bug in bugs:
             with contextlib.suppress(ValueError):  # A later version may have more conditions.
                 needs = (
-                    frozenset(map(condition_named, each)) for each in (bug.conditions, bug.one_of)
+                    frozenset(map(condition_named, names)) for names in (bug.conditions, bug.one_of)
                 )
                 pattern = Pattern(bug.symptoms, *needs)
                 self.patterns.append(pattern)
-                for each in (one for name in bug.scenarios for one in found.get(name, ())):
-                    if each in rest and pattern.covers(each):
-                        del rest[each]
-                        yield each, f"{bug.kind}: {bug.title}"
-        for one in group(rest):
-            self.patterns.append(one.pattern)
-            title = title_of(one.example, one.occurrences, with_role(one.conditions, Role.TRIGGER))
-            yield from ((each, f"{one.example.finding.kind}: {title}") for each in one.occurrences)
+                for occurrence in (seen for name in bug.scenarios for seen in found.get(name, ())):
+                    if occurrence in rest and pattern.covers(occurrence):
+                        del rest[occurrence]
+                        yield occurrence, f"{bug.kind}: {bug.title}"
+        for new_bug in group(rest):
+            self.patterns.append(new_bug.pattern)
+            title = title_of(
+                new_bug.example, new_bug.occurrences, with_role(new_bug.conditions, Role.TRIGGER)
+            )
+            yield from (
+                (occurrence, f"{new_bug.example.finding.kind}: {title}")
+                for occurrence in new_bug.occurrences
+            )
 
 
 def compare(old_file: Path, new_file: Path) -> Comparison:
@@ -158,8 +173,10 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
         elif before is not None and before.verdict.was_run:
             comparison.no_longer_checked.append(f"{name}: {after.verdict if after else 'absent'}")
     _set_apart_the_partly_fixed(comparison, old, new)
-    verdicts = [each.verdict for each in new.results.values()]
-    checked_nothing = bool(old.results or new.results) and not any(e.was_run for e in verdicts)
+    verdicts = [result.verdict for result in new.results.values()]
+    checked_nothing = bool(old.results or new.results) and not any(
+        verdict.was_run for verdict in verdicts
+    )
     ended_early = reports[1].interrupted or reports[1].exit_status not in _CONCLUSIVE
     if ended_early:
         comparison.caveat = f"{new_file} is of a run that was cut short or inconclusive."
@@ -170,7 +187,9 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
 
 def _compare_jobs(comparison: Comparison, old: _Report, new: _Report) -> None:
     """The bugs of `audit` and `watch` have no scenarios, so they go by their ids."""
-    before, after = ({bug.id: bug for bug in e.bugs if not e.results} for e in (old, new))
+    before, after = (
+        {bug.id: bug for bug in report.bugs if not report.results} for report in (old, new)
+    )
     changes = {Change.BROKE: [bug for name, bug in after.items() if name not in before]}
     if not (comparison.is_inconclusive or new.results):
         changes[Change.FIXED] = [bug for name, bug in before.items() if name not in after]
@@ -185,15 +204,15 @@ def _newly_lost(old: _Report, new: _Report) -> list[str]:
     if old.features is None or new.features is None:  # Version 0.1.0 lists none.
         return []
     is_the_same = (old.target, old.overrides) == (new.target, new.overrides)
-    gone = [each for each in old.features if each not in new.features]
-    return [in_words(each) for each in gone if is_the_same or each in new.lost]
+    gone = [feature for feature in old.features if feature not in new.features]
+    return [in_words(feature) for feature in gone if is_the_same or feature in new.lost]
 
 
 def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -> None:
     was_run = name in old.results and old.results[name].verdict.was_run
     before, after = old.seen.get(name, []), new.seen.get(name, [])
-    first_of_kind = {each.kind: each for each in reversed(before)}
-    known = {symptom for each in before for symptom in each.symptoms}
+    first_of_kind = {failure.kind: failure for failure in reversed(before)}
+    known = {symptom for failure in before for symptom in failure.symptoms}
     is_the_same = True
     for now in after:
         was = first_of_kind.get(now.kind)
@@ -205,11 +224,15 @@ def _compare_scenario(comparison: Comparison, name: str, old: _Run, new: _Run) -
             change, bug = Change.CHANGED, f"{bug} (was {was.symptoms[0]}; is {now.symptoms[0]})"
         if new.results[name].verdict is Verdict.KNOWN:
             change = Change.NEW_BUT_KNOWN
-        elif not was_run and now.occurrence and any(e.covers(now.occurrence) for e in old.patterns):
+        elif (
+            not was_run
+            and now.occurrence
+            and any(pattern.covers(now.occurrence) for pattern in old.patterns)
+        ):
             change = Change.SEEN_IN_NEW_SCENARIOS
         comparison.note(change, bug, name)
-    kinds = {each.kind for each in after}
-    for was in (each for each in before if each.kind not in kinds):
+    kinds = {failure.kind for failure in after}
+    for was in (failure for failure in before if failure.kind not in kinds):
         is_the_same = False
         comparison.note(Change.FIXED, was.bug, name)
     if was_run and is_the_same:
@@ -235,7 +258,7 @@ def _occurrences(stored: _Result) -> list[Occurrence]:
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         regression, _, name = stored.id.partition("/")
         scenario = replace(Scenario.from_json(stored.scenario), name=name)
-        findings = [_finding(each) for each in stored.findings]
+        findings = [_finding(finding) for finding in stored.findings]
         return occurrences_in([Result(regression, scenario, stored.verdict, findings=findings)])
     return []
 

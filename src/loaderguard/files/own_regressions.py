@@ -39,12 +39,12 @@ class Suite:
     def load(cls, paths: Sequence[Path], overrides: Overrides | None = None) -> Self:
         """This runs the user's modules. It does not import the target that a saved file names."""
         own: dict[str, Own] = {}
-        files = {each.resolve(): each for path in paths for each in _files_in(path)}
-        taken = {each.name for each in catalogue()}
+        files = {file.resolve(): file for path in paths for file in _files_in(path)}
+        taken = {regression.name for regression in catalogue()}
         for file in files.values():
-            for each in _scenarios_in(file, overrides or Overrides(), is_named=file in paths):
-                if each.regression in taken or own.setdefault(each.id, each) != each:
-                    name = each.regression if each.regression in taken else each.id
+            for loaded in _scenarios_in(file, overrides or Overrides(), is_named=file in paths):
+                if loaded.regression in taken or own.setdefault(loaded.id, loaded) != loaded:
+                    name = loaded.regression if loaded.regression in taken else loaded.id
                     raise UsageError(f"{file}: the name {name!r} is taken")
         if paths and not own:
             raise UsageError(f"--regressions: no regression or scenario file in {paths[0]}")
@@ -52,11 +52,11 @@ class Suite:
 
     @property
     def scenarios(self) -> dict[str, Scenario]:
-        return {**scenarios_by_id(), **{name: each.scenario for name, each in self.own.items()}}
+        return {**scenarios_by_id(), **{name: loaded.scenario for name, loaded in self.own.items()}}
 
     @property
     def regressions(self) -> list[Regression]:
-        declared = {each.regression: each.declared for each in self.own.values()}
+        declared = {loaded.regression: loaded.declared for loaded in self.own.values()}
         return [*catalogue(), *filter(None, declared.values())]
 
 
@@ -64,15 +64,15 @@ def _files_in(path: Path) -> list[Path]:
     """In a folder, a file that is plainly something else is passed over, and never run."""
     if not path.is_dir():
         if not path.exists():
-            beside = [each.name for each in path.parent.glob("*")]
+            beside = [sibling.name for sibling in path.parent.glob("*")]
             raise UsageError(f"--regressions: there is no {path}.{suggestion(path.name, beside)}")
         return [path]
-    files = sorted(each for each in path.rglob("*") if each.is_file())
+    files = sorted(file for file in path.rglob("*") if file.is_file())
     return [
-        each
-        for each in files
-        if (each.suffix == ".py" and _declares_one(each))
-        or (each.suffix == ".json" and scenario_file.looks_like_one(each))
+        file
+        for file in files
+        if (file.suffix == ".py" and _declares_one(file))
+        or (file.suffix == ".json" and scenario_file.looks_like_one(file))
     ]
 
 
@@ -85,11 +85,17 @@ def _scenarios_in(file: Path, overrides: Overrides, *, is_named: bool) -> Iterat
     if file.suffix != ".py":
         yield Own(file.resolve().parent.name, scenario_file.load(file).scenario_under(overrides))
         return
-    declared = [each for each in _run(file).values() if isinstance(each, Regression)]
-    declared = [each for each in declared if each not in catalogue()]
+    declared = [
+        regression for regression in _run(file).values() if isinstance(regression, Regression)
+    ]
+    declared = [regression for regression in declared if regression not in catalogue()]
     if is_named and not declared:
         raise UsageError(f"{file}: it assigns no Regression to a name")
-    yield from (Own(each.name, one, each) for each in declared for one in each.scenarios)
+    yield from (
+        Own(regression.name, scenario, regression)
+        for regression in declared
+        for scenario in regression.scenarios
+    )
 
 
 def _run(file: Path) -> dict[str, object]:
@@ -111,7 +117,7 @@ def _run(file: Path) -> dict[str, object]:
 
 def _line_of(error: BaseException, file: Path) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [each.lineno for each in frames if Path(each.filename).resolve() == file.resolve()]
+    lines = [frame.lineno for frame in frames if Path(frame.filename).resolve() == file.resolve()]
     line = lines[-1] if lines else getattr(error, "lineno", None)
     return f", line {line}" if line else ""
 
@@ -119,7 +125,7 @@ def _line_of(error: BaseException, file: Path) -> str:
 def _explained(error: BaseException) -> str:
     said = f"{type(error).__name__}: {getattr(error, 'msg', None) or error}"
     if missing := re.search(r"cannot import name '(\w+)' from '([\w.]+)'", said):
-        names = [each for each in dir(sys.modules.get(missing[2])) if not each.startswith("_")]
+        names = [name for name in dir(sys.modules.get(missing[2])) if not name.startswith("_")]
         return f"{missing[0]}.{suggestion(missing[1], names)}"
     if isinstance(error, AttributeError) and error.name and error.obj is not None:
         return f"{said}.{suggestion(error.name, dir(error.obj))}"

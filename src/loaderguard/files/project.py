@@ -36,7 +36,9 @@ def add_tox_environment(
     The remarks go above it as comments, and into the text that is returned.
     """
     comments = "".join(f"# {remark}\n" for remark in remarks)
-    added = "".join([f"added the environment {ENVIRONMENT}", *(f"\n  {e}" for e in remarks)])
+    added = "".join(
+        [f"added the environment {ENVIRONMENT}", *(f"\n  {remark}" for remark in remarks)]
+    )
     is_a_package = (folder / "setup.py").exists() or "project" in _toml_in(
         folder / "pyproject.toml"
     )
@@ -79,7 +81,7 @@ def _as_ini(values: Mapping[str, Any]) -> str:
     lines = [f"[testenv:{ENVIRONMENT}]"]
     for key, value in values.items():
         lines += (
-            [f"{key} =", *(f"    {e}" for e in value)]
+            [f"{key} =", *(f"    {item}" for item in value)]
             if isinstance(value, list)
             else [f"{key} = {value}"]
         )
@@ -104,7 +106,8 @@ def _tools_in(folder: Path) -> dict[str, Any]:
 
 def _append(file: Path, addition: str) -> None:
     old = _text_of(file)
-    addition = "\n" * (bool(old) + (old[-1:] not in "\n")) + addition
+    if old:
+        addition = ("\n" if old.endswith("\n") else "\n\n") + addition
     text = old + (addition.replace("\n", "\r\n") if "\r\n" in old else addition)
     if file.suffix == ".toml":
         with errors_in(file):
@@ -115,4 +118,4 @@ def _append(file: Path, addition: str) -> None:
                     "", f"this cannot be appended, so add it yourself:{addition}"
                 ) from None
     has_bom = file.exists() and file.read_bytes().startswith(codecs.BOM_UTF8)
-    write_text(file, "\ufeff" * has_bom + text)
+    write_text(file, ("\ufeff" if has_bom else "") + text)

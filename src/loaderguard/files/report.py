@@ -44,11 +44,11 @@ class Row:
 
     @property
     def verdict(self) -> Verdict:
-        return min((each.verdict for each in self.results), key=_WORST_FIRST.index)
+        return min((result.verdict for result in self.results), key=_WORST_FIRST.index)
 
     @property
     def detail(self) -> str:
-        kinds = sorted({finding.kind for each in self.results for finding in each.findings})
+        kinds = sorted({finding.kind for result in self.results for finding in result.findings})
         return tally(self.results) + (f": {', '.join(kinds)}" if kinds else "")
 
 
@@ -84,11 +84,11 @@ class Report:
 
     @property
     def new_bugs(self) -> list[Bug]:
-        return [each for each in self.bugs if each.known is None]
+        return [bug for bug in self.bugs if bug.known is None]
 
     @property
     def results(self) -> list[Result]:
-        return [each.result for each in self.entries]
+        return [entry.result for entry in self.entries]
 
     @property
     def headline(self) -> str:
@@ -102,7 +102,7 @@ class Report:
     def status(self) -> Status:
         if self.new_bugs or self.extra.get("missing_features"):
             return Status.FINDINGS
-        return status_of(each.verdict for each in self.results)
+        return status_of(result.verdict for result in self.results)
 
     @property
     def interrupted(self) -> bool:
@@ -127,7 +127,7 @@ class Report:
 
     @property
     def remarks(self) -> list[str]:
-        stale = [f"In the baseline: {each}" for each in self.extra.get("stale_baseline", ())]
+        stale = [f"In the baseline: {entry}" for entry in self.extra.get("stale_baseline", ())]
         error = self.extra.get("error") and f"The run ended early: {self.extra['error']}"
         return [*filter(None, [error, self.caveat]), *self.about_the_target, *stale]
 
@@ -144,7 +144,12 @@ class Report:
         return [Row(name, results) for name, results in groups.items()]
 
     def with_verdict(self, *verdicts: Verdict) -> list[Entry]:
-        return [each for one in verdicts for each in self.entries if each.result.verdict is one]
+        return [
+            entry
+            for verdict in verdicts
+            for entry in self.entries
+            if entry.result.verdict is verdict
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -154,8 +159,8 @@ class Report:
             "versions": dict(self.versions),
             "caveat": self.caveat,
             **self.extra,
-            "bugs": [each.to_json() for each in self.bugs],
-            "results": [each.to_json() for each in self.entries],
+            "bugs": [bug.to_json() for bug in self.bugs],
+            "results": [entry.to_json() for entry in self.entries],
         }
 
     @classmethod
@@ -164,11 +169,11 @@ class Report:
             data = read_report(path)
             stored = validated(data, _StoredReport)
         entries = [
-            each.entry(_others(raw, "id", *each.__struct_fields__))
-            for each, raw in zip(stored.results, data["results"], strict=True)
+            result.entry(_others(raw, "id", *result.__struct_fields__))
+            for result, raw in zip(stored.results, data["results"], strict=True)
         ]
         extra = _others(data, "format", "target", "like", "versions", "caveat", "results", "bugs")
-        bugs = [bug_from(each) for each in stored.bugs]
+        bugs = [bug_from(bug) for bug in stored.bugs]
         return cls(stored.target, stored.like, stored.versions, stored.caveat, entries, extra, bugs)
 
 
@@ -203,12 +208,12 @@ class _StoredResult(msgspec.Struct):
         if self.verdict is Verdict.FAIL and not self.findings:
             raise ValueError("it failed, but has no finding")
         if not all(
-            0 <= each.step < len(self.scenario.scenario().program) for each in self.findings
+            0 <= finding.step < len(self.scenario.scenario().program) for finding in self.findings
         ):
             raise ValueError("a finding is at a step that its scenario does not have")
         if self.findings and (problem := self.scenario.scenario().contradiction()):
             raise ValueError(f"scenario: {problem}")
-        if not all(math.isfinite(each.start + each.end) for each in self.timeline):
+        if not all(math.isfinite(mark.start + mark.end) for mark in self.timeline):
             raise ValueError("its timeline has a time that is not a finite number")
 
     def entry(self, extra: Mapping[str, Any]) -> Entry:

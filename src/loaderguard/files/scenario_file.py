@@ -32,9 +32,9 @@ else:
     _Step = functools.reduce(
         operator.or_,
         (
-            struct_for(each, tag_field="step", tag=name)
-            for name, each in STEP_TYPES.items()
-            if not each.is_internal
+            struct_for(step_type, tag_field="step", tag=name)
+            for name, step_type in STEP_TYPES.items()
+            if not step_type.is_internal
         ),
     )
 
@@ -105,12 +105,14 @@ class Saved:
 
     def scenario_under(self, overrides: Overrides) -> Scenario:
         """An option that the caller names replaces the file's value. The file has the others."""
-        own = {name: each[0] for name, each in self.overrides.options.items() if len(each) == 1}
+        own = {
+            name: values[0] for name, values in self.overrides.options.items() if len(values) == 1
+        }
         ours = set(options_that("plain")) - set(options_that("on_demand"))
-        own = {name: each for name, each in own.items() if name not in ours} | dict(
+        own = {name: value for name, value in own.items() if name not in ours} | dict(
             self.scenario.own_options
         )
-        kept = {name: each for name, each in own.items() if name not in overrides.options}
+        kept = {name: value for name, value in own.items() if name not in overrides.options}
         return replace(self.scenario, own_options=kept)
 
 

@@ -40,8 +40,8 @@ def struct_for(cls: type, **options: Any) -> type[msgspec.Struct]:
     """The schema of one of our dataclasses: it has the limits, and refuses unknown keys."""
     hints = typing.get_type_hints(cls)
     fields = [
-        (each.name, _limited(hints[each.name], each.metadata), each.default)
-        for each in dataclasses.fields(cls)
+        (field.name, _limited(hints[field.name], field.metadata), field.default)
+        for field in dataclasses.fields(cls)
     ]
     return msgspec.defstruct(cls.__name__, fields, forbid_unknown_fields=True, **options)
 
@@ -90,13 +90,13 @@ def _follow(path: str, value: Any, wanted: Any, place: str) -> tuple[str, Any, A
 
 def _label(element: Any) -> str:
     labels = (element.get(key) for key in _LABELS) if isinstance(element, dict) else ()
-    return next((f" ({each[:100]})" for each in labels if isinstance(each, str)), "")
+    return next((f" ({label[:100]})" for label in labels if isinstance(label, str)), "")
 
 
 def _bare(wanted: Any) -> Any:
     """The type without its description, and without None as a second choice."""
     if isinstance(wanted, inspect.UnionType) and wanted.includes_none:
-        return next(each for each in wanted.types if not isinstance(each, inspect.NoneType))
+        return next(member for member in wanted.types if not isinstance(member, inspect.NoneType))
     return wanted
 
 
@@ -104,10 +104,10 @@ def _fields(wanted: Any, value: dict[str, Any]) -> dict[str, Any]:
     """The keys that an object may have. In a tagged union, its tag decides that."""
     if isinstance(wanted := _bare(wanted), inspect.UnionType):
         members: Any = wanted.types
-        tag_field, tags = members[0].tag_field, tuple(each.tag for each in members)
-        chosen = next((each for each in members if each.tag == value.get(tag_field)), None)
+        tag_field, tags = members[0].tag_field, tuple(member.tag for member in members)
+        chosen = next((member for member in members if member.tag == value.get(tag_field)), None)
         return {tag_field: inspect.LiteralType(tags), **_fields(chosen, value)}
-    return {each.encode_name: each.type for each in getattr(wanted, "fields", ())}
+    return {field.encode_name: field.type for field in getattr(wanted, "fields", ())}
 
 
 def _cause(complaint: str, value: Any, wanted: Any) -> str:
@@ -117,7 +117,10 @@ def _cause(complaint: str, value: Any, wanted: Any) -> str:
         return f"unknown key {field[2][:60]!r}.{suggestion(field[2], _fields(wanted, value))}"
     wanted, shown = _bare(wanted), json.dumps(value, default=str, ensure_ascii=False)[:60]
     if isinstance(wanted, inspect.LiteralType | inspect.EnumType):
-        choices = [str(e) for e in (getattr(wanted, "values", None) or getattr(wanted, "cls", ()))]
+        choices = [
+            str(choice)
+            for choice in (getattr(wanted, "values", None) or getattr(wanted, "cls", ()))
+        ]
         near = suggestion(value, choices) if isinstance(value, str) else ""
         return f"must be one of {', '.join(choices)}, not {shown}.{near}"
     if complaint.startswith("Expected") and wanted is not None:

@@ -43,7 +43,7 @@ def nearest_settings() -> dict[str, Any]:
     """What the table sets, by the name of the command line's argument."""
     here = Path.cwd()
     files = (folder / "pyproject.toml" for folder in (here, *here.parents))
-    file = next((each for each in files if each.is_file()), None)
+    file = next((path for path in files if path.is_file()), None)
     if file is None or not os.access(file, os.R_OK):
         return {}
     with errors_in(file):
@@ -65,8 +65,10 @@ def _as_typed(flag: str, given: str | list[str] | dict[str, Any]) -> list[str]:
     if not isinstance(given, dict):
         return [given] if isinstance(given, str) else given
     spelled = repr if flag == "option" else str
-    values = {name: each if isinstance(each, list) else [each] for name, each in given.items()}
-    return [f"{name}={','.join(map(spelled, each))}" for name, each in values.items()]
+    values = {
+        name: setting if isinstance(setting, list) else [setting] for name, setting in given.items()
+    }
+    return [f"{name}={','.join(map(spelled, choices))}" for name, choices in values.items()]
 
 
 def _mentions_us(file: Path) -> bool:
@@ -76,7 +78,7 @@ def _mentions_us(file: Path) -> bool:
 def _from_here(key: str, value: Any, folder: Path) -> Any:
     """Paths in the file are relative to the file."""
     if key == "regressions":
-        return [_from_here("baseline", each, folder) for each in value]
+        return [_from_here("baseline", path, folder) for path in value]
     is_path = key in _PATHS or (key == "python" and os.sep in value)
     if is_path or (key == "target" and Target(value).is_file):
         value = os.path.expanduser(value)

@@ -58,8 +58,11 @@ def without_tables(text: str, positions: Collection[int]) -> str:
 
 def comments_of_tables(text: str) -> list[list[str]]:
     lines = text.split("\n")
-    tables = ("\n".join(lines[each.start : each.stop]) for each in _tables(text))
-    return [[e for e in _STRING_OR_COMMENT.findall(table) if e[0] == "#"] for table in tables]
+    tables = ("\n".join(lines[table.start : table.stop]) for table in _tables(text))
+    return [
+        [token for token in _STRING_OR_COMMENT.findall(table) if token[0] == "#"]
+        for table in tables
+    ]
 
 
 def _tables(text: str) -> Iterator[range]:

@@ -40,8 +40,12 @@ class Campaign:
 
     @property
     def causes(self) -> list[Cause]:
-        standing = [e for e in self.failures.values() if e.judged.verdict is Verdict.FAIL]
-        return causes_of({each.occurrence: each.as_reported for each in standing}, self.baseline)
+        standing = [
+            failure for failure in self.failures.values() if failure.judged.verdict is Verdict.FAIL
+        ]
+        return causes_of(
+            {failure.occurrence: failure.as_reported for failure in standing}, self.baseline
+        )
 
     def judged(self, failure: Failure) -> Result:
         return self.baseline.applied_to(failure.judged)
@@ -70,7 +74,7 @@ class Campaign:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {each.verdict for each in self.results}
+        verdicts = {result.verdict for result in self.results}
         if Verdict.FAIL in verdicts:
             return Verdict.FAIL
         if Verdict.INCONCLUSIVE in verdicts or self.counts[Verdict.INCONCLUSIVE]:

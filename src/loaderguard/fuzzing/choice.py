@@ -35,17 +35,17 @@ class Chooser:
         pairs = _pairs(scenario)
         # Without the square root, the scenario with most features would always win.
         novelty = math.sqrt(self._novelty(pairs)) + self._novelty(epoch_triples(scenario))
-        provokes = min(1 - self._unprovoked[each] / (self._run_counts[each] + 1) for each in pairs)
+        provokes = min(1 - self._unprovoked[pair] / (self._run_counts[pair] + 1) for pair in pairs)
         return novelty * provokes**2 / expected_cost(scenario)
 
     def _novelty(self, features: Iterable[object]) -> float:
-        return math.fsum(1 / (1 + self._run_counts[each]) ** 2 for each in features)
+        return math.fsum(1 / (1 + self._run_counts[feature]) ** 2 for feature in features)
 
 
 def _pairs(scenario: Scenario) -> list[tuple[str, str]]:
     program, dataset = scenario.program, scenario.dataset
-    features = {each.value for each in conditions_at(scenario, len(program) - 1)}
-    features.update(each.name for each in scenario.steps)
+    features = {condition.value for condition in conditions_at(scenario, len(program) - 1)}
+    features.update(step.name for step in scenario.steps)
     others = {
         "leak check": scenario.leak_check,
         "hooks": dataset.hooks,

@@ -21,8 +21,8 @@ def reached_in(history: History) -> dict[str, set[str]]:
     """An interleaving is a pair of functions: one thread left the first, and another ran next."""
     ran = list(history.all(LineRan))
     return {
-        "lines": {f"{each.file}:{each.line}" for each in ran},
-        "interleavings": {f"{each.after} > {each.function}" for each in ran if each.after},
+        "lines": {f"{line.file}:{line.line}" for line in ran},
+        "interleavings": {f"{line.after} > {line.function}" for line in ran if line.after},
     }
 
 
@@ -48,5 +48,5 @@ class Corpus:
         self._folder.mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(ascii(replace(scenario, name="")).encode()).hexdigest()[:12]
         file = self._folder / f"{name}.json"
-        write_text(file.with_suffix(_REACHED), "".join(f"{each}\n" for each in sorted(new)))
+        write_text(file.with_suffix(_REACHED), "".join(f"{line}\n" for line in sorted(new)))
         write_json(file, scenario_file.to_json(scenario, self._target, self._folder, ""))

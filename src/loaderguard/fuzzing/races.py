@@ -48,7 +48,10 @@ class RaceExplorer:
             :_LONGEST_BASE
         ]
         if self._chance.random() < 0.2:  # A collection needs garbage, and a thread that goes on.
-            listed = [replace(e, cycle=True) if isinstance(e, steps.Break) else e for e in listed]
+            listed = [
+                replace(step, cycle=True) if isinstance(step, steps.Break) else step
+                for step in listed
+            ]
             listed = repaired([*listed, steps.Break(cycle=True), steps.Iter(), steps.Next()])
         # Sometimes a short dataset keeps its faults.
         if self._chance.random() < 0.7 or dataset.length > 200:
@@ -66,15 +69,17 @@ class RaceExplorer:
         for _ in range(min(_TRIES_PER_PROFILE, len(candidates))):
             varied = scenario
             chosen = [self._least_tried(candidates) for _ in range(self._chance.choice(_DEPTHS))]
-            for each in sorted(dict.fromkeys(chosen), key=lambda each: -each.position):
-                varied = each.applied_to(varied)
+            for candidate in sorted(
+                dict.fromkeys(chosen), key=lambda candidate: -candidate.position
+            ):
+                varied = candidate.applied_to(varied)
             yield varied
 
     def _least_tried(self, candidates: list[Candidate]) -> Candidate:
         # Half of the choices go to where a thread decides to wait: a wake-up can be lost there.
-        waiting = [each for each in candidates if each.is_before_blocking]
+        waiting = [candidate for candidate in candidates if candidate.is_before_blocking]
         among = waiting if waiting and self._chance.random() < 0.5 else candidates
-        weights = [1 / (1 + self._tried[each.context]) ** 2 for each in among]
+        weights = [1 / (1 + self._tried[candidate.context]) ** 2 for candidate in among]
         chosen = self._chance.choices(among, weights)[0]
         self._tried[chosen.context] += 1
         return chosen

@@ -164,7 +164,9 @@ class Search:
     def _new_in(self, result: Result) -> Occurrence | None:
         # Only the first finding counts, because a later one may be its consequence.
         first = next(iter(occurrences_in([result])), None)
-        return None if first is None or any(each.covers(first) for each in self._seen) else first
+        return (
+            None if first is None or any(pattern.covers(first) for pattern in self._seen) else first
+        )
 
     def _learn_from(self, result: Result) -> None:
         self._runs += 1
@@ -186,7 +188,7 @@ class Search:
     def _examine(self, occurrence: Occurrence) -> None:
         """One symptom may have several causes, so it is shrunk again if none so far covers it."""
         symptom = occurrence.symptoms[0]
-        earlier = sum(each == symptom for each in self._shrunk.values())
+        earlier = sum(shrunk == symptom for shrunk in self._shrunk.values())
         match = self._baseline.match_for(occurrence)
         first = Failure.of(occurrence, match.reason if match else earlier)
         if first.name not in self._shrunk:

@@ -33,7 +33,9 @@ class Steering:
     def remember(self, name: str, smallest: Occurrence) -> None:
         scenario = smallest.result.scenario
         # The value of a target's own option counts only if the failure is known to need it.
-        unneeded = {e for e in _own_options(scenario) if e not in smallest.conditions}
+        unneeded = {
+            option for option in _own_options(scenario) if option not in smallest.conditions
+        }
         self._known[name] = _KnownFailure(
             smallest, _traits(scenario) - unneeded, _outline(scenario)
         )
@@ -68,7 +70,9 @@ def _traits(scenario: Scenario) -> set[object]:
 
 
 def _own_options(scenario: Scenario) -> set[object]:
-    return {each for each in conditions_at(scenario, 0) if isinstance(each, OptionValue)}
+    return {
+        condition for condition in conditions_at(scenario, 0) if isinstance(condition, OptionValue)
+    }
 
 
 def _outline(scenario: Scenario) -> list[str]:

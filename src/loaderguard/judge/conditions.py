@@ -25,25 +25,28 @@ def conditions_at(scenario: Scenario, step: int) -> Conditions:
 
 
 def in_order(conditions: Collection[AnyCondition]) -> list[AnyCondition]:
-    own = (each for each in conditions if isinstance(each, OptionValue))
-    return [*sorted(own, key=lambda each: each.value), *(e for e in Condition if e in conditions)]
+    own = (condition for condition in conditions if isinstance(condition, OptionValue))
+    return [
+        *sorted(own, key=lambda condition: condition.value),
+        *(condition for condition in Condition if condition in conditions),
+    ]
 
 
 def with_role(conditions: Iterable[AnyCondition], *roles: Role) -> Conditions:
-    return frozenset(each for each in conditions if each.role in roles)
+    return frozenset(condition for condition in conditions if condition.role in roles)
 
 
 def in_words(conditions: Collection[AnyCondition]) -> list[str]:
-    implied = {weaker for each in conditions for weaker in each.implies}
+    implied = {weaker for condition in conditions for weaker in condition.implies}
     if Condition.UNFINISHED in conditions:  # What comes after it is a later epoch, if any.
         implied.add(Condition.NEW_EPOCH)
-    return [each.words for each in in_order(conditions) if each not in implied]
+    return [condition.words for condition in in_order(conditions) if condition not in implied]
 
 
 def as_one_phrase(phrases: Sequence[str]) -> str:
     """Such as "with persistent workers and a full prefetch, when the dataset raises"."""
     by_first_word: dict[str, list[str]] = {}
-    for first, _, rest in (each.partition(" ") for each in phrases):
+    for first, _, rest in (phrase.partition(" ") for phrase in phrases):
         by_first_word.setdefault(first, []).append(rest)
     return ", ".join(f"{first} {listed(rests)}" for first, rests in by_first_word.items())
 
@@ -84,7 +87,7 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.SMALL_PREFETCH: options.prefetch_factor == 1,
         Condition.ITERABLE: dataset.kind == "iterable",
         Condition.PIECES: scenario.probe.needs_workers,
-        Condition.REMAINDER: any(len(each) % options.batch_size for each in shares),
+        Condition.REMAINDER: any(len(share) % options.batch_size for share in shares),
         Condition.RAISES: raised is not None,
         Condition.STOP_ITERATION: raised == "StopIteration",
         Condition.TWO_ARGUMENTS: raised == "two-arguments",
@@ -153,7 +156,9 @@ def _of_epochs(done: Sequence[steps.Step]) -> Iterator[Condition]:
     if reads_after_the_end(latest):
         yield Condition.ASKED_AGAIN
     dropped = latest.index(steps.DropLoader()) if steps.DropLoader() in latest else len(latest)
-    read_later = {e.iterator for e in latest[dropped:] if isinstance(e, steps.Next | steps.Finish)}
+    read_later = {
+        step.iterator for step in latest[dropped:] if isinstance(step, steps.Next | steps.Finish)
+    }
     if read_later - ({1} if steps.BuildSecond() in latest else set()):
         yield Condition.LOADER_DROPPED
     if isinstance(done[-1], steps.ResumeElsewhere):

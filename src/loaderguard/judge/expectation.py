@@ -30,8 +30,8 @@ class Expectation:
         if not self.ordered or self.batch_size is None:
             return None
         size = self.batch_size
-        starts = {at - at % size for at, each in enumerate(self.samples) if each in samples}
-        return {each for start in starts for each in self.samples[start : start + size]}
+        starts = {at - at % size for at, sample in enumerate(self.samples) if sample in samples}
+        return {sample for start in starts for sample in self.samples[start : start + size]}
 
 
 def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
@@ -39,10 +39,11 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
     shares = probe.worker_shares(dataset, options)
     short_batches = 0 if options.drop_last else probe.most_short_batches(options)
     if capabilities.contract.skips_failures and dataset.failing:
-        shares = [[each for each in share if each not in dataset.failing] for share in shares]
+        shares = [[sample for sample in share if sample not in dataset.failing] for share in shares]
         short_batches += len(dataset.failing)
     shares = [
-        [e for e in each if e not in dataset.blank] if dataset.blank else each for each in shares
+        [sample for sample in share if sample not in dataset.blank] if dataset.blank else share
+        for share in shares
     ]
     if options.drop_last:
         shares = [share[: len(share) - len(share) % options.batch_size] for share in shares]

@@ -10,7 +10,7 @@ _GO_WITH_ANOTHER = ("rank", "load_state_dict")
 
 
 def features_of(names: Iterable[str]) -> list[str]:
-    return [each for each in dict.fromkeys(names) if each not in _GO_WITH_ANOTHER]
+    return [name for name in dict.fromkeys(names) if name not in _GO_WITH_ANOTHER]
 
 
 def in_words(feature: str) -> str:

@@ -26,8 +26,8 @@ _LOST_ITS_PLACE = (
 _MOST_ALTERNATIVES = 3
 """A bug that shows under more triggers than this is taken to need none, and to come and go."""
 _MISPLACED = {
-    f"{each.kind}: {each}"
-    for each in (Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH)
+    f"{rule.kind}: {rule}"
+    for rule in (Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH)
 }
 """Which of these a wrong position gives depends on the epoch's length and order."""
 
@@ -59,26 +59,33 @@ class Group:
     @property
     def example(self) -> Occurrence:
         """The plainest of those with the worst symptom."""
-        return min(self.occurrences, key=lambda each: (severity(each), _complexity(each)))
+        return min(
+            self.occurrences, key=lambda occurrence: (severity(occurrence), _complexity(occurrence))
+        )
 
     @property
     def conditions(self) -> Conditions:
         """Those that held every time."""
-        held = (with_equivalents(each.conditions) for each in self.occurrences)
+        held = (with_equivalents(occurrence.conditions) for occurrence in self.occurrences)
         return self.example.conditions.intersection(*held)
 
     @property
     def one_of(self) -> Conditions:
         """Where no trigger held every time, but each time had one of its own."""
         common = self.conditions
-        own = [[c for c in Condition if c in each.triggers - common] for each in self.occurrences]
-        triggers = frozenset(each[0] for each in own) if all(own) else frozenset()
-        has_one_cause = any(each.dead_thread for each in self.occurrences)
+        own = [
+            [c for c in Condition if c in occurrence.triggers - common]
+            for occurrence in self.occurrences
+        ]
+        triggers = frozenset(extra[0] for extra in own) if all(own) else frozenset()
+        has_one_cause = any(occurrence.dead_thread for occurrence in self.occurrences)
         return triggers if has_one_cause or len(triggers) <= _MOST_ALTERNATIVES else frozenset()
 
     @property
     def pattern(self) -> Pattern:
-        symptoms = sorted({symptom for each in self.occurrences for symptom in each.symptoms})
+        symptoms = sorted(
+            {symptom for occurrence in self.occurrences for symptom in occurrence.symptoms}
+        )
         return Pattern(
             symptoms, with_role(self.conditions, Role.TRIGGER, Role.SETTING), self.one_of
         )
@@ -87,13 +94,13 @@ class Group:
     def scenarios(self) -> list[str]:
         """The plainest comes first."""
         ordered = [self.example, *sorted(self.occurrences, key=_complexity)]
-        return list(dict.fromkeys(each.result.id for each in ordered))
+        return list(dict.fromkeys(occurrence.result.id for occurrence in ordered))
 
     @property
     def id(self) -> str:
         example = self.example
         triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
-        essence = [example.symptoms[0], *sorted(each.value for each in triggers)]
+        essence = [example.symptoms[0], *sorted(trigger.value for trigger in triggers)]
         return f"{example.finding.kind}-{short_digest(essence)}"
 
 
@@ -108,17 +115,17 @@ def group(occurrences: Iterable[Occurrence]) -> list[Group]:
     groups = []
     while remaining:
         plainest = _like_the_first(remaining)
-        keys = {key for each in plainest for key in each.keys}
-        dead = {each.dead_thread for each in plainest} - {None}
+        keys = {key for occurrence in plainest for key in occurrence.keys}
+        dead = {occurrence.dead_thread for occurrence in plainest} - {None}
         members = {
-            each: None
-            for each in remaining
-            if each.dead_thread in dead or _follows_from(each, keys, plainest)
+            occurrence: None
+            for occurrence in remaining
+            if occurrence.dead_thread in dead or _follows_from(occurrence, keys, plainest)
         }
-        remaining = [each for each in remaining if each not in members]
+        remaining = [occurrence for occurrence in remaining if occurrence not in members]
         groups.append(Group(list(members)))
     return sorted(
-        groups, key=lambda each: (severity(each.example), -len(each.occurrences), each.id)
+        groups, key=lambda found: (severity(found.example), -len(found.occurrences), found.id)
     )
 
 
@@ -131,15 +138,15 @@ def severity(occurrence: Occurrence) -> int:
 def _like_the_first(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
     first = occurrences[0]
     if first.has_its_own_place:
-        return _linked([each for each in occurrences if each.has_its_own_place])
+        return _linked([occurrence for occurrence in occurrences if occurrence.has_its_own_place])
     takes_any_form = bool(first.triggers) and first.finding.rule in _LOST_ITS_PLACE
     return [
-        each
-        for each in occurrences
-        if each.triggers == first.triggers
+        occurrence
+        for occurrence in occurrences
+        if occurrence.triggers == first.triggers
         and (
-            each.keys[0] == first.keys[0]
-            or (takes_any_form and each.finding.rule in _LOST_ITS_PLACE)
+            occurrence.keys[0] == first.keys[0]
+            or (takes_any_form and occurrence.finding.rule in _LOST_ITS_PLACE)
         )
     ]
 
@@ -148,8 +155,8 @@ def _linked(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
     """Those that share a key with the first, directly or through others."""
     keys = set(occurrences[0].keys)
     while True:
-        linked = [each for each in occurrences if not keys.isdisjoint(each.keys)]
-        if keys == (keys := {key for each in linked for key in each.keys}):
+        linked = [occurrence for occurrence in occurrences if not keys.isdisjoint(occurrence.keys)]
+        if keys == (keys := {key for occurrence in linked for key in occurrence.keys}):
             return linked
 
 
@@ -163,7 +170,7 @@ def _follows_from(other: Occurrence, keys: set[str], known: Sequence[Occurrence]
 
 
 def _in_common(occurrences: Sequence[Occurrence]) -> Conditions:
-    return frozenset.intersection(*(each.conditions for each in occurrences))
+    return frozenset.intersection(*(occurrence.conditions for occurrence in occurrences))
 
 
 def _complexity(occurrence: Occurrence) -> tuple[object, ...]:

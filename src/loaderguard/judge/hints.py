@@ -31,7 +31,7 @@ def renames_for(parameters: Mapping[str, str], taken: Collection[str]) -> list[s
     free = [name for name in parameters if name not in taken and name not in _OTHER_NAMES]
     hints = []
     for ours, pattern in _OTHER_NAMES.items():
-        alike = [each for each in free if re.fullmatch(pattern, each.lower())]
+        alike = [parameter for parameter in free if re.fullmatch(pattern, parameter.lower())]
         alike += difflib.get_close_matches(ours, free, cutoff=0.85)
         if alike and ours not in taken and ours not in parameters:
             hints.append(f"--rename {ours}={alike[0]}")

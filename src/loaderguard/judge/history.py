@@ -178,7 +178,7 @@ class History:
 
     def errors(self) -> list[Raised]:
         """Those that reached the consumer, and any that kept the target from loading."""
-        return [*self.all(Raised), *(each.error for each in self.all(LoadFailed))]
+        return [*self.all(Raised), *(event.error for event in self.all(LoadFailed))]
 
     def printed(self) -> str:
         return "".join(self.output.values())
@@ -190,7 +190,7 @@ class History:
         return Stack("raised in the consumer", [self.frame(*frame) for frame in error.frames])
 
     def to_json(self) -> dict[str, Any]:
-        events = [{"event": type(each).__name__, **as_json(each)} for each in self.events]
+        events = [{"event": type(event).__name__, **as_json(event)} for event in self.events]
         return {**as_json(self), "scenario": self.scenario.to_json(), "events": events}
 
     @classmethod
@@ -199,7 +199,7 @@ class History:
         bare = {**data, "scenario": {"name": "", "steps": []}, "events": []}
         history = msgspec.convert(bare, cls, str_keys=True)
         history.scenario = Scenario.from_json(data["scenario"])
-        history.events = [event_from_json(each) for each in data["events"]]
+        history.events = [event_from_json(event) for event in data["events"]]
         return history
 
 

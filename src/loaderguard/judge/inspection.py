@@ -25,11 +25,11 @@ class Layout:
         """
         if without is not None:
             samples = "[batch]" if self.to_samples is None else f"batch{self.to_samples}"
-            value = leaf.format(f"each{self.to_leaf}")
-            return f"[{value} for each in {samples} if repr(each) != {without!r}]"
+            value = leaf.format(f"sample{self.to_leaf}")
+            return f"[{value} for sample in {samples} if repr(sample) != {without!r}]"
         if self.to_samples is None:
             return f"[{leaf.format('batch' + self.to_leaf)}]"
-        return f"[{leaf.format('each' + self.to_leaf)} for each in batch{self.to_samples}]"
+        return f"[{leaf.format('sample' + self.to_leaf)} for sample in batch{self.to_samples}]"
 
     @classmethod
     def of(cls, leaves: Sequence[tuple[list[str], object]]) -> Self | None:
@@ -64,10 +64,11 @@ class Inspection:
         except ValueError:  # The target's own output may have cut into the line.
             return cls()
         leaves = answer["leaves"]
-        texts = [(path, id_in(each)) for path, each in leaves if isinstance(each, str)]
+        texts = [(path, id_in(leaf)) for path, leaf in leaves if isinstance(leaf, str)]
+        numbers = [(path, leaf) for path, leaf in leaves if not isinstance(leaf, str)]
         return cls(
             answer["classes"],
-            Layout.of([(p, e) for p, e in leaves if not isinstance(e, str) and FIRST <= e <= LAST]),
-            Layout.of([each for each in texts if each[1] is not None]),
+            Layout.of([(path, number) for path, number in numbers if FIRST <= number <= LAST]),
+            Layout.of([text for text in texts if text[1] is not None]),
             answer["is_plain_iterator"],
         )

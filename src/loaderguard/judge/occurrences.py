@@ -54,11 +54,18 @@ class Occurrence:
 
     def again_in(self, result: Result) -> "Occurrence | None":
         """The same symptom in another play of the same target."""
-        return next((each for each in occurrences_in([result]) if self.keys[0] in each.keys), None)
+        return next(
+            (
+                occurrence
+                for occurrence in occurrences_in([result])
+                if self.keys[0] in occurrence.keys
+            ),
+            None,
+        )
 
 
 def occurrences_in(results: Iterable[Result]) -> list[Occurrence]:
-    return [each for result in results for each in _of_result(result)]
+    return [occurrence for result in results for occurrence in _of_result(result)]
 
 
 def _of_result(result: Result) -> list[Occurrence]:
@@ -71,9 +78,9 @@ def _of_result(result: Result) -> list[Occurrence]:
             holding = conditions - {Condition.NEW_EPOCH} if is_incidental else conditions
             keys = tuple(signature.keys or signature.symptoms)
             found.append(Occurrence(result, finding, signature, keys, holding))
-    found = _with_dead_thread([_with_causes(each, found) for each in found])
-    side_effects = [finding for each in found for finding in each.side_effects]
-    return [each for each in found if each.finding not in side_effects]
+    found = _with_dead_thread([_with_causes(occurrence, found) for occurrence in found])
+    side_effects = [finding for occurrence in found for finding in occurrence.side_effects]
+    return [occurrence for occurrence in found if occurrence.finding not in side_effects]
 
 
 def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence:
@@ -85,16 +92,16 @@ def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence
         return occurrence
     began = max((at for at in range(finding.step) if program[at].starts_epoch), default=0)
     deaths = [
-        each.keys[0]
-        for each in others
-        if each.finding.rule is Rule.TRACEBACK
-        and began <= each.finding.step <= finding.step
-        and _DIED_OF_IT.search(each.finding.output or "")
+        other.keys[0]
+        for other in others
+        if other.finding.rule is Rule.TRACEBACK
+        and began <= other.finding.step <= finding.step
+        and _DIED_OF_IT.search(other.finding.output or "")
     ]
     waits = [
-        each.finding
-        for each in others
-        if each.finding.kind is Kind.STALL and each.finding.step == finding.step
+        other.finding
+        for other in others
+        if other.finding.kind is Kind.STALL and other.finding.step == finding.step
     ]
     return replace(occurrence, keys=(*occurrence.keys, *deaths), side_effects=tuple(waits))
 
@@ -106,10 +113,10 @@ def _with_dead_thread(found: list[Occurrence]) -> list[Occurrence]:
         if name and victim.conditions & _MAKE_A_READ_RAISE:
             heading = (victim.finding.output or "").partition("\n")[0]
             return [
-                replace(each, dead_thread=name)
-                if each is victim or _prints(each, heading)
-                else each
-                for each in found
+                replace(occurrence, dead_thread=name)
+                if occurrence is victim or _prints(occurrence, heading)
+                else occurrence
+                for occurrence in found
             ]
     return found
 

@@ -76,17 +76,17 @@ def _of_holds(history: History) -> Iterator[str]:
     """Holds that stand next to each other are alternatives: a read held at one reaches no other."""
     held = list(history.all(events.Held))
     for number, step in enumerate(history.program):
-        if isinstance(step, steps.Delay) and all(e.gate != line_gate(number) for e in held):
+        if isinstance(step, steps.Delay) and all(hold.gate != line_gate(number) for hold in held):
             yield f"no thread reached {step.file}:{step.line}; has the code moved?"
     for _, group in itertools.groupby(history.program, type):
-        holds = [each for each in group if isinstance(each, steps.Hold)]
-        gates = {sample_gate(each.sample, each.at) for each in holds}
-        reached = [each for each in held if each.gate in gates]
+        holds = [step for step in group if isinstance(step, steps.Hold)]
+        gates = {sample_gate(step.sample, step.at) for step in holds}
+        reached = [hold for hold in held if hold.gate in gates]
         # An asynchronous loader is cancelled at its first wait, be that for a held read or not.
         is_cancelled = history.capabilities.is_asynchronous and history.has(events.Interrupted)
         if holds and not (reached or is_cancelled):
             yield "no read reached the sample that is held"
-        if any(each.stuck for each in holds) and not any(map(history.is_in_a_child, reached)):
+        if any(step.stuck for step in holds) and not any(map(history.is_in_a_child, reached)):
             yield "no worker process was stuck: a thread has to be let go"
 
 
@@ -104,13 +104,16 @@ def _of_samples(history: History) -> Iterator[str]:
 
 
 def _of_hooks(history: History) -> Iterator[str]:
-    dataset, called = history.scenario.dataset, {e.name for e in history.all(events.HookCalled)}
+    dataset, called = (
+        history.scenario.dataset,
+        {event.name for event in history.all(events.HookCalled)},
+    )
     if dataset.has_hooks and not called:
         yield "the loader calls none of the dataset's hooks"
     if dataset.failing_hook not in ("none", *called):
         yield f"the loader does not call {dataset.failing_hook}()"
     if dataset.pickling != "works" and not history.has(events.StartBroken):
-        yield f"the dataset was not pickled{' twice' * (dataset.pickling == 'once')}"
+        yield f"the dataset was not pickled{' twice' if dataset.pickling == 'once' else ''}"
 
 
 def _of_copies(history: History) -> Iterator[str]:
@@ -172,7 +175,7 @@ def _of_shuffle(history: History) -> Iterator[str]:
         yield "its order is not promised, so two runs cannot be compared"
     if not (history.scenario.options.shuffle and history.capabilities.rebuilt_each_epoch):
         return
-    orders = [each.samples for each in epochs_in(history) if len(each.samples) >= LEAST_SHUFFLED]
+    orders = [epoch.samples for epoch in epochs_in(history) if len(epoch.samples) >= LEAST_SHUFFLED]
     if scenario.options.seed is None and any(a == b for a, b in itertools.pairwise(orders)):
         yield "it is built anew for each epoch, so its one order may come from a fixed seed"
 

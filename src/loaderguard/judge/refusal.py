@@ -26,7 +26,7 @@ def refusal_in(history: History) -> str | None:
         return error.message if _WORKERS.search(" ".join([error.message, *sources])) else None
     # This would excuse half of the catalogue, so the loader has to say it in so many words.
     is_by_design = error.type != "ValueError" or _BY_DESIGN.search(error.message)
-    asserted = [each for each in sources[:1] if each.startswith("assert ")]
+    asserted = [source for source in sources[:1] if source.startswith("assert ")]
     says_so = _WORKERS.search(" ".join([error.message, *asserted]))
     is_check = is_by_design and says_so and not _FROM_ANOTHER_ERROR.search(error.full_text)
     return error.message if is_check else None

@@ -83,5 +83,7 @@ def _specificity(sign: Sign) -> tuple[float, ...]:
 
 
 def _was_run(ids: Iterable[str], verdicts: Mapping[str, Verdict]) -> bool:
-    found = {verdicts.get(each, Verdict.INCONCLUSIVE) for each in ids} - {Verdict.UNSUPPORTED}
+    found = {verdicts.get(scenario_id, Verdict.INCONCLUSIVE) for scenario_id in ids} - {
+        Verdict.UNSUPPORTED
+    }
     return bool(found) and Verdict.INCONCLUSIVE not in found

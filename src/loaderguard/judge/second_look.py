@@ -33,10 +33,10 @@ def longer_scenario(history: History, findings: list[Finding]) -> Scenario | Non
         growth = (last.counts[Resource.MEMORY] - first.counts[Resource.MEMORY]) / 2
         to_fill = math.ceil(_CACHE_MIB * (1 + scenario.options.num_workers) / growth)
         warm_up, apart = min(_MOST_ROUNDS, to_fill), 1
-    start = [each for each in program[1 : first.step] if each != steps.Census()]
+    start = [step for step in program[1 : first.step] if step != steps.Census()]
     cycle = program[first.step + 1 : second.step]
     dataset = scenario.dataset
-    if not any(each.starts_epoch for each in cycle):  # Its one epoch has to last that long.
+    if not any(step.starts_epoch for step in cycle):  # Its one epoch has to last that long.
         dataset = replace(dataset, length=min(1_000_000, dataset.length * (warm_up + apart)))
     counted = [*cycle * apart, steps.Census()] * steps.Census.LEAST
     longer = replace(
@@ -51,7 +51,7 @@ def after_second_look(history: History, first: Judgement, second: Judgement) -> 
         return _with_rare_leaks(history, first, second)
     if second.verdict is Verdict.FAIL:
         return first
-    if others := [each for each in first.findings if not _is_only_memory(each)]:
+    if others := [finding for finding in first.findings if not _is_only_memory(finding)]:
         return replace(first, findings=others)
     return second
 
@@ -60,9 +60,9 @@ def _with_rare_leaks(history: History, first: Judgement, second: Judgement) -> J
     """The finding is put at the last census of the scenario as it was written."""
     *_, last = history.all(Counted)
     leaks = [
-        replace(each, step=last.step, predicate=Steady(in_some_cycles=True))
-        for each in second.findings
-        if each.rule is Rule.CENSUS and not _is_only_memory(each)
+        replace(finding, step=last.step, predicate=Steady(in_some_cycles=True))
+        for finding in second.findings
+        if finding.rule is Rule.CENSUS and not _is_only_memory(finding)
     ]
     return Judgement(Verdict.FAIL, leaks) if leaks else first
 

@@ -25,7 +25,7 @@ def shortage_in(history: History) -> str | None:
     machine = history.machine
     if machine.free_temporary_bytes < _LEAST_FREE_BYTES:
         return FULL_TMPDIR  # Events and output may be lost then, so nothing else need show it.
-    said = "\n".join([history.printed(), *(each.full_text for each in history.errors())])
+    said = "\n".join([history.printed(), *(error.full_text for error in history.errors())])
     # A page of shared memory that cannot be backed is a bus error.
     is_unbacked = "Bus error" in said and machine.shared_memory_bytes < _AMPLE_SHM
     if is_unbacked or any(words in said for words in _NO_ROOM):

@@ -21,8 +21,8 @@ class _Timeline:
     def __init__(self, history: History, started: events.Started) -> None:
         self._history = history
         self._steps = list(history.all(events.StepBegan))
-        self._origin = min(each.time for each in self._steps)
-        self._end = max(each.time for each in history.events)
+        self._origin = min(began.time for began in self._steps)
+        self._end = max(event.time for event in history.events)
         self._consumer, self._thread = started.pid, started.main_thread
         self._lanes = {(started.pid, started.main_thread): CONSUMER}
 
@@ -74,7 +74,9 @@ class _Timeline:
 
     def _holds(self) -> Iterator[Mark]:
         for held in self._history.all(events.Held):
-            end = next((e.time for e in self._history.events if _ends_hold(e, held)), self._end)
+            end = next(
+                (event.time for event in self._history.events if _ends_hold(event, held)), self._end
+            )
             lane = self._lane(held.pid, held.thread)
             yield self._mark(lane, MarkType.HELD, held, f"held at {held.gate}", end)
 

@@ -50,7 +50,7 @@ def title_of(
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
     named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
-    named |= {each for each in needs if isinstance(each, OptionValue)}
+    named |= {condition for condition in needs if isinstance(condition, OptionValue)}
     if isinstance(example.step, steps.Fork):
         named -= {Condition.FORK}
     if example.finding.rule is Rule.DRAWS:  # Its message says whether it takes two epochs.
@@ -66,13 +66,15 @@ def title_of(
 
 def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
     finding = example.finding
-    alike = (each.finding for each in every if each.finding.rule is finding.rule)
+    alike = (occurrence.finding for occurrence in every if occurrence.finding.rule is finding.rule)
     if clues := [clue for other in alike for clue in other.details.clues if clue in _OF_CLUES]:
         return _OF_CLUES[clues[0]]
     if finding.rule and finding.rule.bug_title:
         return finding.rule.bug_title
     if finding.kind in (Kind.HANG, Kind.STALL):
-        return _stuck(finding, [each for each in every if each.finding.kind is finding.kind])
+        return _stuck(
+            finding, [occurrence for occurrence in every if occurrence.finding.kind is finding.kind]
+        )
     if finding.rule is Rule.UNPROVOKED_ERROR:
         return f"{_CALLS.get(type(example.step), 'The loader')} raises {_error(finding)}"
     if printed := example.signature.printed:
@@ -88,7 +90,7 @@ def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
 
 
 def _stuck(finding: Finding, every: Sequence[Occurrence]) -> str:
-    reached = {type(each.step) for each in every}
+    reached = {type(occurrence.step) for occurrence in every}
     calls = list(dict.fromkeys(call for step, call in _CALLS.items() if step in reached))
     verb = "hang" if finding.kind is Kind.HANG else "stall"
     if len(calls) < 2:

@@ -78,7 +78,7 @@ def tracebacks_in(text: str) -> list[Traceback]:
                 current.errors.append(line)
         offset += len(line) + 1
         previous = line if line.strip() else previous
-    return [each for each in found if _IS_NOISE.search(each.text)]
+    return [traceback for traceback in found if _IS_NOISE.search(traceback.text)]
 
 
 def _starts_one(line: str, previous: str, current: Traceback | None) -> bool:

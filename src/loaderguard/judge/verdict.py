@@ -46,7 +46,7 @@ def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding]
                 findings.setdefault(key, finding)
         except Exception as error:
             crashes.append(f"loaderguard's own {checker.__name__} raised {error!r}")
-    return sorted(findings.values(), key=lambda each: each.step), "; ".join(crashes) or None
+    return sorted(findings.values(), key=lambda finding: finding.step), "; ".join(crashes) or None
 
 
 def _why_inconclusive(history: History) -> str | None:

@@ -81,7 +81,7 @@ def with_users_code_first(stacks: Sequence[Stack]) -> list[Stack]:
         return replace(frame, owner=Owner.PYTHON) if is_installed(frame) else frame
 
     theirs = [
-        replace(stack, frames=[each for each in stack.frames if each.owner is not Owner.HARNESS])
+        replace(stack, frames=[frame for frame in stack.frames if frame.owner is not Owner.HARNESS])
         for stack in stacks
     ]
     changed = [replace(stack, frames=[*map(marked, stack.frames)]) for stack in theirs]
@@ -146,7 +146,7 @@ class StuckJob:
         return False
 
     def _names(self) -> dict[int, str]:
-        return {each.pid: each.process for each in self.stacks}
+        return {stack.pid: stack.process for stack in self.stacks}
 
     def _is_involved(self, stack: Stack) -> bool:
         """An idle worker, or a library's own thread, waits in every sound job too."""
@@ -162,9 +162,9 @@ class StuckJob:
         is_asleep = stack.ident in self.facts.sleepers or "sleep" in stack.place.source
         awaiting = _JOINS if is_asleep else (*_JOINS, Wait.ITEM, Wait.OTHER)
         return wait not in (Wait.OTHER, Wait.ITEM, Wait.NETWORK) or any(
-            each.pid == stack.pid and self._wait_of(each) in awaiting
-            for each in self.stacks
-            if each.is_main
+            other.pid == stack.pid and self._wait_of(other) in awaiting
+            for other in self.stacks
+            if other.is_main
         )
 
     def _likelihood(self, stack: Stack) -> tuple[object, ...]:
@@ -195,20 +195,20 @@ class StuckJob:
     def _is_in_a_collective(self, stack: Stack) -> bool:
         """The backward pass of a parallel model is one, and is native code."""
         is_in_one = any(
-            any(part in each.file for part in internals().collective_files)
-            or any(call in each.source for call in _COLLECTIVE_CALLS)
-            for each in stack.frames[:6]
+            any(part in frame.file for part in internals().collective_files)
+            or any(call in frame.source for call in _COLLECTIVE_CALLS)
+            for frame in stack.frames[:6]
         )
         return is_in_one and bool(self._siblings(stack.pid))
 
     def _siblings(self, pid: int) -> list[int]:
         parent = self.facts.parents.get(pid)
         return [
-            each for each in self._names() if each != pid and self.facts.parents.get(each) == parent
+            name for name in self._names() if name != pid and self.facts.parents.get(name) == parent
         ]
 
     def _who_waits(self, stacks: Sequence[Stack]) -> Iterator[str]:
-        involved = [each for each in stacks if self._is_involved(each)]
+        involved = [stack for stack in stacks if self._is_involved(stack)]
         for stack in involved:
             wait = self._wait_of(stack)
             awaited = " and ".join(dict.fromkeys(self._awaited(stack, wait, involved)))
@@ -218,13 +218,13 @@ class StuckJob:
     def _awaited(self, stack: Stack, wait: Wait, involved: Sequence[Stack]) -> list[str]:
         """Only who could end the wait can be said, as a lock does not show its holder."""
         names = self._names()
-        others = [each for each in involved if each is not stack]
-        threads = [f"its {each.name}" for each in others if each.pid == stack.pid]
+        others = [other for other in involved if other is not stack]
+        threads = [f"its {other.name}" for other in others if other.pid == stack.pid]
         children = [
-            names[each.pid] for each in others if self.facts.parents.get(each.pid) == stack.pid
+            names[other.pid] for other in others if self.facts.parents.get(other.pid) == stack.pid
         ]
         if wait is Wait.COLLECTIVE:
-            return [names[each.pid] for each in others if each.pid in self._siblings(stack.pid)]
+            return [names[other.pid] for other in others if other.pid in self._siblings(stack.pid)]
         if wait is Wait.READ and stack.pid in self.facts.locked:
             return ["a lock that no thread of its process will release"]
         return {
@@ -238,4 +238,4 @@ class StuckJob:
 
 
 def _calls(stack: Stack) -> set[tuple[str, str]]:
-    return {(each.file.rpartition("/")[2], each.function) for each in stack.frames}
+    return {(frame.file.rpartition("/")[2], frame.function) for frame in stack.frames}

@@ -114,8 +114,8 @@ def children(pid: int) -> list[int]:
 
 def descendants(pid: int) -> list[int]:
     found = children(pid)
-    for each in found:
-        found.extend(child for child in children(each) if child not in found)
+    for parent in found:
+        found.extend(child for child in children(parent) if child not in found)
     return found
 
 
@@ -133,10 +133,12 @@ def are_unshared(addresses: Iterable[int]) -> list[bool] | None:
     """Whether this process alone maps the page of each. None where the kernel does not say."""
     try:
         with open("/proc/self/pagemap", "rb", buffering=0) as pages:
-            entries = [os.pread(pages.fileno(), 8, each // PAGE * 8) for each in addresses]
+            entries = [os.pread(pages.fileno(), 8, address // PAGE * 8) for address in addresses]
     except OSError:
         return None
-    return [bool(int.from_bytes(each, sys.byteorder) & _MAPPED_BY_ONE_PROCESS) for each in entries]
+    return [
+        bool(int.from_bytes(entry, sys.byteorder) & _MAPPED_BY_ONE_PROCESS) for entry in entries
+    ]
 
 
 def command_line(pid: int) -> str:

@@ -98,7 +98,7 @@ class SkippingClock(Clock):
         if not self.skipped:
             return seconds
         now = self.now()
-        due = [each - now for each in self._shared.deadlines().values() if each > now]
+        due = [deadline - now for deadline in self._shared.deadlines().values() if deadline > now]
         # A thread that was woken only to poll is asleep again within a millisecond.
         since_woken = time.monotonic() - self._woke_at
         return max(_SHORTEST_PAUSE, min(seconds, since_woken / 3, *due))
@@ -117,11 +117,13 @@ class SkippingClock(Clock):
         asleep. But if no thread ran between two snapshots, all were asleep in between.
         """
         threads = latest.threads
-        if not all(each.state == "S" and each.runs for each in threads.values()):
+        if not all(thread.state == "S" and thread.runs for thread in threads.values()):
             return None
         deadlines = self._shared.deadlines()
         # A timed wait that is not recorded may end at any moment.
-        ends = [deadlines.get(tid, 0.0) for tid, each in threads.items() if not each.untimed_call]
+        ends = [
+            deadlines.get(tid, 0.0) for tid, thread in threads.items() if not thread.untimed_call
+        ]
         if (
             min(ends, default=0.0) <= self.now()
             or self._shared.has_kernel_timer

@@ -21,7 +21,7 @@ class LockedProcesses:
         since = {}
         for pid in now.resident:
             threads = now.threads_of(pid)
-            if all(each.in_private_wait for each in threads.values()):
+            if all(thread.in_private_wait for thread in threads.values()):
                 old = self._since.get(pid)
                 since[pid] = old if old and old[0] == threads else (threads, now.time)
         lasting = {pid for pid, (_, start) in since.items() if now.time - start >= _LOCKED_SECONDS}

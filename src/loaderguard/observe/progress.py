@@ -43,7 +43,7 @@ class ProgressTracker:
         """When each thread last ran."""
         self._command, self._streams = command, streams
         self._look = _Look.of(start)
-        self._calls = {tid: each.call for tid, each in start.threads.items()}
+        self._calls = {tid: thread.call for tid, thread in start.threads.items()}
         self._resident = start.resident
 
     def extend(self, now: Snapshot) -> None:
@@ -95,10 +95,10 @@ class ProgressTracker:
         """By Ctrl-Z or a debugger, at a prompt, or by a pager that does not take its output."""
         command = now.threads.get(self._command)
         return (command is not None and command.state in _STOPPED) or any(
-            each.descriptor is not None
-            and (tid == each.pid or each.call in ("write", "writev"))
-            and process.stream_of(each.pid, each.descriptor) in self._streams
-            for tid, each in now.threads.items()
+            thread.descriptor is not None
+            and (tid == thread.pid or thread.call in ("write", "writev"))
+            and process.stream_of(thread.pid, thread.descriptor) in self._streams
+            for tid, thread in now.threads.items()
         )
 
 

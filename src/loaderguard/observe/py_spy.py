@@ -79,11 +79,11 @@ def threads_of(pid: int) -> list[PythonThread]:
 def _threads_in(dump: list[dict[str, Any]], pid: int) -> list[PythonThread]:
     folder = process.working_folder_of(pid)
     # Python lists its newest thread first. Before 3.11 it does not know their ids in the kernel.
-    is_known = any(each["os_thread_id"] == pid for each in dump)
+    is_known = any(thread["os_thread_id"] == pid for thread in dump)
     threads = []
-    for position, each in enumerate(reversed(dump)):
-        is_main = each["os_thread_id"] == pid if is_known else not position
-        own = _own_frames(each["frames"])
+    for position, thread in enumerate(reversed(dump)):
+        is_main = thread["os_thread_id"] == pid if is_known else not position
+        own = _own_frames(thread["frames"])
         numbers = {
             local["name"]: int(local["repr"])
             for frame in own
@@ -92,8 +92,8 @@ def _threads_in(dump: list[dict[str, Any]], pid: int) -> list[PythonThread]:
         }
         threads.append(
             PythonThread(
-                each["thread_name"] or str(each["os_thread_id"] or position),
-                pid if is_main else each["os_thread_id"],
+                thread["thread_name"] or str(thread["os_thread_id"] or position),
+                pid if is_main else thread["os_thread_id"],
                 is_main,
                 [_frame(frame, folder) for frame in own],
                 next((numbers[name] for name in _RANKS if name in numbers), None),
@@ -105,9 +105,9 @@ def _threads_in(dump: list[dict[str, Any]], pid: int) -> list[PythonThread]:
 
 def _own_frames(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A forked process also has its parent's stack, as that was at the fork."""
-    for position, each in enumerate(frames):
-        is_the_start = each["name"].rpartition(".")[2] == "_bootstrap"
-        if is_the_start and each["filename"].endswith("multiprocessing/process.py"):
+    for position, frame in enumerate(frames):
+        is_the_start = frame["name"].rpartition(".")[2] == "_bootstrap"
+        if is_the_start and frame["filename"].endswith("multiprocessing/process.py"):
             return frames[: position + 1]
     return frames
 

@@ -38,7 +38,9 @@ class Snapshot:
     @property
     def activity(self) -> dict[int, tuple[object, ...]]:
         """If this is the same in two snapshots, no thread ran in between."""
-        return {tid: (each.state, each.runs, each.cpu) for tid, each in self.threads.items()}
+        return {
+            tid: (thread.state, thread.runs, thread.cpu) for tid, thread in self.threads.items()
+        }
 
     def threads_of(self, pid: int) -> dict[int, Thread]:
-        return {tid: each for tid, each in self.threads.items() if each.pid == pid}
+        return {tid: thread for tid, thread in self.threads.items() if thread.pid == pid}

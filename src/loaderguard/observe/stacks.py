@@ -52,17 +52,17 @@ class StackReader:
                 continue  # It only waits for the ranks.
             role, process = self._role_of(pid)
             threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
-            for each in threads:
-                frames = self._frames(each.body)
-                name = "main thread" if each.is_main else _thread_name(frames)
-                spins = bool(spinner) and each.was_asked
-                is_a_consumer = each.is_main and (pid == self.consumer or pid in self.ranks)
+            for thread in threads:
+                frames = self._frames(thread.body)
+                name = "main thread" if thread.is_main else _thread_name(frames)
+                spins = bool(spinner) and thread.was_asked
+                is_a_consumer = thread.is_main and (pid == self.consumer or pid in self.ranks)
                 leads = spins if busiest else is_a_consumer
                 if is_a_consumer and _is_in_the_event_loop(frames):
                     frames, tasks = self._tasks(pid)
-                    ranked += [(False, each) for each in tasks]
-                facts = {"role": role, "is_main": each.is_main, "is_busy": spins}
-                stack = Stack.of(process, name, frames, pid=pid, ident=each.ident, **facts)
+                    ranked += [(False, stack) for stack in tasks]
+                facts = {"role": role, "is_main": thread.is_main, "is_busy": spins}
+                stack = Stack.of(process, name, frames, pid=pid, ident=thread.ident, **facts)
                 ranked.append((leads, stack))
             if not threads:
                 name = f"no Python stack: {linux.command_line(pid)[:100]}"
@@ -154,13 +154,13 @@ class StackReader:
 
 def _is_in_the_event_loop(frames: list[Frame]) -> bool:
     """Whether it is asleep in the loop that drives an asynchronous loader."""
-    return any(each.function == "select" and each.owner is Owner.HARNESS for each in frames[:2])
+    return any(frame.function == "select" and frame.owner is Owner.HARNESS for frame in frames[:2])
 
 
 def _thread_name(frames: list[Frame], noun: str = "thread") -> str:
     """A thread is named after its outermost function, the loader's own if it is running one."""
-    own = [each for each in frames if each.owner is Owner.LOADER]
-    named = own or [each for each in frames if not each.file.endswith("/threading.py")] or frames
+    own = [frame for frame in frames if frame.owner is Owner.LOADER]
+    named = own or [frame for frame in frames if not frame.file.endswith("/threading.py")] or frames
     return f"{noun} running {named[-1].function}" if named else f"{noun} with no Python stack"
 
 

@@ -33,7 +33,7 @@ _BACKSTOP_SECONDS = 600
 
 def _sharing(scenario_id: str) -> set[str]:
     """With these names, -k selects all the scenarios of a regression."""
-    return {each.name for each in catalogue() if scenario_id in each.shares}
+    return {regression.name for regression in catalogue() if scenario_id in regression.shares}
 
 
 class ScenarioItem(pytest.Item):
@@ -85,7 +85,7 @@ class SavedScenarioItem(ScenarioItem):
             scenario = self.saved.scenario_under(overrides_for(config))
             return TargetRun.of(config).judge(scenario, self.regression, from_file=True)
         like, python, cap = (
-            option(config, f"--loader-{e}") for e in ("like", "python", "memory-cap")
+            option(config, f"--loader-{name}") for name in ("like", "python", "memory-cap")
         )
         target = self.saved.target(None, like, python, cap, overrides_for(config))
         with usage_errors_end_the_run():
@@ -120,8 +120,8 @@ def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioI
         ScenarioItem.from_parent(
             module, name=scenario.name, regression=declared.name, scenario=scenario
         )
-        for each in declared.scenarios
-        for scenario in overrides_for(module.config).spread(each, declared.name)
+        for declared_scenario in declared.scenarios
+        for scenario in overrides_for(module.config).spread(declared_scenario, declared.name)
     ]
 
 
@@ -130,7 +130,9 @@ def own_scenarios(session: pytest.Session, paths: Sequence[Path]) -> Iterator[Sc
         overrides = overrides_for(session.config)
         own = Suite.load(paths, overrides).own.values()
     cases = (
-        e._replace(scenario=s) for e in own for s in overrides.spread(e.scenario, e.regression)
+        loaded._replace(scenario=s)
+        for loaded in own
+        for s in overrides.spread(loaded.scenario, loaded.regression)
     )
     for regression, scenario, declared in cases:
         name, nodeid = scenario.name, f"test_{regression}.py::{scenario.name}"

@@ -71,13 +71,13 @@ def add_everyday_options(
 
     A name that the command line does not use is left free, as a conftest may be loaded later.
     """
-    used = {each.partition("=")[0] for each in args}
+    used = {argument.partition("=")[0] for argument in args}
     values = {
         value for flag, value in itertools.pairwise(args) if "metavar" in _OPTIONS.get(flag, ())
     }
     # pytest does not know these flags yet, and would look for conftest files beside their values.
     early = config.known_args_namespace
-    early.file_or_dir = [each for each in early.file_or_dir if each not in values]
+    early.file_or_dir = [path for path in early.file_or_dir if path not in values]
     try:
         return (yield)
     finally:
@@ -88,4 +88,4 @@ def add_everyday_options(
 
 def _is_taken(parser: pytest.Parser, flag: str) -> bool:
     groups = [parser._anonymous, *parser._groups]  # pytest has no public list of its options.
-    return any(flag in each.names() for group in groups for each in group.options)
+    return any(flag in argument.names() for group in groups for argument in group.options)

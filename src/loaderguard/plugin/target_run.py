@@ -86,7 +86,7 @@ class TargetRun:
             capabilities.caveats,
             *remarks_on(like, capabilities.lost, missing, capabilities.hints),
         ]
-        return [escape(f"loaderguard: {each}") for each in lines if each]
+        return [escape(f"loaderguard: {line}") for line in lines if line]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -108,7 +108,9 @@ class TargetRun:
         """Spare each xdist worker the preflight, and the imports if it is set up as we are."""
         node.workerinput[_NAME] = self.session.capabilities.to_json()
         node.workerinput[_CONFIRMS] = self._confirmations is not None
-        node.workerinput[_BASELINE] = [msgspec.to_builtins(e) for e in self.baseline.entries]
+        node.workerinput[_BASELINE] = [
+            msgspec.to_builtins(entry) for entry in self.baseline.entries
+        ]
         spec = node.gateway.spec
         if spec.popen and not (spec.chdir or spec.env) and spec.python in (None, OWN_PYTHON):
             node.workerinput[_FORK_SERVER] = self.session.warm_server
@@ -147,7 +149,9 @@ def usage_errors_end_the_run() -> Iterator[None]:
 
 def overrides_for(config: pytest.Config) -> Overrides:
     with usage_errors_end_the_run():
-        return Overrides.of({e: option(config, f"--loader-{e}") for e in (*REPEATABLE, "dataset")})
+        return Overrides.of(
+            {name: option(config, f"--loader-{name}") for name in (*REPEATABLE, "dataset")}
+        )
 
 
 def baseline_for(config: pytest.Config) -> Baseline:

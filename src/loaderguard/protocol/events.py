@@ -115,7 +115,7 @@ class Batch(Event):
 
     @property
     def samples(self) -> list[int]:
-        return [each for each in self.arrays or self.texts if each is not None]
+        return [sample for sample in self.arrays or self.texts if sample is not None]
 
 
 class EndOfEpoch(Event):

@@ -82,7 +82,7 @@ class RunFolder:
     def has_its_descriptors(self) -> bool:
         """False if something has closed the standard streams, or the descriptor for stacks."""
         try:
-            files = [os.fstat(each) for each in (1, 2, *_stack_descriptors)]
+            files = [os.fstat(descriptor) for descriptor in (1, 2, *_stack_descriptors)]
         except OSError:
             return False
         return os.path.samestat(files[-1], os.stat(self.stacks))

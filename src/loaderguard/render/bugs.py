@@ -28,14 +28,17 @@ _OF_SCRIPTS = {
 def headline_of(report: Report) -> str:
     """Such as "3 bugs (2 inherited), and 1 known: 200 pass, 9 fail, 4 known"."""
     new = report.new_bugs
-    inherited, known = sum(each.inherited for each in new), len(report.bugs) - len(new)
+    inherited, known = sum(bug.inherited for bug in new), len(report.bugs) - len(new)
     lacks = len(report.extra.get("missing_features", ()))
-    lost = f"{lacks} lost feature{'s' * (lacks > 1)}; " * bool(lacks)
+    lost = f"{_counted(lacks, 'lost feature')}; " if lacks else ""
     start = f"interrupted; {lost}" if report.interrupted else lost
     if not report.bugs:
         return start + report.headline
-    count = f"{len(new)} bug{'s' * (len(new) > 1)}" if new else "no new bug"
-    count += f" ({inherited} inherited)" * bool(inherited) + f", and {known} known" * bool(known)
+    count = _counted(len(new), "bug") if new else "no new bug"
+    if inherited:
+        count += f" ({inherited} inherited)"
+    if known:
+        count += f", and {known} known"
     return f"{start}{count}; {report.headline}"
 
 
@@ -59,7 +62,7 @@ def as_text(bug: Bug) -> str:
         parts = (
             textwrap.wrap(text, _WIDTH, break_on_hyphens=False) if is_prose else text.split("\n")
         )
-        lines += [f"{label if not n else '':<{_LABEL}}{each}" for n, each in enumerate(parts)]
+        lines += [f"{label if not n else '':<{_LABEL}}{part}" for n, part in enumerate(parts)]
     return escape("\n".join(lines))
 
 
@@ -75,9 +78,9 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
         yield label, text if not bug.scenario else text.partition("\n")[0][:300], bool(bug.scenario)
     if finding.output:
         lines = [
-            each for each in _OUR_FRAME.sub("", finding.output).split("\n") if each.strip(" ^~")
+            line for line in _OUR_FRAME.sub("", finding.output).split("\n") if line.strip(" ^~")
         ]
-        yield "printed", "\n".join(each[:200] for each in lines[-_PRINTED_LINES:]), False
+        yield "printed", "\n".join(line[:200] for line in lines[-_PRINTED_LINES:]), False
     if finding.live_stacks:
         most = max(2, bug.scenario.options.world_size) if bug.scenario else len(finding.stacks)
         yield "where", "\n".join(in_brief(finding.stacks, most)), False
@@ -95,8 +98,8 @@ def heading_of(bug: Bug) -> str:
     count = len(bug.scenarios)
     parts = [
         bug.id,
-        f"{count} scenario{'s' * (count > 1)}" * bool(count),
-        "inherited" * bug.inherited,
+        _counted(count, "scenario") if count else "",
+        "inherited" if bug.inherited else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -124,7 +127,7 @@ def steps_of(bug: Bug) -> list[str]:
         round_ = program[: program.index(steps.Census())]
         once = dict.fromkeys(map(str, round_ if bug.scenario.leak_check else round_[1:]))
         return [*once, "do that again and again"]
-    return [str(each) for each in program[1 : bug.finding.step + 1]] or [str(program[0])]
+    return [str(step) for step in program[1 : bug.finding.step + 1]] or [str(program[0])]
 
 
 def setting_of(scenario: Scenario) -> str:
@@ -134,5 +137,8 @@ def setting_of(scenario: Scenario) -> str:
     options = ", ".join(f"{name}={value!r}" for name, value in scenario.options.arguments().items())
     options += "".join(f", {name}={value}" for name, value in scenario.own_options.items())
     traits = "".join(f", {name}={value!r}" for name, value in dataset.items())
-    length = scenario.dataset.length
-    return f"{options}; {length} sample{'s' * (length != 1)}{kind}{traits}"
+    return f"{options}; {_counted(scenario.dataset.length, 'sample')}{kind}{traits}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -82,7 +82,7 @@ def _case(result: Result, bugs: list[Bug]) -> ElementTree.Element:
         first = result.findings[0]
         failure = ElementTree.SubElement(case, "failure", type=first.kind.value)
         failure.set("message", escape(first.message))
-        named = "".join(escape(f"bug {each.id}: {each.title}\n") for each in bugs)
+        named = "".join(escape(f"bug {bug.id}: {bug.title}\n") for bug in bugs)
         failure.text = named + explain(result)
     elif tag := _TAGS.get(result.verdict):
         ElementTree.SubElement(case, tag, message=escape(f"{result.verdict}: {result.reason}"))

@@ -27,9 +27,9 @@ def as_bug_report(bug: Bug, versions: Mapping[str, str]) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## loaderguard on {_code(report.target)}: {bugs.headline_of(report)}"
     yield _versions(report.versions)
-    inconclusive = (each.result for each in report.with_verdict(Verdict.INCONCLUSIVE))
-    reasons = [f"{each.id}: {each.reason}" for each in inconclusive]
-    if notes := [*report.remarks, *(f"Inconclusive: {each}" for each in reasons)][:20]:
+    inconclusive = (entry.result for entry in report.with_verdict(Verdict.INCONCLUSIVE))
+    reasons = [f"{result.id}: {result.reason}" for result in inconclusive]
+    if notes := [*report.remarks, *(f"Inconclusive: {reason}" for reason in reasons)][:20]:
         yield "\n".join(f"- {_code(note[:300])}" for note in notes)
     room, new = _ROOM_FOR_BUGS, report.new_bugs
     for shown, bug in enumerate(new):
@@ -38,8 +38,8 @@ def _blocks(report: Report) -> Iterator[str]:
             yield f"{len(new) - shown} more bugs are left out for want of room."
             break
         yield block
-    if known := [each for each in report.bugs if each.known is not None][:30]:
-        lines = (f"- {_code(each.title[:150])}: {_code(str(each.known)[:150])}" for each in known)
+    if known := [bug for bug in report.bugs if bug.known is not None][:30]:
+        lines = (f"- {_code(bug.title[:150])}: {_code(str(bug.known)[:150])}" for bug in known)
         yield _folded("Known bugs", "\n".join(lines))
     if report.rows:
         rows = (f"| {_code(row.name)} | {row.verdict} | {row.detail} |" for row in report.rows)
@@ -70,7 +70,7 @@ def _bug_report(bug: Bug, versions: Mapping[str, str]) -> Iterator[str]:
     yield "## To reproduce"
     if bug.scenario:
         yield f"With {_code(bugs.setting_of(bug.scenario))}:"
-        yield "\n".join(f"{n}. {_code(each)}" for n, each in enumerate(bugs.steps_of(bug), 1))
+        yield "\n".join(f"{n}. {_code(step)}" for n, step in enumerate(bugs.steps_of(bug), 1))
     if bug.script_text:
         yield f"This script was {bugs.about_script(bug)}."
         yield _fenced(bug.script_text, "python")

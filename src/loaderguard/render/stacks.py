@@ -22,10 +22,10 @@ def merge_alike(stacks: Sequence[Stack]) -> list[Stack]:
 
 def split_idle(stacks: Sequence[Stack]) -> tuple[list[Stack], str | None]:
     """The stacks worth showing, and a line for the threads that run none of the loader's code."""
-    shown = [each for each in stacks if each.place or _takes_batches(each)]
+    shown = [stack for stack in stacks if stack.place or _takes_batches(stack)]
     shown = shown or list(stacks)
-    idle = [each for each in stacks if each not in shown]
-    names = ", ".join(dict.fromkeys(_without_pid(each).rpartition(", ")[2] for each in idle))
+    idle = [stack for stack in stacks if stack not in shown]
+    names = ", ".join(dict.fromkeys(_without_pid(stack).rpartition(", ")[2] for stack in idle))
     line = f"and {len(idle)} outside the loader's code: {names}" if idle else None
     return merge_alike(shown), line
 
@@ -48,11 +48,11 @@ def in_full(stacks: Sequence[Stack]) -> Iterator[str]:
 
 def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
     """Only the innermost line of the loader's own code, for the first few stacks."""
-    shown, _ = split_idle([each for each in stacks if each.place or not _is_held(each)])
+    shown, _ = split_idle([stack for stack in stacks if stack.place or not _is_held(stack)])
     for stack in shown[:most]:
         yield f"{stack.thread}: {stack.place or _inside(stack) or 'no Python code is running'}"
         if stack.place and stack.place.source:
-            yield f"    {stack.place.source}{'  (held by the scenario)' * _is_held(stack)}"
+            yield f"    {stack.place.source}{'  (held by the scenario)' if _is_held(stack) else ''}"
         if caller := _users_call_into_a_package(stack):
             yield f"    called from {caller}"
     if rest := shown[most:]:
@@ -61,7 +61,9 @@ def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
 
 def _users_call_into_a_package(stack: Stack) -> Frame | None:
     """A wrapper that is stuck inside its framework is mended at the line that called it."""
-    own = (e for e in stack.frames if e.owner is Owner.LOADER and not e.is_in_a_package)
+    own = (
+        frame for frame in stack.frames if frame.owner is Owner.LOADER and not frame.is_in_a_package
+    )
     caller = next(own, None)
     return None if caller == stack.place else caller
 
@@ -75,7 +77,9 @@ def _without_pid(stack: Stack) -> str:
 
 
 def _is_held(stack: Stack) -> bool:
-    return any(e.function == "wait_at" and e.owner is Owner.HARNESS for e in _called(stack))
+    return any(
+        frame.function == "wait_at" and frame.owner is Owner.HARNESS for frame in _called(stack)
+    )
 
 
 def _called(stack: Stack) -> Sequence[Frame]:

@@ -60,7 +60,7 @@ def _steps(scenario: Scenario, findings: Sequence[Finding]) -> Iterator[str]:
         if (
             len(program) <= _STEPS_SHOWN + 2
             or number < _STEPS_SHOWN // 2
-            or any(0 <= each - number < 4 for each in failed)
+            or any(0 <= failed_step - number < 4 for failed_step in failed)
         ):
             kinds = ", ".join(finding.kind for finding in findings if finding.step == number)
             yield f"{'>' if kinds else ' '} {number:2}. {step}" + (

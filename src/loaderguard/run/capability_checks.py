@@ -86,7 +86,7 @@ class CapabilityChecks:
         listed = [*_EPOCH, steps.Break(), *FIRST_BATCH]
         for resets in ("later", "never"):
             history = self.run(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
-            if any(each.step == len(listed) for each in history.all(events.Batch)):
+            if any(batch.step == len(listed) for batch in history.all(events.Batch)):
                 return
             self.learn(resets=resets)
 
@@ -97,15 +97,15 @@ class CapabilityChecks:
             return
         dataset = Dataset(48, "iterable")
         history = self.run(_EPOCH, workers, dataset)
-        was_told = any(each.workers > 1 for each in history.all(events.Read))
+        was_told = any(read.workers > 1 for read in history.all(events.Read))
         if was_told and not _has_part_of(dataset, history):
             return
         if was_told:
             history = self.run(_EPOCH, workers, replace(dataset, splits=False))
             if sorted(_delivered(history)) != list(range(dataset.length)):
                 return
-        first_reads = [each for each in history.all(events.Read) if each.sample == 0]
-        has_copies = len({(each.pid, each.thread) for each in first_reads}) > 1
+        first_reads = [read for read in history.all(events.Read) if read.sample == 0]
+        has_copies = len({(read.pid, read.thread) for read in first_reads}) > 1
         self.learn(splitter="loader" if has_copies else "nobody")
 
     def try_other_kinds(self) -> None:
@@ -118,7 +118,9 @@ class CapabilityChecks:
                 errors.append(error)
             else:
                 supported = self.capabilities.supported
-                self.learn(supported={each: supported[each] for each in supported if each != kind})
+                self.learn(
+                    supported={other: supported[other] for other in supported if other != kind}
+                )
                 self._lacks(kind, errors)
 
     def try_options(self) -> None:
@@ -138,7 +140,11 @@ class CapabilityChecks:
             said = error.message if error else ""
             if error and (name in said or error.type == "NotImplementedError"):
                 supported = self.capabilities.supported.items()
-                self.learn(supported={k: [e for e in names if e != name] for k, names in supported})
+                self.learn(
+                    supported={
+                        k: [other for other in names if other != name] for k, names in supported
+                    }
+                )
                 self._lacks(name, [error])
 
     def try_saving(self) -> None:
@@ -150,7 +156,11 @@ class CapabilityChecks:
             if error is None or error.step != len(listed):
                 return
             errors.append(error)
-        self.learn(methods=[e for e in self.capabilities.methods if e not in steps.Save.calls])
+        self.learn(
+            methods=[
+                method for method in self.capabilities.methods if method not in steps.Save.calls
+            ]
+        )
         self._lacks("state_dict", errors)
 
     def _lacks(self, feature: str, errors: Sequence[events.Raised]) -> None:
@@ -179,7 +189,7 @@ def misbehaved(history: History) -> bool:
 
 
 def _delivered(history: History) -> list[int]:
-    return [sample for each in history.all(events.Batch) for sample in each.samples]
+    return [sample for batch in history.all(events.Batch) for sample in batch.samples]
 
 
 def _has_part_of(dataset: Dataset, history: History) -> bool:

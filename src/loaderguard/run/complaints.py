@@ -29,20 +29,20 @@ def complaint_about(history: History, target: Target) -> str:
         )
     doing = "asking for the first batch of" if history.has(events.Built) else "calling"
     if error := history.first(events.Raised):
-        advice = "".join(f"\n{each}" for each in _advice(error.message, history, target))
+        advice = "".join(f"\n{advice}" for advice in _advice(error.message, history, target))
         return f"{doing} {call} raised {describe_error(history, error)}{advice}"
     return f"{doing} {call} {describe_failure(history)}"
 
 
 def _advice(message: str, history: History, target: Target) -> Iterator[str]:
     capabilities = history.capabilities
-    parameters = [each for each in capabilities.parameters if each != ANY_KEYWORD]
+    parameters = [parameter for parameter in capabilities.parameters if parameter != ANY_KEYWORD]
     if unexpected := re.search(r"unexpected keyword argument '(\w+)'", message):
-        others = [each for each in parameters if each != unexpected[1]]
+        others = [parameter for parameter in parameters if parameter != unexpected[1]]
         yield from filter(None, [suggestion(unexpected[1], others).strip()])
     if missing := re.search(r"missing \d+ required .*?: (.*)", message):
         for name in re.findall(r"'(\w+)'", missing[1]):
-            hints = (each for each in capabilities.hints if each.endswith(f"={name}"))
+            hints = (hint for hint in capabilities.hints if hint.endswith(f"={name}"))
             yield f"Try {next(hints, f'--option {name}=VALUE')}"
     is_about_the_dataset = re.search(r"MapProbe|[Ii]terable ?[Dd]ataset|__iter__", message)
     if is_about_the_dataset and not (target.overrides.dataset or target.is_built_in):
@@ -68,4 +68,4 @@ def describe_failure(history: History) -> str:
     if history.status is not None:
         said = history.printed().strip().splitlines()[:1]
         return ": ".join([f"ended the program, which {describe_status(history.status)}", *said])
-    return "gave " + "; ".join(each.reason for each in history.all(seen.GaveUp))
+    return "gave " + "; ".join(event.reason for event in history.all(seen.GaveUp))

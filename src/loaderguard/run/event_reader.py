@@ -129,8 +129,9 @@ class EventReader:
         return now is not None
 
     def threads_at_gates(self, now: Snapshot) -> int:
-        waiting = [each.pid for each in self.held.values()]
-        waiting += [self.reaper.subject] * self.consumer_waits
+        waiting = [event.pid for event in self.held.values()]
+        if self.consumer_waits:
+            waiting.append(self.reaper.subject)
         return sum(pid in now.resident for pid in waiting)
 
     def note_progress(self) -> None:
@@ -177,10 +178,10 @@ class EventReader:
         history.skipped = self._clock.skipped
         history.output = self._output_by_step()
         if history.ranks:  # The checkers read one rank's steps after another's.
-            history.events.sort(key=lambda each: each.step)
+            history.events.sort(key=lambda event: event.step)
         named = set(printed_frames(history.printed()))
         named.update(frame for error in history.errors() for frame in error.frames)
-        history.frames = {frame_key(*each): self._stacks.resolver.frame(*each) for each in named}
+        history.frames = {frame_key(*place): self._stacks.resolver.frame(*place) for place in named}
 
     def _append(self, event: events.Event) -> None:
         self.history.events.append(event.at(step=self.step, time=self._clock.now()))

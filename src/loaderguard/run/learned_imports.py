@@ -27,9 +27,9 @@ def learn_imports(executor: Executor, checks: Sequence[History], usable: History
     There are none if the trials, or a whole exit after `usable`, go differently with them.
     """
     imported: dict[str, events.Imported] = {}
-    for event in (each for check in checks for each in check.all(events.Imported)):
+    for event in (event for check in checks for event in check.all(events.Imported)):
         imported.setdefault(event.module, event)
-    if executor.is_fresh or sum(each.seconds for each in imported.values()) < _SLOW_SECONDS:
+    if executor.is_fresh or sum(event.seconds for event in imported.values()) < _SLOW_SECONDS:
         return []
     first = usable.scenario
     # The wait keeps a race between the exit and the prefetch out of the comparison.
@@ -40,7 +40,7 @@ def learn_imports(executor: Executor, checks: Sequence[History], usable: History
     # The exit comes first, so that the trials meet whatever its hooks have removed.
     if modules and (
         _outcome(executor.run(ending, usable.capabilities, Mode.FULL), whole=True) != expected
-        or any(_outcome(_again(executor, each)) != _outcome(each) for each in checks)
+        or any(_outcome(_again(executor, history)) != _outcome(history) for history in checks)
     ):
         modules = []
     executor.preload_also(modules)
@@ -60,7 +60,7 @@ def _fit_modules(executor: Executor, imported: dict[str, events.Imported]) -> li
         except UnfitImportError as error:
             parts = imported[error.module].parts if error.module in imported else []
             before = modules[: modules.index(error.module)]
-            modules = before + [each for each in parts if each not in imported]
+            modules = before + [part for part in parts if part not in imported]
         except TargetError:  # An import has ended the template.
             return []
         else:
@@ -75,8 +75,8 @@ def _again(executor: Executor, check: History) -> History:
 def _outcome(history: History, *, whole: bool = False) -> list[object]:
     """All that a sound comparison can rest on: the rest depends on how threads are scheduled."""
     happened = [
-        (each.step, type(each), getattr(each, "type", None))
-        for each in history.events
-        if isinstance(each, _COMPARED) and (whole or each.step < len(history.program) - 1)
+        (event.step, type(event), getattr(event, "type", None))
+        for event in history.events
+        if isinstance(event, _COMPARED) and (whole or event.step < len(history.program) - 1)
     ]
-    return [happened, [each.kind for each in judge(history).findings] if whole else []]
+    return [happened, [finding.kind for finding in judge(history).findings] if whole else []]

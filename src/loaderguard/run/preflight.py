@@ -79,7 +79,7 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
         base=loaded.base,
         parameters=loaded.parameters,
         pins=pins,
-        varied={name: each for name, each in overrides.options.items() if len(each) > 1},
+        varied={name: values for name, values in overrides.options.items() if len(values) > 1},
         hints=renames_for(loaded.parameters, taken) if is_plain else [],
         framework_for_streams=loaded.framework_for_streams,
         has_gloo=loaded.has_gloo,
@@ -95,8 +95,8 @@ def _first_batches(target: Target, checks: CapabilityChecks) -> dict[int, Histor
         return {count: checks.run(FIRST_BATCH, count, dataset) for count in counts}
 
     first_try = run("dict")
-    built = [each for history in first_try.values() for each in history.all(events.Built)]
-    if any("reset" in each.methods for each in built) and not _gave_a_batch(first_try):
+    built = [event for history in first_try.values() for event in history.all(events.Built)]
+    if any("reset" in event.methods for event in built) and not _gave_a_batch(first_try):
         checks.learn(resets="always")
         if _gave_a_batch(with_resets := run("dict")):
             return with_resets
@@ -119,7 +119,7 @@ def _may_need_another_structure(history: History) -> bool:
 
 
 def _gave_a_batch(histories: dict[int, History]) -> bool:
-    return any(each.has(events.Batch) for each in histories.values())
+    return any(history.has(events.Batch) for history in histories.values())
 
 
 def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChecks) -> None:
@@ -141,11 +141,13 @@ def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChe
         rebuilt_each_epoch=built.rebuilt_each_epoch,
         required=built.required,
         is_asynchronous=built.is_asynchronous,
-        closable_iterators=any(each.closable for each in usable.all(events.Iterating)),
+        closable_iterators=any(event.closable for event in usable.all(events.Iterating)),
         has_workers=any(h.is_in_background(r) for h, r in reads if h.scenario.options.num_workers),
         worker_processes=any(history.is_in_a_child(read) for history, read in reads),
         refuses_no_workers=refusals.get(0),
-        refuses_workers=next((each for count, each in refusals.items() if count and each), None),
+        refuses_workers=next(
+            (refusal for count, refusal in refusals.items() if count and refusal), None
+        ),
     )
 
 
@@ -165,9 +167,15 @@ def _with_features(
     """What `--dataset`, a pin or a hang has kept from being tried is taken to be there."""
     options = [name for names in loaded.supported.values() for name in names]
     has_workers = takes_workers or found.has_workers or "num_workers" in found.pins
-    missing = [*found.lacks, *["num_workers"] * (not has_workers)]
-    methods = [each for each in found.methods if each in ("close", "set_epoch", "state_dict")]
-    every = [*loaded.supported, *options, *methods, *[NO_WORKERS] * (not found.refuses_no_workers)]
-    features = [each for each in features_of(every) if each not in missing]
-    inheritable = features_of([*loaded.inheritable, *[NO_WORKERS] * bool(loaded.inheritable)])
-    return replace(found, features=features, lost=[e for e in inheritable if e not in features])
+    missing = [*found.lacks, *([] if has_workers else ["num_workers"])]
+    methods = [method for method in found.methods if method in ("close", "set_epoch", "state_dict")]
+    every = [*loaded.supported, *options, *methods]
+    if not found.refuses_no_workers:
+        every.append(NO_WORKERS)
+    features = [feature for feature in features_of(every) if feature not in missing]
+    inheritable = features_of([*loaded.inheritable, *([NO_WORKERS] if loaded.inheritable else [])])
+    return replace(
+        found,
+        features=features,
+        lost=[feature for feature in inheritable if feature not in features],
+    )

@@ -121,7 +121,7 @@ class Supervisor(Actions):
     def kill_worker(self) -> None:
         reader = self._reader
         living = self._settle().latest.resident
-        candidates = [*(each.pid for each in reader.held.values()), *reversed(reader.readers)]
+        candidates = [*(event.pid for event in reader.held.values()), *reversed(reader.readers)]
         victim = next((p for p in candidates if p in living and p != self._reaper.subject), None)
         if victim is None:
             reader.record(seen.NoWorkerToKill())
@@ -129,7 +129,7 @@ class Supervisor(Actions):
         reader.record(WorkerDied(victim))
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, signal.SIGKILL)
-        reader.held = {gate: each for gate, each in reader.held.items() if each.pid != victim}
+        reader.held = {gate: event for gate, event in reader.held.items() if event.pid != victim}
         self._wait_for(lambda idle: victim not in idle.latest.resident)
         self._settle()
 

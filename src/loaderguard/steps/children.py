@@ -64,8 +64,8 @@ class Fork(ConsumerStep):
         gc.collect()
 
     def script(self, context: ScriptContext) -> list[str]:
-        read = [f"for batch in {context.first_build}:", "    pass"] * self.reads
-        drop = ["globals().update(loader=None, iterator=None)"] * self.drops
+        read = [f"for batch in {context.first_build}:", "    pass"] if self.reads else []
+        drop = ["globals().update(loader=None, iterator=None)"] if self.drops else []
         body = [f"    {line}" for line in [*(context.each_batch or read), *drop, "gc.collect()"]]
         failed = '    sys.exit("BUG: the forked child failed")'
         if self.raw:

@@ -42,7 +42,11 @@ class Inspect(ConsumerStep):
         finally:
             sys.settrace(None)
         known = {name: imported(name) for name in self.classes.split()}
-        bases = [name for name, base in known.items() if any(base in e.__mro__ for e in list(used))]
+        bases = [
+            name
+            for name, base in known.items()
+            if any(base in used_type.__mro__ for used_type in list(used))
+        ]
         answer = {
             "classes": sorted(bases, key=lambda name: -len(known[name].__mro__)),
             "leaves": list(_leaves(batch, [])),

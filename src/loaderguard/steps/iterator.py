@@ -56,7 +56,7 @@ class _Start(IteratorStep):
         is_second = context.state.is_of_second(self.iterator)
         name, build = ("other", context.build_second) if is_second else ("loader", context.build)
         loader = build if context.rebuilt_each_epoch else name
-        reset = [f"{name}.reset()"] * context.resets
+        reset = [f"{name}.reset()"] if context.resets else []
         iterator = loader if context.is_its_own_iterator else f"iter({loader})"
         return [*reset, f"{variable_of(self.iterator)} = {iterator}"]
 
@@ -93,7 +93,7 @@ class _Take(IteratorStep):
 
     def _loop(self, context: ScriptContext, batches: int | None) -> list[str]:
         iterator = variable_of(self.iterator)
-        body = context.each_batch or ["kept.append(batch)"] * self.keep
+        body = context.each_batch or (["kept.append(batch)"] if self.keep else [])
         if batches == 1 and not body:
             return [f"next({iterator}, None)"]
         source = (

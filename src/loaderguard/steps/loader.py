@@ -42,8 +42,8 @@ class _LoaderStep(ConsumerStep):
 
 
 def close(loader: Any, iterators: list[Any]) -> None:
-    for each in [loader] if has_method(loader, "close") else iterators:
-        each.close()
+    for closable in [loader] if has_method(loader, "close") else iterators:
+        closable.close()
 
 
 class Close(_LoaderStep):
@@ -89,7 +89,8 @@ class SetAside(_LoaderStep):
         return replace(state, has_loader=False, iterators=frozenset(), abandoned=True)
 
     def perform(self, consumer: Consumer) -> None:
-        consumer.set_aside += [consumer.loader] * has_method(consumer.loader, "close")
+        if has_method(consumer.loader, "close"):
+            consumer.set_aside.append(consumer.loader)
         consumer.set_aside += consumer.iterators.values()
         consumer.loader, consumer.iterators = None, {}
 

@@ -22,7 +22,8 @@ def letting_go(state: State) -> list[Step]:
     """The steps after which the program holds nothing."""
     listed: list[Step] = [Release()] if state.holding else []
     listed += (Break(iterator) for iterator in sorted(state.iterators))
-    listed += [DropSecond()] * (state.second in ("open", "closed"))
+    if state.second in ("open", "closed"):
+        listed.append(DropSecond())
     return [*listed, DropLoader()] if state.has_loader else listed
 
 

@@ -44,7 +44,7 @@ class CloseSecond(_SecondLoaderStep):
     def script(self, context: ScriptContext) -> list[str]:
         if "loader" in context.closable:
             return ["other.close()"]
-        return ["second.close()"] * (1 in context.state.iterators)
+        return ["second.close()"] if 1 in context.state.iterators else []
 
 
 class DropSecond(_SecondLoaderStep):

@@ -199,7 +199,7 @@ class Signal(SupervisorStep):
 
     def script(self, context: ScriptContext) -> list[str]:
         # The supervisor waits first too. What a worker is doing as it dies decides the error.
-        kill = f"kill -{self.signal[3:]} {'-' * (self.to == 'group')}{{os.getpid()}}"
+        kill = f"kill -{self.signal[3:]} {'-' if self.to == 'group' else ''}{{os.getpid()}}"
         return [
             *_sleep(context),
             f"signal.signal(signal.{self.signal}, lambda *_: None)",

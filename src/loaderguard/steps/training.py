@@ -15,7 +15,7 @@ class Compute(ConsumerStep):
         native_call(in_parallel=True)
 
     def script(self, context: ScriptContext) -> list[str]:
-        threads = ["torch.set_num_threads(2)"] * context.native_call.startswith("torch.")
+        threads = ["torch.set_num_threads(2)"] if context.native_call.startswith("torch.") else []
         return [*threads, context.native_call]
 
 

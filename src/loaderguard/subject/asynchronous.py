@@ -131,7 +131,9 @@ async def _awaited(action: Callable[[], Any]) -> Any:
 def _lines_of(waiter: Any) -> Iterator[str]:
     """The frames of a coroutine and of all that it awaits, outermost first."""
     while waiter is not None:
-        kind = next((each for each in ("cr", "ag", "gi") if hasattr(waiter, f"{each}_frame")), None)
+        kind = next(
+            (prefix for prefix in ("cr", "ag", "gi") if hasattr(waiter, f"{prefix}_frame")), None
+        )
         if kind is None:  # What `__anext__()` returns does not show its generator.
             waiter = next(filter(inspect.isasyncgen, gc.get_referents(waiter)), None)
             continue

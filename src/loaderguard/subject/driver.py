@@ -26,7 +26,7 @@ class Driver:
     @property
     def loop(self) -> EventLoop | None:
         """There is none until the target has turned out to be asynchronous."""
-        return next((each for each in self._loops if each.is_ours), None)
+        return next((loop for loop in self._loops if loop.is_ours), None)
 
     def build(self, dataset: Any, options: dict[str, Any], is_second: bool = False) -> Any:
         self._has_started[is_second] = False
@@ -52,7 +52,8 @@ class Driver:
         from .asynchronous import Awaited, EventLoop
 
         loop = self.loop or EventLoop(self._folder)
-        self._loops += [loop] * (loop not in self._loops)
+        if loop not in self._loops:
+            self._loops.append(loop)
         loader = Awaited(loop.call(build), loop)
         if not has_method(loader.inner, "__aiter__"):
             raise TypeError(

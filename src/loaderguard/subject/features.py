@@ -24,19 +24,19 @@ def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:
     if not isinstance(supported, dict) or not all(
         kind in kinds
         and isinstance(options, (tuple, list))
-        and all(isinstance(each, str) for each in options)
+        and all(isinstance(option, str) for option in options)
         for kind, options in supported.items()
     ):
         raise TargetError(
             f"{name}.supported() must give a tuple of options for any of {', '.join(kinds)}, "
             f"such as {{'map': ('batch_size',)}}, not {supported!r:.100}"
         )
-    listed = {each for options in supported.values() for each in options}
-    named = [each for each in options_that("plain") if each in target.overrides.options]
-    more = [each for each in named if each not in listed and adapter.accepts(each)]
+    listed = {option for options in supported.values() for option in options}
+    named = [name for name in options_that("plain") if name in target.overrides.options]
+    more = [name for name in named if name not in listed and adapter.accepts(name)]
     taken = set(named).intersection(options_that("on_demand"))
     return {
-        kind: [each for each in (*options, *more) if each not in taken]
+        kind: [name for name in (*options, *more) if name not in taken]
         for kind, options in supported.items()
     }
 
@@ -55,13 +55,16 @@ def parameters_of(adapter: Adapter) -> dict[str, str]:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):  # Compiled code may have no signature.
             return {**found, ANY_KEYWORD: ANY_KEYWORD}
-        for each in parameters:
-            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) and each.name != "self":
-                is_required = each.default is each.empty and ANY_KEYWORD not in found
+        for parameter in parameters:
+            if (
+                parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+                and parameter.name != "self"
+            ):
+                is_required = parameter.default is parameter.empty and ANY_KEYWORD not in found
                 found.setdefault(
-                    each.name, REQUIRED if is_required else type(each.default).__name__
+                    parameter.name, REQUIRED if is_required else type(parameter.default).__name__
                 )
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             return found
         found[ANY_KEYWORD] = ANY_KEYWORD
     return found
@@ -70,7 +73,7 @@ def parameters_of(adapter: Adapter) -> dict[str, str]:
 def _signatures_of(adapter: Adapter) -> Iterator[Any]:
     """The factory first, and then what it would pass its other keywords on to."""
     for factory in (adapter.factory, type(adapter).factory):
-        own = [vars(each).get("__init__") for each in getattr(factory, "__mro__", ())[:-1]]
+        own = [vars(base).get("__init__") for base in getattr(factory, "__mro__", ())[:-1]]
         yield from list(filter(None, own)) or [factory]
 
 
@@ -87,7 +90,7 @@ def check_names(adapter: Adapter, target: Target, supported: dict[str, list[str]
                 near = suggestion(name, parameters)
                 raise TargetError(f"{flag}: {target.name} has no parameter {name!r}.{near}")
     for name, values in own.items():
-        for text in (each.strip("'") for each in values if each in ("'true'", "'false'")):
+        for text in (value.strip("'") for value in values if value in ("'true'", "'false'")):
             if parameters.get(name) == "bool":
                 raise TargetError(
                     f"--option: {name} would get the text {text!r}. Did you mean {text.title()}?"
@@ -103,5 +106,5 @@ def inheritable(adapter: Adapter, supported: dict[str, list[str]]) -> list[str]:
     if bare is None or adapter.factory is bare:
         return []
     options = [type(adapter)().supported().get(kind, ()) for kind in supported]
-    methods = [each for each in called_methods() if has_method(bare, each)]
+    methods = [method for method in called_methods() if has_method(bare, method)]
     return [*supported, *(name for names in options for name in names), *methods]

@@ -100,7 +100,7 @@ class _Call:
         """psutil, for one, only asks whether a file under /proc/PID exists."""
         as_a_word = re.compile(rf"(?<!\d){self._result}(?!\d)")
         return sys.getrefcount(self._result) > sys.getrefcount(self._unused) or any(
-            type(each) is str and as_a_word.search(each) for each in self._globals.values()
+            type(value) is str and as_a_word.search(value) for value in self._globals.values()
         )
 
 
@@ -115,8 +115,8 @@ class _Callers:
     @property
     def are_tied_to_this_process(self) -> bool:
         """A library that asks to be told of forks does so to renew its locks and its process id."""
-        note_their_pid = {each.file for each in self._calls["getpid"] if each.has_kept_the_result}
-        follow_forks = {each.file for each in self._calls["register_at_fork"]}
+        note_their_pid = {call.file for call in self._calls["getpid"] if call.has_kept_the_result}
+        follow_forks = {call.file for call in self._calls["register_at_fork"]}
         return any(
             not is_in_stdlib(file) or "multiprocessing" in file
             for file in note_their_pid - follow_forks - {__file__}

@@ -28,7 +28,7 @@ def extend_path(target_json: dict[str, Any]) -> None:
     if not target.is_built_in:
         folder = import_root(target.location[0])[0] if target.is_file else os.getcwd()
         stdlib = os.path.dirname(os.__file__)
-        own = (at for at, each in enumerate(sys.path) if each.startswith(stdlib))
+        own = (at for at, entry in enumerate(sys.path) if entry.startswith(stdlib))
         after = max((at for at in own if "-packages" not in sys.path[at]), default=0)
         sys.path.insert(after + 1, folder)
 
@@ -58,7 +58,7 @@ def _adapter_for(target: Target) -> Adapter:
 
 def base_of(factory: Any) -> BuiltIn | None:
     """The built-in target whose loader is the nearest base class of the factory."""
-    classes = {imported(each.factory): each for each in built_in_targets().values()}
+    classes = {imported(target.factory): target for target in built_in_targets().values()}
     for base in getattr(getattr(factory, "func", factory), "__mro__", ()):
         # Some adapters build their framework's class through a function, with other arguments.
         if base in classes and _built_in_adapter(classes[base]).factory is base:

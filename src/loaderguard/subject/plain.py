@@ -49,4 +49,6 @@ class TakesIterables(Plain):
 
     def worker_info(self) -> tuple[int, int]:
         infos = (ask() for ask in map(_worker_info_of, _WITH_WORKER_INFO.values()) if ask)
-        return next(((each.id, each.num_workers) for each in infos if each is not None), (0, 1))
+        return next(
+            ((finder.id, finder.num_workers) for finder in infos if finder is not None), (0, 1)
+        )

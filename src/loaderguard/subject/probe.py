@@ -49,7 +49,7 @@ class SampleReader(Reader):
         self._adapter = adapter
         self._has_numpy = samples.optional_numpy() is not None
         self._consumer = os.getpid()
-        self._special = {each for some in spec.special_samples.values() for each in some}
+        self._special = {sample for numbers in spec.special_samples.values() for sample in numbers}
         if spec.draws and self._has_numpy:
             # A training script does this too. Unseeded, numpy would make its state after the fork.
             samples.optional_numpy().random.seed(1234)

@@ -111,8 +111,8 @@ class _Reaper:
         os.setsid()
         signal.set_wakeup_fd(self._old_waker)
         signal.signal(signal.SIGCHLD, self._old_handler or signal.SIG_DFL)
-        for each in (self._control, self._owner, self._wake_up, self._waker):
-            each.close()
+        for connection in (self._control, self._owner, self._wake_up, self._waker):
+            connection.close()
         # The output goes to a file, because an orphan would hold a pipe open.
         output = os.open(folder.output, os.O_WRONLY | os.O_APPEND)
         os.dup2(output, 1)

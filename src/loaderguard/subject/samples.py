@@ -48,7 +48,9 @@ def text_leaf(spec: Dataset, sample: int) -> str:
 
 def is_in(memory: bytes) -> bool:
     """Whether raw memory holds an array leaf."""
-    return any(FIRST <= each <= LAST for each in array.array("q", memory[: len(memory) // 8 * 8]))
+    return any(
+        FIRST <= number <= LAST for number in array.array("q", memory[: len(memory) // 8 * 8])
+    )
 
 
 def assemble(spec: Dataset, values: Any, text: str) -> Any:
@@ -85,7 +87,7 @@ def decode(batch: Any, spec: Dataset, folder: RunFolder) -> Batch:
     arrays: list[int | None] = []
     for value, count in runs:
         whole, partial = divmod(int(count), width)
-        arrays += [int(value) - FIRST] * whole + [None] * bool(partial)
+        arrays += [int(value) - FIRST] * whole + ([None] if partial else [])
     return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200])
 
 
@@ -110,7 +112,7 @@ def _leaves(value: Any, width: int, depth: int) -> Iterator[Any]:
 
 def _is_list_of_numbers(value: Any) -> bool:
     if isinstance(value, (list, tuple)):
-        return all(isinstance(each, numbers.Real) for each in value)
+        return all(isinstance(item, numbers.Real) for item in value)
     return isinstance(value, array.array)
 
 
@@ -156,6 +158,9 @@ def from_second(batch: Batch, length: int) -> Batch:
     """The second dataset's ids follow the first's. To its own loader, the first's are foreign."""
 
     def swapped(ids: list[int | None]) -> list[int | None]:
-        return [e if e is None or e >= 2 * length else (e + length) % (2 * length) for e in ids]
+        return [
+            sample if sample is None or sample >= 2 * length else (sample + length) % (2 * length)
+            for sample in ids
+        ]
 
     return Batch(swapped(batch.arrays), swapped(batch.texts), batch.shown)

@@ -28,13 +28,13 @@ _OUTPUT_KEPT = 1 << 16
 _LARGEST_OUTPUT = 1 << 26
 _SITE_CUSTOMIZE = """\
 import importlib.machinery, importlib.util, os, sys
-sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 sys.path.insert(0, {path!r})
 from loaderguard.protocol import folder
 from loaderguard.subject import notices
 notices.notice_new_shared_memory(folder.PlayFolder({folder!r}))
 del sys.path[0]
-for name in [each for each in sys.modules if each.partition(".")[0] == "loaderguard"]:
+for name in [key for key in sys.modules if key.partition(".")[0] == "loaderguard"]:
     del sys.modules[name]
 spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if spec:

@@ -151,7 +151,7 @@ class StepRunner(Consumer):
         self.second_loader = self._new_loader(0, self._scenario.probe(spec, reader))
 
     def iterators_of(self, *, second: bool) -> list[Any]:
-        return [each for n, each in self.iterators.items() if self._is_second(n) == second]
+        return [iterator for n, iterator in self.iterators.items() if self._is_second(n) == second]
 
     def _is_second(self, iterator: int) -> bool:
         return self._has_second and iterator == 1
@@ -264,7 +264,7 @@ class StepRunner(Consumer):
     def prepare_for_census(self) -> None:
         self._check_kept_batches(let_go=self._scenario.leak_check)
         tasks = None if self._loop is None else self._loop.count_tasks()
-        alive = {id(each()) for each in self._old_iterators} - {id(None)}
+        alive = {id(iterator()) for iterator in self._old_iterators} - {id(None)}
         self._folder.emit(events.ObjectsCounted(len(alive), tasks))
         linux.return_free_memory()  # What the allocator keeps for reuse is no leak.
 
@@ -287,7 +287,9 @@ class StepRunner(Consumer):
         self._folder.emit(events.Survived())
 
     def _wait_at_the_steps_gate(self) -> None:
-        own = [each for each in threading.enumerate() if type(each).__name__ != "_DummyThread"]
+        own = [
+            thread for thread in threading.enumerate() if type(thread).__name__ != "_DummyThread"
+        ]
         self._folder.emit(events.Waiting(len(own)))
         self._folder.wait_at(step_gate(self._step))
 

@@ -43,7 +43,7 @@ class Leftovers:
 
     def remove(self, *, own_too: bool = False) -> list[str]:
         """Kill every descendant. Returns the shared-memory files that had to be removed."""
-        pids = {*linux.descendants(os.getpid()), *[os.getpid()] * own_too}
+        pids = {*linux.descendants(os.getpid()), *([os.getpid()] if own_too else [])}
         in_use = used_by(pids) if linux.shared_memory() - self._already_there else set()
         kill_descendants()
         fresh = linux.shared_memory() - self._already_there

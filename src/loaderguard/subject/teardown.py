@@ -81,14 +81,17 @@ class Teardown:
     def _any_finalizer_is_left(self) -> bool:
         """The template's objects are frozen, so the collector lists only those of this play."""
         objects = gc.get_objects()
-        kinds = {type(each) for each in objects} - {Teardown, types.GeneratorType}
+        kinds = {type(instance) for instance in objects} - {Teardown, types.GeneratorType}
         return any(map(self._has_a_loaders_finalizer, kinds)) or any(
-            type(each) is types.GeneratorType and each.gi_frame is not None for each in objects
+            type(instance) is types.GeneratorType and instance.gi_frame is not None
+            for instance in objects
         )
 
     def _has_a_loaders_finalizer(self, kind: type) -> bool:
         """A library keeps handles in its caches, as PyTorch does one for each batch."""
-        members = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
+        members = {
+            name: member for base in kind.__mro__[::-1] for name, member in vars(base).items()
+        }
         if "__del__" not in members:
             return False
         file = getattr(getattr(members["__del__"], "__code__", None), "co_filename", "")

@@ -28,8 +28,8 @@ def code_of(adapter: Adapter) -> list[str]:
     """Path prefixes of the target's code: the folders of its factory and of that one's bases."""
     stdlib, prefixes = os.path.dirname(os.__file__), set()
     factory = inspect.unwrap(getattr(adapter.factory, "func", adapter.factory) or type(adapter))
-    for each in (*getattr(factory, "__mro__", [factory]), type(adapter).factory):
-        file = getattr(inspect.getmodule(each), "__file__", None) or stdlib + os.sep
+    for definition in (*getattr(factory, "__mro__", [factory]), type(adapter).factory):
+        file = getattr(inspect.getmodule(definition), "__file__", None) or stdlib + os.sep
         folder = os.path.dirname(file)
         if folder not in (stdlib, _HARNESS) and (
             not file.startswith(stdlib) or "-packages" in file
@@ -40,7 +40,9 @@ def code_of(adapter: Adapter) -> list[str]:
 
 def lies_in(own_code: Sequence[str], file: str) -> bool:
     """A virtual environment in the target's folder is not its code."""
-    return any(file.startswith(each) and "-packages" not in file[len(each) :] for each in own_code)
+    return any(
+        file.startswith(prefix) and "-packages" not in file[len(prefix) :] for prefix in own_code
+    )
 
 
 def start(folder: RunFolder, program: Sequence[Step], own_code: list[str], once: bool) -> None:

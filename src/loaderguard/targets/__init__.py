@@ -43,7 +43,7 @@ class Target:
     def preloadable(self, frameworks: Iterable[str]) -> list[str]:
         """These are known to fork well. The preflight finds out about anything else."""
         adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
-        later = {each.module for each in built_in_targets().values() if not each.preloaded}
+        later = {target.module for target in built_in_targets().values() if not target.preloaded}
         return [*(name for name in frameworks if name not in later), *adapter]
 
     @property
@@ -63,7 +63,11 @@ def registered() -> dict[str, str]:
     from importlib import metadata  # Python 3.7 lacks it, and a subject never gets here.
 
     found = metadata.entry_points(group=ENTRY_POINTS)
-    return {each.name: each.value for each in found if each.name not in built_in_targets()}
+    return {
+        entry_point.name: entry_point.value
+        for entry_point in found
+        if entry_point.name not in built_in_targets()
+    }
 
 
 def resolve(

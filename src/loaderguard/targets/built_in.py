@@ -96,7 +96,8 @@ def internals() -> Internals:
 def frameworks() -> dict[str, str]:
     """The distribution of each framework's top-level module."""
     found = {
-        each.module: each.requirement.partition("=")[0] for each in built_in_targets().values()
+        target.module: target.requirement.partition("=")[0]
+        for target in built_in_targets().values()
     }
     # Other frameworks are built on these two, so a program would import them first.
     return {**{name: found[name] for name in ("numpy", "torch")}, **found}
@@ -112,7 +113,7 @@ def _evaluate(node: ast.expr) -> Any:
     make = {"BuiltIn": BuiltIn, "Recipe": Recipe, "Internals": Internals}[
         getattr(node.func, "id", "")
     ]
-    return make(**{str(each.arg): _evaluate(each.value) for each in node.keywords})
+    return make(**{str(keyword.arg): _evaluate(keyword.value) for keyword in node.keywords})
 
 
 def _with_whole_recipe(target: BuiltIn, others: dict[str, BuiltIn]) -> BuiltIn:

@@ -30,7 +30,7 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
     def __getitem__(self, index: int) -> Any:
         indices = range(len(self.dataset))[index * self.batch_size :][: self.batch_size]
         samples = [self.dataset[i] for i in indices]
-        return None if all(each is None for each in samples) else {"samples": samples}
+        return None if all(sample is None for sample in samples) else {"samples": samples}
 
 
 class Fit:

@@ -97,7 +97,7 @@ def include_folders() -> list[Path]:
     folders = [installed / _API, installed]
     if os.environ.get(INCLUDE_VARIABLE):
         fork = Path(os.environ[INCLUDE_VARIABLE]).resolve()
-        if not any((each / "torch/data").is_dir() for each in (fork / _API, fork)):
+        if not any((path / "torch/data").is_dir() for path in (fork / _API, fork)):
             raise ShimError(
                 f"{INCLUDE_VARIABLE}: {fork} holds neither torch/data nor {_API}/torch/data"
             )

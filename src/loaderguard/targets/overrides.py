@@ -20,7 +20,7 @@ PLAIN_KINDS = ("map", "iterable")
 _FORMS = {"option": "NAME=VALUE", "rename": "OURS=THEIRS", "contract": "FIELD=VALUE"}
 REPEATABLE = tuple(_FORMS)
 _OWN = options_that("on_demand")
-_OURS = {each.name: each for each in dataclasses.fields(Options) if each.name not in _OWN}
+_OURS = {field.name: field for field in dataclasses.fields(Options) if field.name not in _OWN}
 _Supported = Mapping[str, Sequence[str]]
 
 
@@ -66,7 +66,7 @@ class Overrides:
         return {flag: value for flag, value in given.items() if value}
 
     def as_flags(self, prefix: str = "--") -> list[tuple[str, str]]:
-        flags = [(prefix + flag, each) for flag in _FORMS for each in getattr(self, flag)]
+        flags = [(prefix + flag, value) for flag in _FORMS for value in getattr(self, flag)]
         return [*flags, (f"{prefix}dataset", self.dataset)] if self.dataset else flags
 
     @property
@@ -86,7 +86,7 @@ class Overrides:
         return {name for name, _ in self._pairs("contract")}
 
     def applied_to(self, contract: Contract) -> Contract:
-        names = [each.name for each in dataclasses.fields(Contract)]
+        names = [field.name for field in dataclasses.fields(Contract)]
         for name, text in self._pairs("contract"):
             if name not in names:
                 raise TargetError(
@@ -143,7 +143,7 @@ class Overrides:
 
     def _pairs(self, flag: str) -> Iterator[tuple[str, str]]:
         for text in getattr(self, flag):
-            name, equals, value = (each.strip() for each in text.partition("="))
+            name, equals, value = (part.strip() for part in text.partition("="))
             name = name.replace("-", "_")
             if not (equals and value and _is_a_name(name)):
                 raise TargetError(f"--{flag} must be {_FORMS[flag]}, not {text[:100]!r}")
@@ -175,7 +175,7 @@ def _as_literal(text: str) -> str:
 
 def _labels(values: Sequence[str]) -> list[str]:
     """They have only characters that pytest's -k accepts, and no two are the same."""
-    labels = [re.sub(r"[^\w.-]+", "_", each).strip("_")[:30] for each in values]
+    labels = [re.sub(r"[^\w.-]+", "_", value).strip("_")[:30] for value in values]
     return labels if len(set(labels)) == len(labels) else [str(n + 1) for n in range(len(values))]
 
 

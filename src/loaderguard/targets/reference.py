@@ -67,7 +67,7 @@ class ReferenceAdapter(PyTorchShaped):
         worker_type = options.pop("worker_type", "default")
         if worker_type == "thread":
             options["worker_type"] = "thread"
-        if any(hasattr(dataset, each) for each in ("on_epoch_end", "reopen")) and self.accepts(
+        if any(hasattr(dataset, hook) for hook in ("on_epoch_end", "reopen")) and self.accepts(
             "dataset_hooks"
         ):
             options["dataset_hooks"] = True

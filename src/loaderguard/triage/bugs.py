@@ -37,8 +37,10 @@ class Cause:
         example, pattern = self.study.example, self.group.pattern
         scenarios = [name for name in self.group.scenarios if not name.startswith(f"{VARIATION}/")]
         origin = [] if scenarios else ["It was met while another bug was being shrunk."]
-        reasons = (each.result.reason or "" for each in self.group.occurrences)
-        changes = [each for each in reasons if each.startswith("changed:") and self.known is None]
+        reasons = (occurrence.result.reason or "" for occurrence in self.group.occurrences)
+        changes = [
+            reason for reason in reasons if reason.startswith("changed:") and self.known is None
+        ]
         return Bug(
             self.id,
             example.finding.kind,
@@ -51,8 +53,8 @@ class Cause:
             timeline=example.result.timeline,
             needs=in_words(self.group.conditions & self.study.needs),
             symptoms=list(pattern.symptoms),
-            conditions=sorted(each.value for each in pattern.conditions),
-            one_of=sorted(each.value for each in pattern.one_of),
+            conditions=sorted(condition.value for condition in pattern.conditions),
+            one_of=sorted(condition.value for condition in pattern.one_of),
             remarks=[*changes[:1], *origin, *self.study.remarks],
             flag=self.study.flag,
             again=(again or {}).get(self.group.example.result.id),
@@ -72,38 +74,45 @@ def causes_of(
     regressions: Sequence[Regression] = (),
 ) -> list[Cause]:
     """The target's own come first, then inherited ones, then known ones, each the worst first."""
-    matches = {each: baseline.match_for(each) for each in studied}
+    matches = {occurrence: baseline.match_for(occurrence) for occurrence in studied}
     by_entry: dict[str | None, list[Occurrence]] = {}
-    for each, match in matches.items():
-        by_entry.setdefault(match and (match.bug or ""), []).append(each)
+    for occurrence, match in matches.items():
+        by_entry.setdefault(match and (match.bug or ""), []).append(occurrence)
     causes: list[Cause] = []
     for name, occurrences in by_entry.items():
         # An entry for a bug is one bug by its author's word. The entries of format 1 are not.
         for found in [Group(occurrences)] if name else group(occurrences):
-            reasons = [match.reason for e in found.occurrences if (match := matches[e])]
+            reasons = [
+                match.reason for occurrence in found.occurrences if (match := matches[occurrence])
+            ]
             known = "; ".join(dict.fromkeys(reasons)) or None
-            unique = _unused(name or found.id, [each.id for each in causes], baseline, bool(name))
+            unique = _unused(name or found.id, [cause.id for cause in causes], baseline, bool(name))
             like = resembled(found, regressions or catalogue(), verdicts)
             causes.append(Cause(unique, found, _best_study(found, studied), like, known))
     return sorted(
-        causes, key=lambda e: (e.known is not None, e.study.inherited, severity(e.study.example))
+        causes,
+        key=lambda cause: (
+            cause.known is not None,
+            cause.study.inherited,
+            severity(cause.study.example),
+        ),
     )
 
 
 def under(baseline: Baseline, causes: Sequence[Cause]) -> list[Cause]:
     """The same causes, once the baseline has been given an entry for each."""
-    reasons = {each.bug: each.reason for each in baseline.entries}
-    return [replace(each, known=reasons.get(each.id, each.known)) for each in causes]
+    reasons = {entry.bug: entry.reason for entry in baseline.entries}
+    return [replace(cause, known=reasons.get(cause.id, cause.known)) for cause in causes]
 
 
 def with_bugs(report: Report) -> Report:
     """Version 0.1.0 wrote no bugs, so its results are grouped when they are read."""
     if report.bugs:
         return report
-    again = {each.result.id: each.again for each in report.entries}
+    again = {entry.result.id: entry.again for entry in report.entries}
     bugs = []
     for verdict in (Verdict.FAIL, Verdict.KNOWN):
-        occurrences = occurrences_in(each.result for each in report.with_verdict(verdict))
+        occurrences = occurrences_in(entry.result for entry in report.with_verdict(verdict))
         for cause in causes_of(dict.fromkeys(occurrences), Baseline()):
             reason = cause.group.example.result.reason or "known"
             known = reason if verdict is Verdict.KNOWN else None
@@ -112,14 +121,18 @@ def with_bugs(report: Report) -> Report:
 
 
 def _best_study(found: Group, studied: Mapping[Occurrence, Study | None]) -> Study:
-    studies = [study for each in found.occurrences if (study := studied[each])]
+    studies = [study for occurrence in found.occurrences if (study := studied[occurrence])]
     return min(
         studies or [Study.without_a_run(found.example)],
-        key=lambda each: (severity(each.example), len(each.conditions), each.example.finding.step),
+        key=lambda study: (
+            severity(study.example),
+            len(study.conditions),
+            study.example.finding.step,
+        ),
     )
 
 
 def _unused(name: str, taken: Sequence[str], baseline: Baseline, is_an_entrys: bool) -> str:
-    others = [*taken, *(() if is_an_entrys else (each.bug for each in baseline.entries))]
-    names = (name + f"-{n}" * (n > 1) for n in range(1, len(others) + 2))
-    return next(each for each in names if each not in others)
+    others = [*taken, *(() if is_an_entrys else (entry.bug for entry in baseline.entries))]
+    names = (name + (f"-{n}" if n > 1 else "") for n in range(1, len(others) + 2))
+    return next(candidate for candidate in names if candidate not in others)

@@ -52,8 +52,10 @@ class Confirmations:
         """
         for result in results:
             self.begin(result)
-        futures = [self._outcome(each) if self.needs_confirming(each) else None for each in results]
-        return [f.result() if f else each for f, each in zip(futures, results, strict=True)]
+        futures = [
+            self._outcome(result) if self.needs_confirming(result) else None for result in results
+        ]
+        return [f.result() if f else result for f, result in zip(futures, results, strict=True)]
 
     def needs_confirming(self, result: Result) -> bool:
         return result.verdict is Verdict.FAIL and bool(
@@ -115,8 +117,8 @@ class Confirmations:
 
 
 def _bug(result: Result) -> _Bug:
-    return frozenset(each.keys[0] for each in occurrences_in([result]))
+    return frozenset(occurrence.keys[0] for occurrence in occurrences_in([result]))
 
 
 def _kinds(result: Result) -> set[Kind]:
-    return {each.kind for each in result.findings}
+    return {finding.kind for finding in result.findings}

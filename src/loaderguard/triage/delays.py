@@ -39,7 +39,7 @@ def steadier(
     first showed the failure is often only next to the real window.
     """
     delays = [step for step in scenario.steps if isinstance(step, steps.Delay)]
-    functions = {each.function for each in delays}
+    functions = {step.function for step in delays}
     functions.update(stack.place.function for stack in finding.stacks if stack.place)
     listed = [
         step for step in scenario.steps[: finding.step] if step not in (*delays, steps.Fill())
@@ -48,10 +48,10 @@ def steadier(
     for extra in ([steps.Next()], []):
         base = replace(scenario, steps=with_fills(repaired([*listed[:-1], *extra, *listed[-1:]])))
         ranked += [
-            (_promise(each, functions), each.applied_to(base))
-            for each in candidates_in(profile(base))
+            (_promise(candidate, functions), candidate.applied_to(base))
+            for candidate in candidates_in(profile(base))
         ]
-    yield from (option for _, option in sorted(ranked, key=lambda each: each[0], reverse=True))
+    yield from (option for _, option in sorted(ranked, key=lambda pair: pair[0], reverse=True))
 
 
 def _promise(candidate: Candidate, suspects: set[str]) -> tuple[int, ...]:

@@ -31,9 +31,11 @@ class Frameworks:
             if (bare := self._sessions[name]) is None:
                 return False
             # The framework gets those of the target's own options that it has too.
-            given = {name: each[0] for name, each in session.target.overrides.options.items()}
+            given = {name: values[0] for name, values in session.target.overrides.options.items()}
             given = {
-                name: each for name, each in given.items() if name not in session.capabilities.pins
+                name: value
+                for name, value in given.items()
+                if name not in session.capabilities.pins
             }
             given.update(scenario.own_options)
             shared = {k: v for k, v in given.items() if k in bare.capabilities.parameters}
@@ -42,9 +44,9 @@ class Frameworks:
                 for _ in range(RUNS_TO_RULE_OUT)
             )
             return any(
-                each.symptoms[0] == occurrence.symptoms[0]
+                other.symptoms[0] == occurrence.symptoms[0]
                 for result in runs
-                for each in occurrences_in([result])
+                for other in occurrences_in([result])
             )
 
     def _bare(self, name: str, session: Session) -> Session | None:

@@ -25,7 +25,7 @@ class Inspector:
         kind, workers = like.dataset.kind, like.options.num_workers
         key = kind, structure, workers > 0, repr(like.own_options), alone
         if key not in self._answers:
-            classes = " ".join(each.factory for each in built_in_targets().values())
+            classes = " ".join(target.factory for target in built_in_targets().values())
             options = Options(1, workers) if alone else Options(num_workers=workers)
             scenario = Scenario(
                 "inspection",
@@ -39,6 +39,6 @@ class Inspector:
 
     def framework_under(self, session: Session, like: Scenario) -> str | None:
         """The built-in target that this one subclasses or wraps."""
-        names = {each.factory: name for name, each in built_in_targets().items()}
-        used = (names[each] for each in self.inspect(session, like).classes)
+        names = {target.factory: name for name, target in built_in_targets().items()}
+        used = (names[loader_class] for loader_class in self.inspect(session, like).classes)
         return next((name for name in used if name != session.target.name), None)

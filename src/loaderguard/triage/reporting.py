@@ -27,8 +27,8 @@ def report_of(
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
     entries = list(entries)
-    again = {each.result.id: each.again for each in entries}
-    bugs = [each.as_bug(again) for each in causes]
+    again = {entry.result.id: entry.again for entry in entries}
+    bugs = [cause.as_bug(again) for cause in causes]
     if folder is not None:
         bugs = folder.write(bugs, target, versions)
     about = {

@@ -59,5 +59,5 @@ def script_of(plan: Plan, title: str, shows: bool | None) -> str:
 
 def first_that_shows(plans: Sequence[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:
     """If none does, it is the first. This raises NoScriptError if none can be written."""
-    showing = next((each for each in plans if script_shows_its_bug(each, cancelled)), None)
+    showing = next((plan for plan in plans if script_shows_its_bug(plan, cancelled)), None)
     return showing or plans[0], showing is not None

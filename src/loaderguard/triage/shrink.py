@@ -54,9 +54,12 @@ class Shrinker:
                 listed = self.best.steps
                 if at < len(listed) and not _orders_events(listed, at):
                     rest = _without_idle_waits(repaired([*listed[:at], *listed[at + 1 :]]))
-                    if any(each.starts_epoch for each in rest):
+                    if any(step.starts_epoch for step in rest):
                         self._try(replace(self.best, steps=rest))
-            one = [replace(e, batches=1) if type(e) is steps.Next else e for e in self.best.steps]
+            one = [
+                replace(step, batches=1) if type(step) is steps.Next else step
+                for step in self.best.steps
+            ]
             self._try(replace(self.best, steps=one))
         if self.best.dataset.length > Dataset.length:
             self._try(replace(self.best, dataset=replace(self.best.dataset, length=Dataset.length)))
@@ -68,8 +71,8 @@ class Shrinker:
             return
         listed = self.best.steps
         fills = [[*listed[:at], steps.Fill(), *listed[at:]] for at in range(len(listed), 0, -1)]
-        for each in [with_fills(listed), *fills[:4]]:
-            if self._adopts_if_sure(replace(self.best, steps=repaired(each))):
+        for variant in [with_fills(listed), *fills[:4]]:
+            if self._adopts_if_sure(replace(self.best, steps=repaired(variant))):
                 return
         self._reproducer.is_flaky = self._reproducer.budget.has_time()
 
@@ -80,8 +83,8 @@ class Shrinker:
             at for at, step in enumerate(listed) if isinstance(step, steps.Iter | steps.Reset)
         ]
         for start in reversed(starts[1:][-4:] if len(starts) > 3 else []):
-            for each in (listed[start:], with_fills(listed[start:])):
-                if self._adopts_if_sure(replace(self.best, steps=repaired(each))):
+            for shorter in (listed[start:], with_fills(listed[start:])):
+                if self._adopts_if_sure(replace(self.best, steps=repaired(shorter))):
                     return
 
     def _adopts_if_sure(self, scenario: Scenario) -> bool:
@@ -142,7 +145,7 @@ def _wakes_before_delay(listed: Sequence[steps.Step]) -> int:
 
 def _orders_events(listed: Sequence[steps.Step], at: int) -> bool:
     """Without a wait, or an epoch's first read, a sure failure may become a race."""
-    earlier = [each for each in listed[:at] if isinstance(each, steps.IteratorStep)]
+    earlier = [step for step in listed[:at] if isinstance(step, steps.IteratorStep)]
     is_first_read = isinstance(listed[at], steps.Next | steps.Finish) and earlier[-1].starts_epoch
     return is_first_read or isinstance(listed[at], steps.Fill | steps.Hold)
 

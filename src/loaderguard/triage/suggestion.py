@@ -16,7 +16,7 @@ def flag_for(occurrence: Occurrence, session: Session) -> str | None:
             continue
         changed = replace(capabilities, contract=replace(capabilities.contract, **{name: value}))
         result, _ = session.run_under(changed, scenario, "contract", Mode.FULL)
-        is_gone = all(each.kind is not occurrence.finding.kind for each in result.findings)
+        is_gone = all(finding.kind is not occurrence.finding.kind for finding in result.findings)
         if is_gone and result.verdict is not Verdict.INCONCLUSIVE:
             return f"--contract {name}={str(value).lower()}"
     return None

@@ -100,7 +100,11 @@ def _steps_without(condition: Condition, listed: list[steps.Step]) -> Iterable[s
         return (replace(step, **{flag: False}) if hasattr(step, flag) else step for step in listed)
     if condition is Condition.NEW_PROCESS:
         anew = [steps.Break(), steps.DropLoader(), steps.Build(), steps.Load(), *_EPOCH]
-        return (e for step in listed for e in (anew if step == steps.ResumeElsewhere() else [step]))
+        return (
+            new_step
+            for step in listed
+            for new_step in (anew if step == steps.ResumeElsewhere() else [step])
+        )
     if condition is Condition.ASKED_AGAIN:
         return (step for at, step in enumerate(listed) if at not in reads_after_the_end(listed))
     if condition is Condition.NEW_EPOCH:

@@ -13,17 +13,21 @@ def entries_for(
     """Those that together account for the finding. A saved scenario goes by identity too."""
     if from_file or result.id.startswith(FROM_FUZZING):
         identity = Identity.of(finding, result)
-        if same := [each for each in entries if _identity_of(each) == identity]:
+        if same := [entry for entry in entries if _identity_of(entry) == identity]:
             return same[:1]
     if result.id.startswith(FROM_FUZZING):
         return []
-    listed = [e for e in entries if (e.scenario, e.kind) == (result.scenario_id, finding.kind)]
+    listed = [
+        entry
+        for entry in entries
+        if (entry.scenario, entry.kind) == (result.scenario_id, finding.kind)
+    ]
     for entry in listed:
         # Version 0.1.0 wrote one entry, without `what`, for all findings of a kind.
-        if not entry.what and any(describes(entry, each, result) for each in result.findings):
+        if not entry.what and any(describes(entry, other, result) for other in result.findings):
             return [entry]
-    fitting = [each for each in listed if describes(each, finding, result)]
-    known = {one for each in fitting for one in each.what or ()}
+    fitting = [entry for entry in listed if describes(entry, finding, result)]
+    known = {symptom for entry in fitting for symptom in entry.what or ()}
     return fitting if Symptoms.of(finding, result).what <= known else []
 
 
@@ -33,7 +37,7 @@ def describes(entry: BaselineEntry, finding: Finding, result: Result) -> bool:
     if entry.kind is not now.kind or (entry.what and now.what.isdisjoint(entry.what)):
         return False
     if entry.kind is Kind.EXIT_NOISE and place and not entry.what:
-        places = [each.rpartition(" in ")[2] for each in now.what]
+        places = [symptom.rpartition(" in ")[2] for symptom in now.what]
         return place in (Identity.of(finding, result).place, *places)
     return now.is_at(entry.step or now.step, place if place or entry.step else now.place)
 

@@ -129,7 +129,7 @@ class BatchChecker:
     def _broken(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch, expected: str) -> Finding:
         shown = f"samples {ids_in_brief(batch.samples)}"
         if rule is Rule.FOREIGN:
-            foreign = [each % self._dataset.length for each in batch.samples]
+            foreign = [sample % self._dataset.length for sample in batch.samples]
             shown = f"the other dataset's {ids_in_brief(foreign)}"
         if rule in (Rule.NO_SAMPLE, Rule.DAMAGED, Rule.MIXED):
             shown = batch.shown or describe_leaves(batch)
@@ -231,7 +231,9 @@ class BatchChecker:
         """The loader went on, so it owes all but the batches that failed."""
         options, total = self._scenario.options, len(self._expected.samples)
         lost_with = self._scenario.probe.lost_with
-        excused = {each for one in failed for each in lost_with(self._dataset, options, one)}
+        excused = {
+            sample for failure in failed for sample in lost_with(self._dataset, options, failure)
+        }
         mates = None if options.drop_last else self._expected.batch_mates(failed)
         if mates is None:
             size = self._expected.batch_size or epoch.largest_batch
@@ -245,7 +247,7 @@ class BatchChecker:
         return Rule.LOST_AFTER_ERROR.broken(
             step,
             "the loader went on after an error, but lost more than the batch that failed",
-            f"samples {ids_in_brief([each for each in missing if each not in excused])}",
+            f"samples {ids_in_brief([sample for sample in missing if sample not in excused])}",
             "the end of the epoch",
             predicate=Bounded(epoch.steps, to_the_end=True, least=total - most),
         )
@@ -268,9 +270,11 @@ class BatchChecker:
         if not batch.arrays and not batch.texts:
             return Rule.NO_SAMPLE
         length = self._dataset.length
-        if self._scenario.has(BuildSecond) and any(length <= e < 2 * length for e in batch.samples):
+        if self._scenario.has(BuildSecond) and any(
+            length <= sample < 2 * length for sample in batch.samples
+        ):
             return Rule.FOREIGN
-        if any(each is None or each >= length for each in batch.arrays + batch.texts):
+        if any(sample is None or sample >= length for sample in batch.arrays + batch.texts):
             return Rule.DAMAGED
         if self._has_arrays and self._has_texts and batch.arrays != batch.texts:
             return Rule.MIXED

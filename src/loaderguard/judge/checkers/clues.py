@@ -19,19 +19,27 @@ def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
     began = max((at for at in starts if at <= event.step), default=0)
     ended = min((at for at in starts if at > event.step), default=len(program))
     before, rest = history.events[:position], history.events[position:]
-    rest = list(itertools.takewhile(lambda each: each.step < ended, rest))
-    has_ended = any(isinstance(each, events.EndOfEpoch) for each in rest)
+    rest = list(itertools.takewhile(lambda event: event.step < ended, rest))
+    has_ended = any(isinstance(event, events.EndOfEpoch) for event in rest)
     if not isinstance(event, events.Batch):
         return []
     if finding.rule is Rule.LOST_ERROR:
-        has_raised = any(isinstance(each, events.Raised) for each in rest)
-        return [Clue.MAY_BE_LATE] * (has_raised or not has_ended)
+        has_raised = any(isinstance(event, events.Raised) for event in rest)
+        return [Clue.MAY_BE_LATE] if has_raised or not has_ended else []
     if finding.rule not in (Rule.OUT_OF_ORDER, Rule.REPEATED):
         return []
-    reads = [e.step for e in before if isinstance(e, events.Read) and e.sample == event.samples[0]]
+    reads = [
+        read.step
+        for read in before
+        if isinstance(read, events.Read) and read.sample == event.samples[0]
+    ]
     if reads and max(reads) < began:
         return [Clue.STALE]
-    later = [sample for e in rest if isinstance(e, events.Batch) for sample in e.samples]
+    later = [
+        sample for event in rest if isinstance(event, events.Batch) for sample in event.samples
+    ]
     if finding.rule is Rule.REPEATED or len(set(later)) < len(later):
         return []
-    return [Clue.SKIPPED] * has_ended if later == sorted(later) else [Clue.OVERTAKEN]
+    if later != sorted(later):
+        return [Clue.OVERTAKEN]
+    return [Clue.SKIPPED] if has_ended else []

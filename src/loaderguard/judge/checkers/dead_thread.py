@@ -21,8 +21,8 @@ def with_dead_thread(finding: Finding, history: History) -> Finding:
     # A thread that ends the epoch in a `finally` prints its error only afterwards.
     ended = min((at for at in starts if at > finding.step), default=len(program))
     for step, printed in printed_tracebacks(history):
-        frames = (history.frame(*each) for each in printed.frames_of_its_thread)
-        entry = next((each for each in frames if each.owner is Owner.LOADER), None)
+        frames = (history.frame(*frame) for frame in printed.frames_of_its_thread)
+        entry = next((frame for frame in frames if frame.owner is Owner.LOADER), None)
         if entry and began <= step < ended:
             finding = finding.with_details(dead_thread=entry.name)
             return replace(finding, output=printed.text[-SHOWN:].rstrip())

@@ -155,16 +155,16 @@ class _Replay:
         """If so, the error is also booked against its cause."""
         own = self._epoch_of(step)
         epochs = [own] if own else list(self._epochs.values())
-        if self._death_is_unreported or any(each.lost_a_worker for each in epochs):
+        if self._death_is_unreported or any(epoch.lost_a_worker for epoch in epochs):
             self._death_is_unreported = False
-            for each in epochs:
-                each.excused = each.lost_a_worker = True
+            for epoch in epochs:
+                epoch.excused = epoch.lost_a_worker = True
             return True
         if self._refuses_to_resume(own, step) or (own and self._may_give_up(own, step)):
             return True
         if self._hook_has_failed and FAILURE_MESSAGE in error.full_text:
-            for each in epochs:
-                each.excused = True
+            for epoch in epochs:
+                epoch.excused = True
             return True
         # An error that cannot leave its worker may arrive as any other.
         is_the_samples = FAILURE_MESSAGE in error.full_text or not self._failed.isdisjoint(
@@ -172,11 +172,11 @@ class _Replay:
         )
         if not is_the_samples or not (self._failures_unreported or not own or own.has_failed):
             return False
-        for each in epochs:
-            self._failures_unreported -= each is own and not each.has_failed
-            each.has_failed = each.has_just_raised = True
+        for epoch in epochs:
+            self._failures_unreported -= epoch is own and not epoch.has_failed
+            epoch.has_failed = epoch.has_just_raised = True
             # After an error in `iter()`, the consumer holds the old iterator or none.
-            each.excused |= step.starts_epoch
+            epoch.excused |= step.starts_epoch
         return True
 
     def _refuses_to_resume(self, own: ExpectedEpoch | None, step: steps.Step) -> bool:

@@ -22,7 +22,7 @@ BEGIN, END = "on_epoch_begin", "on_epoch_end"
 def check_hooks(history: History) -> Iterator[Finding]:
     """Only plain, whole epochs are judged. What is owed after a break is not agreed."""
     scenario, epochs = history.scenario, epochs_in(history)
-    is_plain = all(each.finished and not each.build for each in epochs) and not scenario.has(
+    is_plain = all(epoch.finished and not epoch.build for epoch in epochs) and not scenario.has(
         steps.Fork, steps.BuildSecond, steps.Load, steps.ResumeElsewhere, steps.KillWorker
     )
     if not (scenario.dataset.hooks and epochs and is_plain) or history.has(Raised):
@@ -31,7 +31,7 @@ def check_hooks(history: History) -> Iterator[Finding]:
         if problem := _problem_of(hook, history, len(epochs)):
             message = f"the dataset's {hook}() {problem}"
             expected = f"one call {'before' if hook == BEGIN else 'after'} each epoch's reads"
-            calls = sum(each.name == hook for each in history.all(HookCalled))
+            calls = sum(event.name == hook for event in history.all(HookCalled))
             received = f"{calls} in {len(epochs)} epochs, and one that {problem}"
             yield Rule.HOOKS.broken(
                 epochs[-1].last_step,
@@ -54,21 +54,21 @@ def _bound_on(hook: str, problem: HookProblem, epochs: int, length: int) -> Boun
 
 
 def _problem_of(hook: str, history: History, epochs: int) -> HookProblem | None:
-    calls = [each for each in history.all(HookCalled) if each.name == hook]
+    calls = [event for event in history.all(HookCalled) if event.name == hook]
     if not calls:
         return None
-    whole = {sample for each in epochs_in(history)[:1] for sample in each.samples}
-    for pid in dict.fromkeys(each.pid for each in calls):
+    whole = {sample for epoch in epochs_in(history)[:1] for sample in epoch.samples}
+    for pid in dict.fromkeys(call.pid for call in calls):
         spans = _reads_around(hook, pid, history)
         # A worker process has a copy of its own, and may be given any part of an epoch, or none.
-        in_a_worker = history.is_in_a_child(next(each for each in calls if each.pid == pid))
-        if hook == BEGIN and any(each.pid == pid or not in_a_worker for each in spans[0]):
+        in_a_worker = history.is_in_a_child(next(call for call in calls if call.pid == pid))
+        if hook == BEGIN and any(read.pid == pid or not in_a_worker for read in spans[0]):
             return HookProblem.TOO_LATE
         between = spans[1:-1] if hook == BEGIN else spans[:-1]
         least = (
             min(1, len(whole)) if in_a_worker or history.scenario.options.drop_last else len(whole)
         )
-        if any(len({each.sample for each in span}) < least for span in between):
+        if any(len({read.sample for read in span}) < least for span in between):
             return HookProblem.TOO_SOON
     return HookProblem.TOO_SELDOM if len(calls) < epochs - (hook == END) else None
 
@@ -87,10 +87,12 @@ def _reads_around(hook: str, pid: int, history: History) -> list[list[Read]]:
 def check_hook_errors(history: History) -> Iterator[Finding]:
     """The error may come as late as the next epoch's end."""
     hook = history.scenario.dataset.failing_hook
-    failed = next((each for each in history.all(HookCalled) if each.name == hook), None)
+    failed = next((event for event in history.all(HookCalled) if event.name == hook), None)
     if failed is None or history.has(Raised):
         return
-    ended = [each for each in epochs_in(history) if each.finished and each.last_step >= failed.step]
+    ended = [
+        epoch for epoch in epochs_in(history) if epoch.finished and epoch.last_step >= failed.step
+    ]
     if len(ended) > (hook == END):
         yield Rule.LOST_ERROR.broken(
             ended[-1].last_step,
@@ -103,12 +105,14 @@ def check_hook_errors(history: History) -> Iterator[Finding]:
 
 def check_open_file(history: History) -> Iterator[Finding]:
     """Two processes that read through one opening of a file move each other's offset."""
-    if all(each.name != "reopen" for each in history.all(HookCalled)):
+    if all(event.name != "reopen" for event in history.all(HookCalled)):
         return
-    reads = sorted((e for e in history.all(Read) if e.opened_by), key=lambda each: each.opened_by)
-    for _, same_file in itertools.groupby(reads, lambda each: each.opened_by):
+    reads = sorted(
+        (read for read in history.all(Read) if read.opened_by), key=lambda read: read.opened_by
+    )
+    for _, same_file in itertools.groupby(reads, lambda read: read.opened_by):
         *_, last = sharing = list(same_file)
-        if len(readers := {each.pid for each in sharing}) > 1:
+        if len(readers := {read.pid for read in sharing}) > 1:
             yield Rule.SHARED_FILE.broken(
                 last.step,
                 "worker processes read through a file that they did not open themselves",

@@ -41,7 +41,11 @@ def have_risen(history: History, *more: _Counts) -> list[Resource]:
     risen = (
         [name for name in censuses[0] if censuses[-1][name] > censuses[0][name]] if censuses else []
     )
-    return [e for e in risen if e not in _UNSTEADY or e in growing(history, *more)]
+    return [
+        resource
+        for resource in risen
+        if resource not in _UNSTEADY or resource in growing(history, *more)
+    ]
 
 
 def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:
@@ -55,13 +59,13 @@ def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:
     # A kept object may keep its pipes, and multiprocessing itself loses four to a failed fork.
     if scenario.has(steps.SetAside, steps.FailStart):
         excused.add(Resource.DESCRIPTORS)
-    censuses = [*(each.counts for each in history.all(Counted)), *more]
+    censuses = [*(census.counts for census in history.all(Counted)), *more]
     if len(censuses) < steps.Census.LEAST:
         return []
     # A thread that lingers holds its iterator. If it never ends, the threads show that.
-    if len({each.get(Resource.THREADS) for each in censuses}) > 1:
+    if len({counts.get(Resource.THREADS) for counts in censuses}) > 1:
         excused.add(Resource.ITERATORS)
-    return [{name: n for name, n in each.items() if name not in excused} for each in censuses]
+    return [{name: n for name, n in counts.items() if name not in excused} for counts in censuses]
 
 
 def check_growth(history: History) -> Iterator[Finding]:
@@ -69,7 +73,7 @@ def check_growth(history: History) -> Iterator[Finding]:
     if len(censuses) < history.program.count(steps.Census()) or not (names := growing(history)):
         return
     series = (f"{name}: {', '.join(str(c.counts[name]) for c in censuses)}" for name in names)
-    stacks = [stack for each in history.all(StillGrowing) for stack in each.stacks]
+    stacks = [stack for event in history.all(StillGrowing) for stack in event.stacks]
     yield Rule.CENSUS.broken(
         censuses[-1].step,
         f"{' and '.join(names)} pile up",
@@ -87,10 +91,10 @@ def check_worker_count(history: History) -> Iterator[Finding]:
     asked, idle = history.scenario.options.num_workers, history.first(Idle)
     if idle is None or asked < _LEAST_WORKERS:
         return
-    if sum(each.starts_epoch for each in history.program[: idle.step]) > 1:
+    if sum(step.starts_epoch for step in history.program[: idle.step]) > 1:
         return
     # A loader with worker processes may well have a thread or two for each.
-    threads = (each.threads - 1 for each in history.all(Waiting) if each.step == idle.step)
+    threads = (event.threads - 1 for event in history.all(Waiting) if event.step == idle.step)
     what, count = Resource.PROCESSES, idle.children
     if not count:
         what, count = Resource.THREADS, next(threads, 0)

@@ -49,8 +49,8 @@ def check_output(history: History) -> Iterator[Finding]:
         # Whether the loader gets to report the crashed worker is a race.
         errors=[
             name
-            for name, (_, each) in unexcused.items()
-            if not (has_crashed and _OF_A_DEATH.search("\n".join(each.errors)))
+            for name, (_, traceback) in unexcused.items()
+            if not (has_crashed and _OF_A_DEATH.search("\n".join(traceback.errors)))
         ],
     )
 
@@ -59,12 +59,12 @@ def printed_tracebacks(history: History) -> Iterator[tuple[int, Traceback]]:
     """Each comes with the step in which it began."""
     output = {step: text for step, text in history.output.items() if step != events.LOADING}
     steps_left, step, end = iter(output.items()), 0, 0
-    for each in tracebacks_in("".join(output.values())):
+    for traceback in tracebacks_in("".join(output.values())):
         # Its first line may begin with what an earlier step left unfinished.
-        while each.offset + len(each.lines[0]) > end:
+        while traceback.offset + len(traceback.lines[0]) > end:
             step, text = next(steps_left)
             end += len(text)
-        yield step, each
+        yield step, traceback
 
 
 def _is_part_of(printed: Traceback, earlier: Traceback) -> bool:
@@ -74,8 +74,8 @@ def _is_part_of(printed: Traceback, earlier: Traceback) -> bool:
 
 
 def _name_of(history: History, printed: Traceback) -> PrintedError:
-    frames = (history.frame(*each) for each in reversed(printed.frames))
-    frame = next((each for each in frames if each.owner is Owner.LOADER), None)
+    frames = (history.frame(*frame) for frame in reversed(printed.frames))
+    frame = next((frame for frame in frames if frame.owner is Owner.LOADER), None)
     name = re.sub(r"[\d#]+", "", printed.error.partition(":")[0])[:60].strip()
     return PrintedError(name, frame.name if frame else None)
 
@@ -87,8 +87,8 @@ def _was_handled(history: History, step: int, printed: Traceback) -> bool:
     """
     if printed.is_uncaught:
         return False
-    names = {each.partition(":")[0].rpartition(".")[2] for each in printed.errors}
-    if any(each.type in names for each in history.all(events.Logged)):
+    names = {error.partition(":")[0].rpartition(".")[2] for error in printed.errors}
+    if any(event.type in names for event in history.all(events.Logged)):
         return True
     is_its_own = history.frame(*printed.frames[0]).owner is Owner.LOADER
     return is_its_own and isinstance(history.program[step], _AT_WORK)
@@ -97,7 +97,7 @@ def _was_handled(history: History, step: int, printed: Traceback) -> bool:
 def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     """A loader may say that a sample failed or that a worker died, if one did."""
     contract, said = history.capabilities.contract, "\n".join(printed.errors)
-    so_far = [each for each in history.events if each.step <= step]
+    so_far = [event for event in history.events if event.step <= step]
     done, dataset = history.program[: step + 1], history.scenario.dataset
     ending = done[-1].how if isinstance(done[-1], steps.Exit) else None
     if FAILURE_MESSAGE in printed.text or (ending == "SIGTERM" and ending in printed.text):
@@ -106,12 +106,14 @@ def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     is_of_a_read = isinstance(done[-1], _AT_WORK) or _OF_A_WORKER.search(printed.lines[0])
     if dataset.may_be_refused and is_of_a_read and history.has(events.Raised):
         return True
-    if _OF_A_CYCLE.search(said) and any(getattr(each, "cycle", False) for each in done):
+    if _OF_A_CYCLE.search(said) and any(getattr(earlier, "cycle", False) for earlier in done):
         return True
-    unsendable = any(isinstance(e, events.Read) and e.sample in dataset.unsendable for e in so_far)
+    unsendable = any(
+        isinstance(event, events.Read) and event.sample in dataset.unsendable for event in so_far
+    )
     if unsendable and "pickl" in said.lower():
         return True
-    signalled = any(isinstance(each, Signalled) and each.to_group for each in so_far)
+    signalled = any(isinstance(event, Signalled) and event.to_group for event in so_far)
     interrupted = (ending == "SIGINT" and not contract.quiet_on_interrupt) or (
         signalled and not contract.survives_signals
     )
@@ -120,7 +122,7 @@ def _is_provoked(history: History, step: int, printed: Traceback) -> bool:
     may_have_died = (
         interrupted
         or unsendable
-        or any(isinstance(each, events.WorkerDied) for each in so_far)
+        or any(isinstance(event, events.WorkerDied) for event in so_far)
         or (ending in ("SIGTERM", "SIGKILL") and not contract.survives_signals)
     )
     return may_have_died and bool(_OF_A_DEATH.search(said) or not printed.errors)

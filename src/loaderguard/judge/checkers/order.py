@@ -20,7 +20,7 @@ def check_steady_order(history: History) -> Iterator[Finding]:
     is_fixed = history.capabilities.has_a_fixed_order(scenario) and not scenario.options.shuffle
     if not is_fixed or scenario.options.world_size > 1 or history.has(*_DISTURBANCES):
         return
-    for old, new in itertools.pairwise(each for each in epochs_in(history) if each.finished):
+    for old, new in itertools.pairwise(epoch for epoch in epochs_in(history) if epoch.finished):
         if old.samples != new.samples and sorted(old.samples) == sorted(new.samples):
             yield compared(
                 Rule.ORDER_CHANGES,
@@ -135,7 +135,7 @@ def check_length(history: History) -> Iterator[Finding]:
             is_due = epoch.finished and epoch.build == build and epoch.first_step > given.step
             if is_due and len(epoch.batches) != given.batches:
                 message = "len(loader) is not the number of batches in the epoch"
-                counts = (f"{each} batches" for each in (given.batches, len(epoch.batches)))
+                counts = (f"{count} batches" for count in (given.batches, len(epoch.batches)))
                 yield Rule.LENGTH.broken(
                     epoch.last_step,
                     message,

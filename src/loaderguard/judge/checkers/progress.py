@@ -49,7 +49,11 @@ def check_observations(history: History) -> Iterator[Finding]:
 
 def _last_words(history: History, step: int) -> str | None:
     """What is waited for may have died of an error. Its traceback then shows the place to mend."""
-    uncaught = [each for at, each in printed_tracebacks(history) if at <= step and each.is_uncaught]
+    uncaught = [
+        traceback
+        for at, traceback in printed_tracebacks(history)
+        if at <= step and traceback.is_uncaught
+    ]
     return uncaught[-1].text[-SHOWN:].rstrip() if uncaught else None
 
 
@@ -113,7 +117,7 @@ def _may_sleep(history: History, step: int) -> bool:
     A loader may also notice a dead or stuck worker only after a bounded wait. From then on, the
     deadline alone applies.
     """
-    holds = [each for each in history.scenario.steps if isinstance(each, steps.Hold)]
+    holds = [hold for hold in history.scenario.steps if isinstance(hold, steps.Hold)]
     stuck = [sample_gate(hold.sample, hold.at) for hold in holds if hold.stuck]
     return any(
         (isinstance(event, seen.Deadlocked | seen.PassedDeadline) and event.step == step)

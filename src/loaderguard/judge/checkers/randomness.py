@@ -41,11 +41,11 @@ def check_draws(history: History) -> Iterator[Finding]:
         for generator, number in read.draws.items():
             first = seen.setdefault((generator, number), read)
             if first is not read and read.step < end:
-                is_next = any(first.step < each.first_step <= read.step for each in epochs[1:])
+                is_next = any(first.step < epoch.first_step <= read.step for epoch in epochs[1:])
                 if first.sample == read.sample and not is_next:
                     continue  # It was read twice, and only one of the two is to be delivered.
                 where = "from one epoch to the next" if is_next else "within an epoch"
-                ends = (each.last_step for each in epochs if each.last_step >= read.step)
+                ends = (epoch.last_step for epoch in epochs if epoch.last_step >= read.step)
                 step = next(ends, read.step)
                 yield Rule.DRAWS.broken(
                     step,
@@ -114,9 +114,12 @@ def check_seeds(history: History) -> Iterator[Finding]:
         return
     if scenario.has(steps.Save, steps.BuildSecond, steps.Fork, steps.Draw):
         return
-    builds = [list(each) for _, each in itertools.groupby(epochs_in(history), lambda e: e.build)]
+    builds = [
+        list(same_build)
+        for _, same_build in itertools.groupby(epochs_in(history), lambda epoch: epoch.build)
+    ]
     for old_epochs, new_epochs in itertools.pairwise(builds):
-        seeds = [options.seed_of(each[0].build) for each in (old_epochs, new_epochs)]
+        seeds = [options.seed_of(epochs[0].build) for epochs in (old_epochs, new_epochs)]
         for old, new in zip(old_epochs, new_epochs, strict=False):
             if not (old.finished and new.finished and old.number == new.number):
                 break
@@ -147,16 +150,16 @@ def check_seeds(history: History) -> Iterator[Finding]:
 def check_reseeding(history: History) -> Iterator[Finding]:
     """Where the harness has set the framework's seed, that generator is not judged."""
     is_set = history.capabilities.has_global_seed and history.scenario.options.seed is not None
-    for each in history.all(Reseeded):
-        if not (is_set and each.generator in internals().seeded_generators):
+    for event in history.all(Reseeded):
+        if not (is_set and event.generator in internals().seeded_generators):
             yield Rule.RESEEDS.broken(
-                each.step,
-                f"the loader reseeds the program's global generator of {each.generator}",
+                event.step,
+                f"the loader reseeds the program's global generator of {event.generator}",
                 "a later number of the program's own seed",
                 "one of another sequence, or an earlier one",
-                subject=each.generator,
+                subject=event.generator,
                 predicate=never(
-                    Measure.RESEEDINGS, [history.program.index(steps.Draw())], each.generator
+                    Measure.RESEEDINGS, [history.program.index(steps.Draw())], event.generator
                 ),
             )
             return
@@ -168,9 +171,9 @@ def _passes_in(history: History) -> list[DeliveredEpoch]:
     if not history.capabilities.contract.endless:
         return epochs
     return [
-        replace(each, batches=[each.samples[start : start + length]], finished=True)
-        for each in epochs[:1]
-        for start in range(0, len(each.samples) - length + 1, length)
+        replace(epoch, batches=[epoch.samples[start : start + length]], finished=True)
+        for epoch in epochs[:1]
+        for start in range(0, len(epoch.samples) - length + 1, length)
     ]
 
 
@@ -179,7 +182,7 @@ def check_epoch_number(history: History) -> Iterator[Finding]:
         return
     reads = {(read.sample, read.epoch) for read in history.all(Read)}
     for epoch in epochs_in(history):
-        stale = [each for each in epoch.samples if (each, epoch.number) not in reads]
+        stale = [sample for sample in epoch.samples if (sample, epoch.number) not in reads]
         if epoch.number is not None and stale:
             yield Rule.EPOCH_NUMBER.broken(
                 epoch.last_step,

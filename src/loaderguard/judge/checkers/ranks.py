@@ -13,13 +13,13 @@ from .epochs import DeliveredEpoch, epochs_in
 
 def check_ranks(history: History) -> Iterator[Finding]:
     world_size = history.scenario.options.world_size
-    builds = itertools.groupby(epochs_in(history), lambda each: each.build)
+    builds = itertools.groupby(epochs_in(history), lambda epoch: epoch.build)
     ranks = [list(epochs) for build, epochs in builds if build < world_size]
     if world_size == 1 or len(ranks) < world_size:
         return
     found: dict[Rule | None, Finding] = {}
     for shares in zip(*ranks, strict=False):
-        if not all(each.finished and each.number == shares[0].number for each in shares):
+        if not all(share.finished and share.number == shares[0].number for share in shares):
             break
         for finding in (*_unequal(shares), *_uncovered(history, shares)):
             found.setdefault(finding.rule, finding)
@@ -28,7 +28,7 @@ def check_ranks(history: History) -> Iterator[Finding]:
 
 def _unequal(shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
     """It is put at the first rank, as a step has only one finding of a kind."""
-    counts = [len(each.batches) for each in shares]
+    counts = [len(epoch.batches) for epoch in shares]
     if len(set(counts)) > 1:
         message = "the ranks get different numbers of batches, so a collective on each would hang"
         step = shares[0].last_step
@@ -43,7 +43,7 @@ def _unequal(shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
 
 def _uncovered(history: History, shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
     scenario = history.scenario
-    samples = [sample for each in shares for sample in each.samples]
+    samples = [sample for epoch in shares for sample in epoch.samples]
     missing = scenario.dataset.length - len(set(samples))
     repeated = len(samples) - len(set(samples))
     if missing > may_miss(scenario) or repeated >= slack_of_ranks(scenario):

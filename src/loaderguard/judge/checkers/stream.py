@@ -43,11 +43,19 @@ class StreamChecker(BatchChecker):
             return self._starved(batch, epoch, failed)
         if not epoch.positions and not (self._expected.ordered and received[0] in self._samples):
             return None
-        before = epoch.positions or [frozenset(e for e in self._samples if e < received[0])]
-        epoch.positions = list({e: None for each in before for e in self._after(each, received)})
+        before = epoch.positions or [
+            frozenset(sample for sample in self._samples if sample < received[0])
+        ]
+        epoch.positions = list(
+            {
+                position: None
+                for following in before
+                for position in self._after(following, received)
+            }
+        )
         if epoch.positions:
             return None
-        due = [each for each in self._samples if each not in before[0]] or list(self._samples)
+        due = [sample for sample in self._samples if sample not in before[0]] or list(self._samples)
         wanted = due[: size or len(received)] if self._expected.ordered else due
         if lost := set(wanted).intersection(failed, self._dataset.failing):
             return lost_error(batch.step, lost, f"samples {ids_in_brief(received)}")
@@ -98,7 +106,7 @@ class StreamChecker(BatchChecker):
         epoch.samples += len(batch.samples)
         if epoch.samples <= 2 * self._dataset.length + MOST_MORE or self._may_starve:
             return None
-        missing = [each for each in self._expected.samples if each not in epoch.delivered]
+        missing = [sample for sample in self._expected.samples if sample not in epoch.delivered]
         if not missing or self._scenario.options.drop_last:
             return None
         if lost := set(missing).intersection(failed, self._dataset.failing):

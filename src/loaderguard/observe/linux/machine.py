@@ -17,7 +17,7 @@ def usable_cores(root: Path = Path("/")) -> int:
         if not controllers or "cpu" in controllers.split(","):
             # Inside a container the path may be the host's, and its own group is the mount point.
             mount = root / "sys/fs/cgroup" / controllers
-            quotas += (_quota(mount / each.relative_to("/")) for each in _with_parents(group))
+            quotas += (_quota(mount / folder.relative_to("/")) for folder in _with_parents(group))
     return max(1, math.ceil(min([len(os.sched_getaffinity(0)), *quotas])))
 
 

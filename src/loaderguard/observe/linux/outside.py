@@ -38,11 +38,11 @@ def waits_for_another_program(now: Snapshot) -> bool:
     files = _files_of(now)
     outside = _leading_outside(now, files)
     return any(
-        (each.pid, each.descriptor) in outside
-        or (each.call in POLLS and any(pid == each.pid for pid, _ in outside))
-        or each.call in _OPENING
-        for each in now.threads.values()
-    ) or any(is_on_a_file_system(files[each]) for each in _awaited(now, files))
+        (thread.pid, thread.descriptor) in outside
+        or (thread.call in POLLS and any(pid == thread.pid for pid, _ in outside))
+        or thread.call in _OPENING
+        for thread in now.threads.values()
+    ) or any(is_on_a_file_system(files[descriptor]) for descriptor in _awaited(now, files))
 
 
 def has_a_timer(pid: int) -> bool:
@@ -68,35 +68,47 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
     pollers = {thread.pid for thread in now.threads.values() if thread.call in POLLS}
     polled = [descriptor for descriptor in files if descriptor[0] in pollers]
     return (
-        sum(each.call == "flock" for each in now.threads.values()) > at_known_locks
+        sum(thread.call == "flock" for thread in now.threads.values()) > at_known_locks
         or "anon_inode:[timerfd]" in files.values()
         or any(map(has_a_timer, now.resident))
-        or any(is_on_a_file_system(files[each]) for each in awaited)
-        or any(_is_a_device(files[each]) for each in [*awaited, *polled])
-        or any(files[each].endswith("[pidfd]") and _is_of_a_stranger(each, now) for each in polled)
+        or any(is_on_a_file_system(files[descriptor]) for descriptor in awaited)
+        or any(_is_a_device(files[descriptor]) for descriptor in [*awaited, *polled])
+        or any(
+            files[descriptor].endswith("[pidfd]") and _is_of_a_stranger(descriptor, now)
+            for descriptor in polled
+        )
         or bool(_leading_outside(now, files))
         or any(
-            files[each].startswith("socket:") and sockets.may_time_out(*each, call or "")
-            for each, call in awaited.items()
+            files[descriptor].startswith("socket:")
+            and sockets.may_time_out(*descriptor, call or "")
+            for descriptor, call in awaited.items()
         )
     )
 
 
 def _leading_outside(now: Snapshot, files: dict[_Descriptor, str]) -> set[_Descriptor]:
-    inodes = {each: int(file[8:-1]) for each, file in files.items() if file.startswith("socket:[")}
+    inodes = {
+        descriptor: int(file[8:-1])
+        for descriptor, file in files.items()
+        if file.startswith("socket:[")
+    }
     leading = sockets.leading_outside(set(inodes.values()), min(inodes, default=(0, 0))[0])
-    found = {each for each, inode in inodes.items() if inode in leading}
-    found.update(each for each, file in files.items() if _takes_any_writer(file))
-    writes = {each: _is_for_writing(each) for each, f in files.items() if f.startswith("pipe:")}
-    ends = {(files[each], is_writer) for each, is_writer in writes.items()}
-    awaited = {(each.pid, each.descriptor) for each in now.threads.values()}
+    found = {descriptor for descriptor, inode in inodes.items() if inode in leading}
+    found.update(descriptor for descriptor, file in files.items() if _takes_any_writer(file))
+    writes = {
+        descriptor: _is_for_writing(descriptor)
+        for descriptor, f in files.items()
+        if f.startswith("pipe:")
+    }
+    ends = {(files[descriptor], is_writer) for descriptor, is_writer in writes.items()}
+    awaited = {(thread.pid, thread.descriptor) for thread in now.threads.values()}
     # A pipe that only takes our output matters only to a thread that has filled it.
     return found | {
-        each
-        for each, is_writer in writes.items()
-        if (each in awaited or not is_writer)
-        and (files[each], not is_writer) not in ends
-        and _other_end_is_open(each, is_writer)
+        descriptor
+        for descriptor, is_writer in writes.items()
+        if (descriptor in awaited or not is_writer)
+        and (files[descriptor], not is_writer) not in ends
+        and _other_end_is_open(descriptor, is_writer)
     }
 
 

@@ -58,5 +58,7 @@ def _mappings_of_its_futex(pid: int, tid: int) -> list[tuple[str, int, str]]:
 def _named_shared_memory() -> set[int]:
     """The inodes that any program can open. A semaphore's maker maps it under a deleted name."""
     with contextlib.suppress(OSError), os.scandir(SHARED_MEMORY) as entries:
-        return {e.inode() for e in entries if not e.name.startswith(_PRIVATE_SEMAPHORES)}
+        return {
+            entry.inode() for entry in entries if not entry.name.startswith(_PRIVATE_SEMAPHORES)
+        }
     return set()

@@ -32,7 +32,9 @@ def leading_outside(inodes: set[int], pid: int) -> set[int]:
         return set()
     rows = (line.split(None, 7) for line in read(f"/proc/{pid}/net/unix").splitlines()[1:])
     names = {int(row[6]): "".join(row[7:]) for row in rows if len(row) > 6 and row[6].isdigit()}
-    return {each for each in inodes if each not in names or _is_open(each, names[each], inodes)}
+    return {
+        inode for inode in inodes if inode not in names or _is_open(inode, names[inode], inodes)
+    }
 
 
 def _is_open(inode: int, name: str, own: set[int]) -> bool:

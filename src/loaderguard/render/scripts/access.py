@@ -38,7 +38,7 @@ class Access:
     def imports(self) -> list[str]:
         """The framework, and any code of ours that stands for its user's."""
         embeds = self._recipe.embeds if self._target.is_built_in else ()
-        numpy = ["import numpy"] * ("numpy" in self._plan.capabilities.frameworks)
+        numpy = ["import numpy"] if "numpy" in self._plan.capabilities.frameworks else []
         if (
             self._plan.scenario.ranks or self._plan.rank_steps
         ) and self._plan.capabilities.has_gloo:
@@ -76,7 +76,7 @@ class Access:
         folder, module = import_root(place) if self._target.is_file else (os.getcwd(), place)
         top = Path(folder, module.partition(".")[0])
         is_there = self._target.is_file or top.is_dir() or top.with_suffix(".py").exists()
-        lines = [f"sys.path.append({folder!a})"] * is_there
+        lines = [f"sys.path.append({folder!a})"] if is_there else []
         return [*lines, *_import(module, attribute, "Target")], "Target"
 
     def adapter(self) -> list[str]:
@@ -85,7 +85,7 @@ class Access:
         target = self._target
         location = target.built_in.adapter if target.built_in else target.like
         renames = target.overrides.renames
-        renaming = [f"adapter.renames = {renames!a}"] * bool(renames)
+        renaming = [f"adapter.renames = {renames!a}"] if renames else []
         if location is None:
             return [f"adapter = {FACTORY}()", *renaming]
         module, _, name = location.partition(":")
@@ -104,7 +104,7 @@ class Access:
         if self.through_adapter:
             pairs = ", ".join(f"{name!a}: {value}" for name, value in options.items())
             return f"adapter.build({dataset}, {{{pairs}}})"
-        given, share = {name: ascii(each) for name, each in capabilities.required.items()}, []
+        given, share = {name: ascii(value) for name, value in capabilities.required.items()}, []
         given |= options
         if (
             "rank" in options

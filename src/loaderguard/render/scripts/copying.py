@@ -24,7 +24,9 @@ def copy_of(file: Path, attribute: str) -> str | None:
     except (OSError, SyntaxError, ValueError):  # The target's Python may be newer than ours.
         return None
     kept = _used_by(attribute.partition(".")[0], tree)
-    if any(_needs_its_folder(node, file.parent) for each in kept for node in ast.walk(each)):
+    if any(
+        _needs_its_folder(node, file.parent) for statement in kept for node in ast.walk(statement)
+    ):
         return None
     for before, node in reversed(list(zip([None, *tree.body], tree.body, strict=False))):
         if node not in kept:  # The comments above it go with it.
@@ -43,21 +45,36 @@ def _bound_by(node: ast.AST) -> set[str]:
         return {node.name}
     if isinstance(node, ast.Import | ast.ImportFrom):
         names = (
-            e.asname or (e.name if isinstance(node, ast.ImportFrom) else "") for e in node.names
+            alias.asname or (alias.name if isinstance(node, ast.ImportFrom) else "")
+            for alias in node.names
         )
         return set(filter(None, names))
     if isinstance(node, ast.Name):
         return {node.id} if isinstance(node.ctx, ast.Store) else set()
-    return {name for each in ast.iter_child_nodes(node) for name in _bound_by(each)}
+    return {name for child in ast.iter_child_nodes(node) for name in _bound_by(child)}
 
 
 def _used_by(name: str, tree: ast.Module) -> list[ast.stmt]:
     """Any statement may have an effect, but for a definition with no decorator."""
-    optional = [e for e in tree.body if isinstance(e, _Definition) and not e.decorator_list]
-    kept = [each for each in tree.body if each not in optional and not _is_for_the_file(each)]
+    optional = [
+        statement
+        for statement in tree.body
+        if isinstance(statement, _Definition) and not statement.decorator_list
+    ]
+    kept = [
+        statement
+        for statement in tree.body
+        if statement not in optional and not _is_for_the_file(statement)
+    ]
     while True:
         words = {name, *re.findall(r"\w+", "\n".join(map(ast.unparse, kept)))}
-        if not (more := [each for each in optional if each.name in words and each not in kept]):
+        if not (
+            more := [
+                definition
+                for definition in optional
+                if definition.name in words and definition not in kept
+            ]
+        ):
             return kept
         kept += more
 
@@ -70,9 +87,11 @@ def _is_for_the_file(node: ast.stmt) -> bool:
 def _needs_its_folder(node: ast.AST, folder: Path) -> bool:
     modules = []
     if isinstance(node, ast.Import):
-        modules = [each.name for each in node.names]
+        modules = [alias.name for alias in node.names]
     elif isinstance(node, ast.ImportFrom):
         modules = ["" if node.level else node.module or ""]
-    tops = (folder / each.partition(".")[0] for each in modules)
-    is_beside = "" in modules or any(e.is_dir() or e.with_suffix(".py").exists() for e in tops)
+    tops = (folder / module.partition(".")[0] for module in modules)
+    is_beside = "" in modules or any(
+        path.is_dir() or path.with_suffix(".py").exists() for path in tops
+    )
     return is_beside or (isinstance(node, ast.Name) and node.id == "__file__")

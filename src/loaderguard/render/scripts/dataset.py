@@ -49,16 +49,17 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
     if scenario.dataset.has_finally == "read":
         read = noted_block(*read)
     methods = scenario.probe.script(scenario.dataset, scenario.options, access.worker_number, read)
-    head: list[str] = [f'kind = "{scenario.dataset.kind}"'] * access.through_adapter
+    head: list[str] = [f'kind = "{scenario.dataset.kind}"'] if access.through_adapter else []
     if any("self.note" in line for line in methods):
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
     head += _epoch_hook(scenario.dataset)
     head += [*_hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
-    head += ["cache = {}"] * scenario.dataset.cached
+    if scenario.dataset.cached:
+        head.append("cache = {}")
     if plan.measures(Measure.FOREIGN_BATCHES):
         head += ["first = 0"]
     base = access.base_of(scenario.dataset.kind)
-    numbers = [f"class Numbers{f'({base})' * bool(base)}:", *indented([*head, *methods])]
+    numbers = [f"class Numbers{f'({base})' if base else ''}:", *indented([*head, *methods])]
     others = block("class Others(Numbers):", f"first = {scenario.dataset.length}")
     return [numbers, others] if plan.measures(Measure.FOREIGN_BATCHES) else [numbers]
 
@@ -105,7 +106,7 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
         yield from block(f"if i >= {dataset.length}:", "raise IndexError(i)")
     if dataset.shuffles == "in-set_epoch":
         yield "i = self.order[i]"
-    held = tuple(each.sample for each in plan.holds if isinstance(each, steps.Hold))
+    held = tuple(step.sample for step in plan.holds if isinstance(step, steps.Hold))
     if plan.scenario.has(steps.KillWorker):
         yield from block(f"if {_among(held)}:", leave_note) if held else [leave_note]
     elif plan.measures(Measure.READS_TOO_FAR):
@@ -205,7 +206,7 @@ def _values(plan: Plan, access: Access) -> str:
     else:  # The number is small enough for a float32 to hold it.
         number = f"int({_DRAWS.get(plan.holding, access.draw)} * 2**24)"
     if "numpy" not in plan.capabilities.frameworks:
-        return f'array.array("q", [{number}])' + f" * {width}" * (width > 1)
+        return f'array.array("q", [{number}])' + (f" * {width}" if width > 1 else "")
     return f"numpy.full({width}, {number})" if width > 1 else f"numpy.array([{number}])"
 
 

@@ -22,7 +22,7 @@ def children():
 
 def cpu_seconds():
     stats = [open(f"/proc/{pid}/stat").read().split(")")[-1] for pid in ["self", *children()]]
-    return sum(int(n) for each in stats for n in each.split()[11:13]) / os.sysconf("SC_CLK_TCK")
+    return sum(int(n) for stat in stats for n in stat.split()[11:13]) / os.sysconf("SC_CLK_TCK")
 
 def resident_mib(pid):
     return int(open(f"/proc/{pid}/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20

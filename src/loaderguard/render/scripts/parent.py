@@ -103,7 +103,7 @@ def _is_its_own(plan: Plan) -> str:
 
 
 def _wait(plan: Plan) -> list[str]:
-    if any(each.kind is Kind.HANG for each in plan.occurrence.result.findings):
+    if any(finding.kind is Kind.HANG for finding in plan.occurrence.result.findings):
         wait = f"child.wait({_PATIENCE_SECONDS})  # It may hang as well."
         return block("with contextlib.suppress(subprocess.TimeoutExpired):", wait)
     return ["child.wait()"]

@@ -94,7 +94,7 @@ class Plan:
 
     @property
     def fill_seconds(self) -> float:
-        starts_once = sum(each.starts_epoch for each in self.program) == 1
+        starts_once = sum(step.starts_epoch for step in self.program) == 1
         reads_first = isinstance(self.program[min(2, len(self.program) - 1)], steps.Next)
         has_started = starts_once and reads_first and self.scenario.options.num_workers == 1
         if self.spawns and not has_started:
@@ -108,15 +108,15 @@ class Plan:
         for number, hold in enumerate(self.program):
             if isinstance(hold, steps.Hold | steps.Delay):
                 later = itertools.takewhile(
-                    lambda each: each != steps.Release(), self.program[number:]
+                    lambda step: step != steps.Release(), self.program[number:]
                 )
                 waits = sum(
                     # A signal and a kill each have a wait before them and another after.
-                    isinstance(each, steps.Fill | steps.Pause)
-                    + 2 * isinstance(each, steps.Signal | steps.KillWorker)
-                    + 3 * isinstance(each, steps.Interrupt)
-                    + 2 * isinstance(each, steps.TimeOut) * (self.scenario.options.timeout or 0)
-                    for each in later
+                    isinstance(step, steps.Fill | steps.Pause)
+                    + 2 * isinstance(step, steps.Signal | steps.KillWorker)
+                    + 3 * isinstance(step, steps.Interrupt)
+                    + 2 * isinstance(step, steps.TimeOut) * (self.scenario.options.timeout or 0)
+                    for step in later
                 )
                 watched = SPIN_SECONDS if self.finding.kind is Kind.SPIN else 0
                 seconds[hold] = round(waits * self.fill_seconds + hold.seconds + watched + 0.5, 1)
@@ -154,9 +154,11 @@ class Plan:
     @property
     def leaves_at_once(self) -> bool:
         """Whether to skip the exit, where another bug would hang or change the status."""
-        others = [each for each in self.occurrence.result.findings if each is not self.finding]
+        others = [
+            finding for finding in self.occurrence.result.findings if finding is not self.finding
+        ]
         is_at_exit = isinstance(self.occurrence.step, steps.Exit)
-        has_more = any(each.kind in (Kind.HANG, Kind.CRASH) for each in others)
+        has_more = any(finding.kind in (Kind.HANG, Kind.CRASH) for finding in others)
         return not is_at_exit and (has_more or self.is_cautious or self.waits_on)
 
     @property

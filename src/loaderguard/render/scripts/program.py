@@ -65,7 +65,7 @@ class Program:
         lines = self._step(number)
         if lines and self._may_raise(number):
             lines = block("with contextlib.suppress(Exception):", *lines)
-        wait = [f"time.sleep({self._plan.fill_seconds:g})"] * self._waits_before(number)
+        wait = [f"time.sleep({self._plan.fill_seconds:g})"] if self._waits_before(number) else []
         return [*wait, *self.check.before.get(number, []), *lines]
 
     def _waits_before(self, number: int) -> bool:
@@ -80,7 +80,7 @@ class Program:
         """It has raised in the harness's play, or a sound loader might."""
         plan, step = self._plan, self._plan.program[number]
         marks = plan.occurrence.result.timeline
-        if any(each.what is MarkType.ERROR and each.step == number for each in marks):
+        if any(mark.what is MarkType.ERROR and mark.step == number for mark in marks):
             return True
         if isinstance(step, steps.TimeOut) or (
             plan.fails_elsewhere and number and not step.shuts_down
@@ -90,7 +90,7 @@ class Program:
             return plan.has_faults and isinstance(step, steps.Next | steps.Finish)
         # A signal handler may report a worker's death in any step that follows it.
         deaths = (steps.KillWorker, steps.Signal)
-        has_died = any(isinstance(each, deaths) for each in plan.program[: number + 1])
+        has_died = any(isinstance(step, deaths) for step in plan.program[: number + 1])
         may_have_exited = bool(plan.scenario.dataset.exiting) and number > 1
         return (has_died or may_have_exited) and not isinstance(step, steps.Exit)
 
@@ -142,7 +142,7 @@ class Program:
     def _resets_at(self, number: int) -> bool:
         resets, earlier = self._plan.capabilities.resets, reversed(self._plan.program[:number])
         since_the_build = itertools.takewhile(lambda step: step != steps.Build(), earlier)
-        is_later = any(isinstance(each, steps.Iter | steps.Reset) for each in since_the_build)
+        is_later = any(isinstance(step, steps.Iter | steps.Reset) for step in since_the_build)
         return resets == "always" or (resets == "later" and is_later)
 
     def _has_set_epoch(self) -> str | None:
@@ -159,7 +159,11 @@ class Program:
         if "close" in self._plan.capabilities.methods:
             return ["loader"]
         state = state_after(self._plan.program[1:number])
-        return [variable_of(e) for e in sorted(state.iterators) if not state.is_of_second(e)]
+        return [
+            variable_of(iterator)
+            for iterator in sorted(state.iterators)
+            if not state.is_of_second(iterator)
+        ]
 
 
 def _lines_of_a_rank(plan: Plan) -> list[str]:

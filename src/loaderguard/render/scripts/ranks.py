@@ -24,10 +24,14 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
     one_rank = block(
         "def run_rank(rank):",
         f'os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="{world_size}")',
-        *['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] * plan.capabilities.has_gloo,
+        *(['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] if plan.capabilities.has_gloo else []),
         *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
         *body,
-        *["pathlib.Path(folder.name, str(rank)).write_bytes(pickle.dumps(batches))"] * is_of_shares,
+        *(
+            ["pathlib.Path(folder.name, str(rank)).write_bytes(pickle.dumps(batches))"]
+            if is_of_shares
+            else []
+        ),
         "all_done.wait()",
     )
     lines = [
@@ -35,10 +39,10 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         f"all_done = fork.Barrier({world_size}, timeout={2 * plan.patience:g})",
         *one_rank,
         f"ranks = [fork.Process(target=run_rank, args=[rank]) for rank in range({world_size})]",
-        "[each.start() for each in ranks], [each.join() for each in ranks]",
+        "[rank.start() for rank in ranks], [rank.join() for rank in ranks]",
     ]
     if not (is_of_shares and isinstance(bound := plan.predicate, Bounded)):
-        has_failed = "any(each.exitcode for each in ranks)"
+        has_failed = "any(rank.exitcode for rank in ranks)"
         return [*lines, *plan.fail_if(has_failed, "a rank failed, as it says above")]
     read = "pickle.loads(pathlib.Path(folder.name, str(rank)).read_bytes())"
     test = other_gauge(plan, bound).test(plan, bound)
@@ -48,7 +52,7 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
 def _of_one_rank(plan: Plan) -> Plan:
     """The plan of the rank that failed, or of the first if the exit did."""
     ranks, finding = plan.scenario.ranks, plan.finding
-    own = next((each for each in ranks if finding.step in each), ranks[0])
+    own = next((rank for rank in ranks if finding.step in rank), ranks[0])
     scenario = replace(plan.scenario, steps=plan.program[own.start + 1 : own.stop])
     result = replace(plan.occurrence.result, scenario=scenario, timeline=[])
     finding = replace(finding, step=min(finding.step - own.start, len(own) - 1))

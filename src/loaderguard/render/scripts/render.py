@@ -55,7 +55,7 @@ def _rendered(plan: Plan, note: str | None) -> str:
     definitions.append(block('if __name__ == "__main__":', *setup, *main))
     tail = [*provided(HELPERS, *definitions), *definitions]
     body = _with_target(plan, access, head, tail)
-    future = "".join(each.rstrip() + "\n" for each in _FUTURE.findall(body))
+    future = "".join(line.rstrip() + "\n" for line in _FUTURE.findall(body))
     modules = ", ".join(modules_for(*head, *tail))
     return f"{_about(plan, note)}\n{future}import {modules}\n\n{_FUTURE.sub('', body)}\n"
 
@@ -86,7 +86,7 @@ def _watchdog(plan: Plan, main: Fragment, *, ends_workers: bool) -> list[str]:
     seconds = rounds * 2 * (deadline + sleeps + sum(plan.holds.values()) + plan.start_seconds)
     end = "give_up()" if ends_workers else "os._exit(2)"
     thread = f"_thread.start_new_thread(lambda: time.sleep({seconds:.0f}) or {end}, ())"
-    return [*[_GIVE_UP] * ends_workers, f"{thread}, signal.alarm({seconds + 5:.0f})"]
+    return [*([_GIVE_UP] if ends_workers else []), f"{thread}, signal.alarm({seconds + 5:.0f})"]
 
 
 def _with_target(
@@ -130,18 +130,18 @@ def _last_hook(plan: Plan) -> list[str]:
 
 
 def _tracing(plan: Plan) -> Iterator[list[str]]:
-    delays = [each for each in plan.program if isinstance(each, steps.Delay)]
+    delays = [step for step in plan.program if isinstance(step, steps.Delay)]
     body: list[str] = []
     for number, delay in enumerate(delays):
         is_there = f"at == ('line', {delay.function!a}, {delay.line})"
         is_there += f" and code.co_filename.endswith({delay.file!a})"
         is_its_turn = f"os.path.getsize(armed.name) > {number}"
         is_its_turn += f" and next(hits[{number}]) == {delay.hit}"
-        does = [f"time.sleep({plan.holds[delay]:g})", *["gc.collect()"] * delay.collects]
+        does = [f"time.sleep({plan.holds[delay]:g})", *(["gc.collect()"] if delay.collects else [])]
         body += block(f"if {is_there}:", *block(f"if {is_its_turn}:", *does))
     if body:
         head = "def trace(frame, event, argument):  # It holds a thread in the race's window."
-        functions = sorted({each.function for each in delays})
+        functions = sorted({step.function for step in delays})
         yield [
             f"hits = [{', '.join('itertools.count(1)' for _ in delays)}]",
             *block(
@@ -166,7 +166,7 @@ def _about(plan: Plan, note: str | None) -> str:
 def _comment(text: str) -> str:
     """The text is escaped and put in comments, so that nothing a target said can become code."""
     escaped = text.encode("ascii", "backslashreplace").decode()
-    printable = "".join(each if each.isprintable() else " " for each in escaped)
+    printable = "".join(character if character.isprintable() else " " for character in escaped)
     # Python would take this word for the declaration of the file's encoding.
     printable = re.sub(r"coding(?=[:=])", "coding ", printable)
     return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="#   ")
