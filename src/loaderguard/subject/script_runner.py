@@ -32,7 +32,7 @@ sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)
 sys.path.insert(0, {path!r})
 from loaderguard.protocol import folder
 from loaderguard.subject import notices
-notices.notice_new_shared_memory(folder.PlayFolder({folder!r}))
+notices.notice_new_shared_memory(folder.RunFolder({folder!r}))
 del sys.path[0]
 for name in [key for key in sys.modules if key.partition(".")[0] == "loaderguard"]:
     del sys.modules[name]
