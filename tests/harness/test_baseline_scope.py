@@ -16,7 +16,7 @@ from loaderguard.scenario import Scenario
 from loaderguard.steps import Finish, Iter
 from loaderguard.targets import Target
 from loaderguard.targets.overrides import Overrides
-from loaderguard.triage.bugs import causes_of
+from loaderguard.triage.bugs import bugs_of
 
 STORED = Path(__file__).parent / "stored"
 ENTRY = """
@@ -146,9 +146,9 @@ def test_default_target_does_not_update_a_baseline_that_names_none(tmp_path):
 def test_entry_found_with_other_flags_keeps_them_and_any_title(tmp_path):
     (file := tmp_path / "known.toml").write_text('format = 2\ntarget = "torch"\n')
     occurrences = occurrences_in([played("fail", Rule.SHORT_EPOCH)])
-    (cause,) = causes_of(dict.fromkeys(occurrences), Baseline())
-    bug = replace(cause.as_bug(), title='caf\udce9 \x1b """\n')
-    update(file, Baseline.load(file), [(bug, cause.group)], [], target="torch", flags=[FAST])
+    (bug,) = bugs_of(dict.fromkeys(occurrences), Baseline())
+    bug = replace(bug, title='caf\udce9 \x1b """\n')
+    update(file, Baseline.load(file), [bug], [], target="torch", flags=[FAST])
     (entry,) = Baseline.load(file).entries
     assert (entry.flags, entry.title) == ((FAST,), r'caf\udce9 \x1b """\n')
 

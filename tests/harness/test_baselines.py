@@ -13,7 +13,7 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.regression import PERSISTENT, WORKERS
 from loaderguard.scenario import Options, Scenario
 from loaderguard.steps import Break, Fill, Finish, Iter, Next, Reset
-from loaderguard.triage.bugs import causes_of
+from loaderguard.triage.bugs import bugs_of
 
 FORMAT_1 = Path(__file__).parent / "stored" / "baseline-format-1.toml"
 FORMAT_2 = FORMAT_1.with_name("baseline-format-2.toml")
@@ -22,8 +22,8 @@ ENTRY = 'format = 1\n\n[[known]]\nscenario = "a/one"\nkind = "hang"\nreason = "w
 
 def updated_with(file, results, gone=()):
     baseline = Baseline.load(file)
-    causes = causes_of(dict.fromkeys(occurrences_in(results)), baseline.by_bug)
-    return update(file, baseline, [(each.as_bug(), each.group) for each in causes], gone)
+    bugs = bugs_of(dict.fromkeys(occurrences_in(results)), baseline.by_bug)
+    return update(file, baseline, bugs, gone)
 
 
 def result(name, *kinds, last=Finish):

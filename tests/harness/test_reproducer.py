@@ -71,7 +71,7 @@ def test_failure_that_shrinking_meets_is_a_bug_if_it_is_confirmed(
     ):
         results = [session.judge(scenarios[ONE], "test")]
         triage.shrink_for(200)
-        first, *rest = (cause.as_bug() for cause in triage.causes(results, Baseline()))
+        first, *rest = triage.bugs(results, Baseline())
     assert (first.kind, first.scenarios) == ("wrong-data", [results[0].id])
     assert [(bug.kind, bug.scenarios) for bug in rest] == [(kind, []) for kind in others]
     assert (tmp_path / "mine.py.spent").exists() == (not others)

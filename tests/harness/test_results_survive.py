@@ -173,8 +173,8 @@ def test_error_in_shrinking_keeps_the_bug(session_for, scenarios, monkeypatch):
         results = [session.judge(scenarios[ONE], "test")]
         with triage.Triage(session, 1, scripts=False) as studies:
             studies.shrink_for(60)
-            (cause,) = studies.causes(results, Baseline())
-    assert "ZeroDivisionError" in cause.as_bug().remarks[0]
+            (bug,) = studies.bugs(results, Baseline())
+    assert "ZeroDivisionError" in bug.remarks[0]
 
 
 def test_hang_on_the_very_first_batch_is_a_bug_with_a_report(cli, tmp_path):

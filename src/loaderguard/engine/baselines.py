@@ -8,10 +8,10 @@ from ..core.errors import UsageError
 from ..files import baseline_scope
 from ..files.baseline import Baseline
 from ..files.baseline_update import update
+from ..files.bug import Bug
 from ..files.writing import require_writable
 from ..findings import Result
 from ..run.session import Session
-from ..triage.bugs import Cause
 from .events import BaselineUpdated, Listener
 from .settings import Settings
 
@@ -45,7 +45,7 @@ def flags_of(session: Session) -> list[str]:
 def update_baseline(
     path: Path,
     session: Session,
-    causes: Sequence[Cause],
+    bugs: Sequence[Bug],
     emit: Listener,
     results: Sequence[Result] | None = None,
     existing: Collection[str] | None = None,
@@ -64,8 +64,7 @@ def update_baseline(
         )
     if not baseline_scope.covers(flags, old.flags, ()):
         features = None
-    found = [(cause.as_bug(), cause.group) for cause in causes]
-    done = update(path, old, found, gone, features, target=name, flags=flags)
+    done = update(path, old, bugs, gone, features, target=name, flags=flags)
     new = Baseline.load(path)
     untested = list(new.untested(results or (), flags))
     removed = [feature for feature in old.features or () if feature not in (new.features or ())]

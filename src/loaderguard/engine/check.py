@@ -4,10 +4,11 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import UsageError
+from ..files.bug import Bug
 from ..files.own_regressions import Suite
 from ..files.report import Report
 from ..findings import Result, Verdict
@@ -15,7 +16,6 @@ from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
 from ..triage.bug_folder import BugFolder
-from ..triage.bugs import Cause, under
 from ..triage.reporting import entry_for, report_of
 from ..triage.triage import Triage
 from . import events, interruption
@@ -72,11 +72,11 @@ class Check(Command):
         started = time.monotonic()
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
         runner.run(session, settings.jobs or min(settings.most_jobs, useful_jobs), self._receive)
-        causes = self._investigate(triage, time.monotonic() - started)
+        bugs = self._investigate(triage, time.monotonic() - started)
         interruption.begin_saving()
         if settings.update_baseline and any(result.verdict.was_run for result in self._results):
-            causes = self._update_baseline(causes)
-        return self._report(causes, self._folder)
+            bugs = self._update_baseline(bugs)
+        return self._report(bugs, self._folder)
 
     def _receive(self, result: Result, total: int) -> None:
         result = self._baseline.applied_to(result)
@@ -94,9 +94,9 @@ class Check(Command):
                 self._symptoms_seen.update(found.keys)
                 self._emit(events.FailureSeen(result, found.finding))
 
-    def _investigate(self, triage: Triage, seconds_so_far: float) -> list[Cause]:
+    def _investigate(self, triage: Triage, seconds_so_far: float) -> list[Bug]:
         if any(result.findings for result in self._results):
-            draft = self._report(self._causes_so_far(triage))
+            draft = self._report(self._bugs_so_far(triage))
             self._reports.write_draft(draft, self._status_of(draft))
         baseline, seconds = self._baseline, max(_LEAST_SHRINK_SECONDS, seconds_so_far / 2)
         if self._settings.update_baseline:  # An entry is only as general as its bug was shown.
@@ -105,7 +105,7 @@ class Check(Command):
         if triage.begin(self._results, baseline):
             self._emit(events.Shrinking(triage.investigator.writes_scripts))
         self._take_back_the_unconfirmed()
-        return triage.causes(self._ordered_results(), baseline, self._suite.regressions)
+        return triage.bugs(self._ordered_results(), baseline, self._suite.regressions)
 
     def _take_back_the_unconfirmed(self) -> None:
         if pending := self._confirmations.pending:
@@ -115,21 +115,22 @@ class Check(Command):
                 self._results[position] = self._baseline.applied_to(settled)
                 self._emit(events.NotConfirmed(self._results[position]))
 
-    def _update_baseline(self, causes: Sequence[Cause]) -> list[Cause]:
+    def _update_baseline(self, bugs: Sequence[Bug]) -> list[Bug]:
         path, session, existing = self._settings.baseline, self._session, self._suite.scenarios
         assert path is not None
-        self._baseline = update_baseline(path, session, causes, self._emit, self._results, existing)
+        self._baseline = update_baseline(path, session, bugs, self._emit, self._results, existing)
         self._missing_features = self._baseline.features_missing_from(session.capabilities)
         self._results = [self._baseline.applied_to(result) for result in self._results]
-        return under(self._baseline, causes)
+        reasons = {entry.bug: entry.reason for entry in self._baseline.entries}
+        return [replace(bug, known=reasons.get(bug.id, bug.known)) for bug in bugs]
 
     def _report_so_far(self) -> Report | None:
         if self._triage is None:
             return None
-        causes = self._causes_so_far(self._triage)
+        bugs = self._bugs_so_far(self._triage)
         with contextlib.suppress(UsageError):  # The folder may be what has ended the run.
-            return self._report(causes, self._folder)
-        return self._report(causes)
+            return self._report(bugs, self._folder)
+        return self._report(bugs)
 
     def _status_of(self, report: Report) -> Status:
         is_stale = self._settings.strict_baseline and report.extra.get("stale_baseline")
@@ -139,11 +140,11 @@ class Check(Command):
         order = {name: position for position, name in enumerate(self._suite.scenarios)}
         return sorted(self._results, key=lambda result: (order[result.scenario_id], result.id))
 
-    def _causes_so_far(self, triage: Triage) -> list[Cause]:
+    def _bugs_so_far(self, triage: Triage) -> list[Bug]:
         results = self._ordered_results()
-        return triage.causes_so_far(results, self._baseline, self._suite.regressions)
+        return triage.bugs_so_far(results, self._baseline, self._suite.regressions)
 
-    def _report(self, causes: Sequence[Cause], folder: BugFolder | None = None) -> Report:
+    def _report(self, bugs: Sequence[Bug], folder: BugFolder | None = None) -> Report:
         results, existing = self._ordered_results(), self._suite.scenarios
         flags = flags_of(self._session)
         stale = {
@@ -155,4 +156,4 @@ class Check(Command):
         remarks = [f"{entry.name}: {why}" for why, entries in stale.items() for entry in entries]
         extra = {"stale_baseline": remarks, "missing_features": self._missing_features}
         entries = (entry_for(result, self._session, self._suite) for result in results)
-        return report_of(self._session, entries, causes, extra, folder)
+        return report_of(self._session, entries, bugs, extra, folder)

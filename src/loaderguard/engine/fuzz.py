@@ -62,8 +62,9 @@ class Fuzz(Command):
         )
         interruption.begin_saving()
         if settings.baseline and settings.update_baseline and campaign.scenario_count:
-            causes = campaign.causes
-            campaign.baseline = update_baseline(settings.baseline, session, causes, self._emit)
+            campaign.baseline = update_baseline(
+                settings.baseline, session, campaign.bugs, self._emit
+            )
         return campaign.report()
 
     def _options(self) -> list[str]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..files.baseline import Baseline
+from ..files.bug import Bug
 from ..files.report import Entry, Report
 from ..findings import Result
 from ..run.session import Session
 from ..scenario import Scenario
 from ..targets import Target
-from ..triage.bugs import Cause
 from ..triage.reporting import report_of
 from ..triage.triage import Triage
 from . import events
@@ -48,12 +48,12 @@ class Replay(Command):
         if draft := self._report_so_far():
             self._reports.write_draft(draft, draft.status)
         self._results = confirmations.settle(self._results)
-        return self._report(triage.causes(self._results, Baseline()))
+        return self._report(triage.bugs(self._results, Baseline()))
 
     def _report_so_far(self) -> Report | None:
         if not self._results:
             return None
-        return self._report(self._triage.causes_so_far(self._results, Baseline()))
+        return self._report(self._triage.bugs_so_far(self._results, Baseline()))
 
-    def _report(self, causes: Sequence[Cause]) -> Report:
-        return report_of(self._session, map(Entry, self._results), causes)
+    def _report(self, bugs: Sequence[Bug]) -> Report:
+        return report_of(self._session, map(Entry, self._results), bugs)

@@ -10,7 +10,6 @@ import tomlkit
 
 from ..core.errors import UsageError
 from ..core.options import without_option_values
-from ..judge.grouping import Group
 from .baseline import FORMAT, Baseline
 from .baseline_entry import FROM_FUZZING, BaselineEntry
 from .bug import Bug
@@ -34,7 +33,7 @@ class Update:
 def update(
     path: Path,
     baseline: Baseline,
-    found: Sequence[tuple[Bug, Group]],
+    bugs: Sequence[Bug],
     gone: Collection[BaselineEntry],
     features: Sequence[str] | None = None,
     *,
@@ -47,11 +46,11 @@ def update(
     """
     by_bug, text = baseline.by_bug, baseline.text.replace("\r\n", "\n")
     new = [
-        (bug, group, _old_entries_of(group, baseline))
-        for bug, group in found
-        if not all(map(by_bug.match_for, group.occurrences))
+        (bug, _old_entries_of(bug, baseline))
+        for bug in bugs
+        if not all(map(by_bug.match_for, bug.occurrences))
     ]
-    migrated = {at for _, _, old in new for at in old}
+    migrated = {at for _, old in new for at in old}
     removed = {at for at, entry in enumerate(baseline.entries) if entry in gone} - migrated
     document = tomlkit.parse(text)
     if new:
@@ -65,7 +64,7 @@ def update(
     is_as_recorded = baseline.flags is None or set(baseline.flags) == set(flags)
     own_flags = {} if is_as_recorded else {"flags": list(flags)}
     tables = [
-        (_entry(bug, [baseline.entries[at] for at in old]) | own_flags, old) for bug, _, old in new
+        (_entry(bug, [baseline.entries[at] for at in old]) | own_flags, old) for bug, old in new
     ]
     if isinstance(known := document.get("known"), tomlkit.items.Array):
         for position in sorted(removed | migrated, reverse=True):
@@ -110,11 +109,11 @@ def _with_key(document: tomlkit.TOMLDocument, key: str, value: Any) -> tomlkit.T
     return document
 
 
-def _old_entries_of(group: Group, baseline: Baseline) -> list[int]:
+def _old_entries_of(bug: Bug, baseline: Baseline) -> list[int]:
     old = [entry for entry in baseline.entries if entry.scenario]
     used = [
         entry
-        for occurrence in group.occurrences
+        for occurrence in bug.occurrences
         for finding in (occurrence.finding, *occurrence.side_effects)
         for entry in baseline_entries.entries_for(finding, occurrence.result, old)
     ]
@@ -129,7 +128,8 @@ def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
         for reason in reasons
         if not any(other.startswith(f"{reason}. ") for other in reasons)
     )
-    scenarios = dict.fromkeys(map(without_option_values, bug.scenarios))
+    shown_in = dict.fromkeys(map(without_option_values, bug.scenarios))
+    scenarios = [name for name in shown_in if not name.startswith(FROM_FUZZING)]
     entry = {
         "bug": bug.id,
         "kind": bug.kind.value,
@@ -140,9 +140,7 @@ def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
         "conditions": [condition for condition in bug.conditions if "=" not in condition],
         "one_of": bug.one_of,
         "options": [condition for condition in bug.conditions if "=" in condition],
-        "scenarios": [scenario for scenario in scenarios if not scenario.startswith(FROM_FUZZING)][
-            :_MOST_SCENARIOS
-        ],
+        "scenarios": scenarios[:_MOST_SCENARIOS],
     }
     return {key: value for key, value in entry.items() if value}
 

@@ -1,12 +1,14 @@
 """One distinct cause, as every report gives it."""
 
 import math
-from dataclasses import dataclass, field, make_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, make_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.fields import as_json
 from ..core.timeline import Mark
 from ..findings import Finding, Kind
+from ..judge.occurrences import Occurrence
 from ..regression import Regression
 from ..scenario import Scenario
 from .scenario_file import StoredScenario
@@ -58,6 +60,8 @@ class Bug:
     """For a bug from `fuzz`: it showed in `reproduced` of so many runs on the wall clock."""
     known: str | None = None
     """The baseline's reason, if the baseline has it."""
+    occurrences: Sequence[Occurrence] = field(default=(), compare=False, repr=False)
+    """Each finding of this run that is put down to the bug. A report does not store them."""
 
     def __post_init__(self) -> None:
         if not all(math.isfinite(mark.start + mark.end) for mark in self.timeline):
@@ -66,7 +70,9 @@ class Bug:
     def to_json(self) -> dict[str, Any]:
         scenario = self.scenario and self.scenario.to_json()
         finding = self.finding.to_json(for_a_report=True)
-        return {**as_json(self), "finding": finding, "scenario": scenario}
+        stored = as_json(replace(self, occurrences=()))
+        del stored["occurrences"]
+        return {**stored, "finding": finding, "scenario": scenario}
 
 
 def likeness(regression: Regression | None) -> dict[str, Any]:
@@ -81,7 +87,10 @@ if TYPE_CHECKING:
 else:
     # msgspec cannot read steps by itself, so a scenario comes in its stored form.
     StoredBug = make_dataclass(
-        "StoredBug", [("scenario", StoredScenario | None, None)], bases=(Bug,), frozen=True
+        "StoredBug",
+        [("scenario", StoredScenario | None, None), ("occurrences", tuple[()], ())],
+        bases=(Bug,),
+        frozen=True,
     )
 
 

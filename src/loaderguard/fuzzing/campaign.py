@@ -4,13 +4,14 @@ from collections import Counter
 from typing import assert_never
 
 from ..files.baseline import Baseline
+from ..files.bug import Bug
 from ..files.report import Entry, Report
 from ..findings import Result, Verdict
 from ..judge.status import Status, status_of
 from ..render.text import escape
 from ..run.session import Session
 from ..triage.bug_folder import BugFolder
-from ..triage.bugs import Cause, causes_of
+from ..triage.bugs import bugs_of
 from ..triage.reporting import report_of
 from .coverage import EPOCH_ENDINGS
 from .failures import Failure
@@ -39,11 +40,11 @@ class Campaign:
         return [self.judged(failure) for failure in self.failures.values()]
 
     @property
-    def causes(self) -> list[Cause]:
+    def bugs(self) -> list[Bug]:
         standing = [
             failure for failure in self.failures.values() if failure.judged.verdict is Verdict.FAIL
         ]
-        return causes_of(
+        return bugs_of(
             {failure.occurrence: failure.as_reported for failure in standing}, self.baseline
         )
 
@@ -92,9 +93,7 @@ class Campaign:
         if self._errors:
             extra["own_errors"] = list(self._errors)
         entries = map(Entry, self.results)
-        return report_of(
-            self._session, entries, self.causes, extra, self._folder if writes else None
-        )
+        return report_of(self._session, entries, self.bugs, extra, self._folder if writes else None)
 
 
 def summary_of(report: Report) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..core.conditions import Condition, Role
-from ..findings import Kind, Rule
+from ..findings import Finding, Kind, Rule
 from .conditions import Conditions, with_equivalents, with_role
 from .occurrences import Occurrence
 
@@ -60,7 +60,8 @@ class Group:
     def example(self) -> Occurrence:
         """The plainest of those with the worst symptom."""
         return min(
-            self.occurrences, key=lambda occurrence: (severity(occurrence), _complexity(occurrence))
+            self.occurrences,
+            key=lambda occurrence: (severity(occurrence.finding), _complexity(occurrence)),
         )
 
     @property
@@ -125,13 +126,13 @@ def group(occurrences: Iterable[Occurrence]) -> list[Group]:
         remaining = [occurrence for occurrence in remaining if occurrence not in members]
         groups.append(Group(list(members)))
     return sorted(
-        groups, key=lambda found: (severity(found.example), -len(found.occurrences), found.id)
+        groups,
+        key=lambda found: (severity(found.example.finding), -len(found.occurrences), found.id),
     )
 
 
-def severity(occurrence: Occurrence) -> int:
+def severity(finding: Finding) -> int:
     """A lost error ends an epoch as if all were well, which is as bad as wrong data."""
-    finding = occurrence.finding
     return 1 if finding.rule is Rule.LOST_ERROR else 2 * WORST_FIRST.index(finding.kind)
 
 

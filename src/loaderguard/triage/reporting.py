@@ -6,19 +6,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import __version__
+from ..files.bug import Bug
 from ..files.own_regressions import Suite
 from ..files.report import Entry, Report
 from ..findings import Result
 from ..run.session import Session
 from ..targets import MEMORY_CAP_MIB
 from .bug_folder import BugFolder
-from .bugs import Cause
+from .bugs import with_commands
 
 
 def report_of(
     session: Session,
     entries: Iterable[Entry],
-    causes: Iterable[Cause] = (),
+    bugs: Iterable[Bug] = (),
     extra: Mapping[str, Any] | None = None,
     folder: BugFolder | None = None,
 ) -> Report:
@@ -27,8 +28,7 @@ def report_of(
     versions = {"loaderguard": __version__, "python": capabilities.python}
     versions |= capabilities.frameworks
     entries = list(entries)
-    again = {entry.result.id: entry.again for entry in entries}
-    bugs = [cause.as_bug(again) for cause in causes]
+    bugs = with_commands(bugs, entries)
     if folder is not None:
         bugs = folder.write(bugs, target, versions)
     about = {

@@ -13,12 +13,13 @@ from typing import Self
 
 from ..core.conditions import Condition
 from ..files.baseline import Baseline
+from ..files.bug import Bug
 from ..findings import Kind, Result, Verdict
 from ..judge.grouping import Group, group, severity
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..regression import Regression
 from ..run.session import Session
-from .bugs import Cause, causes_of
+from .bugs import best_study, bugs_of
 from .investigator import Investigator, with_script
 from .reproducer import Budget
 from .study import VARIATION, Study
@@ -58,40 +59,42 @@ class Triage:
             self._studies[_key(found.example)] = self._pool.submit(self._investigate, found)
         return bool(waiting)
 
-    def causes(
+    def bugs(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
-    ) -> list[Cause]:
+    ) -> list[Bug]:
         while True:
             for future in self._studies.values():
                 future.result()
             if not (self.begin(results, baseline) or self._confirm_others(results, baseline)):
                 break
-        causes = self._grouped(results, baseline, regressions)
-        for script_check in [self._script_check_of(cause.study) for cause in causes]:
+        found = self._grouped(results, baseline, regressions)
+        for script_check in [self._script_check_of(study) for _, study in found if study]:
             script_check.result()
-        return [self._with_script(cause) for cause in causes]
+        return [self._with_script(bug, study) if study else bug for bug, study in found]
 
-    def causes_so_far(
+    def bugs_so_far(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
-    ) -> list[Cause]:
+    ) -> list[Bug]:
         """The bugs as far as they have been studied. This waits for nothing, even once closed."""
-        studies = list(filter(None, map(_result_of, self._studies.values())))
-        causes = []
-        for cause in self._grouped(results, baseline, regressions):
-            if cause.known is None and all(cause.study is not done for done in studies):
-                cause = replace(cause, study=replace(cause.study, remarks=(_NOT_STUDIED,)))
-            causes.append(self._with_script(cause))
-        return causes
+        bugs = []
+        for bug, study in self._grouped(results, baseline, regressions):
+            if study:
+                bug = self._with_script(bug, study)
+            elif bug.known is None:
+                bug = replace(bug, remarks=[*bug.remarks, _NOT_STUDIED])
+            bugs.append(bug)
+        return bugs
 
     def _grouped(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression]
-    ) -> list[Cause]:
+    ) -> list[tuple[Bug, Study | None]]:
         studied = {
             self._narrowed(found): self._study_of(found) for found in self._failures(results)
         }
         run_last = sorted(results, key=lambda result: result.verdict.was_run)
         verdicts = {result.scenario_id: result.verdict for result in run_last}
-        return causes_of(studied, baseline, verdicts, regressions)
+        bugs = bugs_of(studied, baseline, verdicts, regressions)
+        return [(bug, best_study(bug.occurrences, studied)) for bug in bugs]
 
     def _failures(self, results: Sequence[Result]) -> list[Occurrence]:
         return [*_failures_in(results), *self._apart_from(results, self._others)]
@@ -148,11 +151,13 @@ class Triage:
             self._script_checks[study.example] = script_check
         return self._script_checks[study.example]
 
-    def _with_script(self, cause: Cause) -> Cause:
-        study = cause.study
-        if study.plans:
-            study = _result_of(self._script_checks.get(study.example)) or study
-        return replace(cause, study=with_script(study, cause.title))
+    def _with_script(self, bug: Bug, study: Study) -> Bug:
+        checked = _result_of(self._script_checks.get(study.example)) or study
+        study = with_script(checked, bug.title)
+        remarks = list(dict.fromkeys([*bug.remarks, *study.remarks]))
+        return replace(
+            bug, script_text=study.script, script_shows=study.script_shows, remarks=remarks
+        )
 
     @contextlib.contextmanager
     def _borrowed_session(self) -> Iterator[Session]:
@@ -183,7 +188,8 @@ def _result_of(future: Future[Study] | None) -> Study | None:
 
 def _turn(found: Group) -> tuple[object, ...]:
     """A spawned worker imports the framework in each play, so such a study is the longest."""
-    return Condition.SPAWN not in found.conditions, not _sleeps(found), severity(found.example)
+    is_forked = Condition.SPAWN not in found.conditions
+    return is_forked, not _sleeps(found), severity(found.example.finding)
 
 
 def _sleeps(found: Group) -> bool:
