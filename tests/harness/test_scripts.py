@@ -24,7 +24,19 @@ from loaderguard.render.scripts.helpers import HELPERS
 from loaderguard.render.scripts.names import modules_for, provided
 from loaderguard.run.session import Session
 from loaderguard.scenario import Options, Scenario
-from loaderguard.steps import Break, Delay, Fill, Finish, Iter, Load, Next, Reset, Save
+from loaderguard.steps import (
+    Break,
+    Build,
+    Delay,
+    DropLoader,
+    Fill,
+    Finish,
+    Iter,
+    Load,
+    Next,
+    Reset,
+    Save,
+)
 from loaderguard.targets import resolve
 from loaderguard.triage.inspector import Inspector
 from loaderguard.triage.script_check import run_script, script_shows_its_bug
@@ -219,6 +231,28 @@ def test_script_of_an_asynchronous_loader_has_a_watchdog_and_runs(session_for, t
     assert "lambda: time.sleep(" in render_script(plan)
     assert script_shows_its_bug(plan)
     (tmp_path / "mine.py").write_text(ASYNCHRONOUS.format(0))
+    assert run(plan) == (0, "")
+
+
+ASYNCHRONOUS_RANKS = """\
+async def load(dataset, batch_size, rank=0, world_size=1):
+    share = range(rank, len(dataset), world_size)
+    for start in range(0, len(share), batch_size):
+        yield [dataset[i] for i in share[start : start + batch_size]]
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("range(rank,", "range(0,"), ("share[start :", "share[0 :")]
+)
+def test_script_gives_each_asynchronous_rank_its_own_loop(right, wrong, session_for, tmp_path):
+    steps = [Iter(), Finish(), Break(), DropLoader(), Build(), Iter(), Finish()]
+    (tmp_path / "mine.py").write_text(ASYNCHRONOUS_RANKS.replace(right, wrong))
+    with session_for(f"{tmp_path}/mine.py:load") as session:
+        result = session.judge(Scenario("ranks", steps, Options(world_size=2)), "test")
+        plan = plan_for(result, session)
+    assert script_shows_its_bug(plan)
+    (tmp_path / "mine.py").write_text(ASYNCHRONOUS_RANKS)
     assert run(plan) == (0, "")
 
 

@@ -7,6 +7,7 @@ from ... import steps
 from ...core.predicates import Bounded, Measure, Returns
 from ...findings import Kind
 from .access import Access
+from .asynchronous import as_a_coroutine
 from .measures import OF_RANKS, other_gauge
 from .plan import Plan, block
 
@@ -17,6 +18,10 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
     own = _of_one_rank(plan)
     is_its_own_check = plan.finding.kind is Kind.WRONG_DATA and not is_of_shares
     body = lines_of(own) if is_its_own_check else _epochs(own, access)
+    if is_of_shares:
+        body.append("pathlib.Path(folder.name, str(rank)).write_bytes(pickle.dumps(batches))")
+    if plan.capabilities.is_asynchronous:  # An event loop does not survive a fork.
+        body = [*as_a_coroutine(plan, body), "asyncio.run(main())"]
     join = (
         'torch.distributed.init_process_group("gloo", f"file://{folder.name}/group", '
         f"rank=rank, world_size={world_size})"
@@ -27,11 +32,6 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         *(['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] if plan.capabilities.has_gloo else []),
         *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
         *body,
-        *(
-            ["pathlib.Path(folder.name, str(rank)).write_bytes(pickle.dumps(batches))"]
-            if is_of_shares
-            else []
-        ),
         "all_done.wait()",
     )
     lines = [
@@ -65,11 +65,12 @@ def _epochs(plan: Plan, access: Access) -> list[str]:
     needs_samples = plan.measures(Measure.SAMPLES_ON_NO_RANK, Measure.REPEATS_AMONG_RANKS)
     numbers = plan.samples if needs_samples else "None"
     is_rebuilt = plan.capabilities.rebuilt_each_epoch
+    loop = "async for" if plan.capabilities.is_asynchronous else "for"
     lines = [] if is_rebuilt else [f"loader = {access.build(None)}"]
     for step in plan.program[: plan.finding.step + 1]:
         if isinstance(step, steps.SetEpoch) and plan.capabilities.sets_epoch:
             lines.append(f"loader.set_epoch({step.epoch})")
         elif step.starts_epoch:
             loader = access.build(None) if is_rebuilt else "loader"
-            lines.append(f"batches = [{numbers} for batch in {loader}]")
+            lines.append(f"batches = [{numbers} {loop} batch in {loader}]")
     return lines

@@ -47,7 +47,7 @@ def _rendered(plan: Plan, note: str | None) -> str:
     ]
     if plan.leaves_at_once and not parent:
         main.append("os._exit(0)  # The exit has a bug of its own, or may have one.")
-    if plan.capabilities.is_asynchronous:
+    if plan.capabilities.is_asynchronous and not plan.scenario.ranks:
         definitions.append(as_a_coroutine(plan, main))
         main = ["asyncio.run(main())"]
     imports = [*_last_hook(plan), *access.imports()]
