@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from dataclasses import asdict
 from typing import Any, Iterator
 
 from ..adapter import Adapter
@@ -10,10 +11,32 @@ from ..contract import Contract
 from ..core.errors import TargetError, suggestion
 from ..core.options import options_that
 from ..datasets import dataset_kinds
-from ..protocol.events import ANY_KEYWORD, REQUIRED
+from ..protocol.events import ANY_KEYWORD, REQUIRED, Loaded
 from ..steps import called_methods
 from ..steps.base import has_method
 from ..targets import Target
+from . import loading
+from .plain import framework_for_streams
+from .ranks import has_gloo
+
+
+def describe_target(adapter: Adapter, target: Target, supported: dict[str, list[str]]) -> Loaded:
+    base = None if target.like or target.is_built_in else loading.base_of(adapter.factory)
+    is_own = not type(adapter).__module__.startswith("loaderguard.")
+    return Loaded(
+        supported,
+        own_adapter=is_own,
+        contract=asdict(adapter.contract),
+        frameworks=loading.framework_versions(),
+        not_installed=loading.not_installed(),
+        has_tensors=type(adapter).as_tensor is not Adapter.as_tensor,
+        base=base.name if base and not is_own else None,
+        parameters=parameters_of(adapter),
+        inheritable=inheritable(adapter, supported),
+        framework_for_streams=framework_for_streams(),
+        has_gloo=has_gloo(),
+        has_global_seed=has_global_seed(adapter),
+    )
 
 
 def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:

@@ -10,8 +10,11 @@ import time
 from typing import Any, Iterator
 
 from .. import linux
+from ..adapter import Adapter
 from ..protocol.events import Imported
 from ..protocol.folder import RunFolder
+from ..targets import Target
+from .loading import load_adapter
 
 THE_TARGET = "<target>"
 """This stands for the module of the user's own target, which may be a file."""
@@ -23,6 +26,15 @@ def is_in_stdlib(file: str | None) -> bool:
     return (
         not file or file.startswith("<") or (file.startswith(_STDLIB) and "-packages" not in file)
     )
+
+
+def load_and_record(target: Target, folder: RunFolder) -> Adapter:
+    recorder = ImportRecorder(folder, target.location[0])
+    recorder.start()
+    if target.is_built_in:
+        return load_adapter(target)
+    with recorder.importing(THE_TARGET):
+        return load_adapter(target)
 
 
 class ImportRecorder:

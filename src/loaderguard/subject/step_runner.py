@@ -12,11 +12,11 @@ import platform
 import threading
 import weakref
 from collections import deque
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable
 
 from .. import linux
-from ..adapter import Adapter, BuiltForEachEpoch
+from ..adapter import BuiltForEachEpoch
 from ..core.errors import TargetError
 from ..protocol import events
 from ..protocol.folder import FOLDER_VARIABLE, RunFolder
@@ -31,10 +31,9 @@ from .elsewhere import Elsewhere
 from .endless import Passes
 from .generators import SeededGenerators
 from .interrupts import reporting_ctrl_c
-from .plain import framework_for_streams
 from .probe import SampleReader
 from .raised import describe, despite_handlers, report
-from .ranks import has_gloo, run_ranks
+from .ranks import run_ranks
 
 if TYPE_CHECKING:
     from .asynchronous import EventLoop
@@ -305,42 +304,16 @@ class StepRunner(Consumer):
             os._exit(2)
 
     def _prepare(self) -> None:
-        self._adapter = self._load_adapter()
-        adapter, target = self._adapter, self._target
-        self._driver = Driver(adapter, self._folder, self._resets)
-        self._supported = features.supported_by(adapter, target)
-        features.check_names(adapter, target, self._supported)
-        base = None if target.like or target.is_built_in else loading.base_of(adapter.factory)
-        is_own = not type(adapter).__module__.startswith("loaderguard.")
-        spec = self._scenario.dataset
-        reader = SampleReader(spec, self._folder, self._adapter)
-        self._probe = self._scenario.probe(spec, reader)
-        self._folder.emit(
-            events.Loaded(
-                self._supported,
-                own_adapter=is_own,
-                contract=asdict(self._adapter.contract),
-                frameworks=loading.framework_versions(),
-                not_installed=loading.not_installed(),
-                has_tensors=type(self._adapter).as_tensor is not Adapter.as_tensor,
-                base=base.name if base and not is_own else None,
-                parameters=features.parameters_of(adapter),
-                inheritable=features.inheritable(adapter, self._supported),
-                framework_for_streams=framework_for_streams(),
-                has_gloo=has_gloo(),
-                has_global_seed=features.has_global_seed(adapter),
-            )
-        )
-
-    def _load_adapter(self) -> Adapter:
-        if not self._records_imports:
-            return loading.load_adapter(self._target)
-        recorder = imports.ImportRecorder(self._folder, self._target.location[0])
-        recorder.start()
-        if self._target.is_built_in:
-            return loading.load_adapter(self._target)
-        with recorder.importing(imports.THE_TARGET):
-            return loading.load_adapter(self._target)
+        target, spec = self._target, self._scenario.dataset
+        if self._records_imports:
+            self._adapter = imports.load_and_record(target, self._folder)
+        else:
+            self._adapter = loading.load_adapter(target)
+        self._driver = Driver(self._adapter, self._folder, self._resets)
+        self._supported = features.supported_by(self._adapter, target)
+        features.check_names(self._adapter, target, self._supported)
+        self._probe = self._scenario.probe(spec, SampleReader(spec, self._folder, self._adapter))
+        self._folder.emit(features.describe_target(self._adapter, target, self._supported))
 
     def _new_loader(self, number: int, second_probe: Any = None) -> Any:
         assert self._driver is not None
