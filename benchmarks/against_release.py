@@ -1,4 +1,4 @@
-"""This checkout against an earlier commit, on one target: the time taken, and the verdicts."""
+"""Compares this checkout with an earlier commit on one target: the time taken, and the verdicts."""
 
 import argparse
 import json

@@ -15,7 +15,7 @@ RUNS = 5
 
 
 def timed_check(arguments, *more):
-    """The seconds of playing, the seconds after that, their ratio, and the lines printed."""
+    """The seconds spent on scenarios and after them, their ratio, and the lines printed."""
     command = [sys.executable, "-m", "loaderguard", "check", arguments.target, *more]
     started = time.monotonic()
     with subprocess.Popen([*command, "--python", arguments.python], stdout=subprocess.PIPE) as run:
@@ -37,7 +37,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4 * CORES) as pool:
         modes = {"shrinking": [], "with scripts": ["--out", folder]}
         table(
-            ["", "Playing", "After that", "Ratio", "Lines printed"],
+            ["", "Scenarios", "After that", "Ratio", "Lines printed"],
             ([name, *timed_check(arguments, *flags)] for name, flags in modes.items()),
         )
         scripts = sorted(Path(folder, "bugs").glob("*.py"))

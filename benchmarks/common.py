@@ -23,7 +23,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def process_pool():
-    """It runs as many at a time as `loaderguard check` plays."""
+    """A pool with as many processes as `loaderguard check` has jobs."""
     return ProcessPoolExecutor(2 * CORES)
 
 

@@ -36,7 +36,7 @@ from workloads import (
 
 WARM_UP = 10
 AIMS = ("rows", "images")
-"""The workloads on which the face is compared with PyTorch beside another checkout."""
+"""The workloads on which our PyTorch-compatible class is compared with another checkout's."""
 
 
 def family():
@@ -204,7 +204,7 @@ def compare_arrays(names, rounds):
 
 
 def compare_tensors(rounds):
-    names = ["PyTorch face", "PyTorch face, own collate_fn", "PyTorch"]
+    names = ["PyTorch-compatible", "PyTorch-compatible, own collate_fn", "PyTorch"]
     taken = take_turns(names, rounds, [(tensor_speed, dataset) for dataset in DATASETS])
     print_rates("Tensors", taken, "PyTorch")
 
@@ -233,8 +233,8 @@ def compare_with_checkout(rounds, checkout):
         turns = [
             ("Arrays", "this", "reference", ""),
             ("Arrays", "other", "reference", folder),
-            ("Tensors", "this", "PyTorch face", ""),
-            ("Tensors", "other", "PyTorch face", folder),
+            ("Tensors", "this", "PyTorch-compatible", ""),
+            ("Tensors", "other", "PyTorch-compatible", folder),
             ("Tensors", "PyTorch", "PyTorch", ""),
         ]
         for _ in range(rounds):
@@ -270,7 +270,7 @@ def compare_with_checkout(rounds, checkout):
 def report_limits():
     rows = [
         [name, f"{in_new_interpreter(name, stuck)['stuck']:.0f}"]
-        for name in ("reference", "PyTorch face", "PyTorch")
+        for name in ("reference", "PyTorch-compatible", "PyTorch")
     ]
     print_table(["Every worker stuck", "Shutdown, ms"], rows)
     figures = in_new_interpreter("reference", growth)

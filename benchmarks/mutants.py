@@ -1,8 +1,8 @@
-"""Mutates the reference loader's lifecycle code, and plays the catalogue against each mutant.
+"""Mutates the reference loader's lifecycle code, and runs the catalogue against each mutant.
 
 A mutant lacks one statement, or has one condition negated. One that the catalogue lets through then
 meets the loader's own tests. mutmut and its like run a test command for each mutant; here a warm
-subject is given a changed copy of the loader, and whatever has killed before is played first.
+subject is given a changed copy of the loader, and whatever has killed before is run first.
 """
 
 import argparse

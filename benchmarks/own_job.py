@@ -1,4 +1,4 @@
-"""`audit` and `watch` on a sound training job: false alarms, and what `watch` costs.
+"""`audit` and `watch` on a correct training job: false alarms, and what `watch` costs.
 
     python benchmarks/own_job.py [--python EXE] [--times N] [--checkpoint SECONDS]
 

@@ -1,6 +1,6 @@
-"""Does the harness raise a false alarm or miss a bug, in thousands of plays or when starved?
+"""Does the harness raise a false alarm or miss a bug, in thousands of runs or when starved?
 
-Sound loaders play the catalogue round and round, and then each variant plays its own scenario.
+Correct loaders run the catalogue round and round, and then each broken one runs its own scenario.
 """
 
 import argparse
@@ -101,7 +101,7 @@ def measure(runs, times, busy):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2500, help="of sound loaders, for each load")
+    parser.add_argument("--runs", type=int, default=2500, help="of correct loaders, for each load")
     parser.add_argument("--times", type=int, default=1, help="for each variant and each load")
     parser.add_argument("--busy", type=int, nargs="+", default=[0, 3], help="processes a core")
     arguments = parser.parse_args()

@@ -171,8 +171,8 @@ TENSOR_STREAMS = {"streamed rows": lambda: stream_of(TensorRows())}
 LOADERS = {
     "plain loop": (plain_loop, "numpy"),
     "reference": (reference, "loaderguard.loader"),
-    "PyTorch face": (compatible, "loaderguard.loader.torch"),
-    "PyTorch face, own collate_fn": (compatible_with_own_collate, "loaderguard.loader.torch"),
+    "PyTorch-compatible": (compatible, "loaderguard.loader.torch"),
+    "PyTorch-compatible, own collate_fn": (compatible_with_own_collate, "loaderguard.loader.torch"),
     "PyTorch": (pytorch, "torch.utils.data"),
     "Grain, processes": (grain_processes, "grain"),
     "Grain, threads": (grain_threads, "grain"),

@@ -1,4 +1,4 @@
-"""Trains a small convolutional network from the reference loader's PyTorch face."""
+"""Trains a small convolutional network from the reference loader's PyTorch-compatible class."""
 
 import numpy as np
 import torch

@@ -53,7 +53,7 @@ class Batch(NamedTuple):
 
 
 class Drained(NamedTuple):
-    """This worker's stream has ended."""
+    """The worker's stream has ended."""
 
     random_states: Any = None
 

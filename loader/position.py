@@ -29,13 +29,13 @@ Task = tuple[int, Any]
 
 @dataclass
 class Position:
-    """It counts what the consumer has taken, never what has been read ahead."""
+    """A position counts what the consumer has taken, never what has been read ahead."""
 
     epoch: int = 0
     taken: int = 0
     """Every batch numbered below this has been taken."""
     taken_early: list[int] = field(default_factory=list)
-    """These later batches have been taken too, out of order."""
+    """Later batches that have been taken too, out of order."""
     taken_by_worker: list[int] = field(default_factory=list)
     """A stream's batches have no numbers, so they are counted for each worker."""
     next_worker: int = 0

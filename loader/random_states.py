@@ -1,6 +1,6 @@
 """The states of random generators as plain data, which JSON and `torch.load` both accept.
 
-This serves the PyTorch face, so PyTorch is always loaded by the time that it runs.
+Only the PyTorch-compatible class uses this module, so PyTorch is always loaded by then.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ States = dict[str, Any]
 """By the generator's name."""
 GLOBAL_NAMES = ("random", "numpy", "torch")
 _MT19937_BYTES = 625 * 4
-"""Its state is 624 words and a position."""
+"""A Mersenne Twister's state is 624 words and a position."""
 
 
 class Generators:

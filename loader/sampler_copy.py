@@ -1,6 +1,6 @@
 """A copy of a sampler from before a pass, which is asked for its state only if a program saves.
 
-PyTorch never calls a sampler's `state_dict`, so the face must not do so at each epoch.
+PyTorch never calls a sampler's `state_dict`, so we must not do so at each epoch.
 """
 
 import copy

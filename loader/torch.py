@@ -33,7 +33,7 @@ def __getattr__(name: str) -> Any:
 
 
 class _Additions:
-    """All that the face stores on a loader, under one name that no subclass will use."""
+    """All that this class stores on a loader, under one name that no subclass will use."""
 
     def __init__(self, schedule: TorchSchedule, is_closed: bool = False) -> None:
         self.schedule = schedule
@@ -80,7 +80,7 @@ class DataLoader(data.DataLoader, Generic[T_co]):  # type: ignore[misc]
 
     @property
     def multiprocessing_context(self) -> Any:
-        """A library that replaces the loader reads this setting, which is how the face knows."""
+        """A library that replaces the loader reads this setting, which is how we notice."""
         if library := trainers.rebuilder():
             if self.__added.schedule.resumes_part_way:
                 raise RuntimeError(_replaced(library))

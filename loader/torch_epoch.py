@@ -1,4 +1,4 @@
-"""One epoch of the PyTorch face, and the record of it that a resume needs."""
+"""One epoch of the PyTorch-compatible class, and the record of it that a resume needs."""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Draws:
     before_stream: States = field(default_factory=dict)
     before_first_read: States = field(default_factory=dict)
     stream_draws: bool = False
-    """These three describe a stream that is read without workers."""
+    """This field and the next two describe a stream that is read without workers."""
     latest: list[Any] = field(default_factory=list)
     """The last few `Taken`, as lists. A trainer may have fetched them and not trained on them."""
 

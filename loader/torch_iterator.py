@@ -1,4 +1,4 @@
-"""The PyTorch face's iterator. As in PyTorch, it fixes the settings and owns the workers."""
+"""The PyTorch-compatible iterator. As in PyTorch, it fixes the settings and owns the workers."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -144,7 +144,7 @@ def _refused(name: str) -> property:
 
 
 class Batches(torch_loader._BaseDataLoaderIter):  # type: ignore[misc]
-    """It derives from PyTorch's iterators for `isinstance`, and runs none of their machinery."""
+    """Derives from PyTorch's iterators only for `isinstance`, and runs none of their machinery."""
 
     _sampler_iter = _refused("_sampler_iter")
     _dataset_fetcher = _refused("_dataset_fetcher")

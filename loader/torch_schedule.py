@@ -1,4 +1,4 @@
-"""The PyTorch face's epochs: PyTorch's own draws, recorded so that a resume can repeat them.
+"""PyTorch-compatible epochs: PyTorch's own draws, recorded so that a resume can repeat them.
 
 PyTorch's samplers have no state to save. They draw from a generator when a pass is opened or when
 its first index is taken, so the generators' states at those two moments define the order.

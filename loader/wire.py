@@ -8,7 +8,7 @@ from typing import Any
 from .messages import Batch, Fetch
 
 _FREQUENT = (Fetch, Batch)
-"""These travel as a number and their fields, because a class takes long to pickle."""
+"""Messages that travel as a number and their fields, because a class takes long to pickle."""
 _LENGTH = struct.Struct("!Q")
 _READ_SIZE = 1 << 16
 

@@ -32,7 +32,7 @@ class Worker:
     source: Source
     id: int
     num_workers: int
-    """This is 0 for a prefetch thread, which the dataset does not see as a worker."""
+    """The count is 0 for a prefetch thread, which the dataset does not see as a worker."""
     init_fn: Callable[[int], object] | None = None
     may_be_inspected: bool = False
     own_process: bool = False

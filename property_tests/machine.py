@@ -1,6 +1,6 @@
 """What the state machines share, and how scenarios are drawn from one.
 
-Rules read only the model and append steps; the finished scenario is played afterwards. Rules that
+Rules read only the model and append steps; the finished scenario is run afterwards. Rules that
 asserted on a live, racy loader would end in Hypothesis's flakiness errors.
 """
 
@@ -35,7 +35,7 @@ class ScenarioMachine(RuleBasedStateMachine):
     """The kinds of dataset to draw from; one listed twice is twice as likely."""
     rule_counts: ClassVar[tuple[int, ...]] = (3, 5, 8)
     share: ClassVar[int] = 1
-    """Its turns in a campaign. The catalogue has most bugs in shutdowns and in faults."""
+    """The machine's turns in a campaign. Most catalogued bugs are in shutdowns and faults."""
 
     def __init__(self, capabilities: Capabilities, finished: Callable[[Scenario], None]) -> None:
         super().__init__()

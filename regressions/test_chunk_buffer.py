@@ -3,7 +3,7 @@
 In libtorch's `ChunkDataset`, preloader threads read whole chunks into a batch buffer and block at
 its cache limit. The destructor and `reset()` both joined them without first stopping the buffer:
 they hang with no read at all and after a partial read. Any producer that blocks on a full
-queue can do the same, so each case is also played on a plain map-style dataset.
+queue can do the same, so each case is also run on a plain map-style dataset.
 """
 
 from loaderguard.findings import Kind

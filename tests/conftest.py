@@ -50,7 +50,7 @@ def scenarios():
 
 @pytest.fixture(scope="session")
 def session_for():
-    """guard_for(target) gives a Guard. Each target's preflight is done once."""
+    """session_for(target) gives a Session. Each target's preflight is done once."""
 
     @functools.cache
     def capabilities(target):

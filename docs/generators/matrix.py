@@ -11,7 +11,7 @@ INTRODUCTION = """\
 
 Each row is a known-bad variant of the reference loader, and each column a regression, by the
 number of its own rows. `O` is a variant caught by its own regression, `x` one caught by another,
-and `.` a pass. A regression plays only the scenarios that its own variants are declared on, so
+and `.` a pass. A regression runs only the scenarios that its own variants are declared on, so
 this is the least that it catches. Made by `python docs/generators/matrix.py > docs/matrix.md`.
 """
 

@@ -73,5 +73,5 @@ regression = Regression(
     ],
     remedy="It lists a worker before starting it, and defers signal handlers and `close()` until"
     " it has.",
-    why_not_shown="It is played only where a contract promises it, and no framework's does.",
+    why_not_shown="It is run only where a contract promises it, and no framework's does.",
 )

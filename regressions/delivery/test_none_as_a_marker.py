@@ -2,7 +2,7 @@
 
 TorchData's look-ahead used `None` both as a value and for "nothing yet". A queue whose end marker
 is `None`, or a test for truth, goes wrong in the same way. A loader may refuse such a sample with
-an error, pass it on or leave it out. It must not lose the others. Bare strings are played too, as
+an error, pass it on or leave it out. It must not lose the others. Bare strings are tried too, as
 a collate function may take one for a sequence.
 """
 

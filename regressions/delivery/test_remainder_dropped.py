@@ -1,7 +1,7 @@
 """The last samples of an iterable dataset never arrive.
 
 Paddle did not pass `drop_last` to its fetcher for iterable datasets, which therefore always
-dropped. Map-style datasets were sound. So each kind of dataset is played with lengths that do not
+dropped. Map-style datasets were correct. So each kind of dataset is tried with lengths that do not
 divide, by the batch size or by the number of workers.
 """
 

@@ -32,7 +32,7 @@ LIBRARY_LOCK = threading.Lock()
 
 
 class EpochWithAHelper(Epoch):
-    """Its helper has the lock from the start of the epoch to the first batch."""
+    """A helper thread has the lock from the start of the epoch to the first batch."""
 
     def start(self) -> None:
         super().start()

@@ -2,7 +2,7 @@
 
 Keras ran `on_epoch_end` only when its iterator was asked past the last batch, and the trainer
 stopped exactly at the last. The loader's own restart hung on that hook too. So a fixed number of
-steps is played, and also the hooks themselves: each comes once an epoch, and the end comes only
+steps is tested, and also the hooks themselves: each comes once an epoch, and the end comes only
 when every sample has been read. A loader that calls neither hook is not held to them.
 """
 

@@ -3,7 +3,7 @@
 With fewer shards than processes, WebDataset left a rank with no data. It never reached the step's
 collective call, and the others waited. The explanation is a commenter's, so the cause is inferred.
 
-The ranks are played at the same time, so a collective inside the loader hangs here too. Their
+The ranks run at the same time, so a collective inside the loader hangs here too. Their
 shares are then compared: in each epoch, the same number of batches on each, and every sample on one
 of them unless `drop_last` is set. Where a target reads shards, each has four samples. A plain
 loader takes part by naming `rank` and `world_size`.

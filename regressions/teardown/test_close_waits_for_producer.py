@@ -4,7 +4,7 @@ Grain's thread prefetch joined its producer, and closed the upstream iterator on
 producer that is blocked upstream never sees the stop, and only that second step would free it. The
 analysis is the reporter's, so the cause is inferred.
 
-No contract makes a loader close its dataset, so the general property is played: `close()` ends
+No contract makes a loader close its dataset, so the general property is tested: `close()` ends
 wherever the producer is, once the dataset has returned from its read.
 """
 

@@ -4,7 +4,7 @@ The workers of this project's own loader ended without closing their stream, so 
 `with` blocks never ran. One that was in a read was killed after 0.5 s, where PyTorch waits for 5 s.
 No public report is known.
 
-Many sound loaders kill their workers at once, so these scenarios need `grace` in the contract.
+Many correct loaders kill their workers at once, so these scenarios need `grace` in the contract.
 """
 
 from loaderguard.findings import Kind, Rule

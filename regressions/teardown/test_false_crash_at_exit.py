@@ -58,5 +58,5 @@ regression = Regression(
     ],
     signs=[Sign(Rule.TRACEBACK, Exit, Condition.WORKERS, Condition.UNFINISHED)],
     remedy="It has no signal handler, and looks for a dead worker only while it waits for a batch.",
-    why_not_shown="PyTorch had mended it by 1.0.1, the oldest release tried.",
+    why_not_shown="PyTorch had fixed it by 1.0.1, the oldest release tried.",
 )

@@ -2,7 +2,7 @@
 
 Petastorm stopped its feeder by setting the number of passes left to zero. A feeder that was ending
 a pass then took that to -1, and its test for zero never held again. Any stop that shares a variable
-with the loop's own end can be lost so. The stop is therefore played during the very last read.
+with the loop's own end can be lost so. The stop therefore comes during the very last read.
 """
 
 from loaderguard.findings import Kind, Rule

@@ -13,7 +13,7 @@ class Contract:
     independent_iterators: bool = False
     """Without persistent workers, two live iterators each give a whole epoch."""
     survives_signals: bool = False
-    """Its workers outlast a Ctrl-C that the program handles, and die quietly with the program."""
+    """Workers outlast a Ctrl-C that the program handles, and die quietly with the program."""
     quiet_on_interrupt: bool = False
     """Ctrl-C prints no traceback but the program's own."""
     skips_failures: bool = False
@@ -25,7 +25,7 @@ class Contract:
     stall_after: float = 2.5
     """Seconds asleep between two reads or batches, with nothing to wait for, that are a stall."""
     wait_per_worker: float = 0.0
-    """Its longest bounded wait for one worker. The deadline for a hang stays above the sum."""
+    """The longest bounded wait for one worker. The deadline for a hang stays above the sum."""
     linger: float = 7.0
     """Seconds that its threads and processes may take to notice that nobody needs them."""
     pads_last_batch: bool = False

@@ -246,7 +246,7 @@ class Result:
     reason: str | None = None
     """Why it is unsupported, inconclusive or known. Otherwise, what could not be checked."""
     timeline: list[Mark] = field(default_factory=list)
-    """It is empty unless there is a finding."""
+    """The timeline is empty unless there is a finding."""
     skipped: float = 0.0
     """The seconds of sleep that were skipped, which `seconds` leaves out."""
 
@@ -256,7 +256,7 @@ class Result:
 
     @property
     def scenario_id(self) -> str:
-        """Its id without the values of `--option` that it was played with."""
+        """The result's id without the values of `--option` that it was run with."""
         return without_option_values(self.id)
 
     def to_json(self, *, for_a_report: bool = False) -> dict[str, Any]:

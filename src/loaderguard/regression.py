@@ -126,7 +126,7 @@ class Regression:
     remedy: str | None = None
     """How the reference loader avoids the bug, in a sentence."""
     shares: Sequence[str] = ()
-    """The ids of other regressions' scenarios that provoke this bug too. None is played twice."""
+    """The ids of other regressions' scenarios that provoke this bug too. None is run twice."""
     shown_on: Sequence[Shown] = ()
     why_not_shown: str | None = None
     """Why only a variant has failed it."""

@@ -41,7 +41,7 @@ class Scenario:
     options: Options = field(default_factory=Options)
     dataset: Dataset = field(default_factory=Dataset)
     leak_check: bool = False
-    """The steps are played again and again, each time on a new loader, and resources counted."""
+    """The steps are run again and again, each time on a new loader, and resources counted."""
     needs_background: bool = False
     """A pass counts only if a sample was read off the consumer's thread, even with no workers."""
     own_options: Mapping[str, str] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Scenario:
 
     @property
     def program(self) -> list[Step]:
-        """The steps as played and numbered: from the build, as step 0, to an ending."""
+        """The steps as they are run and numbered: from the build, as step 0, to an ending."""
         body = list(self.steps)
         ending = body.pop() if body and isinstance(body[-1], Exit) else Exit()
         if not self.leak_check:
@@ -59,7 +59,7 @@ class Scenario:
 
     @property
     def ranks(self) -> list[range]:
-        """The numbers of each rank's steps, if the ranks are played at the same time.
+        """The numbers of each rank's steps, if the ranks run at the same time.
 
         They are where each has one build, and no step acts on the program as a whole.
         """
@@ -105,7 +105,7 @@ class Scenario:
         return self.dataset.epoch_aware and has_the_choice and not self.options.persistent_workers
 
     def contradiction(self) -> str | None:
-        """Why no loader could be expected to play this scenario."""
+        """Why no loader could be expected to run this scenario."""
         return _in_steps(self) or _in_dataset(self.dataset) or _in_options(self)
 
     def to_json(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def test_one_hang_is_one_bug_with_its_files(cli, loaders, tmp_path):
     assert (bug["kind"], bug["place"], bug["inherited"]) == ("hang", "faulty.py:stop", False)
     assert bug["needs"][0] == "after an epoch was left unfinished"
     assert bug["report"].startswith("https://")
-    assert "consumer, thread running fill: " in done.out
+    assert "main process, thread running fill: " in done.out
     assert "0x" not in done.out
     assert done.out.count("thread.join()") == 1
 

@@ -26,7 +26,7 @@ LOAD = "def load(dataset):\n    return ([dataset[i]] for i in range(len(dataset)
 
 @pytest.fixture
 def target(tmp_path, monkeypatch):
-    """target(code) gives a Guard for `load` in that code. It may import `slow` and `slower`."""
+    """target(code) gives a Session for `load` in that code. It may import `slow` and `slower`."""
     monkeypatch.chdir(tmp_path)
     for name in ("slow", "slower"):
         Path(f"{name}.py").write_text(f"import time\ntime.sleep(0.3)\n{NOTES}")

@@ -1,4 +1,4 @@
-"""Play the regressions against a target."""
+"""Run the regressions against a target."""
 
 import argparse
 from pathlib import Path
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         type=Path,
         action="append",
-        help="also play your own: a module, a saved scenario or a folder of them; repeatable",
+        help="also run your own: a module, a saved scenario or a folder of them; repeatable",
     )
     add_report_arguments(parser)
     parser.add_argument(

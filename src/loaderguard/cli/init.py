@@ -14,7 +14,7 @@ from .console import console
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help="as for check")
     add_target_options(parser)
-    parser.add_argument("-k", metavar="EXPR", help="guard only the scenarios that match")
+    parser.add_argument("-k", metavar="EXPR", help="check only the scenarios that match")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -66,7 +66,7 @@ class Printer(abc.ABC):
                 self._out.print(f"Confirming {bugs} bug(s) on the wall clock")
             case events.NotConfirmed(result):
                 now = "fails in another way" if result.findings else f"is {result.verdict}"
-                self._out.print(f"NOT CONFIRMED {result.id}: played again, it {now}")
+                self._out.print(f"NOT CONFIRMED {result.id}: on a second run, it {now}")
             case events.BaselineUpdated():
                 self._print_update(event)
             case events.ReportKept(path):

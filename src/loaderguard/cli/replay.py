@@ -1,4 +1,4 @@
-"""Play a scenario file. This imports, and so runs, the target that the file names."""
+"""Run a scenario file. This imports the target that the file names, and so executes its code."""
 
 import argparse
 import textwrap

@@ -8,7 +8,7 @@ from collections.abc import Container
 
 
 def native_call(*, in_parallel: bool = False) -> None:
-    """It uses the framework that the target has loaded, and imports none."""
+    """Uses the framework that the target has loaded, and imports none."""
     if "torch" in sys.modules:
         if in_parallel:
             sys.modules["torch"].set_num_threads(2)

@@ -61,7 +61,7 @@ class Options:
 
     @property
     def needs_workers(self) -> list[str]:
-        """Those that are set, and make no sense with `num_workers=0`."""
+        """The options that are set, and make no sense with `num_workers=0`."""
         return [name for name in options_that("needs_workers") if name in non_defaults(self)]
 
     def seed_of(self, build: int) -> int:
@@ -79,7 +79,7 @@ class Options:
 
 
 def without_option_values(name: str) -> str:
-    """A scenario that is played with several values of `--option` has them at its name's end."""
+    """A scenario that is run with several values of `--option` has them at its name's end."""
     return re.sub(r"\[\w+:[\w.:+-]*\]$", "", name)
 
 

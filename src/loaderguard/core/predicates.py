@@ -1,4 +1,4 @@
-"""What a sound loader does where a finding's loader did not, as plain data.
+"""What a correct loader does where a finding's loader did not, as plain data.
 
 A checker puts one predicate on each finding, and `render/scripts` turns it into the script's test.
 Only the checker knows what was owed, so a script needs no model of epochs and knows no rule.
@@ -66,7 +66,7 @@ class Measure(enum.Enum):
 
 @dataclass(frozen=True)
 class Predicate:
-    """A script plays the scenario up to the finding's step, and then tests this."""
+    """A script runs the scenario up to the finding's step, and then tests this."""
 
     def to_json(self) -> dict[str, Any]:
         return {"type": type(self).__name__, **as_json(self)}

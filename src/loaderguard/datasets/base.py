@@ -17,7 +17,7 @@ class Reader(ABC):
     """Makes single samples, with their faults. The subject provides it."""
 
     folder: str
-    """A dataset may write files here. They are removed after the play."""
+    """A dataset may write files here. They are removed after the run."""
 
     @abstractmethod
     def read(self, sample: int, epoch: int) -> Any: ...
@@ -56,14 +56,14 @@ class Probe:
 
     kind: ClassVar[str]
     description: ClassVar[str]
-    """It completes "the target has no ..."."""
+    """Words that complete "the target has no ..."."""
     needs_workers: ClassVar[bool] = False
     is_indexed: ClassVar[bool] = False
     """Whether the loader picks the samples."""
     has_an_order: ClassVar[bool] = False
     """Whether one reader gives the samples in their order, so that a position can be saved."""
     can_replace_map: ClassVar[bool] = False
-    """Whether the map-style scenarios are played on it, where a target has no other way."""
+    """Whether the map-style scenarios are run on it, where a target has no other way."""
     shuffle_moves_shares: ClassVar[bool] = False
     """Whether a shuffle may change how many samples each worker gets."""
     has_one_cursor: ClassVar[bool] = False

@@ -55,7 +55,7 @@ class Dataset:
     splits: bool = True
     """A pass over an iterable dataset yields only the calling worker's share."""
     splits_by_rank: bool = False
-    """It also yields only the calling rank's share, for a loader that takes no rank."""
+    """Whether the dataset yields only the calling rank's share, for a loader with no `rank`."""
     ends_late: bool = False
     """An iterable's pass takes `slow_seconds` to end after its last sample."""
     blank: tuple[int, ...] = _samples()
@@ -103,7 +103,7 @@ class Dataset:
 
     @property
     def may_be_refused(self) -> bool:
-        """Whether a sound loader may be unable to collate its samples."""
+        """Whether a correct loader may be unable to collate its samples."""
         return bool(self.blank) or self.structure in ("subclass", "text")
 
     @property

@@ -24,7 +24,7 @@ class Command(abc.ABC):
 
     @abc.abstractmethod
     def _report_so_far(self) -> Report | None:
-        """This must work at any point of `_execute`, and wait for nothing."""
+        """Must work at any point of `_execute`, and wait for nothing."""
 
     def _status_of(self, report: Report) -> int:
         return report.status

@@ -22,7 +22,7 @@ _VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_TIMEOUT")
 class _Interruption:
     """Makes Ctrl-C prompt and quiet under xdist, which would wait for each running test.
 
-    The workers never see the signal. We kill them, and their launchers clean up as they hang up.
+    The workers never see the signal. We kill them, and their reapers clean up as they hang up.
     """
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class _Interruption:
             with contextlib.suppress(ChildProcessError):
                 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         for adopted in set(linux.children(os.getpid())) - before:
-            if os.getsid(adopted) != adopted:  # This is no launcher, but a script being tried.
+            if os.getsid(adopted) != adopted:  # This child is no reaper, but a script being tried.
                 os.kill(adopted, signal.SIGINT)
             os.waitpid(adopted, 0)
 
@@ -113,7 +113,7 @@ def flags_for(overrides: Overrides) -> list[str]:
 
 
 def count_selected(package: str, selection: Sequence[str]) -> int:
-    """This only collects, so no target is loaded."""
+    """Counts the selected tests without loading the target."""
     count = _Count()
     _run(package, [*selection, "--collect-only"], [count])
     return count.items

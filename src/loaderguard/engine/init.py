@@ -27,7 +27,7 @@ def set_up_project(
     """`settings` go into pyproject.toml. This and `make_baseline` return an exit status."""
     existing = project.settings_in(Path.cwd())
     if existing is not None and existing.get("target", target.name) != settings["target"]:
-        raise UsageError(f"pyproject.toml already guards {existing['target']}; edit that instead")
+        raise UsageError(f"pyproject.toml already names {existing['target']}; edit that instead")
     with Session(target) as session:  # Nothing is written for a target that cannot be used.
         requirements = _requirements(target, session.capabilities)
     baseline = Path((existing or {}).get("baseline", _BASELINE))
@@ -36,7 +36,7 @@ def set_up_project(
     if not baseline.exists():
         status = make_baseline(baseline)
         about_baseline = "written. Give each bug its reason, and commit it."
-    if not baseline.exists():  # Settings with which nothing is checked would guard nothing.
+    if not baseline.exists():  # Settings under which nothing is checked would catch no regression.
         say("Nothing was checked, so no file was written.")
         return status
     say(f"\n{baseline}: {about_baseline}")

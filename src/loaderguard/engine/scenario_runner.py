@@ -62,5 +62,5 @@ class _Results:
         module, _, name = report.nodeid.rpartition("/")[2].partition(".py::")
         regression = module.removeprefix("test_")
         listed = self._suite.scenarios[without_option_values(f"{regression}/{name}")]
-        reason = f"the scenario could not be played:\n{report.longreprtext}"
+        reason = f"the scenario could not be run:\n{report.longreprtext}"
         return Result(regression, replace(listed, name=name), Verdict.INCONCLUSIVE, reason=reason)

@@ -33,7 +33,7 @@ class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
 
 class BaselineMatch(NamedTuple):
     bug: str | None
-    """It is None if entries of format 1 excuse the occurrence."""
+    """The id of the matching baseline entry, or None for entries of format 1."""
     reason: str
     entries: Sequence[BaselineEntry]
 
@@ -147,7 +147,7 @@ class Baseline:
     def untested(
         self, results: Sequence[Result], flags: Collection[str]
     ) -> Iterator[tuple[BaselineEntry, list[str]]]:
-        """Entries whose scenarios were played with other flags, and the flags of each."""
+        """Entries whose scenarios were run with other flags, and the flags of each."""
         ran = {result.scenario_id for result in results}
         for entry in self._absent_from(results):
             own = self._flags_of(entry)

@@ -15,7 +15,7 @@ _Option = Annotated[str, msgspec.Meta(pattern=r"\A\w+=.", description="NAME=VALU
 
 
 class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """It has `bug` and the five fields after it, or as in format 1, `scenario` and those after."""
+    """An entry has `bug` and the five fields after it, or in format 1, `scenario` and the rest."""
 
     kind: Kind
     reason: Words

@@ -40,7 +40,7 @@ def update(
     target: str | None = None,
     flags: Sequence[str] = (),
 ) -> Update:
-    """A bug takes the place, the reasons and the comments of the old entries that excused it.
+    """A bug takes the place, the reasons and the comments of the old entries that matched it.
 
     `target` and `flags` are the run's. The first update records them for the whole file.
     """

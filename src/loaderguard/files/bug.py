@@ -36,7 +36,7 @@ class Bug:
     """The one that gave `finding`. It has been shrunk, unless the bug is known."""
     timeline: list[Mark] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
-    """Each of these completes "only ...": the bug went when the scenario was played without it."""
+    """Each of these completes "only ...": the bug went when the scenario was run without it."""
     symptoms: list[str] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)
     one_of: list[str] = field(default_factory=list)
@@ -46,12 +46,12 @@ class Bug:
     remedy: str | None = None
     """How the reference loader avoids the bug of `report`."""
     advice: str | None = None
-    """The usual mend, where the cause is in the user's own code."""
+    """The usual fix, where the cause is in the user's own code."""
     remarks: list[str] = field(default_factory=list)
     flag: str | None = None
     """The `--contract` that would allow it."""
     again: str | None = None
-    """The command that plays it again."""
+    """The command that runs it again."""
     script_text: str | None = None
     script_shows: bool | None = None
     """Whether the script showed the bug when it was tried."""

@@ -37,7 +37,7 @@ class Suite:
 
     @classmethod
     def load(cls, paths: Sequence[Path], overrides: Overrides | None = None) -> Self:
-        """This runs the user's modules. It does not import the target that a saved file names."""
+        """Runs the user's modules, but does not import the target that a saved file names."""
         own: dict[str, Own] = {}
         files = {file.resolve(): file for path in paths for file in _files_in(path)}
         taken = {regression.name for regression in catalogue()}

@@ -31,7 +31,7 @@ def add_settings(folder: Path, settings: Mapping[str, Any]) -> str:
 def add_tox_environment(
     folder: Path, requirements: Sequence[str], remarks: Sequence[str] = ()
 ) -> str:
-    """It goes into the file that tox reads, as a new tox.ini would hide any other.
+    """The environment goes into the file that tox reads, as a new tox.ini would hide any other.
 
     The remarks go above it as comments, and into the text that is returned.
     """

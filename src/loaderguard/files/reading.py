@@ -95,7 +95,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def require_format(data: dict[str, Any], current: int) -> None:
-    """This comes before validation, as a newer format may differ in any way."""
+    """Call this before validation, as a newer format may differ in any way."""
     found = data.get("format")
     if type(found) is int and found > current:
         problem = f"{found} is newer than the format {current} that this loaderguard reads"

@@ -58,7 +58,7 @@ class Entry:
 
     result: Result
     again: str | None = None
-    """The command that plays it again."""
+    """The command that runs it again."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """More keys for the JSON."""
 

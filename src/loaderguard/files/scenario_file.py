@@ -65,7 +65,7 @@ class _ScenarioFile(StoredScenario, kw_only=True, forbid_unknown_fields=True):
     rename: list[Line] = []
     contract: list[Line] = []
     dataset_kind: Line | None = None
-    """It is `--dataset`, whose own name is the key of the scenario's dataset."""
+    """The value of `--dataset`, whose own name is the key of the scenario's dataset."""
     found_in: Line = "."
     """The working folder of the campaign, from the folder of the file."""
     note: str = ""

@@ -12,7 +12,7 @@ from ..linux import OWN_DESCRIPTORS
 
 
 def require_writable(path: Path) -> None:
-    """This is asked before a run, so that its results are not lost at the end."""
+    """Call this before a run, so that its results are not lost at the end."""
     if path.is_dir():
         raise UsageError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():

@@ -1,6 +1,6 @@
 """Chooses, among a few scenarios, the one that tries most that is new for what it costs.
 
-A scenario is drawn in a twentieth of the time of its play, and the dearest plays take a hundred
+A scenario is drawn in a twentieth of the time of its run, and the slowest runs take a hundred
 times as long as the cheapest. What is new is counted in pairs of features, as in pairwise testing.
 """
 

@@ -29,7 +29,7 @@ def reached_in(history: History) -> dict[str, set[str]]:
 class Corpus:
     def __init__(self, target: Target, folder: Path) -> None:
         self.scenarios: list[Scenario] = []
-        """Those that earlier campaigns have kept."""
+        """The scenarios that earlier campaigns have kept."""
         self._target = target
         self._folder = folder
         self._reached: set[str] = set()

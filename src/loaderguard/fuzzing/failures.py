@@ -16,7 +16,7 @@ _PLAIN_FIELDS = ("inherited", "flag", "script", "script_shows", "reproduced", "t
 @dataclass(frozen=True)
 class Failure:
     study: Study
-    """Its example's result has no other finding, and its scenario has the failure's name."""
+    """The example's result has no other finding, and its scenario has the failure's name."""
 
     @classmethod
     def of(cls, occurrence: Occurrence, which: object) -> Self:
@@ -46,7 +46,7 @@ class Failure:
 
     @property
     def claim(self) -> str:
-        """It is the same for two searches that have reached the failure at different steps."""
+        """A key that two searches share even if they reached the failure at different steps."""
         return self.name.rpartition("-")[2]
 
     @property

@@ -10,7 +10,7 @@ from .failures import Failure
 
 @dataclass(frozen=True)
 class SearchProgress:
-    """What has been played since the last such message."""
+    """What has been run since the last such message."""
 
     counts: dict[str, int]
     covered: dict[str, list[str]]

@@ -1,4 +1,4 @@
-"""Chooses where to preempt a thread, from the lines that a profiled play ran."""
+"""Chooses where to preempt a thread, from the lines that a profiled run executed."""
 
 import random
 from collections import Counter
@@ -16,7 +16,7 @@ _TRIES_PER_PROFILE = 10
 _LONGEST_BASE = 6
 _PROFILES_BEFORE_GIVING_UP = 30
 _DEPTHS = (1, 1, 1, 2, 3)
-"""How many threads one play preempts. Most known races need one, and nearly all at most three."""
+"""How many threads one run preempts. Most known races need one, and nearly all at most three."""
 _SLOW_STEPS = (
     steps.Fill,
     steps.Pause,
@@ -29,7 +29,7 @@ _SLOW_STEPS = (
 
 
 class RaceExplorer:
-    """Up to three delays in a play. It prefers a line, in a context, that it has tried least."""
+    """Up to three delays in a run. It prefers a line, in a context, that it has tried least."""
 
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
@@ -42,7 +42,7 @@ class RaceExplorer:
         return bool(self._tried) or self._profiles < _PROFILES_BEFORE_GIVING_UP
 
     def base_from(self, scenario: Scenario) -> Scenario:
-        """A short and quick form of the scenario, since it is played a dozen times."""
+        """A short and quick form of the scenario, since it is run a dozen times."""
         dataset, options = scenario.dataset, scenario.options
         listed = [step for step in scenario.steps if not isinstance(step, _SLOW_STEPS)][
             :_LONGEST_BASE

@@ -32,7 +32,7 @@ _LEAST_TRACED_SHARE = 0.2
 _RACE_SHARE = 0.3
 _STORED_FOR_EACH_NEW = 0.5
 _SHRINK_SHARE, _LEAST_SHRINK_SECONDS = 0.12, 7.0
-"""This allows for confirming what was found just before the budget ran out."""
+"""Extra time for confirming what was found just before the budget ran out."""
 _MOST_CAUSES_OF_A_SYMPTOM = 4
 _PROGRESS_SECONDS = 0.5
 
@@ -89,7 +89,7 @@ class Search:
                 else:
                     self._consider(scenario)
                     self._consider_a_stored_one()
-                # With no limit of time the clock must decide nothing, so plays are counted.
+                # With no limit of time the clock must decide nothing, so runs are counted.
                 spent = time.monotonic() - began if self._is_timed else max(1, self._runs - runs)
                 self._spent[is_a_race] += spent
             self._send_progress()
@@ -150,7 +150,7 @@ class Search:
             self._learn_from(self._untraced(result))
 
     def _is_worth_tracing(self, scenario: Scenario) -> bool:
-        """Tracing nearly doubles the cost of a play, so it gets rarer as it finds less."""
+        """Tracing nearly doubles the cost of a run, so it gets rarer as it finds less."""
         if scenario.leak_check or scenario.options.world_size > 1:
             return False
         return self._chance.random() < max(_LEAST_TRACED_SHARE, 0.5**self._traces_in_vain)

@@ -26,7 +26,7 @@ class Capabilities:
     structures: list[str] = field(default_factory=lambda: ["dict", "nested"])
     """The sample structures that it can batch; the first is its default."""
     methods: list[str] = field(default_factory=list)
-    """Those that the loader has, of all that may be called."""
+    """The methods that the loader has, of all that may be called."""
     closable_iterators: bool = False
     rebuilt_each_epoch: bool = False
     """Whether the factory returns a generator, which is good for one epoch."""
@@ -48,7 +48,7 @@ class Capabilities:
     frameworks: dict[str, str] = field(default_factory=dict)
     """Versions, for reports and to know what to preload. No verdict depends on them."""
     imports: list[str] = field(default_factory=list)
-    """What a template may import after the frameworks, in order."""
+    """What a fork server may import after the frameworks, in order."""
     not_installed: dict[str, str] = field(default_factory=dict)
     """The folder of each framework that comes from outside site-packages, as a fork may."""
     base: str | None = None
@@ -74,7 +74,7 @@ class Capabilities:
     lost: list[str] = field(default_factory=list)
     """Features of the target that it is like, which it does not have."""
     lacks: dict[str, str] = field(default_factory=dict)
-    """What the trial of each feature raised, that it seemed to have and has not."""
+    """For each feature that the target only seemed to have, the error from trying it."""
 
     @property
     def caveats(self) -> str | None:
@@ -165,7 +165,7 @@ class Capabilities:
         )
 
     def _refusal_of(self, feature: str) -> str:
-        return f", as its trial raised {self.lacks[feature]}" if feature in self.lacks else ""
+        return f", as trying it raised {self.lacks[feature]}" if feature in self.lacks else ""
 
     def _why_not_these_options(self, scenario: Scenario) -> str | None:
         options = scenario.options
@@ -187,7 +187,7 @@ class Capabilities:
         return None
 
     def _needless(self, scenario: Scenario) -> list[str]:
-        """The options that the scenario can be played without."""
+        """The options that the scenario can be run without."""
         needless = {
             "batch_size": True,  # The checkers follow whatever size the target chooses.
             "world_size": self._dataset_splits_by_rank(scenario),

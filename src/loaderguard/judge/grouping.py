@@ -66,7 +66,7 @@ class Group:
 
     @property
     def conditions(self) -> Conditions:
-        """Those that held every time."""
+        """The conditions that held every time."""
         held = (with_equivalents(occurrence.conditions) for occurrence in self.occurrences)
         return self.example.conditions.intersection(*held)
 
@@ -153,7 +153,7 @@ def _like_the_first(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
 
 
 def _linked(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
-    """Those that share a key with the first, directly or through others."""
+    """The occurrences that share a key with the first, directly or through others."""
     keys = set(occurrences[0].keys)
     while True:
         linked = [occurrence for occurrence in occurrences if not keys.isdisjoint(occurrence.keys)]

@@ -1,4 +1,4 @@
-"""The history: all that one play of a scenario showed. Checkers read nothing else."""
+"""The history: all that one run of a scenario showed. Checkers read nothing else."""
 
 import enum
 import functools
@@ -63,7 +63,7 @@ class NoWorkerToKill(Event):
 
 @dataclass(frozen=True)
 class GaveUp(Event):
-    """The supervisor could not follow the play to its end."""
+    """The supervisor could not follow the run to its end."""
 
     reason: str
 
@@ -120,11 +120,11 @@ class StillGrowing(Observation):
 
 @dataclass(frozen=True)
 class Machine:
-    """What the play had to work with."""
+    """What the run had to work with."""
 
     shared_memory_bytes: int = 1 << 40
     free_temporary_bytes: int = 1 << 40
-    """As it was when the play ended."""
+    """As it was when the run ended."""
     descriptor_limit: int = 1024
 
 
@@ -147,7 +147,7 @@ class History:
     skipped: float = 0.0
     """The seconds of sleep that were skipped. The times of events include them."""
     ranks: dict[int, int] = field(default_factory=dict)
-    """The rank of each process that played one."""
+    """The rank of each process that acted as one."""
 
     @functools.cached_property
     def program(self) -> list[Step]:
@@ -177,7 +177,7 @@ class History:
         return started is None or self.is_in_a_child(event) or event.thread != started.main_thread
 
     def errors(self) -> list[Raised]:
-        """Those that reached the consumer, and any that kept the target from loading."""
+        """The errors that reached the consumer, and any that kept the target from loading."""
         return [*self.all(Raised), *(event.error for event in self.all(LoadFailed))]
 
     def printed(self) -> str:
@@ -187,7 +187,7 @@ class History:
         return self.frames.get(frame_key(file, line, function)) or Frame(file, line, function)
 
     def stack_of(self, error: Raised) -> Stack:
-        return Stack("raised in the consumer", [self.frame(*frame) for frame in error.frames])
+        return Stack("raised in the main process", [self.frame(*at) for at in error.frames])
 
     def to_json(self) -> dict[str, Any]:
         events = [{"event": type(event).__name__, **as_json(event)} for event in self.events]

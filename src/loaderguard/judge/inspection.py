@@ -1,4 +1,4 @@
-"""What a play of the `Inspect` step says about a target."""
+"""What a run of the `Inspect` step says about a target."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ class Layout:
     """Where one leaf of each sample is in a batch, as Python's indexing."""
 
     to_samples: str | None
-    """It leads from the batch to a sequence of samples. It is None if a batch is one sample."""
+    """The path from the batch to a sequence of samples, or None if a batch is one sample."""
     to_leaf: str
 
     def expression(self, leaf: str = "int({})", without: str | None = None) -> str:
@@ -57,7 +57,7 @@ class Inspection:
 
     @classmethod
     def of(cls, history: History) -> Self:
-        """It is empty if the target gave no batch."""
+        """The inspection is empty if the target gave no batch."""
         _, found, rest = history.printed().rpartition(ANSWER)
         try:
             answer = json.loads(rest.partition("\n")[0] if found else "")

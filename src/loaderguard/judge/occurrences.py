@@ -53,7 +53,7 @@ class Occurrence:
         return (printed and not is_a_native_crash(printed) and printed.place) or self.finding.place
 
     def again_in(self, result: Result) -> "Occurrence | None":
-        """The same symptom in another play of the same target."""
+        """The same symptom in another run of the same target."""
         return next(
             (
                 occurrence

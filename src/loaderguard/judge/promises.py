@@ -1,4 +1,4 @@
-"""Some scenarios test what many sound loaders do not offer. They need a contract that does."""
+"""Some scenarios test what many correct loaders do not offer. They need a contract that does."""
 
 from .. import steps
 from ..contract import Contract

@@ -56,7 +56,7 @@ def _of_steps(history: History) -> Iterator[str]:
 
 
 def _of_workers(history: History) -> Iterator[str]:
-    """Where a play is over before its first read, the preflight has shown who would read."""
+    """Where a run is over before its first read, the preflight has shown who would read."""
     scenario, capabilities = history.scenario, history.capabilities
     options = scenario.options
     reads = list(history.all(events.Read))
@@ -117,7 +117,7 @@ def _of_hooks(history: History) -> Iterator[str]:
 
 
 def _of_copies(history: History) -> Iterator[str]:
-    """These faults lie in what happens to a worker's copy of the dataset."""
+    """Faults that lie in what happens to a worker's copy of the dataset."""
     dataset = history.scenario.dataset
     if dataset.shuffles == "in-set_epoch":
         if not history.has(events.EpochSet):

@@ -19,7 +19,7 @@ def resembled(
 ) -> Regression | None:
     """The one with the most specific sign that fits, and then with the most scenarios failed.
 
-    `verdicts` are those of the run. If a regression was played as far as the target allows, and
+    `verdicts` are this check's. If a regression was run as far as the target allows, and
     none of its scenarios shows the bug, it is not that bug.
     """
     reached = {type(occurrence.step) for occurrence in group.occurrences}

@@ -1,4 +1,4 @@
-"""A suspect of a leak is played for longer.
+"""A suspect of a leak is run for longer.
 
 Memory that grows may be a cache that is still filling. And a count that has risen by too little to
 blame may be a leak in only some cycles.
@@ -46,7 +46,7 @@ def longer_scenario(history: History, findings: list[Finding]) -> Scenario | Non
 
 
 def after_second_look(history: History, first: Judgement, second: Judgement) -> Judgement:
-    """A finding of the first play stands if the longer one went wrong in any way."""
+    """A finding of the first run stands if the longer one went wrong in any way."""
     if not first.findings:
         return _with_rare_leaks(history, first, second)
     if second.verdict is Verdict.FAIL:

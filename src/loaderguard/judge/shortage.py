@@ -5,7 +5,7 @@ from .history import History
 _AMPLE_SHM = 1 << 30
 """A container's /dev/shm is 64 MB unless it asks for more."""
 _LEAST_FREE_BYTES = 1 << 20
-"""Another play may have filled the folder, and freed its files again since."""
+"""Another run may have filled the folder, and freed its files again since."""
 _USUAL_DESCRIPTORS = 1024
 """A loader that runs out of so many has a leak."""
 _NO_ROOM = (

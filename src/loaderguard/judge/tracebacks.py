@@ -40,7 +40,7 @@ class Traceback:
 
     @property
     def frames(self) -> list[tuple[str, int, str]]:
-        """Those of the first cause, outermost first."""
+        """The frames of the first cause, outermost first."""
         return printed_frames(self.text.partition(self.error)[0] if self.errors else self.text)
 
     @property

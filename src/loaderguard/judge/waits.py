@@ -127,7 +127,7 @@ class StuckJob:
         return stack.pid in self.facts.locked and is_a_fork
 
     def _is_explained_by_another(self, stack: Stack) -> bool:
-        """Whether the thread waits as it would in a sound job, for one that is only slow.
+        """Whether the thread waits as it would in a correct job, for one that is only slow.
 
         A full queue is a fault once its consumer waits for the producer's end. A collective is
         one once every other rank is in a collective too, or at its exit, and not all at one place.
@@ -149,7 +149,7 @@ class StuckJob:
         return {stack.pid: stack.process for stack in self.stacks}
 
     def _is_involved(self, stack: Stack) -> bool:
-        """An idle worker, or a library's own thread, waits in every sound job too."""
+        """An idle worker, or a library's own thread, waits in every correct job too."""
         is_idle_worker = is_in_a_read(stack) and not _is_reading_a_sample(stack)
         if is_idle_worker and stack.pid not in self.facts.locked:
             return False
@@ -158,7 +158,7 @@ class StuckJob:
             return stack.place is not None or wait is not Wait.OTHER
         if stack.place is None:
             return False
-        # A thread that nobody waits for may only be a chore in the background.
+        # A thread that nobody waits for may only be a background loop.
         is_asleep = stack.ident in self.facts.sleepers or "sleep" in stack.place.source
         awaiting = _JOINS if is_asleep else (*_JOINS, Wait.ITEM, Wait.OTHER)
         return wait not in (Wait.OTHER, Wait.ITEM, Wait.NETWORK) or any(

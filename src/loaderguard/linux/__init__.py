@@ -1,4 +1,4 @@
-"""All that the subject and its launcher ask of Linux. `observe/linux` builds on it."""
+"""All that the subject and its reaper ask of Linux. `observe/linux` builds on it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def become_subreaper() -> None:
 
 
 def die_with_parent() -> None:
-    """This lasts through an exec, and a child does not inherit it."""
+    """The setting lasts through an exec, and a child does not inherit it."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
@@ -125,7 +125,7 @@ def seconds_starved() -> float:
 
 
 def shared_mappings(pid: int) -> list[str]:
-    """Those that can be written, and so carry a child's changes to its parent."""
+    """The mappings that can be written, and so carry a child's changes to its parent."""
     return re.findall(r"^\S+ .w.s .*", read(f"/proc/{pid}/maps"), re.MULTILINE)
 
 

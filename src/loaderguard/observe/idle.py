@@ -55,7 +55,7 @@ def _with_ongoing_starvation(before: Snapshot, now: Snapshot) -> Snapshot:
 
 
 class IdlePeriod:
-    """It starts when progress stops, and each later snapshot extends it."""
+    """An idle period starts when progress stops, and each later snapshot extends it."""
 
     def __init__(self, start: Snapshot) -> None:
         self.latest = self._window_start = self._busy_since = self._unchanged_since = start

@@ -38,7 +38,7 @@ class PythonThread:
     """The innermost comes first."""
     rank: int | None = None
     worker: int | None = None
-    """These are arguments of its functions, by which a report can name the process."""
+    """Arguments of the thread's functions, by which a report can name the process."""
 
 
 def threads_of(pid: int) -> list[PythonThread]:

@@ -74,9 +74,9 @@ class StackReader:
         """With the process's name."""
         if pid in self.ranks:
             return Role.RANK, f"rank {self.ranks[pid]}"
-        return (
-            (Role.CONSUMER, "consumer") if pid == self.consumer else (Role.WORKER, f"worker {pid}")
-        )
+        if pid == self.consumer:
+            return Role.CONSUMER, "main process"
+        return Role.WORKER, f"worker {pid}"
 
     def _tasks(self, pid: int) -> tuple[list[Frame], list[Stack]]:
         """The frames of the consumer's own task, and the stacks of the others."""

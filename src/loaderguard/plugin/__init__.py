@@ -26,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if (value := option(config, name)) is not None and not value > 0:
             raise pytest.UsageError(f"{name} must be more than 0, not {value}")
     config.pluginmanager.register(Verdicts())
-    config.addinivalue_line("markers", "loaderguard: plays a scenario against --loader")
+    config.addinivalue_line("markers", "loaderguard: runs a scenario against --loader")
     config.addinivalue_line("markers", "loaderguard_campaign: runs only with --fuzz-seconds")
 
 
@@ -60,7 +60,7 @@ def pytest_collection_modifyitems(
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """The user must have named the file or its folder, because playing it imports its target."""
+    """The user must have named the file or its folder, because running it imports its target."""
     if file_path.suffix != ".json" or not any(
         map(parent.session.isinitpath, (file_path, file_path.parent))
     ):

@@ -75,7 +75,7 @@ class ScenarioItem(pytest.Item):
 
 
 class SavedScenarioItem(ScenarioItem):
-    """Plays against --loader if that is given, or else against the file's own target."""
+    """Runs against --loader if that is given, or else against the file's own target."""
 
     saved: scenario_file.Saved
 

@@ -19,7 +19,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "PATH",
         "type": Path,
         "action": "append",
-        "help": "also play these modules and saved scenarios against --loader",
+        "help": "also run these modules and saved scenarios against --loader",
     },
     "--loader-option": {
         "metavar": "NAME=VALUE[,VALUE...]",
@@ -46,7 +46,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def option(config: pytest.Config, flag: str) -> Any:
-    """Its value, or None if it was not given or is the project's own."""
+    """The option's value, or None if it was not given or is the project's own."""
     return getattr(config.option, _destination(flag), None)
 
 

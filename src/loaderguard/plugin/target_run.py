@@ -1,4 +1,4 @@
-"""The target that one pytest run plays its scenarios against."""
+"""The target that one pytest session runs its scenarios against."""
 
 import contextlib
 import functools
@@ -29,13 +29,13 @@ from ..triage.confirmation import Confirmations
 from .options import option
 
 OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])
-"""It runs our own workers. Without -P, a queue.py in the working folder would be imported."""
+"""The command for our xdist workers. Without -P, they would import a user's own queue.py."""
 RESULT = pytest.StashKey[Result]()
 PRIORITY = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
-_FORK_SERVER = "loaderguard-template"
+_FORK_SERVER = "loaderguard-fork-server"
 _PROPERTY = "loaderguard_result"
 
 
@@ -123,7 +123,7 @@ class TargetRun:
         return report
 
     def pytest_unconfigure(self) -> None:
-        """A guard that was brought stays open, as its template also serves the shrinking."""
+        """A caller's session stays open, as its fork server also serves the shrinking."""
         if self._confirmations is not None:
             self._confirmations.close()
 
@@ -133,7 +133,7 @@ class TargetRun:
 
 
 def _end_with(controller: int) -> None:
-    """End this xdist worker when its controller is gone. Its launcher then cleans up."""
+    """End this xdist worker when its controller is gone. Its reaper then cleans up."""
     while os.getppid() == controller:
         time.sleep(0.2)
     os._exit(1)

@@ -7,7 +7,7 @@ import pytest
 from .options import option
 
 VERDICT = pytest.StashKey[str]()
-"""Each item that plays scenarios sets it."""
+"""Each item that runs scenarios sets this property."""
 _REPORTED = "loaderguard_verdict"
 
 

@@ -93,7 +93,7 @@ class StepBegan(Event):
 @dataclass(frozen=True)
 class Built(Event):
     methods: list[str]
-    """Those that the loader has, of all that may be called."""
+    """The methods that the loader has, of all that may be called."""
     rebuilt_each_epoch: bool
     required: dict[str, Any]
     is_asynchronous: bool = False
@@ -283,7 +283,7 @@ class RankStarted(Event):
 
 
 class RankEnded(Event):
-    """It has played its steps, and waits for the other ranks."""
+    """A rank has run its steps, and waits for the other ranks."""
 
 
 @dataclass(frozen=True)
@@ -298,7 +298,7 @@ class Waiting(Event):
     """The consumer is waiting for the supervisor."""
 
     threads: int = 1
-    """Those of its process that Python started. Native pools are no workers."""
+    """The process's threads that Python started. Native pools are no workers."""
 
 
 class ModeLeft(Event):

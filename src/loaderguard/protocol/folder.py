@@ -1,4 +1,4 @@
-"""A play's folder, through which any process of the subject talks to the supervisor."""
+"""A run's folder, through which any process of the subject talks to the supervisor."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class RunFolder:
         _append(self.events, f"\n{line}\n")
 
     def note_shared_memory(self, name: str) -> None:
-        """The launcher removes these files. They are no events, as making one is no progress."""
+        """The reaper removes these files. They are no events, as making one is no progress."""
         _append(self.shared_memory, name + "\0")
 
     def wait_at(self, gate: str, *, report: bool = False) -> None:

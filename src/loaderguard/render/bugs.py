@@ -71,9 +71,9 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
     finding = bug.finding
     if bug.scenario:
         yield "steps", "; ".join(steps_of(bug)), True
-        yield "with", setting_of(bug.scenario), True
+        yield "options", setting_of(bug.scenario), True
     if bug.needs:
-        yield "only", needs_of(bug), True
+        yield "needs", needs_of(bug).removeprefix("with "), True
     for label, text in expected_and_got(bug).items():
         yield label, text if not bug.scenario else text.partition("\n")[0][:300], bool(bug.scenario)
     if finding.output:
@@ -86,11 +86,11 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
         yield "where", "\n".join(in_brief(finding.stacks, most)), False
     yield from (("note", remark, True) for remark in bug.remarks)
     yield "by design?", bug.flag and f"Then say so with {bug.flag}", False
-    yield "mend", bug.advice, True
-    yield "resembles", bug.report and f"{bug.resembles}\n{bug.report}", False
+    yield "fix", bug.advice, True
+    yield "similar to", bug.report and f"{bug.resembles}\n{bug.report}", False
     yield "reference", bug.remedy, True
     yield "script", bug.script and f"{bug.script} ({about_script(bug)})", False
-    yield "again", bug.again, False
+    yield "replay", bug.again, False
 
 
 def heading_of(bug: Bug) -> str:

@@ -49,7 +49,7 @@ def _whole_run(report: Report) -> ElementTree.Element:
     """A campaign that found nothing has no result, and Jenkins rejects a file with no test case."""
     case = ElementTree.Element("testcase", classname="loaderguard", name=escape(report.headline))
     if not report.extra.get("scenarios") and "summary" not in report.extra:
-        ElementTree.SubElement(case, "skipped", message="no scenario was played")
+        ElementTree.SubElement(case, "skipped", message="no scenario was run")
     return case
 
 

@@ -60,7 +60,7 @@ def _bug_report(bug: Bug, versions: Mapping[str, str]) -> Iterator[str]:
     plain, parenthesis, rest = bug.title.partition(" (")
     is_plain = re.fullmatch(r"[\w ,'=()/-]*", plain)
     yield (
-        f"# {plain} {_code('(' + rest) * bool(parenthesis)}".strip()
+        f"# {plain} {_code('(' + rest) if parenthesis else ''}".strip()
         if is_plain
         else f"# {_code(bug.title)}"
     )
@@ -82,7 +82,7 @@ def _bug_report(bug: Bug, versions: Mapping[str, str]) -> Iterator[str]:
         _fenced, filter(None, [bug.finding.output, "\n".join(in_full(bug.finding.live_stacks))])
     )
     if bug.report:
-        yield f"It resembles {_code(bug.resembles or '')}: {_link(bug.report)}"
+        yield f"It is similar to {_code(bug.resembles or '')}: {_link(bug.report)}"
 
 
 def _versions(versions: Mapping[str, str]) -> str:

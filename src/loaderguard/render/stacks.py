@@ -60,7 +60,7 @@ def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
 
 
 def _users_call_into_a_package(stack: Stack) -> Frame | None:
-    """A wrapper that is stuck inside its framework is mended at the line that called it."""
+    """A wrapper that is stuck inside its framework is fixed at the line that called it."""
     own = (
         frame for frame in stack.frames if frame.owner is Owner.LOADER and not frame.is_in_a_package
     )

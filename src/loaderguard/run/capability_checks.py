@@ -1,4 +1,4 @@
-"""Short plays that find out what a target can do. Nothing in them is blamed on it."""
+"""Short runs that find out what a target can do. Nothing in them is blamed on it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _OTHER_VALUES: dict[str, Any] = {
 class CapabilityChecks:
     def __init__(self, executor: Executor, capabilities: Capabilities) -> None:
         self.capabilities = capabilities
-        """Each finding changes it, and the next trial is played on what is known by then."""
+        """What has been learned so far. Each check runs with what the earlier ones found."""
         self.histories: list[History] = []
         self._executor = executor
 

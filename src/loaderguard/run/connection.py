@@ -1,4 +1,4 @@
-"""The supervisor's end of a socket to a template or a launcher. Each line is a JSON object."""
+"""The supervisor's end of a socket to a fork server or a reaper. Each line is a JSON object."""
 
 import contextlib
 import json
@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 120.0
 
 
 class Cancelled(BaseException):
-    """Another thread has called the play off."""
+    """Another thread has called the run off."""
 
 
 class Connection:
@@ -41,7 +41,7 @@ class Connection:
         while key not in self.answers:
             if not self.alive or time.monotonic() > deadline:
                 raise TargetError(
-                    ": ".join([f"{self._python} could not start a subject", *self._last_words()])
+                    ": ".join([f"{self._python} could not run a scenario", *self._last_words()])
                 )
             self.listen(0.1)
         return self.answers[key]

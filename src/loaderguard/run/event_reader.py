@@ -68,7 +68,7 @@ class EventReader:
         self.objects = events.ObjectsCounted(0)
         """As at the latest census."""
         self.idle: IdlePeriod | None = None
-        """It is None while the subject is making progress."""
+        """The current idle period, or None while the subject is making progress."""
         self._clock = clock
         """Events are stamped with its time, in the subject and here."""
         self._folder = folder
@@ -123,7 +123,7 @@ class EventReader:
             return False
         latest = self.idle.latest
         if self.reaper.subject not in latest.resident and self.reaper.status is None:
-            return False  # The launcher is about to report the exit.
+            return False  # The reaper is about to report the exit.
         if now := self._clock.skip(seconds, latest, self.threads_at_gates(latest)):
             self.idle.extend(now)
         return now is not None
@@ -203,7 +203,7 @@ class EventReader:
 
     def _give_up_if_hopeless(self) -> None:
         if not self.reaper.alive:
-            reason = "the launcher was killed"
+            reason = "the test process's parent was killed"
         elif time.monotonic() - self._started > _WALL_SECONDS:
             reason = f"no verdict in {_WALL_SECONDS:g} s: the machine or the loader is too slow"
         else:

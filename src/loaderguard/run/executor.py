@@ -1,4 +1,4 @@
-"""Plays scenarios against one target, one at a time."""
+"""Runs scenarios against one target, one at a time."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ class Executor:
         wall_clock: bool = False,
         cancelled: threading.Event | None = None,
     ) -> None:
-        """Once `cancelled` is set, a play raises Cancelled."""
+        """Once `cancelled` is set, a run raises Cancelled."""
         self.why_no_clock: str | None = None
         """Why it has had to fall back to the wall clock."""
         self._wall_clock = wall_clock
@@ -49,15 +49,15 @@ class Executor:
 
     @property
     def warm_server(self) -> str | None:
-        """The folder of its template, if that is running. It lasts until its owner is closed."""
+        """The folder of the running fork server, which lasts until its owner is closed."""
         return self._borrowed or (str(self._process.folder) if self._process else None)
 
     def borrow(self, warm_server: str | None) -> None:
-        """Use another runner's template, which must have the same imports, in place of its own."""
+        """Use another executor's fork server, which must have the same imports."""
         self._borrowed = warm_server
 
     def preload(self, frameworks: Iterable[str]) -> None:
-        """From now on, fork subjects from a template that has imported these."""
+        """From now on, fork subjects from a fork server that has imported these."""
         self._use(replace(self._preloads, frameworks=self._target.preloadable(frameworks)))
 
     def preload_also(self, learned: Sequence[str]) -> None:
@@ -91,7 +91,7 @@ class Executor:
         return history
 
     def start(self) -> ReaperHandle:
-        """The launcher, started if need be. That may raise an UnfitImportError."""
+        """The reaper, started if need be. That may raise an UnfitImportError."""
         while self._reaper is None:
             try:
                 self._reaper = self._borrowed_reaper() or self._own_reaper()

@@ -1,4 +1,4 @@
-"""The supervisor's handle on a template: a process that imports once, and forks launchers."""
+"""The supervisor's handle on a fork server: a process that imports once, and forks reapers."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from .package_links import expose
 
 
 class UnfitImportError(Exception):
-    """A learned import has left something in the template that must not be forked."""
+    """A learned import has left something in the fork server that must not be forked."""
 
     def __init__(self, module: str) -> None:
         self.module = module
@@ -28,11 +28,11 @@ class UnfitImportError(Exception):
 
 @dataclass(frozen=True)
 class Preloads:
-    """What a template imports before it forks."""
+    """What a fork server imports before it forks."""
 
     frameworks: list[str] = field(default_factory=list)
     learned: list[str] = field(default_factory=list)
-    """These come after the frameworks, and are checked."""
+    """Modules that are imported after the frameworks, and checked to be safe to fork."""
 
 
 class ForkServer:
@@ -97,7 +97,7 @@ class ForkServer:
             raise UnfitImportError(unfit)
 
     def close(self) -> None:
-        """Hanging up ends the template and all its launchers, which clean up as they go."""
+        """Hanging up ends the fork server and all its reapers, which clean up as they go."""
         self._connection.hang_up()
         if self._process is not None:
             try:

@@ -1,4 +1,4 @@
-"""Chooses what a target's template imports, beyond the frameworks that are known to fork well."""
+"""Chooses what a target's fork server imports, beyond the frameworks known to fork well."""
 
 from collections.abc import Sequence
 
@@ -22,9 +22,9 @@ _COMPARED = (
 
 
 def learn_imports(executor: Executor, checks: Sequence[History], usable: History) -> list[str]:
-    """The slow imports of the trials, in their order. The runner's template then has them.
+    """The slow imports of the capability checks, in order. The fork server then has them.
 
-    There are none if the trials, or a whole exit after `usable`, go differently with them.
+    There are none if the checks, or a whole exit after `usable`, go differently with them.
     """
     imported: dict[str, events.Imported] = {}
     for event in (event for check in checks for event in check.all(events.Imported)):
@@ -37,7 +37,7 @@ def learn_imports(executor: Executor, checks: Sequence[History], usable: History
     ending = Scenario("exit", listed, first.options, first.dataset)
     expected = _outcome(executor.run(ending, usable.capabilities, Mode.FULL), whole=True)
     modules = _fit_modules(executor, imported)
-    # The exit comes first, so that the trials meet whatever its hooks have removed.
+    # The exit comes first, so that the checks meet whatever its hooks have removed.
     if modules and (
         _outcome(executor.run(ending, usable.capabilities, Mode.FULL), whole=True) != expected
         or any(_outcome(_again(executor, history)) != _outcome(history) for history in checks)
@@ -61,7 +61,7 @@ def _fit_modules(executor: Executor, imported: dict[str, events.Imported]) -> li
             parts = imported[error.module].parts if error.module in imported else []
             before = modules[: modules.index(error.module)]
             modules = before + [part for part in parts if part not in imported]
-        except TargetError:  # An import has ended the template.
+        except TargetError:  # An import has ended the fork server.
             return []
         else:
             break
@@ -73,7 +73,7 @@ def _again(executor: Executor, check: History) -> History:
 
 
 def _outcome(history: History, *, whole: bool = False) -> list[object]:
-    """All that a sound comparison can rest on: the rest depends on how threads are scheduled."""
+    """All that a fair comparison can rest on: the rest depends on how threads are scheduled."""
     happened = [
         (event.step, type(event), getattr(event, "type", None))
         for event in history.events

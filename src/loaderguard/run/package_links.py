@@ -34,7 +34,7 @@ def expose(folder: Path) -> Path:
 
 
 def real_path(file: str) -> str:
-    """Our links are followed by their text, because their template may have removed them."""
+    """Our links are followed by their text, because their fork server may have removed them."""
     match = _LINKED.fullmatch(file)
     if match and match[1] in _entries():
         file = f"{_entries()[match[1]]}{match[2]}"

@@ -21,13 +21,13 @@ from .supervisor import Mode
 
 
 def preflight(target: Target, executor: Executor) -> Capabilities:
-    """It leaves the runner's template warm. A TargetError has a message for the user."""
+    """Leaves the executor's fork server warm. A TargetError has a message for the user."""
     loaded, declared = _load(target, executor)
     executor.preload(declared.frameworks)
     checks = CapabilityChecks(executor, declared)
     first = _first_batches(target, checks)
     _learn_from(first, target, checks)
-    if not any(map(is_usable, first.values())):  # Further trials would only hang again.
+    if not any(map(is_usable, first.values())):  # Further checks would only hang again.
         return _with_features(checks.capabilities, loaded, takes_workers=True)
     usable = [*filter(is_usable, first.values())][-1]
     checks.learn(imports=learn_imports(executor, checks.histories, usable))
@@ -88,7 +88,7 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
 
 
 def _first_batches(target: Target, checks: CapabilityChecks) -> dict[int, History]:
-    """The trial of each number of workers, with the first structure of sample that it can batch."""
+    """A run for each number of workers, with the first sample structure that it can batch."""
 
     def run(structure: str) -> dict[int, History]:
         dataset, counts = Dataset(400, checks.kind, structure), checks.worker_counts(checks.kind)

@@ -1,4 +1,4 @@
-"""Which step an event belongs to, while several ranks play theirs at the same time."""
+"""Which step an event belongs to, while several ranks run theirs at the same time."""
 
 from ..protocol import events
 from ..scenario import Scenario
@@ -21,6 +21,6 @@ class RankSteps:
 
     @property
     def current(self) -> int:
-        """That of the first rank that is still playing, or else the exit. A hang is put there."""
+        """The step of the first rank still running, or else the exit. A hang is put there."""
         running = (self.step_of(n) for n in range(len(self._ranks)) if n not in self._ended)
         return min(running, default=self._ranks[-1].stop)

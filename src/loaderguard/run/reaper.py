@@ -1,4 +1,4 @@
-"""The supervisor's handle on a launcher, which a template forks for it."""
+"""The supervisor's handle on a reaper, which a fork server forks for it."""
 
 import contextlib
 import os
@@ -18,14 +18,14 @@ from .connection import Connection
 
 
 class ForkServerGoneError(Exception):
-    """The template has ended, or is on another host."""
+    """The fork server has ended, or is on another host."""
 
 
 class ReaperHandle:
     def __init__(
         self, server: str, python: str, wall_clock: bool, cancelled: threading.Event
     ) -> None:
-        """`template` is that one's folder. Unless `wall_clock`, it may raise a NoClockError."""
+        """`server` is the fork server's folder. Unless `wall_clock`, NoClockError may be raised."""
         self.pid = 0
         self.folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))
         self._connection: Connection
@@ -67,11 +67,11 @@ class ReaperHandle:
         return list(self._connection.expect("swept"))
 
     def listen(self, seconds: float) -> None:
-        """Sleep, but wake when the launcher says something, such as the subject's exit."""
+        """Sleep, but wake when the reaper says something, such as the subject's exit."""
         self._connection.listen(seconds)
 
     def close(self) -> None:
-        """Hanging up makes the launcher remove its descendants and its folder."""
+        """Hanging up makes the reaper remove its descendants and its folder."""
         self._connection.hang_up(waits=True)
         if self.alive and self.pid:  # It still holds its socket, so the id is still its own.
             with contextlib.suppress(ProcessLookupError):

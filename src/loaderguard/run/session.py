@@ -1,4 +1,4 @@
-"""Plays and judges scenarios on one target, for regressions and state machines alike."""
+"""Runs and judges scenarios on one target, for regressions and state machines alike."""
 
 import errno
 import threading
@@ -40,7 +40,7 @@ class Session:
     ) -> None:
         """Without `capabilities` the preflight finds them, or raises a TargetError.
 
-        `warm_template` is that of a guard with the same arguments, which must outlive this one.
+        `warm_server` is that of a session with the same arguments, which must outlive this one.
         """
         self.fresh = fresh
         self.wall_clock = wall_clock
@@ -61,12 +61,12 @@ class Session:
         return self._executor.warm_server
 
     def warm_up(self) -> None:
-        """Start the template now, so that other guards can share it."""
+        """Start the fork server now, so that other sessions can share it."""
         if not self.fresh:
             self._executor.start()
 
     def another(self, cancelled: threading.Event) -> "Session":
-        """One for another thread. It shares this one's template, if that is running."""
+        """A session for another thread. It shares this one's fork server, if that is running."""
         return Session(
             self.target,
             self.capabilities,
@@ -77,7 +77,7 @@ class Session:
         )
 
     def without_shortcuts(self, cancelled: threading.Event) -> "Session":
-        """Another guard for the same target, to confirm what this one finds."""
+        """Another session for the same target, to confirm what this one finds."""
         return Session(
             self.target,
             replace(self.capabilities, imports=[]),
@@ -95,7 +95,7 @@ class Session:
     def run_under(
         self, capabilities: Capabilities, scenario: Scenario, regression: str, mode: Mode
     ) -> tuple[Result, History]:
-        """As `play`, with other capabilities than the target's own."""
+        """As `run`, with other capabilities than the target's own."""
         scenario = capabilities.adapted(scenario)
         if reason := capabilities.why_unsupported(scenario) or _too_large(scenario, self.target):
             not_run = History(scenario, capabilities)
@@ -124,7 +124,7 @@ class Session:
         return replace(result, seconds=round(time.monotonic() - started, 3)), history
 
     def history_of(self, scenario: Scenario) -> History:
-        """Play it as it is, whatever the target is known to support, and judge nothing."""
+        """Run the scenario as it is, whatever the target is known to support, and judge nothing."""
         fitted = self.capabilities.fitted(self.capabilities.adapted(scenario))
         return self._executor.run(fitted, self.capabilities, Mode.STOP_AT_FIRST_STALL)
 

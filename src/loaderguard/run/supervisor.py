@@ -1,4 +1,4 @@
-"""Does the supervisor's steps, bounds every hold, and ends a play that is stuck."""
+"""Does the supervisor's steps, bounds every hold, and ends a run that is stuck."""
 
 import contextlib
 import enum
@@ -28,7 +28,7 @@ _POLL_SECONDS = 6.0
 
 
 class Mode(enum.Enum):
-    """How a scenario is played."""
+    """How a scenario is run."""
 
     FULL = enum.auto()
     SHORT_EXIT = enum.auto()
@@ -39,7 +39,7 @@ class Mode(enum.Enum):
     RECORD_NEW_LINES = enum.auto()
     """The same, but only the first run of each line, and of each switch between threads."""
     STOP_AT_FIRST_STALL = enum.auto()
-    """A suspect gets no second look. This is for shrinking, whose result is played in full."""
+    """A suspect gets no second look. This is for shrinking, whose result is run in full."""
 
 
 class Supervisor(Actions):

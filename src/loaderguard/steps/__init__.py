@@ -1,6 +1,6 @@
 """The steps of a scenario.
 
-Each step is one class. It says when it is possible, what it changes, how it is played and how a
+Each step is one class. It says when it is possible, what it changes, how it is run and how a
 script spells it. The last two are abstract, so mypy objects to a step that lacks either.
 """
 

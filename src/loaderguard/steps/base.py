@@ -65,7 +65,7 @@ class Consumer(ABC):
 
     @abstractmethod
     def start_epoch(self, iterator: int) -> None:
-        """It does nothing if the iterator's loader could not be built."""
+        """Does nothing if the iterator's loader could not be built."""
 
     @abstractmethod
     def iterators_of(self, *, second: bool) -> list[Any]: ...
@@ -149,13 +149,13 @@ class ScriptContext:
 @dataclass(frozen=True)
 class Step(ABC):
     name: ClassVar[str]
-    """Its name in a scenario file."""
+    """The step's name in a scenario file."""
     text: ClassVar[str]
-    """Its line in a report, formatted with its fields."""
+    """The step's line in a report, formatted with its fields."""
     calls: ClassVar[tuple[str, ...]] = ()
     """The loader's methods that it calls. The preflight looks for them."""
     calls_are_optional: ClassVar[bool] = False
-    """Whether it can be played on a loader that lacks those methods."""
+    """Whether the step can be run on a loader that lacks those methods."""
     starts_epoch: ClassVar[bool] = False
     shuts_down: ClassVar[bool] = False
     """Whether a loader may stop its workers in this step."""

@@ -21,7 +21,7 @@ class Fork(ConsumerStep):
     drops: bool = False
     """The child lets go of its copies of the loader and the iterators."""
     raw: bool = False
-    """It is a child of `os.fork()`, and so runs the exit hooks, unlike a `Process`."""
+    """Whether the child comes from `os.fork()`, and so runs exit hooks, unlike a `Process`."""
 
     def __str__(self) -> str:
         doing = {
@@ -101,7 +101,7 @@ class ResumeElsewhere(ConsumerStep):
 
     @staticmethod
     def script_of_the_process(build: str) -> list[str]:
-        """These lines come before all steps."""
+        """Lines that come before all steps."""
         return [
             "def resume(pipe):",
             "    state = pickle.loads(pipe.recv())",

@@ -28,7 +28,7 @@ def letting_go(state: State) -> list[Step]:
 
 
 def first_impossible(listed: Iterable[Step]) -> tuple[int, str] | None:
-    """The number, from 1, of the first step that cannot be played, and why."""
+    """The number, from 1, of the first step that cannot be run, and why."""
     state = State()
     for number, step in enumerate(listed, 1):
         objection = state.objection(step)

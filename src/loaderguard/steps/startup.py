@@ -33,7 +33,7 @@ def stop_at_first_worker(loader: Any, by: str) -> bool:
         stopped.append(True)
         if by == "close":
             closer.start()
-            closer.join(0.05)  # A sound close() may wait for this start, so the wait is timed.
+            closer.join(0.05)  # A correct close() may wait for this start, so the wait is timed.
         else:
             # This is what Ctrl-C does when any other thread is there to take the signal.
             _thread.interrupt_main()
@@ -82,7 +82,7 @@ class StopStart(ConsumerStep):
 
 @contextlib.contextmanager
 def second_fork_fails() -> Iterator[list[bool]]:
-    """It fails as at a limit of processes. The list says, for each fork, whether it did."""
+    """The second fork fails, as at a process limit. The list says which forks failed."""
     fork, consumer = os.fork, os.getpid()
     failed: list[bool] = []
 

@@ -79,7 +79,7 @@ class Pause(SupervisorStep):
 class Hold(SupervisorStep):
     """Close a gate inside the read of one sample.
 
-    A sound loader may wait for that read. So the supervisor opens the gate once the consumer has
+    A correct loader may wait for that read. So the supervisor opens the gate once the consumer has
     waited `seconds`, or at once if that wait has no timeout.
     """
 

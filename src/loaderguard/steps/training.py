@@ -7,7 +7,7 @@ from .base import Consumer, ConsumerStep, ScriptContext
 
 
 class Compute(ConsumerStep):
-    """It starts the framework's native thread pool, which a later fork copies without threads."""
+    """Starts the framework's native thread pool, which a later fork copies without threads."""
 
     name, text = "compute", "run a parallel native operation, as a model does"
 

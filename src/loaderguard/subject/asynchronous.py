@@ -93,7 +93,7 @@ class EventLoop:
         return len(asyncio.all_tasks(self._loop))
 
     def end(self) -> None:
-        """It does what `asyncio.run` does when its coroutine has ended."""
+        """Does what `asyncio.run` does when its coroutine has ended."""
         loop, self._is_ending = self._loop, True
         tasks = asyncio.all_tasks(loop)
         for task in tasks:

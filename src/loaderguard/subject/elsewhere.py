@@ -12,7 +12,7 @@ from .generators import seed_from_the_system
 
 
 class Elsewhere:
-    """It shares the seed of `hash()` with the consumer, which a truly new process would not."""
+    """A process to resume in. Unlike a truly new one, it shares the consumer's `hash()` seed."""
 
     def __init__(self, folder: RunFolder, resume: Callable[[bytes], None]) -> None:
         self._state = Path(folder.path, "state")

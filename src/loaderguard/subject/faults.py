@@ -16,7 +16,7 @@ class ProbeError(Exception):
 
 
 class ProbeArgumentsError(Exception):
-    """It cannot be rebuilt from its message, which is how pickle would do it."""
+    """An error that cannot be rebuilt from its message, which is how pickle would do it."""
 
     def __init__(self, what: str, sample: int) -> None:
         super().__init__(f"{what} {sample}")
@@ -36,7 +36,7 @@ def failure(kind: str, sample: int) -> Exception:
 
 
 class UnpicklableText(str):
-    """It is a str, so that every collate function lets it through."""
+    """A subclass of str, so that every collate function lets it through."""
 
     _folder: RunFolder
     _was_refused = False

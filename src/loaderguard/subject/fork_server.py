@@ -1,7 +1,7 @@
-"""The template: it imports a framework and the target once, and forks a launcher for each job.
+"""The fork server imports a framework and the target once, and forks a reaper for each job.
 
 Its owner started it, and other supervisors on this host reach it through a socket in its folder.
-When the owner hangs up, for whatever reason, the launchers end too and the folder is removed.
+When the owner hangs up, for whatever reason, the reapers end too and the folder is removed.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _REAPERS_END_SECONDS = 8.0
 
 
 def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
-    """This returns only in a forked subject, and gives that subject its job."""
+    """Returns only in a forked subject, and gives that subject its job."""
     setup = json.loads(sys.argv.pop())
     owner = socket.socket(fileno=setup["control"])
     owner.set_inheritable(False)
@@ -73,7 +73,7 @@ def _import_all(setup: dict[str, Any]) -> str | None:
 def _fork_reapers(
     owner: socket.socket, folder: str, unfit: str | None, reapers: set[int]
 ) -> socket.socket:
-    """This returns only in a launcher, and gives it its supervisor."""
+    """Returns only in a reaper, and gives it its supervisor."""
     with socket.socket(socket.AF_UNIX) as listener:
         with linux.short_path_to(folder) as short:
             listener.bind(os.path.join(short, FORK_SERVER_SOCKET))

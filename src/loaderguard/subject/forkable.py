@@ -1,4 +1,4 @@
-"""Imports into the template what the preflight saw a target import, if that can be forked.
+"""Imports into the fork server what the preflight saw a target import, if that can be forked.
 
 Every subject gets a copy of what an import has left in memory. But a fork loses threads and
 timers, and all subjects would share a child, a descriptor, a mapping or a temporary file.
@@ -25,7 +25,7 @@ _THREAD_END_SECONDS = 0.5
 
 
 def first_unfit(modules: list[str], target: Target, folder: str) -> str | None:
-    """Import each in turn. If one spoils the template, stop and name it."""
+    """Import each in turn. If one spoils the fork server, stop and name it."""
     if not modules:
         return None
     with _temporary_files_in(os.path.join(folder, "tmp")) as tmp, _Callers() as callers:

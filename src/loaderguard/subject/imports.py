@@ -1,4 +1,4 @@
-"""Reports what a target imports during the preflight, so that a template can import it once."""
+"""Reports what a target imports during the preflight, for the fork server to import once."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..targets import Target
 from .loading import load_adapter
 
 THE_TARGET = "<target>"
-"""This stands for the module of the user's own target, which may be a file."""
+"""A placeholder for the module of the user's own target, which may be a file."""
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 
 
@@ -38,7 +38,7 @@ def load_and_record(target: Target, folder: RunFolder) -> Adapter:
 
 
 class ImportRecorder:
-    """It reports each outermost import of the consumer, with those that it makes directly."""
+    """Reports each outermost import of the consumer, with those that it makes directly."""
 
     def __init__(self, folder: RunFolder, target_module: str) -> None:
         self._target_module = target_module
@@ -48,7 +48,7 @@ class ImportRecorder:
 
     def start(self) -> None:
         # Import hooks are told when an import begins, but only this function sees it end.
-        # A Python that lacks it reports nothing, and its template holds just the frameworks.
+        # A Python that lacks it reports nothing, and its fork server holds just the frameworks.
         machinery: Any = sys.modules.get("_frozen_importlib")
         find_and_load = getattr(machinery, "_find_and_load", None)
 

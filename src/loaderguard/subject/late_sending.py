@@ -42,7 +42,7 @@ class LateText(str):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         in_background = threading.current_thread() is not threading.main_thread()
-        # The wait is bounded, as a sound worker may wait for this thread before it exits.
+        # The wait is bounded, as a correct worker may wait for this thread before it exits.
         if in_background and self._exiting.wait(0.5):
             _fall_behind(self._core)
         self._pickled.set()

@@ -111,7 +111,7 @@ def not_installed() -> dict[str, str]:
 
 
 def framework_versions() -> dict[str, str]:
-    """The frameworks that are loaded. A template imports them in this order."""
+    """The frameworks that are loaded. A fork server imports them in this order."""
     return {name: _version_of(name) for name in frameworks() if name in sys.modules}
 
 

@@ -14,7 +14,7 @@ from ..protocol.events import Logged
 from ..protocol.folder import RunFolder
 
 _LAST_RESORTS = ("asyncio", "concurrent.futures", "multiprocessing")
-"""These log the exceptions that nobody has handled."""
+"""Loggers that report the exceptions that nobody has handled."""
 
 
 def install(folder: RunFolder) -> None:

@@ -1,4 +1,4 @@
-"""Plays the ranks at the same time, each in a process of its own, as `torchrun` would."""
+"""Runs the ranks at the same time, each in a process of its own, as `torchrun` would."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..protocol.folder import RANK_VARIABLE, RunFolder
 
 
 def run_ranks(world_size: int, folder: RunFolder, run: Callable[[int], None]) -> bool:
-    """True in each rank once all have played, and False in the parent once all have exited."""
+    """True in each rank once all are done, and False in the parent once all have exited."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
@@ -72,7 +72,7 @@ def _wait_for_the_others(rank: int, pipes: list[tuple[int, int]]) -> None:
 
 
 def _end_the_job(status: int, others: set[int]) -> None:
-    """It ends as the rank that failed did."""
+    """Ends the parent in the way that the failed rank ended."""
     for pid in others:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

@@ -1,7 +1,7 @@
-"""The launcher: the parent of every subject, and of whatever a subject leaves behind.
+"""The reaper: the parent of every subject, and of whatever a subject leaves behind.
 
-A template forks it for one supervisor, and it forks a subject for each job. It is a subreaper, so
-its descendants are exactly the scenario's processes. When the supervisor or the template's owner
+A fork server forks it for one supervisor, and it forks a subject for each job. As a subreaper,
+its descendants are exactly the scenario's processes. When the supervisor or the fork server's owner
 hangs up, for whatever reason, it removes them and its folder.
 """
 
@@ -28,7 +28,7 @@ _pid = 0
 
 
 def serve(supervisor: socket.socket, owner: socket.socket) -> dict[str, Any]:
-    """This returns only in a forked subject, and gives that subject its job."""
+    """Returns only in a forked subject, and gives that subject its job."""
     global _pid
     _pid = os.getpid()
     linux.become_subreaper()

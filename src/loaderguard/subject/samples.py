@@ -21,7 +21,7 @@ _LEAVES_PER_EVENT = 1000
 
 
 class Record(dict):  # type: ignore[type-arg]
-    """Its first parameter is not the mapping, so `type(sample)(fields)` is empty."""
+    """A dict whose first parameter is not the mapping, so `type(sample)(fields)` is empty."""
 
     def __init__(self, source: Any = None, **fields: Any) -> None:
         super().__init__(**fields)

@@ -40,7 +40,7 @@ spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if spec:
     spec.loader.exec_module(importlib.util.module_from_spec(spec))
 """
-"""It makes each process note the shared memory that it makes, and then leaves no trace of us."""
+"""A start-up hook: each process notes the shared memory that it makes. No trace of us stays."""
 
 
 def run_and_clean_up(folder: RunFolder, seconds: float, command: list[str]) -> int | None:

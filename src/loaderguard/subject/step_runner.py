@@ -1,4 +1,4 @@
-"""Plays a scenario's steps as the consumer, right through a real interpreter exit."""
+"""Runs a scenario's steps as the consumer, right through a real interpreter exit."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _MOST_KEPT = 24
 
 
 def register_last_exit_hook() -> None:
-    """This hook runs last. It lets a daemon thread finish a held read before the program ends."""
+    """The last exit hook lets a daemon thread finish a held read before the program ends."""
 
     def last_hook() -> None:
         if reaper.is_the_parent() and FOLDER_VARIABLE in os.environ:

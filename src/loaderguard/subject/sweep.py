@@ -30,7 +30,7 @@ def reap() -> dict[int, int]:
 
 
 class Leftovers:
-    """The template makes one before its imports, and a launcher one before each scenario.
+    """The fork server makes one before its imports, and a reaper one before each scenario.
 
     Linux does not say who made a file, and another program's must never be removed. What Python
     code makes, the process notes itself. Frameworks make theirs in native code and name them

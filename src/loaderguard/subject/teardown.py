@@ -1,10 +1,10 @@
-"""Cuts the interpreter's teardown short, once nothing of the play is left in it.
+"""Cuts the interpreter's teardown short, once nothing of the run is left in it.
 
-Most of an exit goes on taking the framework apart, which is the same work in every play. The
+Most of an exit goes on taking the framework apart, which is the same work in every run. The
 exit hooks and the finalizers of the loader and its iterators come before that, and always run
 just as they would in a user's program.
 
-This misses a fault in a native destructor, in the finalizer of an object that the template made,
+This misses a fault in a native destructor, in the finalizer of an object that the fork server made,
 or in that of a library's object that is left in a global and cannot be iterated.
 So only shrinking and the fuzzer's search use it, and never in a scenario with an `Exit` step.
 """
@@ -26,7 +26,7 @@ _of_frameworks: list[Any] = []
 
 
 def note_finalizers_of_frameworks() -> None:
-    """PyTorch's import leaves over a hundred, which take a third of a short play to run."""
+    """PyTorch's import leaves over a hundred, which take a third of the time of a short run."""
     _of_frameworks.extend(getattr(weakref.finalize, "_registry", ()))
 
 
@@ -79,7 +79,7 @@ class Teardown:
         )
 
     def _any_finalizer_is_left(self) -> bool:
-        """The template's objects are frozen, so the collector lists only those of this play."""
+        """The fork server's objects are frozen, so the collector lists only those of this run."""
         objects = gc.get_objects()
         kinds = {type(instance) for instance in objects} - {Teardown, types.GeneratorType}
         return any(map(self._has_a_loaders_finalizer, kinds)) or any(

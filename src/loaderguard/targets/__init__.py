@@ -41,7 +41,7 @@ class Target:
         return built_in_targets().get(self.like or self.name)
 
     def preloadable(self, frameworks: Iterable[str]) -> list[str]:
-        """These are known to fork well. The preflight finds out about anything else."""
+        """The frameworks known to fork well. The preflight finds out about anything else."""
         adapter = [self.built_in.adapter.partition(":")[0]] if self.built_in else []
         later = {target.module for target in built_in_targets().values() if not target.preloaded}
         return [*(name for name in frameworks if name not in later), *adapter]

@@ -39,7 +39,7 @@ class AccelerateAdapter(TorchAdapter):
     factory = make_loader
 
     def supported(self) -> dict[str, tuple[str, ...]]:
-        """It deals out a stream among the ranks too, so the dataset must not."""
+        """accelerate deals out a stream among the ranks too, so the dataset must not."""
         kinds = super().supported()
         return {**kinds, "iterable": (*kinds["iterable"], *RANK_OPTIONS)}
 

@@ -23,7 +23,7 @@ class ShardReader(DatasetReader):  # type: ignore[misc]
 
 
 def make_loader(dataset: Any, num_workers: int, buffer_size: int = 1000) -> Any:
-    """It yields one instance at a time."""
+    """The reader yields one instance at a time."""
     if not num_workers:
         raise ValueError("the multi-process reader needs workers")
     reader = MultiprocessDatasetReader(

@@ -51,7 +51,7 @@ class Internals:
     """Parts of the paths of its collectives."""
     rank_variables: tuple[str, ...] = ()
     launcher_variables: tuple[str, ...] = ()
-    """Those that hold a rank's number, and those that only its launcher sets."""
+    """The variables that hold a rank's number, and those that only its launcher sets."""
     seeded_generators: tuple[str, ...] = ()
     """The generators that its adapter's `seed_framework` seeds."""
 
@@ -88,7 +88,7 @@ def built_in_targets() -> dict[str, BuiltIn]:
 
 @functools.lru_cache(maxsize=None)
 def internals() -> Internals:
-    """Those of all frameworks together, as a job does not say which it uses."""
+    """The internals of all frameworks together, as a job does not say which it uses."""
     declared = [astuple(target.internals) for target in built_in_targets().values()]
     return Internals(*(sum(names, ()) for names in zip(*declared)))
 

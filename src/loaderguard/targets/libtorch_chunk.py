@@ -73,7 +73,7 @@ class ChunkLoader:
 
 
 def run_destructor(shim: Any, handle: Any, callback: Any) -> None:
-    """It is given the callback because that must live for as long as the preloaders."""
+    """The callback is passed in because it must live for as long as the preloaders."""
     shim.shim_destroy(handle)
 
 

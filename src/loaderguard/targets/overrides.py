@@ -35,7 +35,7 @@ class Overrides:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Overrides:
-        """It takes its own keys from `given`. A TargetError says what is wrong with one."""
+        """Takes its own keys from `given`. A TargetError says what is wrong with one."""
         lists = {flag: tuple(given.get(flag) or ()) for flag in _FORMS}
         overrides = cls(**lists, dataset=given.get("dataset"))
         if overrides.dataset not in (None, *PLAIN_KINDS):
@@ -121,9 +121,9 @@ class Overrides:
         }
 
     def spread(self, scenario: Scenario, regression: str) -> Iterator[Scenario]:
-        """Enough copies to play each value of each option once.
+        """Enough copies to try each value of each option once.
 
-        Which values meet differs from scenario to scenario, so a whole run also plays every pair.
+        Which values meet differs from scenario to scenario, so a whole run also tries every pair.
         """
         varied = {name: values for name, values in self.options.items() if len(values) > 1}
         if not varied:
@@ -155,7 +155,7 @@ def _is_a_name(text: str) -> bool:
 
 
 def _split(text: str) -> Iterator[str]:
-    """It splits at each comma that is outside brackets and quotes."""
+    """Splits at each comma that is outside brackets and quotes."""
     depth = start = 0
     for match in re.finditer(
         r"""(?<!\w)[rbRB]?(['"])(?:\\.|(?!\1)[^\\])*(?:\1|\\?$)|[][(){},]""", text
@@ -174,14 +174,14 @@ def _as_literal(text: str) -> str:
 
 
 def _labels(values: Sequence[str]) -> list[str]:
-    """They have only characters that pytest's -k accepts, and no two are the same."""
+    """A distinct label for each value, of only the characters that pytest's -k accepts."""
     labels = [re.sub(r"[^\w.-]+", "_", value).strip("_")[:30] for value in values]
     return labels if len(set(labels)) == len(labels) else [str(n + 1) for n in range(len(values))]
 
 
 def _check_ours(name: str, value: Any) -> None:
     if name in RANK_OPTIONS:
-        raise TargetError(f"--option: {name} cannot be pinned, as the scenarios play the ranks")
+        raise TargetError(f"--option: {name} cannot be pinned, as the scenarios set the ranks")
     field = _OURS[name]
     if "choices" in field.metadata:
         choices = field.metadata["choices"]

@@ -18,7 +18,7 @@ from loaderguard import loader
 
 
 class ReferenceAdapter(PyTorchShaped):
-    """With `--like reference`, only what the user's class stands in for is played."""
+    """With `--like reference`, only what the user's class stands in for is run."""
 
     contract = Contract(
         independent_iterators=True,

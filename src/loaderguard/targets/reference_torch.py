@@ -1,4 +1,4 @@
-"""The reference loader's PyTorch face."""
+"""The reference loader's PyTorch-compatible class."""
 
 from __future__ import annotations
 

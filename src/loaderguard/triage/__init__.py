@@ -1,1 +1,1 @@
-"""From results to bugs: shrinking, what a bug needs, what is inherited, and trials of scripts."""
+"""From results to bugs: shrinking, what a bug needs, what is inherited, and checks of scripts."""

@@ -25,7 +25,7 @@ def require_folder(folder: Path, flag: str) -> None:
 
 
 class BugFolder:
-    """It keeps its own files up to date, and never touches those of an earlier run."""
+    """Keeps its own files up to date, and never touches those of an earlier run."""
 
     def __init__(self, out: Path) -> None:
         self._folder = out / "bugs"

@@ -1,7 +1,7 @@
-"""Plays one scenario of each new bug again, with none of the shortcuts that could have caused it.
+"""Runs one scenario of each new bug again, with none of the shortcuts that could have caused it.
 
 A skipped wait is wrong if the loader was waiting for something that /proc does not show, such as
-a file that another program is about to write. And a template may hold an import that behaves
+a file that another program is about to write. And a fork server may hold an import that behaves
 differently in a fork, in a way that the preflight did not show.
 """
 
@@ -24,7 +24,7 @@ _Bug = frozenset[str]
 
 
 class Confirmations:
-    """The plays run in threads, beside whatever else the caller does. They mostly sleep."""
+    """The runs are made in threads, beside whatever else the caller does. They mostly sleep."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -32,7 +32,7 @@ class Confirmations:
         self._cancelled = threading.Event()
         self._own = threading.local()
         self._sessions = [session.without_shortcuts(self._cancelled)]
-        """The first holds the template for the others, of which each thread has one."""
+        """The first holds the fork server for the others, of which each thread has one."""
         self._starting = threading.Lock()
         self._first: dict[_Bug, tuple[Result, Future[Result]]] = {}
 
@@ -46,9 +46,9 @@ class Confirmations:
             self._first[_bug(result)] = result, self._pool.submit(self._confirm, result)
 
     def settle(self, results: Sequence[Result]) -> list[Result]:
-        """Each result itself if it stands, or else the result of a play without shortcuts.
+        """Each result itself if it stands, or else the result of a run without shortcuts.
 
-        Where the first scenario of a bug does not stand, all of its scenarios are played again.
+        Where the first scenario of a bug does not stand, all of its scenarios are run again.
         """
         for result in results:
             self.begin(result)

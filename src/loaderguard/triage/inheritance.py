@@ -1,4 +1,4 @@
-"""Plays a target's bugs on the bare framework that it is built on."""
+"""Runs a target's bugs on the bare framework that it is built on."""
 
 import threading
 from dataclasses import replace

@@ -10,7 +10,7 @@ from ..targets.built_in import built_in_targets
 
 
 class Inspector:
-    """It keeps its answers, and may be given any guard of the one target."""
+    """Caches its answers, and may be given any session of the one target."""
 
     def __init__(self) -> None:
         self._answers: dict[tuple[object, ...], Inspection] = {}

@@ -24,7 +24,7 @@ _MOST_IN_THE_BACKGROUND = 8
 
 
 class Investigator:
-    """Several threads may use it at once, each with a guard of its own."""
+    """Several threads may use it at once, each with a session of its own."""
 
     def __init__(self, session: Session, *, scripts: bool) -> None:
         self.writes_scripts = scripts
@@ -49,7 +49,7 @@ class Investigator:
                 plans = plans_for(study.example, found.occurrences, session, self._inspector)
                 study = replace(study, plans=plans)
         except TargetError as error:  # The results stand, though the target has gone since.
-            return replace(study, remarks=(f"It could not be played again: {error}",))
+            return replace(study, remarks=(f"It could not be run again: {error}",))
         except Exception as error:
             return replace(study, remarks=(f"Its study is incomplete: {own_error(error)}",))
         return study

@@ -24,10 +24,10 @@ def script_shows_its_bug(plan: Plan, cancelled: threading.Event | None = None) -
 
 
 def run_script(text: str, plan: Plan, cancelled: threading.Event) -> tuple[int | None, str]:
-    """Its exit status, which is None if it took too long, and the end of what it printed."""
+    """The script's exit status, or None if it took too long, and the end of its output."""
     seconds = plan.capabilities.contract.deadline(plan.scenario.options.num_workers)
     seconds += _BESIDES_THE_DEADLINE
-    folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))  # The keeper removes it.
+    folder = Path(tempfile.mkdtemp(prefix="loaderguard-"))  # Its runner removes it.
     (folder / "script").mkdir()
     (script := folder / "script" / "reproduction.py").write_text(text, encoding="utf-8")
     script_runner = expose(folder) / "subject" / "script_runner.py"
@@ -47,7 +47,7 @@ def run_script(text: str, plan: Plan, cancelled: threading.Event) -> tuple[int |
         start_new_session=True,
     ) as run:
         assert run.stdout is not None
-        # Leaving this block hangs up, and the keeper then cleans up, as it does if we are killed.
+        # Leaving this block hangs up, and the script runner then cleans up, as if we were killed.
         while not select.select([run.stdout], [], [], 0.1)[0]:
             if cancelled.is_set():
                 raise Cancelled

@@ -1,7 +1,7 @@
 """Shrinks a failing scenario by deleting steps and simplifying what is left.
 
 Hypothesis's own shrinker assumes that a test always gives the same answer, and needs about ten
-times the plays.
+times the runs.
 """
 
 import dataclasses
@@ -77,7 +77,7 @@ class Shrinker:
         self._reproducer.is_flaky = self._reproducer.budget.has_time()
 
     def _keep_only_the_end(self) -> None:
-        """After many epochs, mostly the last two or three matter. Each such play is short."""
+        """After many epochs, mostly the last two or three matter. Each such run is short."""
         listed = self.best.steps
         starts = [
             at for at, step in enumerate(listed) if isinstance(step, steps.Iter | steps.Reset)

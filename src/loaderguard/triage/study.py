@@ -15,9 +15,9 @@ VARIATION = "variation"
 class Study:
     example: Occurrence
     conditions: Conditions
-    """Those that held in every run that showed the bug."""
+    """The conditions that held in every run that showed the bug."""
     needs: Conditions = frozenset()
-    """Those without which a run did not show it."""
+    """The conditions without which a run did not show the bug."""
     inherited: bool = False
     flag: str | None = None
     """The `--contract` under which it is no failure."""

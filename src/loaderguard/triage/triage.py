@@ -102,7 +102,7 @@ class Triage:
     def _apart_from(
         self, results: Sequence[Result], others: Sequence[Occurrence]
     ) -> list[Occurrence]:
-        """Those that are no form of a bug of the results, whose ids must not depend on them."""
+        """The failures that belong to no bug of the results, whose ids must not depend on them."""
         if not others:
             return []
         narrowed = {self._narrowed(other): other for other in others}
@@ -187,7 +187,7 @@ def _result_of(future: Future[Study] | None) -> Study | None:
 
 
 def _turn(found: Group) -> tuple[object, ...]:
-    """A spawned worker imports the framework in each play, so such a study is the longest."""
+    """A spawned worker imports the framework in each run, so such a study is the longest."""
     is_forked = Condition.SPAWN not in found.conditions
     return is_forked, not _sleeps(found), severity(found.example.finding)
 

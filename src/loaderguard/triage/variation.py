@@ -81,7 +81,7 @@ _FLAGS = {Condition.CYCLE: "cycle", Condition.KEPT: "keep", Condition.WORKER_STU
 
 
 def without(condition: Condition, scenario: Scenario) -> Scenario | None:
-    """It is None if the scenario makes no sense without it."""
+    """The scenario without the condition, or None if it then makes no sense."""
     options = replace(scenario.options, **_OPTIONS.get(condition, {}))
     dataset = replace(scenario.dataset, **_DATASET.get(condition, {}))
     if condition is Condition.REMAINDER:

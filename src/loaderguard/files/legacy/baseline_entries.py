@@ -1,4 +1,4 @@
-"""The baseline entries of format 1, each of which excuses one kind of finding in one scenario."""
+"""The baseline entries of format 1, each of which matches one kind of finding in one scenario."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from .symptoms import Identity, Symptoms
 def entries_for(
     finding: Finding, result: Result, entries: Sequence[BaselineEntry], *, from_file: bool = False
 ) -> list[BaselineEntry]:
-    """Those that together account for the finding. A saved scenario goes by identity too."""
+    """The entries that together account for the finding. A saved scenario goes by identity too."""
     if from_file or result.id.startswith(FROM_FUZZING):
         identity = Identity.of(finding, result)
         if same := [entry for entry in entries if _identity_of(entry) == identity]:
@@ -32,7 +32,7 @@ def entries_for(
 
 
 def describes(entry: BaselineEntry, finding: Finding, result: Result) -> bool:
-    """Each of `step`, `place` and `what` that is given narrows what the entry excuses."""
+    """Each of `step`, `place` and `what` that is given narrows what the entry matches."""
     now, place = Symptoms.of(finding, result), _identity_of(entry).place
     if entry.kind is not now.kind or (entry.what and now.what.isdisjoint(entry.what)):
         return False

@@ -42,7 +42,7 @@ _SIDE_EFFECTS = {
     Resource.ITERATORS.value,
     Resource.SHARED_FILES.value,
 }
-"""These grow along with leaked workers, by amounts that are sometimes too small to count."""
+"""Resources that grow with leaked workers, by amounts that are sometimes too small to count."""
 _NOTICED_ANYWHERE = (Rule.DIES_OF_SIGTERM, Rule.NO_RECOVERY, Rule.MEMORY_LIMIT)
 """A dead worker may be noticed by a signal handler or by a poll, and a limit passed in any step."""
 

@@ -146,7 +146,7 @@ class BatchChecker:
         return never(measure, [batch.step]) if measure else None
 
     def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch) -> Reading:
-        """Once a sound loader may have raised, the samples that it owes are not known exactly."""
+        """Once a correct loader may have raised, the samples that it owes are not known exactly."""
         if rule is Rule.SHORT_BATCH:
             most = self._expected.short_batches
             return Bounded(epoch.steps, measure=Measure.SHORT_BATCHES, most=most)

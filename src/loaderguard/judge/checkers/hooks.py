@@ -74,7 +74,7 @@ def _problem_of(hook: str, history: History, epochs: int) -> HookProblem | None:
 
 
 def _reads_around(hook: str, pid: int, history: History) -> list[list[Read]]:
-    """Those before the process's first call, between each two, and after its last."""
+    """The reads before the process's first call, between each two, and after its last."""
     spans: list[list[Read]] = [[]]
     for event in history.events:
         if isinstance(event, Read):

@@ -36,7 +36,7 @@ def growing(history: History, *more: _Counts) -> list[Resource]:
 
 
 def have_risen(history: History, *more: _Counts) -> list[Resource]:
-    """These are higher than at the first census, as they are if only some cycles leak."""
+    """The resources above their first count, as they are if only some cycles leak."""
     censuses = _censuses(history, more)
     risen = (
         [name for name in censuses[0] if censuses[-1][name] > censuses[0][name]] if censuses else []
@@ -49,7 +49,7 @@ def have_risen(history: History, *more: _Counts) -> list[Resource]:
 
 
 def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:
-    """They have only what the loader is to blame for. There are none if there are too few."""
+    """The counts of what the loader is to blame for, or none if too few were taken."""
     scenario, excused = history.scenario, set()
     if (scenario.keeps and not scenario.leak_check) or scenario.has(steps.SetAside):
         excused.add(Resource.MEMORY)
@@ -77,7 +77,7 @@ def check_growth(history: History) -> Iterator[Finding]:
     yield Rule.CENSUS.broken(
         censuses[-1].step,
         f"{' and '.join(names)} pile up",
-        "no growth from census to census",
+        "no growth from one count to the next",
         "; ".join(series),
         # Stacks show where leaked workers are stuck. They say nothing of memory or descriptors.
         stacks=stacks if _HAVE_STACKS & set(names) else [],

@@ -48,7 +48,7 @@ def check_observations(history: History) -> Iterator[Finding]:
 
 
 def _last_words(history: History, step: int) -> str | None:
-    """What is waited for may have died of an error. Its traceback then shows the place to mend."""
+    """What is waited for may have died of an error. Its traceback then shows the place to fix."""
     uncaught = [
         traceback
         for at, traceback in printed_tracebacks(history)
@@ -103,7 +103,7 @@ def _within_the_deadline(history: History) -> Returns:
 
 
 def _without_a_deadlock(history: History) -> Returns:
-    """A mended loader may notice a dead or stuck worker only after a bounded wait."""
+    """A fixed loader may notice a dead or stuck worker only after a bounded wait."""
     scenario = history.scenario
     is_stuck = any(isinstance(step, steps.Hold) and step.stuck for step in scenario.steps)
     if is_stuck or scenario.dataset.exiting or scenario.has(steps.KillWorker, steps.Signal):

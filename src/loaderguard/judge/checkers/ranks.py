@@ -27,7 +27,7 @@ def check_ranks(history: History) -> Iterator[Finding]:
 
 
 def _unequal(shares: Sequence[DeliveredEpoch]) -> Iterator[Finding]:
-    """It is put at the first rank, as a step has only one finding of a kind."""
+    """The finding is put at the first rank, as a step has only one finding of a kind."""
     counts = [len(epoch.batches) for epoch in shares]
     if len(set(counts)) > 1:
         message = "the ranks get different numbers of batches, so a collective on each would hang"

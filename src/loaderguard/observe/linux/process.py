@@ -66,7 +66,7 @@ def runs_python(pid: int) -> bool:
 
 
 def bytes_moved(pid: int, thread: int | None = None) -> tuple[int, int]:
-    """Those read and those written, through files and pipes. Linux does not count a socket's."""
+    """The bytes read and written through files and pipes. Linux does not count a socket's."""
     text = read(f"/proc/{pid}/io" if thread is None else f"/proc/{pid}/task/{thread}/io")
     counts = [*map(int, re.findall(r"^[rw]char: (\d+)", text, re.MULTILINE)), 0, 0]
     return counts[0], counts[1]

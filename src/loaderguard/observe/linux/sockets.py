@@ -24,7 +24,7 @@ _PRIVATE_NAME = re.compile(r"/pymp-|^@listener-")
 
 
 def leading_outside(inodes: set[int], pid: int) -> set[int]:
-    """Those that another program holds the other end of, or could connect to.
+    """The sockets that another program holds the other end of, or could connect to.
 
     `pid` is any one of the processes that hold them.
     """

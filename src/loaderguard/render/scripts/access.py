@@ -11,7 +11,7 @@ from .copying import copy_of
 from .plan import Plan
 
 FACTORY = "__the_users_factory__"
-"""It stands for the user's function or class until the script's own names have been chosen."""
+"""A placeholder for the user's function or class, until the script's own names have been chosen."""
 _OF_THE_REFERENCE = Recipe(
     "import loaderguard.loader",
     iterable_base="object",
@@ -126,7 +126,7 @@ class Access:
 
     @property
     def worker_number(self) -> str | None:
-        """It is None if the dataset is not meant to split itself among workers."""
+        """Source for the worker's number, or None if the dataset is not to split itself."""
         if self.through_adapter:
             return "adapter.worker_info()[0]"
         return f"{self._recipe.worker_info}.id" if self._recipe.iterable_base else None

@@ -36,7 +36,7 @@ def copy_of(file: Path, attribute: str) -> str | None:
 
 
 def names_bound_by(source: str) -> set[str]:
-    """Those that a script cannot use for anything else. A plain `import` means the same to both."""
+    """The names that a script cannot reuse. A plain `import` means the same to both."""
     return {name for node in ast.parse(source).body for name in _bound_by(node)}
 
 

@@ -41,5 +41,5 @@ VARIABLES = {
     "alive": ["alive = weakref.WeakSet()"],
     "dataset": ["dataset = Numbers()"],
 }
-"""These go at the start of the main part, so that a spawned worker does not make its own."""
+"""Variables for the start of the main part, so that a spawned worker does not make its own."""
 HELPERS = by_name(f"{linux.HELPERS}\n{_DEFINITIONS}\n{linux.LATE_SENDING}")

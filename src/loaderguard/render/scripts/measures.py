@@ -10,7 +10,7 @@ from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
 from .plan import SPIN_SECONDS, Plan, block
 
 OF_RANKS = (Measure.DIFFERENT_BATCH_COUNTS, Measure.SAMPLES_ON_NO_RANK, Measure.REPEATS_AMONG_RANKS)
-"""These need the samples of each batch of each rank in the variable `ranks`."""
+"""Measures that need the samples of each batch of each rank in the variable `ranks`."""
 _ARRAYS = "arrays = [a for a in walk(kept) if type(a) is numpy.ndarray and a.dtype.kind in 'iuf']"
 _CARRIER = "sample = next(part for part in walk(kept) if isinstance(part, Carrier))"
 _ON_ALL_RANKS = "got = [n for batches in ranks for batch in batches for n in batch]"

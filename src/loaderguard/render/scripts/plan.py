@@ -25,7 +25,7 @@ _TIME_TO_STOP = 4.0
 
 
 class NoScriptError(Exception):
-    """Its message says why there can be none."""
+    """No script can be written for this bug. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Plan:
 
     @property
     def has_faults(self) -> bool:
-        """Whether a sound loader may raise."""
+        """Whether a correct loader may raise."""
         dataset = self.scenario.dataset
         in_samples = dataset.failing or dataset.unpicklable or dataset.may_be_refused
         return bool(in_samples) or self.loses_a_worker or self.fails_elsewhere
@@ -183,7 +183,7 @@ class Plan:
 
     @property
     def patience(self) -> float:
-        """The seconds that a sound loader may take over one step of the script."""
+        """The seconds that a correct loader may take over one step of the script."""
         options = self.scenario.options
         if self.waits_on:
             return (options.timeout or 0) + _TIME_TO_STOP + self.start_seconds

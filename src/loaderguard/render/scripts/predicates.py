@@ -41,7 +41,7 @@ def check_for(plan: Plan, access: Access) -> CheckLines:
 
 
 def _of_the_whole_program(plan: Plan) -> CheckLines | None:
-    """A parent, the dataset or the last line sees these bugs, so all steps are played."""
+    """A parent, the dataset or the last line sees these bugs, so all steps are run."""
     last = len(plan.program) - 1
     ends_early = isinstance(plan.predicate, predicates.Exits) and plan.finding.step < last
     if ends_early and status_of(plan) == SCRIPT_STATUS:

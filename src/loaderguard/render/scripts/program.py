@@ -77,7 +77,7 @@ class Program:
         return is_at_work and stops_it and not plan.holds and (is_stuck or plan.is_cautious)
 
     def _may_raise(self, number: int) -> bool:
-        """It has raised in the harness's play, or a sound loader might."""
+        """Whether the step raised in the harness's run, or might in a correct loader."""
         plan, step = self._plan, self._plan.program[number]
         marks = plan.occurrence.result.timeline
         if any(mark.what is MarkType.ERROR and mark.step == number for mark in marks):

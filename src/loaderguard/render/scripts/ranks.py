@@ -1,4 +1,4 @@
-"""A script that plays the ranks at the same time."""
+"""A script that runs the ranks at the same time."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -61,7 +61,7 @@ def _of_one_rank(plan: Plan) -> Plan:
 
 
 def _epochs(plan: Plan, access: Access) -> list[str]:
-    """They leave the samples of each batch of the last epoch in `batches`."""
+    """Lines that leave the samples of each batch of the last epoch in `batches`."""
     needs_samples = plan.measures(Measure.SAMPLES_ON_NO_RANK, Measure.REPEATS_AMONG_RANKS)
     numbers = plan.samples if needs_samples else "None"
     is_rebuilt = plan.capabilities.rebuilt_each_epoch

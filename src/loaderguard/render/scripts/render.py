@@ -27,7 +27,7 @@ _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 
 
 def render_script(plan: Plan, note: str | None = None) -> str:
-    """It raises NoScriptError for a bug that no short script can check."""
+    """Raises NoScriptError for a bug that no short script can check."""
     try:
         return _rendered(plan, note)
     except (LookupError, StopIteration, SyntaxError, ValueError) as error:
