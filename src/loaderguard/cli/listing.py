@@ -25,19 +25,14 @@ def run(arguments: argparse.Namespace) -> Status:
             out.print(f"  {regression.name}\n    {regression.title}\n    {regression.source}")
             out.print(f"    shown on {regression.evidence}")
             if arguments.verbose:
-                for name in (
-                    *(scenario.name for scenario in regression.scenarios),
-                    *regression.shares,
-                ):
+                own = [scenario.name for scenario in regression.scenarios]
+                for name in (*own, *regression.shares):
                     out.print(f"      {name}")
                 for variant in regression.variants:
                     out.print(f"      variant {variant.target} ({variant.kind})")
         out.print()
     out.print("targets", style="bold")
-    places = {
-        **{name: target.factory for name, target in built_in_targets().items()},
-        **registered(),
-    }
+    places = {name: target.factory for name, target in built_in_targets().items()} | registered()
     for name, place in places.items():
         out.print(escape(f"  {name:<19} {place}"))
     return Status.CLEAN

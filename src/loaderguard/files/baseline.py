@@ -197,10 +197,9 @@ class Baseline:
             if entry.scenario is None:
                 return entry.covers(occurrence)
             is_there = occurrence.result.scenario_id == entry.scenario
-            findings = (occurrence.finding, *occurrence.side_effects) if is_there else ()
-            return any(
+            return is_there and any(
                 baseline_entries.describes(entry, finding, occurrence.result)
-                for finding in findings
+                for finding in (occurrence.finding, *occurrence.side_effects)
             )
 
         return [

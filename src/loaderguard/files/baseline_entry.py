@@ -51,10 +51,8 @@ class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
 
     def applies_to(self, result: Result) -> bool:
         """Whether the result is of one of its scenarios, with no other value of an option."""
-        values, needed = (
-            result.scenario.own_options,
-            (option.partition("=") for option in self.options),
-        )
+        values = result.scenario.own_options
+        needed = (option.partition("=") for option in self.options)
         has_its_values = all(values.get(name, value) == value for name, _, value in needed)
         return has_its_values and result.scenario_id in self.catalogued
 

@@ -123,11 +123,10 @@ def _old_entries_of(bug: Bug, baseline: Baseline) -> list[int]:
 def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
     reasons = dict.fromkeys(entry.reason for entry in old)
     # A reason that is the first sentences of another adds nothing.
-    reason = "; ".join(
-        reason
-        for reason in reasons
-        if not any(other.startswith(f"{reason}. ") for other in reasons)
+    longest = (
+        text for text in reasons if not any(other.startswith(f"{text}. ") for other in reasons)
     )
+    reason = "; ".join(longest)
     shown_in = dict.fromkeys(map(without_option_values, bug.scenarios))
     scenarios = [name for name in shown_in if not name.startswith(FROM_FUZZING)]
     entry = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -137,9 +138,7 @@ class _Run:
         self, bugs: Sequence[_Bug], found: Mapping[str, list[Occurrence]]
     ) -> Iterator[tuple[Occurrence, str]]:
         """A report's own bugs have been shrunk, so they are used where it has them."""
-        rest = dict.fromkeys(
-            occurrence for of_scenario in found.values() for occurrence in of_scenario
-        )
+        rest = dict.fromkeys(itertools.chain(*found.values()))
         for bug in bugs:
             with contextlib.suppress(ValueError):  # A later version may have more conditions.
                 needs = (
@@ -153,13 +152,9 @@ class _Run:
                         yield occurrence, f"{bug.kind}: {bug.title}"
         for new_bug in group(rest):
             self.patterns.append(new_bug.pattern)
-            title = title_of(
-                new_bug.example, new_bug.occurrences, with_role(new_bug.conditions, Role.TRIGGER)
-            )
-            yield from (
-                (occurrence, f"{new_bug.example.finding.kind}: {title}")
-                for occurrence in new_bug.occurrences
-            )
+            example, triggers = new_bug.example, with_role(new_bug.conditions, Role.TRIGGER)
+            title = f"{example.finding.kind}: {title_of(example, new_bug.occurrences, triggers)}"
+            yield from ((occurrence, title) for occurrence in new_bug.occurrences)
 
 
 def compare(old_file: Path, new_file: Path) -> Comparison:

@@ -117,10 +117,7 @@ def _cause(complaint: str, value: Any, wanted: Any) -> str:
         return f"unknown key {field[2][:60]!r}.{suggestion(field[2], _fields(wanted, value))}"
     wanted, shown = _bare(wanted), json.dumps(value, default=str, ensure_ascii=False)[:60]
     if isinstance(wanted, inspect.LiteralType | inspect.EnumType):
-        choices = [
-            str(choice)
-            for choice in (getattr(wanted, "values", None) or getattr(wanted, "cls", ()))
-        ]
+        choices = list(map(str, getattr(wanted, "values", None) or getattr(wanted, "cls", ())))
         near = suggestion(value, choices) if isinstance(value, str) else ""
         return f"must be one of {', '.join(choices)}, not {shown}.{near}"
     if complaint.startswith("Expected") and wanted is not None:

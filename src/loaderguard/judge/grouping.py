@@ -75,7 +75,7 @@ class Group:
         """Where no trigger held every time, but each time had one of its own."""
         common = self.conditions
         own = [
-            [c for c in Condition if c in occurrence.triggers - common]
+            [condition for condition in Condition if condition in occurrence.triggers - common]
             for occurrence in self.occurrences
         ]
         triggers = frozenset(extra[0] for extra in own) if all(own) else frozenset()

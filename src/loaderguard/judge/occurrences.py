@@ -54,14 +54,7 @@ class Occurrence:
 
     def again_in(self, result: Result) -> "Occurrence | None":
         """The same symptom in another run of the same target."""
-        return next(
-            (
-                occurrence
-                for occurrence in occurrences_in([result])
-                if self.keys[0] in occurrence.keys
-            ),
-            None,
-        )
+        return next((new for new in occurrences_in([result]) if self.keys[0] in new.keys), None)
 
 
 def occurrences_in(results: Iterable[Result]) -> list[Occurrence]:

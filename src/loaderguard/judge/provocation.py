@@ -104,10 +104,8 @@ def _of_samples(history: History) -> Iterator[str]:
 
 
 def _of_hooks(history: History) -> Iterator[str]:
-    dataset, called = (
-        history.scenario.dataset,
-        {event.name for event in history.all(events.HookCalled)},
-    )
+    dataset = history.scenario.dataset
+    called = {event.name for event in history.all(events.HookCalled)}
     if dataset.has_hooks and not called:
         yield "the loader calls none of the dataset's hooks"
     if dataset.failing_hook not in ("none", *called):

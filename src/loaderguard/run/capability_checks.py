@@ -139,12 +139,11 @@ class CapabilityChecks:
             error = self.run([], workers, **{name: value}).first(events.Raised)
             said = error.message if error else ""
             if error and (name in said or error.type == "NotImplementedError"):
-                supported = self.capabilities.supported.items()
-                self.learn(
-                    supported={
-                        k: [other for other in names if other != name] for k, names in supported
-                    }
-                )
+                supported = {
+                    kind: [other for other in names if other != name]
+                    for kind, names in self.capabilities.supported.items()
+                }
+                self.learn(supported=supported)
                 self._lacks(name, [error])
 
     def try_saving(self) -> None:
@@ -156,11 +155,8 @@ class CapabilityChecks:
             if error is None or error.step != len(listed):
                 return
             errors.append(error)
-        self.learn(
-            methods=[
-                method for method in self.capabilities.methods if method not in steps.Save.calls
-            ]
-        )
+        methods = self.capabilities.methods
+        self.learn(methods=[method for method in methods if method not in steps.Save.calls])
         self._lacks("state_dict", errors)
 
     def _lacks(self, feature: str, errors: Sequence[events.Raised]) -> None:

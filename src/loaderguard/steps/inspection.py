@@ -42,11 +42,8 @@ class Inspect(ConsumerStep):
         finally:
             sys.settrace(None)
         known = {name: imported(name) for name in self.classes.split()}
-        bases = [
-            name
-            for name, base in known.items()
-            if any(base in used_type.__mro__ for used_type in list(used))
-        ]
+        ancestors = [base for cls in list(used) for base in cls.__mro__]
+        bases = [name for name, base in known.items() if base in ancestors]
         answer = {
             "classes": sorted(bases, key=lambda name: -len(known[name].__mro__)),
             "leaves": list(_leaves(batch, [])),

@@ -79,14 +79,11 @@ def parameters_of(adapter: Adapter) -> dict[str, str]:
         except (TypeError, ValueError):  # Compiled code may have no signature.
             return {**found, ANY_KEYWORD: ANY_KEYWORD}
         for parameter in parameters:
-            if (
-                parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-                and parameter.name != "self"
-            ):
+            by_keyword = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            if by_keyword and parameter.name != "self":
                 is_required = parameter.default is parameter.empty and ANY_KEYWORD not in found
-                found.setdefault(
-                    parameter.name, REQUIRED if is_required else type(parameter.default).__name__
-                )
+                default = REQUIRED if is_required else type(parameter.default).__name__
+                found.setdefault(parameter.name, default)
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             return found
         found[ANY_KEYWORD] = ANY_KEYWORD

@@ -63,11 +63,7 @@ def registered() -> dict[str, str]:
     from importlib import metadata  # Python 3.7 lacks it, and a subject never gets here.
 
     found = metadata.entry_points(group=ENTRY_POINTS)
-    return {
-        entry_point.name: entry_point.value
-        for entry_point in found
-        if entry_point.name not in built_in_targets()
-    }
+    return {entry.name: entry.value for entry in found if entry.name not in built_in_targets()}
 
 
 def resolve(

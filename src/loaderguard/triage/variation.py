@@ -100,11 +100,8 @@ def _steps_without(condition: Condition, listed: list[steps.Step]) -> Iterable[s
         return (replace(step, **{flag: False}) if hasattr(step, flag) else step for step in listed)
     if condition is Condition.NEW_PROCESS:
         anew = [steps.Break(), steps.DropLoader(), steps.Build(), steps.Load(), *_EPOCH]
-        return (
-            new_step
-            for step in listed
-            for new_step in (anew if step == steps.ResumeElsewhere() else [step])
-        )
+        parts = (anew if step == steps.ResumeElsewhere() else [step] for step in listed)
+        return (step for part in parts for step in part)
     if condition is Condition.ASKED_AGAIN:
         return (step for at, step in enumerate(listed) if at not in reads_after_the_end(listed))
     if condition is Condition.NEW_EPOCH:

@@ -41,11 +41,7 @@ def have_risen(history: History, *more: _Counts) -> list[Resource]:
     risen = (
         [name for name in censuses[0] if censuses[-1][name] > censuses[0][name]] if censuses else []
     )
-    return [
-        resource
-        for resource in risen
-        if resource not in _UNSTEADY or resource in growing(history, *more)
-    ]
+    return [name for name in risen if name not in _UNSTEADY or name in growing(history, *more)]
 
 
 def _censuses(history: History, more: Sequence[_Counts]) -> list[_Counts]:

@@ -50,9 +50,7 @@ def check_observations(history: History) -> Iterator[Finding]:
 def _last_words(history: History, step: int) -> str | None:
     """What is waited for may have died of an error. Its traceback then shows the place to fix."""
     uncaught = [
-        traceback
-        for at, traceback in printed_tracebacks(history)
-        if at <= step and traceback.is_uncaught
+        trace for at, trace in printed_tracebacks(history) if at <= step and trace.is_uncaught
     ]
     return uncaught[-1].text[-SHOWN:].rstrip() if uncaught else None
 

@@ -46,13 +46,8 @@ class StreamChecker(BatchChecker):
         before = epoch.positions or [
             frozenset(sample for sample in self._samples if sample < received[0])
         ]
-        epoch.positions = list(
-            {
-                position: None
-                for following in before
-                for position in self._after(following, received)
-            }
-        )
+        after = (new for position in before for new in self._after(position, received))
+        epoch.positions = list(dict.fromkeys(after))
         if epoch.positions:
             return None
         due = [sample for sample in self._samples if sample not in before[0]] or list(self._samples)

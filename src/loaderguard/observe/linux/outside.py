@@ -42,7 +42,7 @@ def waits_for_another_program(now: Snapshot) -> bool:
         or (thread.call in POLLS and any(pid == thread.pid for pid, _ in outside))
         or thread.call in _OPENING
         for thread in now.threads.values()
-    ) or any(is_on_a_file_system(files[descriptor]) for descriptor in _awaited(now, files))
+    ) or any(is_on_a_file_system(files[fd]) for fd in _awaited(now, files))
 
 
 def has_a_timer(pid: int) -> bool:
@@ -66,49 +66,37 @@ def _may_be_woken(now: Snapshot, files: dict[_Descriptor, str], at_known_locks: 
     awaited = _awaited(now, files)
     # A poll does not show which descriptors it waits for, so it may be any of its process's.
     pollers = {thread.pid for thread in now.threads.values() if thread.call in POLLS}
-    polled = [descriptor for descriptor in files if descriptor[0] in pollers]
+    polled = [fd for fd in files if fd[0] in pollers]
     return (
         sum(thread.call == "flock" for thread in now.threads.values()) > at_known_locks
         or "anon_inode:[timerfd]" in files.values()
         or any(map(has_a_timer, now.resident))
-        or any(is_on_a_file_system(files[descriptor]) for descriptor in awaited)
-        or any(_is_a_device(files[descriptor]) for descriptor in [*awaited, *polled])
-        or any(
-            files[descriptor].endswith("[pidfd]") and _is_of_a_stranger(descriptor, now)
-            for descriptor in polled
-        )
+        or any(is_on_a_file_system(files[fd]) for fd in awaited)
+        or any(_is_a_device(files[fd]) for fd in [*awaited, *polled])
+        or any(files[fd].endswith("[pidfd]") and _is_of_a_stranger(fd, now) for fd in polled)
         or bool(_leading_outside(now, files))
         or any(
-            files[descriptor].startswith("socket:")
-            and sockets.may_time_out(*descriptor, call or "")
-            for descriptor, call in awaited.items()
+            files[fd].startswith("socket:") and sockets.may_time_out(*fd, call or "")
+            for fd, call in awaited.items()
         )
     )
 
 
 def _leading_outside(now: Snapshot, files: dict[_Descriptor, str]) -> set[_Descriptor]:
-    inodes = {
-        descriptor: int(file[8:-1])
-        for descriptor, file in files.items()
-        if file.startswith("socket:[")
-    }
+    inodes = {fd: int(file[8:-1]) for fd, file in files.items() if file.startswith("socket:[")}
     leading = sockets.leading_outside(set(inodes.values()), min(inodes, default=(0, 0))[0])
-    found = {descriptor for descriptor, inode in inodes.items() if inode in leading}
-    found.update(descriptor for descriptor, file in files.items() if _takes_any_writer(file))
-    writes = {
-        descriptor: _is_for_writing(descriptor)
-        for descriptor, f in files.items()
-        if f.startswith("pipe:")
-    }
-    ends = {(files[descriptor], is_writer) for descriptor, is_writer in writes.items()}
+    found = {fd for fd, inode in inodes.items() if inode in leading}
+    found.update(fd for fd, file in files.items() if _takes_any_writer(file))
+    writes = {fd: _is_for_writing(fd) for fd, file in files.items() if file.startswith("pipe:")}
+    ends = {(files[fd], is_writer) for fd, is_writer in writes.items()}
     awaited = {(thread.pid, thread.descriptor) for thread in now.threads.values()}
     # A pipe that only takes our output matters only to a thread that has filled it.
     return found | {
-        descriptor
-        for descriptor, is_writer in writes.items()
-        if (descriptor in awaited or not is_writer)
-        and (files[descriptor], not is_writer) not in ends
-        and _other_end_is_open(descriptor, is_writer)
+        fd
+        for fd, is_writer in writes.items()
+        if (fd in awaited or not is_writer)
+        and (files[fd], not is_writer) not in ends
+        and _other_end_is_open(fd, is_writer)
     }
 
 
@@ -128,18 +116,18 @@ def _takes_any_writer(file: str) -> bool:
     return False
 
 
-def _is_for_writing(descriptor: _Descriptor) -> bool:
+def _is_for_writing(fd: _Descriptor) -> bool:
     """The permissions of a descriptor's link show how it was opened."""
     with contextlib.suppress(OSError):
-        return bool(os.lstat("/proc/{}/fd/{}".format(*descriptor)).st_mode & stat.S_IWUSR)
+        return bool(os.lstat("/proc/{}/fd/{}".format(*fd)).st_mode & stat.S_IWUSR)
     return False
 
 
-def _other_end_is_open(descriptor: _Descriptor, is_writer: bool) -> bool:
+def _other_end_is_open(fd: _Descriptor, is_writer: bool) -> bool:
     """A second opening of the same end can be polled for a hang-up, and takes no data."""
     mode = (os.O_WRONLY if is_writer else os.O_RDONLY) | os.O_NONBLOCK
     try:
-        own = os.open("/proc/{}/fd/{}".format(*descriptor), mode)
+        own = os.open("/proc/{}/fd/{}".format(*fd), mode)
     except OSError:
         return False
     try:

@@ -56,25 +56,13 @@ def _bound_by(node: ast.AST) -> set[str]:
 
 def _used_by(name: str, tree: ast.Module) -> list[ast.stmt]:
     """Any statement may have an effect, but for a definition with no decorator."""
-    optional = [
-        statement
-        for statement in tree.body
-        if isinstance(statement, _Definition) and not statement.decorator_list
-    ]
-    kept = [
-        statement
-        for statement in tree.body
-        if statement not in optional and not _is_for_the_file(statement)
-    ]
+    definitions = [node for node in tree.body if isinstance(node, _Definition)]
+    optional = [node for node in definitions if not node.decorator_list]
+    kept = [node for node in tree.body if node not in optional and not _is_for_the_file(node)]
     while True:
         words = {name, *re.findall(r"\w+", "\n".join(map(ast.unparse, kept)))}
-        if not (
-            more := [
-                definition
-                for definition in optional
-                if definition.name in words and definition not in kept
-            ]
-        ):
+        more = [node for node in optional if node.name in words and node not in kept]
+        if not more:
             return kept
         kept += more
 

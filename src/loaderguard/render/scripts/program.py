@@ -159,11 +159,8 @@ class Program:
         if "close" in self._plan.capabilities.methods:
             return ["loader"]
         state = state_after(self._plan.program[1:number])
-        return [
-            variable_of(iterator)
-            for iterator in sorted(state.iterators)
-            if not state.is_of_second(iterator)
-        ]
+        own = itertools.filterfalse(state.is_of_second, sorted(state.iterators))
+        return list(map(variable_of, own))
 
 
 def _lines_of_a_rank(plan: Plan) -> list[str]:
