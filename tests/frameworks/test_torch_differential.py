@@ -1,4 +1,4 @@
-"""The reference loader and its PyTorch face give the batches that PyTorch's gives."""
+"""The reference loader and its PyTorch-compatible class give the batches that PyTorch's gives."""
 
 import collections
 import random
@@ -141,7 +141,7 @@ ORDERS = {
     st.booleans(),
     st.booleans(),
 )
-def test_face_makes_every_draw_that_pytorch_makes(
+def test_class_makes_every_draw_that_pytorch_makes(
     torch, compatible, order, batch_size, workers, has_generator, has_init
 ):
     data = torch.utils.data

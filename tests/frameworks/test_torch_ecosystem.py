@@ -1,4 +1,4 @@
-"""The PyTorch face under Hugging Face datasets, Lightning and accelerate: `tox -e ecosystem`."""
+"""The PyTorch-compatible class under datasets, Lightning and accelerate: `tox -e ecosystem`."""
 
 import importlib
 import importlib.util

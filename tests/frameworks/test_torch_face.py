@@ -1,4 +1,4 @@
-"""What the PyTorch face adds to PyTorch's loader, and how tensors travel."""
+"""What the PyTorch-compatible class adds to PyTorch's loader, and how tensors travel."""
 
 import collections
 import copy

@@ -1,4 +1,4 @@
-"""Each private name of PyTorch that the face uses still means what the face assumes."""
+"""Each private name of PyTorch that our class uses still means what our class assumes."""
 
 import ast
 import gc
@@ -39,7 +39,7 @@ def test_no_other_private_name_is_used(torch):
     owners += [data, data.dataloader, data._utils.worker, data.DataLoader([])]
     theirs = {name for owner in owners for name in dir(owner)}
     private = {name for name in theirs if name.startswith("_") and not name.endswith("__")}
-    private -= {"_loaderguard_thread"}  # An earlier test may have made the face add this one.
+    private -= {"_loaderguard_thread"}  # An earlier test may have made our class add this one.
     used = {}
     for file in Path(ours.__file__).parent.glob("*.py"):
         nodes = list(ast.walk(ast.parse(file.read_text())))

@@ -1,4 +1,4 @@
-"""A resume of the PyTorch face is right, or is refused."""
+"""A resume of the PyTorch-compatible class is right, or is refused."""
 
 import io
 import itertools

@@ -130,7 +130,7 @@ def test_lost_place_may_show_in_another_way_only_in_another_scenario(name, verdi
     assert baseline.applied_to(played).verdict == verdict
 
 
-def test_bug_has_gone_only_once_all_of_its_scenarios_have_been_played():
+def test_bug_has_gone_only_once_all_of_its_scenarios_have_been_run():
     baseline = Baseline.load(FORMAT_2)
     assert baseline.gone([result("a/one")]) == []
     assert baseline.gone([result("a/one"), result("a/two")]) == baseline.entries

@@ -93,7 +93,7 @@ def test_options_reach_the_fuzzer(first_confirmed):
     assert "fast=True" in {each.value for each in failure.study.needs}
 
 
-def test_pinned_option_is_the_only_value_played(session_for, scenarios):
+def test_pinned_option_is_the_only_value_run(session_for, scenarios):
     with session_for("sound.py:ThreadPool", option=["num_workers=3"]) as session:
         played = session.judge(scenarios["remainder_dropped/less-than-a-batch"], "test")
     assert (played.verdict, played.scenario.options.num_workers) == ("pass", 3)

@@ -40,7 +40,7 @@ def test_planted_bug_is_found_shrunk_and_confirmed(name, first_confirmed):
 def test_line_of_a_race_is_found_shrunk_and_confirmed(first_confirmed):
     """The steps are given, as a seed does not fix a search among threads for steps and line alike.
 
-    Here the producer is idle before the second batch, so it runs the same lines in every play.
+    Here the producer is idle before the second batch, so it runs the same lines in every run.
     """
     given = Scenario("given", [Iter(), Next(), Next(), Break()])
     failure = first_confirmed("planted.py:LosesWakeUp", itertools.repeat(given))
@@ -50,7 +50,7 @@ def test_line_of_a_race_is_found_shrunk_and_confirmed(first_confirmed):
 
 @pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
-def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_played(target, loaders):
+def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_run(target, loaders):
     with Session(resolve(target.format(loaders))) as session:
         found = session.capabilities
     first, again, other = (

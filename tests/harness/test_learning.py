@@ -54,7 +54,7 @@ def test_corpus_that_cannot_be_read_is_refused(file, message, cli, tmp_path):
     assert (done.status, message in done.err) == (2, True)
 
 
-def test_a_play_reports_the_lines_and_the_switches_of_threads_that_it_reached(session_for):
+def test_a_run_reports_the_lines_and_the_switches_of_threads_that_it_reached(session_for):
     with session_for("sound.py:ThreadAndQueue") as session:
         whole = session.run(CYCLE, "test", Mode.RECORD_LINES)[1]
         once = session.run(CYCLE, "test", Mode.RECORD_NEW_LINES)[1]

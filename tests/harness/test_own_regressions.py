@@ -1,4 +1,4 @@
-"""The user's own modules and saved scenarios, played beside the catalogue."""
+"""The user's own modules and saved scenarios, run beside the catalogue."""
 
 import json
 import re
@@ -56,7 +56,7 @@ def test_own_scenarios_are_reported_and_baselined_as_ours_are(jobs, guard, cli, 
     assert "third_epoch/skips[no-workers]" in (tmp_path / "known.toml").read_text()
 
 
-def test_pytest_plays_them_too(guard, tmp_path):
+def test_pytest_runs_them_too(guard, tmp_path):
     ours = ["--loader=mine.py:Loader", "--loader-regressions=guard", "-k", "third_epoch"]
     command = [sys.executable, "-m", "pytest", "--pyargs", "loaderguard.regressions", *ours]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -88,7 +88,7 @@ def test_bad_module_is_refused_before_the_target_is_loaded(old, new, message, gu
 @pytest.mark.parametrize(
     ("path", "message"), [("gaurd", "Did you mean 'guard'"), ("empty", "no regression or scenario")]
 )
-def test_path_with_nothing_to_play_is_refused(path, message, guard, cli, tmp_path):
+def test_path_with_nothing_to_run_is_refused(path, message, guard, cli, tmp_path):
     (tmp_path / "empty").mkdir()
     done = cli("check", "--regressions", path)
     assert done.status == 2

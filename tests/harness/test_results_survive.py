@@ -98,7 +98,7 @@ def test_signal_before_any_result_writes_only_where_there_is_no_report(tmp_path)
     assert (run.returncode, saved_in(tmp_path)) == (143, (json.loads(old), 1))
 
 
-def test_interrupted_replay_keeps_its_plays(tmp_path):
+def test_interrupted_replay_keeps_its_runs(tmp_path):
     steps = [{"step": "iter"}, {"step": "finish"}]
     saved = {"format": 1, "target": "mine.py:load", "dataset": {"length": 9}, "steps": steps}
     (tmp_path / "saved.json").write_text(json.dumps(saved))

@@ -132,7 +132,7 @@ def test_replay_says_what_it_imports_and_counts(cli, loaders):
     assert cli("replay", FORMAT_1, "--target", f"{loaders}/sound.py:PollingThread").status == 0
 
 
-def test_pytest_plays_a_named_folder_of_them(loaders, tmp_path):
+def test_pytest_runs_a_named_folder_of_them(loaders, tmp_path):
     (tmp_path / "saved").mkdir()
     (tmp_path / "saved/unrelated.json").write_text('{"format": 1}')
     shutil.copy(FORMAT_1, tmp_path / "saved")

@@ -25,7 +25,7 @@ def epoch_of(length):
 
 
 @pytest.mark.parametrize(("reader", "kind"), READERS)
-def test_map_scenario_is_played_on_the_files(session_for, reader, kind):
+def test_map_scenario_is_run_on_the_files(session_for, reader, kind):
     with session_for(f"shard_readers.py:{reader}") as session:
         results = [session.judge(epoch_of(length), "test") for length in (0, 1, 38, 401)]
     assert {(each.scenario.dataset.kind, each.verdict) for each in results} == {

@@ -1,4 +1,4 @@
-"""Skipping timed waits changes how long a play takes, and nothing else."""
+"""Skipping timed waits changes how long a run takes, and nothing else."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A teardown that is cut short still runs every finalizer of the play."""
+"""A teardown that is cut short still runs every finalizer of the run."""
 
 import pytest
 
@@ -70,6 +70,6 @@ def test_native_destructor_is_seen_in_whole_exits(session_for):
         "unpicklable_sample/in-mid-epoch",
     ],
 )
-def test_costly_scenarios_are_played_first(scenarios, costly):
+def test_costly_scenarios_are_run_first(scenarios, costly):
     cheap = scenarios["remainder_dropped/remainder-of-one[2-workers]"]
     assert priority(scenarios[costly]) > priority(cheap)

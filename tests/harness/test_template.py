@@ -77,11 +77,11 @@ def test_jobs_and_shrinking_import_nothing_again(target, cli):
     Path("imported").write_text("")
     done = cli("check", "mine.py:load", "-k", "static_mode_exit/finish-then-exit", "--jobs", 2)
     assert (done.status, "Shrinking each bug" in done.out) == (1, True), done.out
-    # The confirmation is played without the learned imports.
+    # The confirmation is run without the learned imports.
     assert Path("imported").read_text().count("slow") == in_the_preflight + 1
 
 
-def test_guard_imports_for_itself_if_it_cannot_use_the_shared_template(target, monkeypatch):
+def test_session_imports_for_itself_if_it_cannot_use_the_shared_fork_server(target, monkeypatch):
     def imports_of_a_run(session):
         Path("imported").write_text("")
         with session:
@@ -187,12 +187,12 @@ def test_what_an_unfit_import_left_is_removed(target):
         "atexit.register(lambda: 1 / (os.getppid() != PARENT))",
     ],
 )
-def test_template_is_dropped_if_the_preflight_goes_differently_in_it(target, difference):
+def test_fork_server_is_dropped_if_the_preflight_goes_differently_in_it(target, difference):
     with target(f"import atexit, os, slow\nPARENT = os.getppid()\n{difference}") as session:
         assert session.capabilities.imports == []
 
 
-def test_failure_that_only_the_template_causes_is_taken_back(target):
+def test_failure_that_only_the_fork_server_causes_is_taken_back(target):
     code = """
         import os, slow
         PARENT = os.getppid()

@@ -77,7 +77,7 @@ def test_fault_is_not_excused(target, scenario, rule, judge):
         ("shuffles_by_a_fixed_seed", NEW_ORDER, "fixed seed"),
     ],
 )
-def test_play_that_provoked_nothing_is_unsupported(name, selection, words, judge, scenarios):
+def test_run_that_provoked_nothing_is_unsupported(name, selection, words, judge, scenarios):
     results = [judge(f"overlooked.py:{name}", id) for id in scenarios if id.startswith(selection)]
     assert {each.verdict for each in results} == {Verdict.UNSUPPORTED}
     assert all(words in each.reason for each in results)
@@ -162,7 +162,7 @@ def test_crash_that_the_request_for_stacks_causes_is_not_the_loaders(tmp_path):
     assert [(each.rule, each.output) for each in result.findings] == [(Rule.DEADLOCK, None)]
 
 
-def test_batch_that_would_pass_the_memory_cap_is_not_played(judge):
+def test_batch_that_would_pass_the_memory_cap_is_not_run(judge):
     large = Scenario("large", [Iter(), Finish()], Options(40), Dataset(array_bytes=1 << 26))
     assert "memory cap" in judge("sound.py:generator", large).reason
     assert judge("sound.py:generator", replace(large, dataset=Dataset())).verdict is Verdict.PASS

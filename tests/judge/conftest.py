@@ -12,7 +12,7 @@ CONSUMER = 1
 
 @pytest.fixture
 def history():
-    """history(step, event, "printed text", step, ...) is a play that went just so.
+    """history(step, event, "printed text", step, ...) is a run that went just so.
 
     The dataset has six samples and a batch two. An event is the consumer's unless it has a pid.
     With a status, the program gets to its exit.

@@ -1,4 +1,4 @@
-"""Each row is a play that checked nothing, and the event that would have made it count."""
+"""Each row is a run that checked nothing, and the event that would have made it count."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Targets that no regression can be played against."""
+"""Targets that no regression can be run against."""
 
 import os
 import threading
