@@ -1,11 +1,13 @@
 """The `loaderguard` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import contextlib
+import gc
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .. import __version__
 from ..engine import interruption
@@ -30,11 +32,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         interruption.install()
     arguments = argparse.Namespace()
     try:
-        with interruption.postponed():  # Until the arguments are known, no report can be written.
+        # Until the arguments are known, no report can be written.
+        with interruption.postponed(), _no_collections():
             _parse(words, arguments)
         return int(arguments.run(arguments))
     except (Exception, KeyboardInterrupt) as error:
         return _end_early(arguments, error)
+
+
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """What the imports make lives until the exit, so the collector need never walk it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every pytest run, so it imports the harness only on demand."""
 
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,15 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     from .items import SavedScenario
 
     return SavedScenario.from_parent(parent, path=file_path) if looks_like_one(file_path) else None
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> Any:
+    shipped = sys.modules.get("loaderguard.regressions")
+    if shipped is None or not module_path.is_relative_to(shipped.__path__[0]):
+        return None
+    from .items import ShippedRegression
+
+    return ShippedRegression.from_parent(parent, path=module_path)
 
 
 def pytest_pycollect_makeitem(collector: pytest.Module, name: str, obj: object) -> Any:

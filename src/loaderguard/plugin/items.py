@@ -1,7 +1,8 @@
 """Scenarios as pytest items."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from .verdicts import VERDICT
 _BACKSTOP_SECONDS = 600
 
 
+@functools.cache
 def _sharing(scenario_id: str) -> set[str]:
     """With these names, -k selects all the scenarios of a regression."""
     return {regression.name for regression in catalogue() if scenario_id in regression.shares}
@@ -108,6 +110,16 @@ class SavedScenario(pytest.File):
         return [item]
 
 
+class ShippedRegression(pytest.Module):
+    """Most of pytest's time on such a module would go on looking for fixtures and tests."""
+
+    def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
+        names = vars(self.obj)
+        if any(name.startswith(("test", "Test")) for name in names):
+            return super().collect()
+        return [item for value in names.values() for item in collect_scenarios(self, value) or ()]
+
+
 def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioItem] | None:
     if not isinstance(declared, Regression):
         return None
@@ -116,12 +128,13 @@ def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioI
     module.config.addinivalue_line("markers", f"{family}: {family.summary}")
     module.add_marker(family.value)
     module.extra_keyword_matches.add(family.replace("_", "-"))
+    overrides = overrides_for(module.config)
     return [
         ScenarioItem.from_parent(
             module, name=scenario.name, regression=declared.name, scenario=scenario
         )
         for declared_scenario in declared.scenarios
-        for scenario in overrides_for(module.config).spread(declared_scenario, declared.name)
+        for scenario in overrides.spread(declared_scenario, declared.name)
     ]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
@@ -146,8 +146,13 @@ class ScriptContext:
     native_call: str = ""
 
 
+class _StepType(ABCMeta):
+    # Steps are told apart by type everywhere, and the check for virtual subclasses is slow.
+    __instancecheck__ = type.__instancecheck__
+
+
 @dataclass(frozen=True)
-class Step(ABC):
+class Step(metaclass=_StepType):
     name: ClassVar[str]
     """The step's name in a scenario file."""
     text: ClassVar[str]
