@@ -60,6 +60,10 @@ class Executor:
         """From now on, fork subjects from a fork server that has imported these."""
         self._use(replace(self._preloads, frameworks=self._target.preloadable(frameworks)))
 
+    def preload_numpy(self) -> None:
+        """The test dataset imports it. If the target adds no framework, one fork server will do."""
+        self._use(Preloads(frameworks=["numpy"]))
+
     def preload_also(self, learned: Sequence[str]) -> None:
         self._use(replace(self._preloads, learned=list(learned)))
 

@@ -23,7 +23,7 @@ from .. import linux
 from ..datasets import dataset_kinds
 from ..protocol.folder import FORK_SERVER_SOCKET, RunFolder
 from ..targets import Target
-from . import forkable, notices, reaper, sweep, teardown
+from . import forkable, notices, reaper, samples, sweep, teardown
 from .loading import extend_path
 
 _REAPERS_END_SECONDS = 8.0
@@ -59,7 +59,10 @@ def _import_all(setup: dict[str, Any]) -> str | None:
     dataset_kinds()  # Each subject would otherwise import them again.
     extend_path(setup["target"])
     for module in setup["preload"]:
-        importlib.import_module(module)
+        if module == "numpy":  # The first fork server is asked for it, and it may be missing.
+            samples.optional_numpy()
+        else:
+            importlib.import_module(module)
     teardown.note_finalizers_of_frameworks()
     if setup["learned"]:
         notices.notice_new_shared_memory(RunFolder(setup["folder"]))
