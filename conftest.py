@@ -1,5 +1,6 @@
 """What only the checkout needs. Fixtures, markers and options for users are in the plugin."""
 
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -11,3 +12,9 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_finish():
+    """The tests live until the end, so no later collection or forked child should walk them."""
+    gc.collect()
+    gc.freeze()

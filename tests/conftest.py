@@ -1,4 +1,5 @@
-import functools
+import contextlib
+import gc
 import itertools
 import json
 import math
@@ -7,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,8 @@ import pytest
 
 from loaderguard.fuzzing.messages import Found
 from loaderguard.fuzzing.search import Search
+from loaderguard.loader import lifecycle
+from loaderguard.loader.processes import ProcessPool
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.regression import scenarios_by_id
 from loaderguard.run.session import Session
@@ -21,6 +25,12 @@ from loaderguard.targets import resolve
 from loaderguard.targets.overrides import Overrides
 
 LOADERS = Path(__file__).parent / "loaders"
+WARM_SERVERS = 6
+
+
+def environment():
+    """This process's variables, but for the one that changes with each test."""
+    return {**os.environ, "PYTEST_CURRENT_TEST": ""}
 
 
 @pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` selects by them.
@@ -38,6 +48,16 @@ def _ctrl_c_works():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture
+def exact_counts(monkeypatch):
+    """For a test that counts this process's workers, threads, descriptors or mappings."""
+    # A traceback can keep an earlier test's loader in a cycle, and that would go in mid-count.
+    gc.collect()
+    lifecycle.wait_for_reads()
+    # A stop would leave a worker that waits half a second for a core to end in the background.
+    monkeypatch.setattr(ProcessPool, "grace", 60)
+
+
 @pytest.fixture(scope="session")
 def loaders():
     return LOADERS
@@ -50,19 +70,26 @@ def scenarios():
 
 @pytest.fixture(scope="session")
 def session_for():
-    """session_for(target) gives a Session. Each target's preflight is done once."""
+    """session_for(target) gives a Session. Each target's capabilities are checked once.
 
-    @functools.cache
-    def capabilities(target):
-        with Session(target) as session:
-            return session.capabilities
+    The fork servers of the latest few targets stay up, and are shared.
+    """
+    capabilities, servers = {}, {}
 
     def make(target, like=None, python=None, memory_cap=None, **flags):
         name = str(LOADERS / target) if ".py:" in target else target
         resolved = resolve(name, like, python, memory_cap, Overrides.of(flags))
-        return Session(resolved, capabilities(resolved))
+        key = resolved, os.getcwd(), frozenset(environment().items())
+        owner = servers.pop(key, None) or Session(resolved, capabilities.get(resolved))
+        servers[key], capabilities[resolved] = owner, owner.capabilities
+        if len(servers) > WARM_SERVERS:
+            servers.pop(next(iter(servers))).close()
+        owner.warm_up()
+        return owner.another(threading.Event())
 
-    return make
+    yield make
+    for owner in servers.values():
+        owner.close()
 
 
 @pytest.fixture
@@ -98,11 +125,58 @@ def first_confirmed(session_for):
     return search
 
 
-@pytest.fixture
-def cli(tmp_path):
-    """Runs the command in an empty folder. `.report` is what it wrote to report.json."""
+class PreloadedCli:
+    """The test's end of `preloaded_cli.py`."""
 
-    def run(*arguments, **variables):
+    def __init__(self, folder):
+        self._outputs = [folder / "out", folder / "err"]
+        self._server = self._environment = None
+
+    def run(self, arguments, folder):
+        if environment() != self._environment:
+            self._start()
+        request = json.dumps([str(word) for word in (folder, *self._outputs, *arguments)])
+        try:
+            print(request, file=self._server.stdin, flush=True)
+            status = int(self._server.stdout.readline())
+        except BaseException:  # The next test must not be given this command's status.
+            self.close()
+            raise
+        return status, *(file.read_text() for file in self._outputs)
+
+    def _start(self):
+        self.close()
+        self._environment = environment()
+        self._server = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("preloaded_cli.py")],
+            env=self._environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def close(self):
+        server, self._server, self._environment = self._server, None, None
+        if server is not None:
+            with server:
+                os.killpg(server.pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="session")
+def preloaded_cli(tmp_path_factory):
+    with contextlib.closing(PreloadedCli(tmp_path_factory.mktemp("cli"))) as preloaded:
+        yield preloaded
+
+
+@pytest.fixture
+def cli(tmp_path, preloaded_cli):
+    """Runs the command in an empty folder. `.report` is what it wrote to report.json.
+
+    The command gets a new interpreter if it is given variables, or starts a job that inherits it.
+    """
+
+    def in_a_new_interpreter(arguments, variables):
         done = subprocess.run(
             [sys.executable, "-m", "loaderguard", *map(str, arguments)],
             cwd=tmp_path,
@@ -110,11 +184,16 @@ def cli(tmp_path):
             capture_output=True,
             text=True,
         )
+        return done.returncode, done.stdout, done.stderr
+
+    def run(*arguments, **variables):
+        if variables or "--" in arguments:
+            status, out, err = in_a_new_interpreter(arguments, variables)
+        else:
+            status, out, err = preloaded_cli.run(arguments, tmp_path)
         file = tmp_path / "report.json"
         report = json.loads(file.read_text()) if file.exists() else None
-        return SimpleNamespace(
-            status=done.returncode, out=done.stdout, err=done.stderr, report=report
-        )
+        return SimpleNamespace(status=status, out=out, err=err, report=report)
 
     return run
 

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import gc
 import itertools
 import multiprocessing
 import os
@@ -43,6 +42,7 @@ def test_every_dtype_arrives_in_shared_memory(torch, compatible):
 
 @pytest.mark.parametrize("style", ["default", "wrapped", "own table", "stack"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "bool"])
+@pytest.mark.usefixtures("exact_counts")
 def test_kept_batches_of_any_collate_fn_cost_no_descriptor(torch, compatible, style, dtype):
     from torch.utils.data._utils.collate import collate, collate_tensor_fn
 
@@ -53,7 +53,6 @@ def test_kept_batches_of_any_collate_fn_cost_no_descriptor(torch, compatible, st
         "stack": torch.stack,
     }[style]
     samples = (torch.rand(60, 1 << 14) - 0.5).relu().to(getattr(torch, dtype))
-    gc.collect()
     before = len(os.listdir("/proc/self/fd"))
     kept = list(compatible.DataLoader(samples, 2, num_workers=2, collate_fn=collate_fn))
     assert len(os.listdir("/proc/self/fd")) == before
@@ -272,9 +271,9 @@ def test_a_sampler_with_a_state_dict_of_another_protocol(compatible):
     assert list(compatible.DataLoader(range(3), None, sampler=Counted([2, 0]))) == [2, 0]
 
 
-def test_close_stops_a_stuck_worker(compatible, monkeypatch):
+def test_close_stops_a_stuck_worker(compatible, exact_counts, monkeypatch):
+    monkeypatch.setattr("loaderguard.loader.processes.ProcessPool.grace", 0)
     monkeypatch.setattr("loaderguard.loader.processes.ProcessPool.patience", 0.01)
-    gc.collect()
     never = multiprocessing.Event()
     with compatible.DataLoader(
         range(9), num_workers=2, collate_fn=lambda _: never.wait()

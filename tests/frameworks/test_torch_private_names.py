@@ -1,7 +1,6 @@
 """Each private name of PyTorch that our class uses still means what our class assumes."""
 
 import ast
-import gc
 import importlib
 import multiprocessing
 from pathlib import Path
@@ -155,8 +154,7 @@ def test_pin_memory_reaches_every_part_that_can_be_pinned(torch):
     }
 
 
-def test_clearing_the_iterator_stops_persistent_workers(torch, compatible):
-    gc.collect()
+def test_clearing_the_iterator_stops_persistent_workers(torch, compatible, exact_counts):
     for module in (torch.utils.data, compatible):
         loader = module.DataLoader(range(2), num_workers=1, persistent_workers=True)
         list(loader)

@@ -25,9 +25,9 @@ LOSES_THE_MESSAGE = "fail(f'worker {os.getpid()} at {hex(id(dataset))} is down')
 
 @pytest.fixture
 def check(cli, tmp_path):
-    def run(ending, *more, blank_lines=0):
+    def run(ending, *more, blank_lines=0, **variables):
         (tmp_path / "fork.py").write_text("\n" * blank_lines + LOADER.format(ending))
-        return cli("check", "fork.py:load", "--jobs=1", "-k", SCENARIO, *more)
+        return cli("check", "fork.py:load", "--jobs=1", "-k", SCENARIO, *more, **variables)
 
     return run
 
@@ -44,7 +44,8 @@ def check(cli, tmp_path):
 def test_another_bug_of_the_same_kind_fails_the_run(before, after, check, cli):
     check(before, "--json=old.json")
     assert check(before, "--baseline=known.toml", "--update-baseline").status == 0
-    assert check(before, "--baseline=known.toml", blank_lines=3).status == 0
+    # A bug's identity may depend neither on line numbers nor on the interpreter's hash seed.
+    assert check(before, "--baseline=known.toml", blank_lines=3, PYTHONHASHSEED=1).status == 0
     check(before, "--json=moved.json", blank_lines=5)
     assert cli("compare", "old.json", "moved.json").status == 0
 

@@ -30,9 +30,15 @@ def _importable_tests(request, monkeypatch):
     monkeypatch.syspath_prepend(request.config.rootpath)
 
 
+@pytest.fixture(autouse=True)
+def _exact_counts(exact_counts):
+    pass
+
+
 @pytest.fixture
 def impatient(monkeypatch):
-    """A worker that the test leaves stuck is killed without its further seconds."""
+    """A worker that the test leaves stuck is killed at once."""
+    monkeypatch.setattr(ProcessPool, "grace", 0)
     monkeypatch.setattr(ProcessPool, "patience", 0)
 
 

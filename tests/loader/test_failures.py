@@ -108,28 +108,49 @@ def test_death_in_the_middle_of_a_write_while_a_grandchild_holds_the_socket():
         list(DataLoader(At(half_write_then_die), **FORK))
 
 
-def stuck_holding_the_gil():
-    ctypes.PyDLL(None).sleep(1000)
-    ctypes.PyDLL(None).sleep(1000)
+def time_out_at_sample_5(iterator, entered):
+    """The timeout is set once the read is stuck, as a busy machine can delay any other read."""
+    next(iterator)
+    entered.acquire()
+    iterator._epoch._timeout = 0.1
+    next(iterator)
 
 
 def test_timeout_shows_the_sample_and_the_stack_and_ends_the_worker(impatient):
-    others = set(multiprocessing.active_children())  # an earlier test's, until they are collected
+    entered = multiprocessing.Semaphore(0)
+
+    def stuck_holding_the_gil():
+        entered.release()
+        ctypes.PyDLL(None).sleep(1000)
+        ctypes.PyDLL(None).sleep(1000)
+
+    iterator = iter(DataLoader(At(stuck_holding_the_gil), 4, **FORK))
     with pytest.raises(
         WorkerTimeoutError, match=r"(?s)worker 1 is reading sample 5\n.*stuck_holding_the_gil"
     ):
-        list(DataLoader(At(stuck_holding_the_gil), 4, timeout=2, **FORK))
-    assert set(multiprocessing.active_children()) <= others
+        time_out_at_sample_5(iterator, entered)
+    assert not multiprocessing.active_children()
 
 
 def test_timeout_of_a_thread():
-    gate = threading.Event()
-    iterator = iter(DataLoader(At(gate.wait), 4, timeout=2, prefetch_thread=True))
+    entered, gate = threading.Semaphore(0), threading.Event()
+
+    def stuck():
+        entered.release()
+        gate.wait()
+
+    iterator = iter(DataLoader(At(stuck), 4, prefetch_thread=True))
     pool = iterator._epoch.pool
     halt = pool.halt
     pool.halt = lambda: (halt(), gate.set())
-    with pytest.raises(WorkerTimeoutError, match=r"(?s)reading sample 5\n.*in wait"):
-        list(iterator)
+    with pytest.raises(WorkerTimeoutError, match=r"(?s)reading sample 5\n.*in stuck"):
+        time_out_at_sample_5(iterator, entered)
+
+
+def test_timeout_is_the_loaders_argument(impatient):
+    never = multiprocessing.Semaphore(0)
+    with pytest.raises(WorkerTimeoutError, match=r"after 0\.01 s"):
+        list(DataLoader([0], collate_fn=lambda _: never.acquire(), timeout=0.01, **FORK))
 
 
 def test_failed_worker_init_ends_the_epoch():

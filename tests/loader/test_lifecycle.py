@@ -14,22 +14,13 @@ from loaderguard.loader import DataLoader, get_execution_mode, set_execution_mod
 from loaderguard.loader.threads import ThreadPool
 
 
-def let_starting_workers_end():
-    """A worker that is not forked may still be importing, and is then waited for by a thread."""
-    for thread in threading.enumerate():
-        if thread.name == "loader-finisher" and multiprocessing.get_start_method() != "fork":
-            thread.join()
-
-
 def running():
-    let_starting_workers_end()
     threads = [thread for thread in threading.enumerate() if thread.name.startswith("loader-")]
     return len(threads) + len(multiprocessing.active_children())
 
 
 @pytest.fixture(autouse=True)
 def _without_the_cycle_collector():
-    gc.collect()
     gc.disable()
     yield
     gc.enable()
@@ -172,7 +163,6 @@ def test_nothing_keeps_the_dataset_or_the_pool(background):
     iterator = iter(DataLoader(dataset, **background))
     gone = [weakref.ref(dataset), weakref.ref(iterator._lease.part)]
     del dataset, iterator
-    let_starting_workers_end()
     assert [each() for each in gone] == [None, None]
 
 

@@ -72,14 +72,13 @@ def close_from_a_thread(loader, threads):
         owned = any(pool._lock._is_owned() for pool in loader._pools if hasattr(pool, "_lock"))
         if owned and frame and frame.f_code.co_name == "join":
             return
-        os.sched_yield()
+        threads[0].join(0.0005)
 
 
 @pytest.mark.parametrize(
     "options", [FORK, {"num_workers": 2, "worker_type": "thread"}], ids=["processes", "threads"]
 )
 def test_close_from_another_thread_at_any_line(options):
-    gc.collect()
     before = resources()
     for number in itertools.count():
         loader, threads = DataLoader(LARGE, **options), []
@@ -107,6 +106,7 @@ def idle_thread():
     thread.join()
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
 def test_a_handler_that_raises_at_any_line(number, monkeypatch, mapped_slots):
     def deliver():
@@ -117,7 +117,6 @@ def test_a_handler_that_raises_at_any_line(number, monkeypatch, mapped_slots):
     monkeypatch.setattr(sys, "unraisablehook", lambda event: unraisable.add(event.exc_type))
     monkeypatch.setattr(interrupts, "repeat_ctrl_c", int)
     original = signal.signal(number, signal.default_int_handler)
-    gc.collect()
     before, interrupted = (resources(), mapped_slots()), 0
     try:
         for line in itertools.count():
@@ -149,7 +148,6 @@ def test_real_ctrl_c_just_after_the_fork(idle_thread, monkeypatch):
     real_fork, (woken, waker) = os.fork, os.pipe()
     os.set_blocking(waker, False)
     monkeypatch.setattr(os, "fork", fork)
-    gc.collect()
     before, previous = resources(), signal.set_wakeup_fd(waker)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -83,7 +83,7 @@ def test_resume_repeats_the_random_draws_with_any_number_of_workers(init):
     assert lists(resumed) == lists(iterator)
 
 
-def test_resume_out_of_order():
+def test_resume_out_of_order(impatient):
     gate = multiprocessing.Event()
     slow_start = {
         "collate_fn": lambda batch: (batch[0] or gate.wait()) and batch,

@@ -1,4 +1,3 @@
-import gc
 import os
 import resource
 import sys
@@ -20,12 +19,6 @@ class Images:
 
     def __getitem__(self, index):
         return {"image": np.full((3, 64, 64), index, "float32"), "label": index}
-
-
-@pytest.fixture(autouse=True)
-def _without_earlier_tests_loaders():
-    """A traceback can keep an iterator in a cycle, whose workers would then go in mid-count."""
-    gc.collect()
 
 
 def is_whole(batch):
