@@ -18,7 +18,8 @@ def read_numbers(path):
 def reader(tmp_path):
     for shard in range(100):
         (tmp_path / f"{shard}.txt").write_text(" ".join(str(4 * shard + i) for i in range(4)))
-    return functools.partial(ShardedReader, tmp_path / "*.txt", read_numbers)
+    # Each shard costs a request for every place in the queue.
+    return functools.partial(ShardedReader, tmp_path / "*.txt", read_numbers, output_queue_size=20)
 
 
 def test_every_record_once_for_each_epoch(reader):
@@ -75,8 +76,9 @@ def test_get_times_out_and_join_does_not_wait_for_the_rest(tmp_path, impatient):
     assert not multiprocessing.active_children()
 
 
-def test_batching_on_top(reader):
-    assert [len(batch) for batch in DataLoader(reader(num_workers=4), 32)] == [32] * 12 + [16]
+def test_batching_on_top_of_a_queue_that_is_longer_than_any_shard(reader):
+    records = reader(num_workers=4, output_queue_size=1000)
+    assert [len(batch) for batch in DataLoader(records, 32)] == [32] * 12 + [16]
 
 
 def test_process_batcher_on_the_process_reader_loses_nothing(reader, start_method):
