@@ -25,7 +25,7 @@ from loaderguard.targets import resolve
 from loaderguard.targets.overrides import Overrides
 
 LOADERS = Path(__file__).parent / "loaders"
-WARM_SERVERS = 6
+KEPT_SESSIONS = 12
 
 
 def environment():
@@ -70,25 +70,32 @@ def scenarios():
 
 @pytest.fixture(scope="session")
 def session_for():
-    """session_for(target) gives a Session. Each target's capabilities are checked once.
+    """session_for(target) gives a Session.
 
-    The fork servers of the latest few targets stay up, and are shared.
+    The latest few targets keep their capabilities and their fork servers. The files of
+    tests/loaders share one server, unless their own imports call for another.
     """
-    capabilities, servers = {}, {}
+    owners = {}
+
+    def owner_for(target):
+        key = target, os.getcwd(), frozenset(environment().items())
+        owners[key] = owners.pop(key, None) or Session(target, warm_server=shared_server(target))
+        if len(owners) > KEPT_SESSIONS:
+            owners.pop(next(iter(owners))).close()
+        return owners[key]
+
+    def shared_server(target):
+        plain = resolve(f"{LOADERS}/sound.py:generator")
+        is_beside_it = Path(target.location[0]).parent == LOADERS and target.python == plain.python
+        return owner_for(plain).warm_server if is_beside_it and target != plain else None
 
     def make(target, like=None, python=None, memory_cap=None, **flags):
         name = str(LOADERS / target) if ".py:" in target else target
-        resolved = resolve(name, like, python, memory_cap, Overrides.of(flags))
-        key = resolved, os.getcwd(), frozenset(environment().items())
-        owner = servers.pop(key, None) or Session(resolved, capabilities.get(resolved))
-        servers[key], capabilities[resolved] = owner, owner.capabilities
-        if len(servers) > WARM_SERVERS:
-            servers.pop(next(iter(servers))).close()
-        owner.warm_up()
+        owner = owner_for(resolve(name, like, python, memory_cap, Overrides.of(flags)))
         return owner.another(threading.Event())
 
     yield make
-    for owner in servers.values():
+    for owner in owners.values():
         owner.close()
 
 
@@ -173,7 +180,8 @@ def preloaded_cli(tmp_path_factory):
 def cli(tmp_path, preloaded_cli):
     """Runs the command in an empty folder. `.report` is what it wrote to report.json.
 
-    The command gets a new interpreter if it is given variables, or starts a job that inherits it.
+    It is forked from a process that has made the imports, unless it is given variables, starts a
+    job after `--`, or is asked to have a `new_interpreter`.
     """
 
     def in_a_new_interpreter(arguments, variables):
@@ -186,8 +194,8 @@ def cli(tmp_path, preloaded_cli):
         )
         return done.returncode, done.stdout, done.stderr
 
-    def run(*arguments, **variables):
-        if variables or "--" in arguments:
+    def run(*arguments, new_interpreter=False, **variables):
+        if new_interpreter or variables or "--" in arguments:
             status, out, err = in_a_new_interpreter(arguments, variables)
         else:
             status, out, err = preloaded_cli.run(arguments, tmp_path)

@@ -128,7 +128,8 @@ def test_working_folder_may_hold_modules_with_standard_names(target, cli, loader
     for name in ("random", "queue"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('not the standard one')")
     (tmp_path / "mine.py").write_text((loaders / "sound.py").read_text())
-    done = cli("check", target, "--jobs=2", "-k", "remainder-of-one or spawned")
+    selection = ["-k", "remainder-of-one or spawned"]
+    done = cli("check", target, "--jobs=2", *selection, new_interpreter=True)
     assert done.status == 0, done.out + done.err
 
 

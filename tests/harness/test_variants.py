@@ -11,6 +11,7 @@ import pytest
 from loaderguard.judge.grouping import group
 from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
+from loaderguard.observe import idle
 from loaderguard.regression import Family, catalogue
 from loaderguard.render.text import explain
 from loaderguard.run.session import Session
@@ -24,13 +25,17 @@ CASES = [
 
 
 @pytest.mark.parametrize(("regression", "variant"), CASES)
-def test_variant_fails_with_the_stated_kind_at_the_stated_step(regression, variant, session_for):
+def test_variant_fails_with_the_stated_kind_at_the_stated_step(
+    regression, variant, session_for, monkeypatch
+):
+    # A spin need not burn a core for as long as a warm-up may last. Other tests hold that limit.
+    monkeypatch.setattr(idle, "_WARM_UP_CPU", idle.SPIN_SECONDS)
     scenario = regression.scenario(variant.scenario)
     # A variant takes what its base takes, and one preflight serves all of them.
     base = next(each for each in variant.loader.__mro__ if ".regressions." not in each.__module__)
     with session_for(f"loaderguard.loader:{base.__name__}", "reference") as sound:
-        capabilities = sound.capabilities
-    with Session(resolve(variant.target, "reference"), capabilities) as session:
+        capabilities, server = sound.capabilities, sound.warm_server
+    with Session(resolve(variant.target, "reference"), capabilities, warm_server=server) as session:
         result = session.judge(scenario, regression.name)
     found = [(finding.kind, type(scenario.program[finding.step])) for finding in result.findings]
     assert found, explain(result)

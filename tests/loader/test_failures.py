@@ -109,7 +109,7 @@ def test_death_in_the_middle_of_a_write_while_a_grandchild_holds_the_socket():
 
 
 def time_out_at_sample_5(iterator, entered):
-    """The timeout is set once the read is stuck, as a busy machine can delay any other read."""
+    """The timeout is cut once the read is stuck, as a busy machine can delay any other read."""
     next(iterator)
     entered.acquire()
     iterator._epoch._timeout = 0.1
@@ -124,7 +124,7 @@ def test_timeout_shows_the_sample_and_the_stack_and_ends_the_worker(impatient):
         ctypes.PyDLL(None).sleep(1000)
         ctypes.PyDLL(None).sleep(1000)
 
-    iterator = iter(DataLoader(At(stuck_holding_the_gil), 4, **FORK))
+    iterator = iter(DataLoader(At(stuck_holding_the_gil), 4, timeout=3600, **FORK))
     with pytest.raises(
         WorkerTimeoutError, match=r"(?s)worker 1 is reading sample 5\n.*stuck_holding_the_gil"
     ):
@@ -139,7 +139,7 @@ def test_timeout_of_a_thread():
         entered.release()
         gate.wait()
 
-    iterator = iter(DataLoader(At(stuck), 4, prefetch_thread=True))
+    iterator = iter(DataLoader(At(stuck), 4, timeout=3600, prefetch_thread=True))
     pool = iterator._epoch.pool
     halt = pool.halt
     pool.halt = lambda: (halt(), gate.set())

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import functools
-import gc
 import os
 import signal
 import sys
@@ -70,7 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--kill ends only a job that watch has started, and --pid only looks")
     if not sys.platform.startswith("linux"):
         raise UsageError("loaderguard watches a job through /proc, so it needs Linux")
-    gc.freeze()  # Collecting what the imports made would be a good part of what this costs.
     reports, emit = ReportFiles(report_paths(arguments), {}), functools.partial(_print, set())
     if arguments.pid:
         return look(arguments.pid, arguments.hang_after, reports, emit).status

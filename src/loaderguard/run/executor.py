@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..core.errors import TargetError
@@ -143,6 +143,7 @@ class Executor:
             reaper.launch(
                 folder,
                 history.scenario,
+                target=asdict(self._target),
                 resets=history.capabilities.resets,
                 endless=history.capabilities.contract.endless,
                 **self._switches(history.scenario, mode),

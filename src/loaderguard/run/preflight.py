@@ -22,7 +22,6 @@ from .supervisor import Mode
 
 def preflight(target: Target, executor: Executor) -> Capabilities:
     """Leaves the executor's fork server warm. A TargetError has a message for the user."""
-    executor.preload_numpy()
     loaded, declared = _load(target, executor)
     executor.preload(declared.frameworks)
     checks = CapabilityChecks(executor, declared)

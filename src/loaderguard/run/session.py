@@ -40,12 +40,17 @@ class Session:
     ) -> None:
         """Without `capabilities` the preflight finds them, or raises a TargetError.
 
-        `warm_server` is that of a session with the same arguments, which must outlive this one.
+        `warm_server` is that of a session that outlives this one, and whose target has the same
+        interpreter and import path. It must have the imports that `capabilities` names, or else
+        numpy alone.
         """
         self.fresh = fresh
         self.wall_clock = wall_clock
         wall_clock |= bool(capabilities and capabilities.why_no_clock)
         self._executor = Executor(target, fresh=fresh, wall_clock=wall_clock, cancelled=cancelled)
+        if capabilities is None:
+            self._executor.preload_numpy()
+            self._executor.borrow(warm_server)
         try:
             self.capabilities = capabilities or preflight(target, self._executor)
         except BaseException:
@@ -54,7 +59,8 @@ class Session:
         self.target = replace(target, like=target.like or self.capabilities.base)
         self._executor.preload(self.capabilities.frameworks)
         self._executor.preload_also(self.capabilities.imports)
-        self._executor.borrow(warm_server)
+        if capabilities is not None:
+            self._executor.borrow(warm_server)
 
     @property
     def warm_server(self) -> str | None:

@@ -44,7 +44,7 @@ def serve(before_imports: Callable[[], None]) -> dict[str, Any]:
             unfit = _import_all(setup)
         supervisor = _fork_reapers(owner, setup["folder"], unfit, reapers)
         job = reaper.serve(supervisor, owner)
-        return {**job, "target": setup["target"], "has_learned": bool(setup["learned"])}
+        return {**job, "has_learned": bool(setup["learned"])}
     stop = time.monotonic() + _REAPERS_END_SECONDS
     while reapers and time.monotonic() < stop:
         time.sleep(0.001)
