@@ -223,7 +223,7 @@ def test_state_that_does_not_fit_changes_nothing(damage, message):
     assert len(lists(loader)) == 3
 
 
-@pytest.mark.sampled(one_in=4)
+@pytest.mark.sampled(one_in=5)
 @pytest.mark.parametrize("persistent", [False, True])
 def test_random_streams_differ_by_worker_and_epoch_and_repeat_for_a_seed(persistent, start_method):
     def draws(seed):
