@@ -47,7 +47,7 @@ def join_the_shared_clock() -> bool:
 @contextlib.contextmanager
 def short_path_to(folder: str) -> Iterator[str]:
     """A socket's path must be short, however long that of its folder is."""
-    descriptor = os.open(folder, os.O_PATH)
+    descriptor = os.open(folder, os.O_RDONLY)  # conda's builds of Python 3.7 have no O_PATH.
     try:
         yield f"/proc/self/fd/{descriptor}"
     finally:
