@@ -183,12 +183,21 @@ def test_messages_are_told_apart_by_their_words_and_not_by_their_numbers():
     assert bugs(*(failed(n, EPOCH, error(2, t)) for n, t in texts.items())) == [["a", "b"], ["c"]]
 
 
-@pytest.mark.parametrize("condition", sorted(set(Condition) - {Condition.RACE}, key=str), ids=str)
-def test_each_condition_is_in_the_catalogue_and_its_variation_lacks_it(condition):
-    def holds(scenario):
-        return condition in conditions_at(scenario, len(scenario.program) - 1)
+def conditions_at_the_end(scenario):
+    return conditions_at(scenario, len(scenario.program) - 1)
 
-    having = list(filter(holds, scenarios_by_id().values()))
+
+@pytest.fixture(scope="module")
+def catalogued():
+    return [(scenario, conditions_at_the_end(scenario)) for scenario in scenarios_by_id().values()]
+
+
+@pytest.mark.parametrize("condition", sorted(set(Condition) - {Condition.RACE}, key=str), ids=str)
+def test_each_condition_is_in_the_catalogue_and_its_variation_lacks_it(condition, catalogued):
+    def holds(scenario):
+        return condition in conditions_at_the_end(scenario)
+
+    having = [scenario for scenario, conditions in catalogued if condition in conditions]
     varied = list(filter(None, (without(condition, each) for each in having)))
     assert having
     assert condition is Condition.SAVED_AT_END or not all(map(holds, varied))
