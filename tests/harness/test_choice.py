@@ -27,7 +27,7 @@ def test_what_has_not_been_run_comes_first(old, new):
     assert after((old, Verdict.PASS)).best([old, new]) == new
 
 
-@pytest.mark.parametrize("dear", [SPAWNED, replace(SHUFFLED, dataset=Dataset(4000))])
+@pytest.mark.parametrize("expensive", [SPAWNED, replace(SHUFFLED, dataset=Dataset(4000))])
 def test_expensive_scenario_waits_until_the_cheap_one_is_worn_out(expensive):
     assert after().best([expensive, EPOCH]) == EPOCH
     assert after(*[(EPOCH, Verdict.PASS)] * 100).best([EPOCH, expensive]) == expensive
