@@ -26,7 +26,7 @@ class ReferenceTorchAdapter(TorchAdapter):
 
 TARGET = BuiltIn(
     name="reference-torch",
-    adapter="FaceAdapter",
+    adapter="ReferenceTorchAdapter",
     module="torch",
     requirement="torch",
     factory="loaderguard.loader.torch.DataLoader",
