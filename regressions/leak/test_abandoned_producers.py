@@ -120,7 +120,8 @@ regression = Regression(
     signs=[
         Sign(Rule.CENSUS, Condition.UNFINISHED),
         Sign(Rule.CENSUS, Condition.LARGE),
-        Sign.in_a_job(Rule.CENSUS, Rule.SHARED_MEMORY, unless=Clue.COPY_ON_READ),
+        Sign.in_a_job(Rule.CENSUS, Clue.AFTER_BREAKS),
+        Sign.in_a_job(Rule.SHARED_MEMORY),
     ],
     remedy="No worker refers back to the iterator, so dropping it stops them at once.",
     shown_on=[Shown("keras 3.16.0", "one-loader-many-breaks[2-thread]", Kind.LEAK)],

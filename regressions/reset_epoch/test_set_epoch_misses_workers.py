@@ -61,7 +61,7 @@ regression = Regression(
     ],
     signs=[
         Sign(Rule.EPOCH_NUMBER, Rule.RESHUFFLE),
-        Sign.in_a_job(Rule.RESHUFFLE),
+        Sign.in_a_job(Rule.STALE_DATASET),
     ],
     remedy="After `set_epoch`, persistent workers get the number with their next epoch, or are "
     "replaced if the method does more than store it.",

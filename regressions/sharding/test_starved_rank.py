@@ -107,7 +107,7 @@ regression = Regression(
     signs=[
         Sign(Rule.RANKS, Rule.UNEQUAL_RANKS),
         Sign.in_a_job(*HANGS, Clue.COLLECTIVE),
-        Sign.in_a_job(Rule.RANKS, Clue.UNEQUAL_STEPS),
+        Sign.in_a_job(Rule.UNEQUAL_RANKS),
     ],
     remedy="Its distributed sampler repeats a few samples, so that all ranks get the same number.",
     shown_on=[Shown("webdataset 1.0.2", "two-shards-three-ranks", Kind.WRONG_DATA)],

@@ -128,6 +128,21 @@ class Rule(StrEnum):
     TRACEBACK = "traceback", Kind.EXIT_NOISE
     LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE, "A read runs during exit and fails"
     FLOOD = "flood", Kind.EXIT_NOISE, "The loader floods the output"
+    # The rest are seen only in a user's own job, and each finding has its own title.
+    REPLACED = "replaced", Kind.WRONG_DATA
+    SAME_SAMPLE = "same-sample", Kind.WRONG_DATA
+    DRIFT = "drift", Kind.WRONG_DATA
+    STALE_DATASET = "stale-dataset", Kind.WRONG_DATA
+    REPLAYED = "replayed", Kind.WRONG_DATA
+    RESTARTED = "restarted", Kind.WRONG_DATA
+    START_ONLY = "start-only", Kind.WRONG_DATA
+    RANK_DRAWS = "rank-draws", Kind.WRONG_DATA
+    TRAINED_ON = "trained-on", Kind.WRONG_DATA
+    PADDED_EVALUATION = "padded-evaluation", Kind.WRONG_DATA
+    PARTIAL_EVALUATION = "partial-evaluation", Kind.WRONG_DATA
+    RANDOM_EVALUATION = "random-evaluation", Kind.WRONG_DATA
+    RESUME = "resume", Kind.WRONG_DATA
+    INPUT_BOUND = "input-bound", Kind.STALL
 
     def broken(
         self,

@@ -100,15 +100,12 @@ class Sign:
         self.clues = [part for part in parts if isinstance(part, Clue)]
         self.is_for_a_job = False
         self.printed: str | None = None
-        self.unless: Clue | None = None
 
     @classmethod
-    def in_a_job(
-        cls, *parts: Rule | Clue, printed: str | None = None, unless: Clue | None = None
-    ) -> Sign:
+    def in_a_job(cls, *parts: Rule | Clue, printed: str | None = None) -> Sign:
         """How it shows under `audit` and `watch`. `printed` is a pattern in the job's output."""
         sign = cls(*parts)
-        sign.is_for_a_job, sign.printed, sign.unless = True, printed, unless
+        sign.is_for_a_job, sign.printed = True, printed
         return sign
 
 

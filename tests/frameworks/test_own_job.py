@@ -2,7 +2,6 @@
 
 import importlib.util
 import runpy
-import socket
 import sys
 from pathlib import Path
 
@@ -12,11 +11,11 @@ JOBS = Path(__file__).parent / "jobs"
 FAULTS = {
     "generator_in_spawned_workers": "Noisy.generator repeat",
     "generator_in_collate": "collate_fn.generator repeat",
-    "shuffled_on_every_rank": "repeated over 2 ranks",
+    "shuffled_on_every_rank": "not split by rank",
     "made_on_import": "repeated with 2 workers",
     "list_of_dicts": "copy-on-read",
 }
-SOUND = ["padded_text", "weighted_subset", "distributed_and_persistent"]
+SOUND = ["sampler_asks_the_group", "padded_text", "weighted_subset", "distributed_and_persistent"]
 
 
 @pytest.fixture(autouse=True)
@@ -28,13 +27,6 @@ def _torch(needed):
 def images(tmp_path):
     runpy.run_path(str(JOBS / "train_on_files.py"))["make_files"](tmp_path)
     return tmp_path
-
-
-def under_torchrun(script, *arguments):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = ["--master-addr", "127.0.0.1", "--master-port", free.getsockname()[1]]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, *address]
-    return ["--json", "report.json", "--", *torchrun, JOBS / script, *arguments]
 
 
 @pytest.mark.sampled(one_in=4)
@@ -52,15 +44,39 @@ def test_real_training_passes_its_audit(cli, images):
     assert done.status == 0, done.out + done.err
 
 
-def test_watch_is_silent_on_real_training(cli, images):
-    command = under_torchrun("train_on_files.py", 3)
-    done = cli("watch", *command, IMAGES=images, GLOO_SOCKET_IFNAME="lo")
+@pytest.mark.parametrize("command", ["watch", "audit"])
+def test_real_training_under_torchrun_is_not_accused(command, cli, images, torchrun):
+    job = [*torchrun, JOBS / "train_on_files.py", 3 if command == "watch" else 0]
+    done = cli(command, "--json", "report.json", "--", *job, IMAGES=images, GLOO_SOCKET_IFNAME="lo")
     assert (done.status, done.report["bugs"]) == (0, []), done.err
-    assert "loaderguard:" not in done.err
+    assert ("loaderguard:" in done.err) == (command == "audit")
+    assert ("404 samples an epoch, 403 distinct" in done.err) == (command == "audit")
 
 
-def test_watch_says_which_rank_waits_for_which(cli):
-    command = under_torchrun("uneven_under_torchrun.py")
+def test_audit_names_the_loader_that_makes_ranks_hang(cli, torchrun):
+    command = ["--json", "report.json", "--", *torchrun, JOBS / "uneven_under_torchrun.py"]
+    done = cli("audit", "--hang-after", 3, "--kill", *command, GLOO_SOCKET_IFNAME="lo")
+    (bug,) = done.report["bugs"]
+    assert (done.status, bug["finding"]["received"]) == (1, "rank 0: 5, rank 1: 4"), done.err
+
+
+def test_a_resume_is_judged_against_its_checkpoint(cli, tmp_path):
+    faults = {
+        "Replays": "again",
+        "OneBatchEarly": "again",
+        "Reshuffles": "again",
+        "SkipsTwice": "skips",
+    }
+    job = [sys.executable, JOBS / "resuming.py", *faults, "Skips", "Discards", "SavesAtEpochEnds"]
+    assert cli("audit", "--json", "report.json", "--", *job).status == 0
+    done = cli("audit", "--after", "report.json", "--json", "report.json", "--", *job)
+    titles = {bug["title"].split(" of ")[1].split()[0]: bug["title"] for bug in done.report["bugs"]}
+    assert titles.keys() == faults.keys(), done.err
+    assert all(word in titles[way] for way, word in faults.items())
+
+
+def test_watch_says_which_rank_waits_for_which(cli, torchrun):
+    command = ["--json", "report.json", "--", *torchrun, JOBS / "uneven_under_torchrun.py"]
     done = cli("watch", "--hang-after", 3, "--kill", *command, GLOO_SOCKET_IFNAME="lo")
     (bug,) = done.report["bugs"]
     waits = bug["finding"]["received"].splitlines()

@@ -23,6 +23,15 @@ def test_audit_blames_the_dataset_for_its_fault_and_not_for_paddles(cli):
     assert "paddle's loader does that after a break" in done.report["caveat"]
 
 
+def test_audit_follows_a_job_into_paddles_workers(cli):
+    script = TESTS / "frameworks/jobs/train_with_paddle.py"
+    done = cli("audit", "--json", "report.json", "--", sys.executable, script)
+    (bug,) = done.report["bugs"]
+    assert "Rows.generator repeat from worker to worker and from epoch" in bug["title"], done.err
+    roles = [(loader["role"], loader["distinct_samples"]) for loader in done.report["loaders"]]
+    assert roles == [("training", 64), ("evaluation", 64)]
+
+
 def test_watch_recognises_the_error_of_a_shared_mode(cli, edited_copy):
     fork = edited_copy("paddle", "base/framework.py", SHARED_MODE)
     script = TESTS / "frameworks/jobs/break_with_paddle.py"

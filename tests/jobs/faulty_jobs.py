@@ -23,25 +23,26 @@ from parts import (
 FAULTS = {
     "unsplit": ("wrong-data", "repeated with 2 workers"),
     "unsplit_bare": ("wrong-data", "repeated with 2 workers"),
-    "unsplit_augmented_and_endless": ("wrong-data", "repeated with 2 workers"),
-    "unsplit_slow_and_wrapped": ("wrong-data", "repeated with 2 workers"),
+    "unsplit_augmented_and_endless": ("wrong-data", "not split properly by worker"),
+    "unsplit_slow_and_wrapped": ("wrong-data", "not split properly by worker"),
     "split_after_own_shuffle": ("wrong-data", "repeated and lost"),
     "remainder_lost": ("wrong-data", "1 lost"),
     "pool_loses_remainder": ("wrong-data", "lost with 2 workers"),
-    "used_up": ("wrong-data", "second epoch is empty"),
+    "used_up": ("wrong-data", "epoch 1 of Prefetcher is empty"),
     "shared_file": ("wrong-data", "Items.read.file"),
     "shared_file_under_noise": ("wrong-data", "Items.read.file"),
-    "shared_file_made_anew": ("wrong-data", "changes from epoch to epoch"),
+    "shared_file_made_anew": ("wrong-data", "Items.read.file"),
     "own_generator": ("wrong-data", "Items.read.generator repeat from worker to worker and"),
-    "global_generator": ("wrong-data", "faulty_jobs.GENERATOR"),
+    "global_generator": ("wrong-data", "the global GENERATOR"),
     "seeded_by_worker_only": ("wrong-data", "Items.read.generator repeat from epoch to epoch"),
     "unknown_generator": ("wrong-data", "random values of sample"),
     "epoch_counted_in_worker": ("wrong-data", "same order"),
+    "changed_in_place": ("wrong-data", "change at each read"),
     "list_of_labels": ("leak", "copy-on-read of Annotations.labels"),
     "uneven_ranks": ("wrong-data", "rank 0: 5, rank 1: 4"),
     "uneven_ranks_of_a_large_set": ("wrong-data", "different numbers of batches"),
-    "ranks_not_split": ("wrong-data", "repeated over 2 ranks"),
-    "ranks_not_split_in_a_large_set": ("wrong-data", "repeated over 2 ranks"),
+    "ranks_not_split": ("wrong-data", "not split by rank"),
+    "ranks_not_split_in_a_large_set": ("wrong-data", "not split by rank"),
     "lock_at_fork": ("hang", "with self.lock:"),
     "exit_joins_prefetcher": ("hang", "batches.put(batch)"),
     "prefetchers_pile_up": ("leak", "threads"),
@@ -126,6 +127,11 @@ def unknown_generator():
 def epoch_counted_in_worker():
     epochs = itertools.count()
     return load(Stream(lambda: share(random.Random(next(epochs)).sample(range(64), 64))))
+
+
+def changed_in_place():
+    stored = np.arange(256.0).reshape(64, 4)
+    return Items(64, lambda number: np.subtract(stored[number], 1, out=stored[number]))
 
 
 def list_of_labels():

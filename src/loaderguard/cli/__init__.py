@@ -23,7 +23,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     # A watched job must inherit the environment and the signals as they were.
-    starts_a_job = list(words[:1]) == ["watch"]
+    starts_a_job = list(words[:1]) == ["watch"] or bool(_split(words)[1])
     if argv is None and sys.getfilesystemencoding() == "ascii" and not starts_a_job:
         # A path that is not ASCII would have surrogates, which xdist cannot send to its workers.
         python = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
@@ -51,6 +51,13 @@ def _no_collections() -> Iterator[None]:
         gc.enable()
 
 
+def _split(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """`audit` has an optional argument of its own, so argparse cannot find its command."""
+    if list(words[:1]) != ["audit"] or "--" not in words:
+        return words, ()
+    return words[: words.index("--")], words[words.index("--") + 1 :]
+
+
 def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:
     # The imports are here, so that Ctrl-C during the import gives no traceback either.
     from .console import prepare_streams
@@ -70,6 +77,7 @@ def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
+    words, arguments.command = _split(words)
     parser.parse_args(words, arguments)
 
 

@@ -134,12 +134,11 @@ def output_path(text: str) -> Path:
     return path
 
 
-def add_report_arguments(parser: argparse.ArgumentParser, *, leaving_out: str = "") -> None:
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (content, _) in RENDERERS.items():
-        if name != leaving_out:
-            parser.add_argument(
-                f"--{name}", metavar="FILE", type=output_path, help=f"write {content} here"
-            )
+        parser.add_argument(
+            f"--{name}", metavar="FILE", type=output_path, help=f"write {content} here"
+        )
 
 
 def report_paths(arguments: argparse.Namespace) -> dict[str, Path]:

@@ -1,74 +1,113 @@
-"""Run your own loader or dataset with and without workers, and find what the workers break."""
+"""Run your training job unchanged, and see whether the right data reaches the model."""
 
 import argparse
+from pathlib import Path
 
-from ..audit.checks import VERDICT_WORDS
-from ..audit.plays import Limits
 from ..core.errors import UsageError
-from ..engine.audit import Audit
+from ..engine import events
+from ..engine.audit import audit
 from ..engine.report_files import ReportFiles
 from ..files.report import Report
-from ..findings import Verdict
+from ..judge.audit.experiments import Limits
 from ..render.bugs import headline_of
+from ..render.loaders import summary_lines, topic_lines
 from ..targets import resolve
-from .arguments import (
-    add_report_arguments,
-    positive,
-    report_paths,
-    source_of,
-)
+from .arguments import add_report_arguments, positive, report_paths, source_of
 from .console import console, print_bugs
+from .job import HANG_AFTER, JobPrinter, add_ending_arguments, end_as_the_job_did, prepare, printing
 from .printer import Printer
+
+_FOR_A_COMMAND = ("after", "records", "kill", "keep_running")
+_FOR_A_FUNCTION = ("python", "batches", "seconds", "workers", "world_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION ...] (-- COMMAND [ARG ...] | FILE.py:NAME)"
     parser.add_argument(
         "target",
         metavar="FILE.py:NAME",
-        help="a function that returns the loader or dataset; it is given whichever of "
-        "num_workers, rank and world_size it names",
+        nargs="?",
+        help="in place of a command, a function that returns a loader or dataset to experiment "
+        "on; it is given whichever of num_workers, rank and world_size it names",
     )
     parser.add_argument(
+        "--hang-after",
+        metavar="SECONDS",
+        type=positive(float),
+        help="so long with no progress is reported as a hang "
+        f"(default: {HANG_AFTER:g}, and {Limits.hang_after:g} for a function)",
+    )
+    add_report_arguments(parser)
+    job = parser.add_argument_group("with a command")
+    job.add_argument(
+        "--after", metavar="REPORT.json", type=Path, help="this run resumes the one of that report"
+    )
+    job.add_argument(
+        "--records",
+        metavar="DIR",
+        type=Path,
+        help="keep the records here, so that `loaderguard report DIR` can judge several machines",
+    )
+    add_ending_arguments(job)
+    function = parser.add_argument_group("with a function")
+    function.add_argument(
         "--python", metavar="EXE", help="the interpreter that runs the loader (3.7 or newer)"
     )
     for flag, metavar, kind, meaning in (
-        ("batches", "N", int, "read at most so many in an epoch"),
-        ("seconds", "SECONDS", float, "read for about so long in all, a tenth of it an epoch"),
-        ("hang-after", "SECONDS", float, "so long with no sample and no batch is a hang"),
+        ("batches", "N", int, f"read at most so many in an epoch (default: {Limits.batches})"),
+        ("seconds", "SECONDS", float, f"read for about so long (default: {Limits.seconds:g})"),
+        ("workers", "N", int, "(default: the loader's own, and at least 2)"),
+        ("world-size", "N", int, "(default: the function's own, and at least 2)"),
     ):
-        default = getattr(Limits, flag.replace("-", "_"))
-        parser.add_argument(
-            f"--{flag}",
-            metavar=metavar,
-            type=positive(kind),
-            default=default,
-            help=f"{meaning} (default: {default:g})",
-        )
-    for flag, whose in (("workers", "the loader's own"), ("world-size", "the function's own")):
-        parser.add_argument(
-            f"--{flag}", metavar="N", type=positive(int), help=f"(default: {whose}, and at least 2)"
-        )
-    add_report_arguments(parser)
+        function.add_argument(f"--{flag}", metavar=metavar, type=positive(kind), help=meaning)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if ":" not in arguments.target.rstrip(":"):
-        raise UsageError("name the function that returns your loader, as in train.py:make_loader")
+    command, target = arguments.command, arguments.target
+    if bool(command) == bool(target) or (target and ":" not in target.rstrip(":")):
+        raise UsageError(
+            "give either a command, as in `audit -- python train.py`, or the function that "
+            "returns your loader, as in `audit train.py:make_loader`"
+        )
+    for name in _FOR_A_FUNCTION if command else _FOR_A_COMMAND:
+        if getattr(arguments, name):
+            form = "FILE.py:NAME" if command else "-- COMMAND"
+            raise UsageError(f"--{name.replace('_', '-')} is only for `audit {form}`")
+    return _audit_the_command(arguments) if command else _audit_the_function(arguments)
+
+
+def _audit_the_command(arguments: argparse.Namespace) -> int:
+    # A resumed run may well write its report over the one that it was given.
+    settings, reports = prepare(arguments), ReportFiles(report_paths(arguments), {})
+    options = {"after": arguments.after, "records": arguments.records}
+    return end_as_the_job_did(audit(arguments.command, settings, reports, _Printer(), **options))
+
+
+class _Printer(JobPrinter):
+    def __call__(self, event: events.Event) -> None:
+        super().__call__(event)
+        if isinstance(event, events.Finished):
+            with printing() as out:
+                for line in summary_lines(event.report):
+                    out.print(line)
+                out.print(f"\nloaderguard: {headline_of(event.report)}", style="bold")
+
+
+def _audit_the_function(arguments: argparse.Namespace) -> int:
+    from ..engine.audit_function import FunctionAudit  # A job's start should not wait for this.
+
     target = resolve(arguments.target, python=arguments.python)
     reports = ReportFiles(report_paths(arguments), source_of(target))
-    limits = Limits(**{name: getattr(arguments, name) for name in Limits.__dataclass_fields__})
+    given = {name: getattr(arguments, name) for name in Limits.__dataclass_fields__}
+    limits = Limits(**{name: value for name, value in given.items() if value is not None})
     budget = f"up to {limits.batches} batches an epoch, and about {limits.seconds:g} s of reading"
     console().print(f"Auditing {target.name}: {budget}")
-    return Audit(target, limits, reports, _AuditPrinter()).run()
+    return FunctionAudit(target, limits, reports, _FunctionPrinter()).run()
 
 
-class _AuditPrinter(Printer):
+class _FunctionPrinter(Printer):
     def _print_summary(self, report: Report) -> None:
         print_bugs(self._out, report.bugs)
-        self._out.print()
-        checks = report.extra["checks"]
-        width = max(len(check["topic"]) for check in checks)
-        for check in checks:
-            verdict, doubts = VERDICT_WORDS[Verdict(check["verdict"])], "; ".join(check["doubts"])
-            self._out.print(f"{check['topic']:<{width}}  {verdict:<11}  {doubts}".rstrip())
+        for line in (*summary_lines(report), "", *topic_lines(report)):
+            self._out.print(line)
         self._out.print(f"\n{headline_of(report)} in {self._seconds:.1f} s", style="bold")

@@ -18,6 +18,7 @@ from ..findings import Result, Verdict
 from ..judge.features import remarks_on
 from ..regression import Family, catalogue
 from ..render.bugs import as_text, heading_of, headline_of
+from ..render.loaders import summary_lines
 from ..render.text import escape, explain
 
 _STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
@@ -108,6 +109,8 @@ def print_report(
     for entry in report.with_verdict(Verdict.FAIL) if verbose else []:
         print_failure(out, entry.result, entry.again)
     print_bugs(out, report.bugs)
+    for line in summary_lines(report):
+        out.print(line)
     out.print()
     results, rows = report.results, report.rows if verbose else _by_family(report.rows)
     width = max((len(row.name) for row in rows), default=0)

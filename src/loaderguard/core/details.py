@@ -40,6 +40,7 @@ class Clue(StrEnum):
     WRONG_SHARES = "shares"
     EMPTY_SECOND_EPOCH = "second-epoch"
     COPY_ON_READ = "copy-on-read"
+    AFTER_BREAKS = "breaks"
 
 
 class HookProblem(StrEnum):

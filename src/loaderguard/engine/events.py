@@ -83,7 +83,8 @@ class ReportChanged:
     """What stands against a job has changed. The job may never end, so this is shown at once."""
 
     report: Report
-    is_certain: bool
+    certain: set[str]
+    """The ids of those of its bugs that are more than suspicions."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import msgspec
 
 from ..core.timeline import Mark
 from ..findings import Finding, Result, Verdict
+from ..judge.audit.position import Position
+from ..judge.audit.summary import LoaderSummary
 from ..judge.features import remarks_on
 from ..judge.status import Status, status_of
 from .bug import Bug, StoredBug, bug_from
@@ -85,6 +87,24 @@ class Report:
     @property
     def new_bugs(self) -> list[Bug]:
         return [bug for bug in self.bugs if bug.known is None]
+
+    @property
+    def notes(self) -> list[Bug]:
+        """What an audit has seen that may be meant."""
+        return [bug_from(note) for note in validated(self.extra.get("notes", []), list[StoredBug])]
+
+    @property
+    def loaders(self) -> list[LoaderSummary]:
+        return validated(self.extra.get("loaders", []), list[LoaderSummary])
+
+    @property
+    def positions(self) -> list[Position]:
+        """Where an audited job stopped in its data."""
+        return validated(self.extra.get("positions", []), list[Position])
+
+    @property
+    def unchecked(self) -> list[str]:
+        return list(self.extra.get("unchecked", ()))
 
     @property
     def results(self) -> list[Result]:
@@ -245,3 +265,7 @@ class _StoredReport(msgspec.Struct):
     exit_status: int = 0
     interrupted: bool = False
     job_status: int | None = None
+    notes: list[StoredBug] = []
+    loaders: list[LoaderSummary] = []
+    positions: list[Position] = []
+    unchecked: list[str] = []

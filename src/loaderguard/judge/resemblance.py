@@ -55,7 +55,6 @@ class _Evidence:
             and (not sign.steps or self.reached <= set(sign.steps))
             and set(sign.needs) <= self.conditions
             and set(sign.clues) <= clues
-            and sign.unless not in clues
             and (sign.printed is None or bool(re.search(sign.printed, printed)))
         )
 

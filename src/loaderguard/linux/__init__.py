@@ -124,6 +124,16 @@ def seconds_starved() -> float:
     return sum(map(int, read("/proc/thread-self/schedstat").split()[1:2])) / 1e9
 
 
+def own_memory() -> int:
+    """This process's resident bytes, less those of files and shared memory."""
+    resident, shared = map(int, read("/proc/self/statm").split()[1:3] or (0, 0))
+    return (resident - shared) * PAGE
+
+
+def own_descriptor_count() -> int:
+    return len(listed("/proc/self/fd"))
+
+
 def shared_mappings(pid: int) -> list[str]:
     """The mappings that can be written, and so carry a child's changes to its parent."""
     return re.findall(r"^\S+ .w.s .*", read(f"/proc/{pid}/maps"), re.MULTILINE)

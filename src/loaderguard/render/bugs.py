@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from .. import steps
 from ..core.fields import non_defaults
+from ..core.wording import counted
 from ..files.bug import Bug
 from ..files.report import Report
 from ..judge.conditions import as_one_phrase
@@ -30,11 +31,11 @@ def headline_of(report: Report) -> str:
     new = report.new_bugs
     inherited, known = sum(bug.inherited for bug in new), len(report.bugs) - len(new)
     lacks = len(report.extra.get("missing_features", ()))
-    lost = f"{_counted(lacks, 'lost feature')}; " if lacks else ""
+    lost = f"{counted(lacks, 'lost feature')}; " if lacks else ""
     start = f"interrupted; {lost}" if report.interrupted else lost
     if not report.bugs:
         return start + report.headline
-    count = _counted(len(new), "bug") if new else "no new bug"
+    count = counted(len(new), "bug") if new else "no new bug"
     if inherited:
         count += f" ({inherited} inherited)"
     if known:
@@ -98,7 +99,7 @@ def heading_of(bug: Bug) -> str:
     count = len(bug.scenarios)
     parts = [
         bug.id,
-        _counted(count, "scenario") if count else "",
+        counted(count, "scenario") if count else "",
         "inherited" if bug.inherited else "",
     ]
     return ", ".join(filter(None, parts))
@@ -137,8 +138,4 @@ def setting_of(scenario: Scenario) -> str:
     options = ", ".join(f"{name}={value!r}" for name, value in scenario.options.arguments().items())
     options += "".join(f", {name}={value}" for name, value in scenario.own_options.items())
     traits = "".join(f", {name}={value!r}" for name, value in dataset.items())
-    return f"{options}; {_counted(scenario.dataset.length, 'sample')}{kind}{traits}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{options}; {counted(scenario.dataset.length, 'sample')}{kind}{traits}"

@@ -13,7 +13,7 @@ from ..core.timeline import CONSUMER, Mark, MarkType
 from ..files.bug import Bug
 from ..files.report import Report
 from ..findings import Verdict
-from . import bugs
+from . import bugs, loaders
 from .stacks import split_idle
 from .text import escape
 
@@ -102,7 +102,10 @@ def as_html(report: Report) -> str:
         unchecked=[
             e.result for e in report.with_verdict(Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
         ],
+        notes=report.notes,
+        loaders=report.loaders,
         chart=_Chart,
+        about=loaders,
         say=bugs,
         split_idle=split_idle,
     )

@@ -8,6 +8,7 @@ from ..files.bug import Bug
 from ..files.report import Report
 from ..findings import Verdict
 from . import bugs
+from .loaders import summary_lines
 from .stacks import in_full
 from .text import escape
 
@@ -41,6 +42,8 @@ def _blocks(report: Report) -> Iterator[str]:
     if known := [bug for bug in report.bugs if bug.known is not None][:30]:
         lines = (f"- {_code(bug.title[:150])}: {_code(str(bug.known)[:150])}" for bug in known)
         yield _folded("Known bugs", "\n".join(lines))
+    if summary := "\n".join(summary_lines(report)).strip():
+        yield _fenced(summary[:_LONGEST_BUG])
     if report.rows:
         rows = (f"| {_code(row.name)} | {row.verdict} | {row.detail} |" for row in report.rows)
         table = ["| Regression | Verdict | Scenarios |", "|---|---|---|", *rows]

@@ -19,12 +19,16 @@ def report_on_job(
     extra: Mapping[str, Any],
     versions: Mapping[str, str] | None = None,
 ) -> Report:
+    versions = {"loaderguard": __version__, **(versions or {})}
+    return Report(target, None, versions, "; ".join(remarks) or None, [], extra, bugs_of(findings))
+
+
+def bugs_of(findings: Iterable[Finding]) -> list[Bug]:
     """Findings of one kind at one place, and about the same thing, are one bug."""
     bugs: dict[str, Bug] = {}
-    for each in sorted(map(_bug, findings), key=lambda bug: WORST_FIRST.index(bug.kind)):
-        bugs.setdefault(each.id, each)
-    versions = {"loaderguard": __version__, **(versions or {})}
-    return Report(target, None, versions, "; ".join(remarks) or None, [], extra, [*bugs.values()])
+    for bug in sorted(map(_bug, findings), key=lambda bug: WORST_FIRST.index(bug.kind)):
+        bugs.setdefault(bug.id, bug)
+    return list(bugs.values())
 
 
 def _bug(finding: Finding) -> Bug:

@@ -1,6 +1,6 @@
 """Decides whether a process tree has deadlocked, and what has outlived its program.
 
-A scenario, an audit and a watched job all ask here, and differ only in their `Policy`. The answer
+A scenario and a user's job both ask here, and differ only in their `Policy`. The answer
 is an observation, which the caller writes into its history along with the stacks.
 """
 
@@ -36,7 +36,6 @@ class Policy:
 
 
 SCENARIO = Policy(0.25, is_closed=True, proves_by_process=False)
-AUDIT = Policy(0.25, is_closed=True, proves_by_process=True)
 JOB = Policy(2.0, is_closed=False, proves_by_process=True)
 
 

@@ -9,7 +9,16 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parents[1]
 HARNESS_CODE = tuple(
     str(_PACKAGE / part)
-    for part in ("subject", "protocol", "linux", "steps", "datasets", "targets", "adapter.py")
+    for part in (
+        "agent",
+        "subject",
+        "protocol",
+        "linux",
+        "steps",
+        "datasets",
+        "targets",
+        "adapter.py",
+    )
 )
 """Our own code that shows in a subject's stacks. The reference loader is not part of it."""
 _LINKED = re.compile(r".*/loaderguard-\w+/path/loaderguard/([^/]+)(.*)")

@@ -17,12 +17,7 @@ from loaderguard.subject import fork_server, notices, step_runner, teardown, tra
 if __name__ == "__main__":
     job = fork_server.serve(before_imports=step_runner.register_last_exit_hook)
     # Only a forked subject gets here. As in a user's script, a global holds loader and iterator.
-    if "audit" in job:
-        from loaderguard.subject.audit.player import AuditPlayer
-
-        program: step_runner.StepRunner = AuditPlayer(job)
-    else:
-        program = step_runner.StepRunner(job)
+    program = step_runner.StepRunner(job)
     ending = teardown.Teardown(may_be_cut=not job["whole_exit"], unfreezes=job["has_learned"])
     program.run()
     ending.begin(program.own_code)

@@ -79,3 +79,8 @@ def distributed_and_persistent(num_workers, rank, world_size):
     sampler = data.DistributedSampler(dataset, world_size, rank)
     options = {"num_workers": num_workers, "persistent_workers": True, "prefetch_factor": 4}
     return data.DataLoader(dataset, 8, sampler=sampler, drop_last=True, **options)
+
+
+def sampler_asks_the_group():
+    dataset = points(101)
+    return data.DataLoader(dataset, 8, sampler=data.DistributedSampler(dataset))

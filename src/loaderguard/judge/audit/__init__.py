@@ -1,4 +1,4 @@
-"""The checkers of `loaderguard audit`. Each compares plays of the user's own loader.
+"""The laws of `audit`: a job's records in, bugs and notes out.
 
-There is no model of what such a loader should give. The same loader with no workers stands in.
+`job.py` is the record as the laws see it, and `verdict.py` lists the laws.
 """

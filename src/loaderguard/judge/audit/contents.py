@@ -1,101 +1,220 @@
-"""Is each sample the same under workers as without?
+"""Each epoch: is each sample the one that its index asked for, and is each batch in one piece?"""
 
-A sample may depend on its worker by design. So a difference is a fault only with a cause: a handle
-that the workers share, or a sample that holds what belongs to another.
-"""
-
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
-from ...findings import Finding, Rule
-from ..doubt import Doubt
-from .play import Play, counted, repeats_in
-from .reference import Reference
+from ...core.wording import counted
+from ...findings import Rule
+from ...protocol.records import Probe
+from .job import Epoch, Share
+from .outcomes import Note, Outcome, bug_if, fault
+from .samples import Identity, agreement, repeats_in
 
-_LEAST_PAIRS = 8
+LABEL_BYTES = 8
+"""A field of no more than this is a label or an id, and equal ones are no surprise."""
 REOPEN = (
-    "Forked workers share one offset for each open file, and one stream for each connection. "
-    "Open it in each worker, on the first read or in a worker_init_fn, or read with os.pread."
+    "Forked workers share one offset for each open file. Open it in each worker, on the first "
+    "read or in a worker_init_fn, or read with os.pread."
+)
+_SEVERAL = 0.02
+_LEAST = 3
+_RAISE = (
+    "Catch only the errors that you expect, and count and log them. Take the samples that cannot "
+    "be read out of the dataset when you build it, or mend them."
 )
 
 
-def check_contents(reference: Reference, trial: Play) -> Iterator[Finding | Doubt]:
-    if not trial.epochs[0].indexed_reads:
-        yield from _check_stream(reference, trial)
-        return
-    wanted = reference.by_index
-    reads = [each for e in trial.epochs for each in e.indexed_reads if wanted.get(str(each.key))]
-    wrong = [each for each in reads if not wanted[str(each.key)].items() <= each.fields.items()]
-    if not wrong:
-        if trial.handles and (received := _unsteady(reference.play, trial)):
-            yield _differing(reference, trial, received)
-        elif not reads:
-            yield Doubt("no part of a sample is the same from read to read, so none was compared")
-        return
-    key, fields = str(wrong[0].key), wrong[0].fields
-    name = next(name for name, value in wanted[key].items() if fields.get(name) != value)
-    received = f"{len(wrong)} of {len(reads)} samples differ, such as {key}{name}"
-    values = [each.get(name) for each in wanted.values()]
-    owners = {value: key for key, value in zip(wanted, values, strict=True)}
-    misplaced = sum(owners.get(each.fields.get(name), each.key) != each.key for each in wrong)
-    if trial.handles or (misplaced > len(wrong) / 2 and not repeats_in(values)):
-        yield _differing(reference, trial, received)
-    else:
-        yield Doubt(f"{received} {trial.label}; no shared handle was seen, so it may be by design")
+def swallowed_errors(share: Share) -> Iterator[Outcome]:
+    """A few unreadable files are often skipped on purpose. A share of the data is not."""
+    reads = replaced = 0
+    example: tuple[Epoch, Probe] | None = None
+    for epoch in share.used:
+        shared = _keys_that_share_a_sample(epoch)
+        dropped = any(read.dropped for read in epoch.reads)
+        for probe in epoch.probes:
+            if (trace := probe.trace) is None:
+                continue
+            keys = probe.keys if trace.reads <= len(probe.keys) else []
+            stand_ins = [n for n in trace.caught if keys and keys[n] in shared]
+            # A cache that catches KeyError does so for all kinds of sample, equal or not.
+            bad = trace.replaced or (stand_ins if stand_ins == trace.caught else [])
+            reads, replaced = reads + trace.reads, replaced + len(bad)
+            if bad or (trace.error and (epoch.setup.is_stream or dropped)):
+                example = example or (epoch, probe)
+    if example is not None and replaced:
+        yield _replaced(*example, replaced, reads)
+    elif (dropped_some := _dropped(share, example)) is not None:
+        yield dropped_some
+    elif example is not None and example[1].trace is not None:
+        epoch, trace = example[0], example[1].trace
+        title = f"the stream {epoch.setup.dataset} catches {trace.error}, and may skip samples"
+        yield Note(
+            fault(Rule.REPLACED, epoch, title, "no error", "errors", _RAISE, at=trace.caught_at)
+        )
 
 
-def _unsteady(control: Play, trial: Play) -> str | None:
-    """Data that is made anew by each build can still be compared from epoch to epoch."""
-    usual, got = map(_read_twice, (control, trial))
-    for name in usual[0][0] if len(usual) >= _LEAST_PAIRS else ():
-        is_steady = all(a.get(name) == b.get(name) for a, b in usual)
-        changed = sum(a.get(name) != b.get(name) for a, b in got)
-        if (
-            is_steady
-            and not repeats_in([a.get(name) for a, _ in usual])
-            and changed >= _LEAST_PAIRS
-        ):
-            return f"sample{name} changes from epoch to epoch in {changed} of {len(got)} samples"
+def _replaced(epoch: Epoch, probe: Probe, replaced: int, reads: int) -> Outcome:
+    assert probe.trace is not None
+    received = f"{replaced:,} of {counted(reads, 'traced read')} caught {probe.trace.error}"
+    if counts := Counter(epoch.samples.identities()).most_common(1):
+        received += (
+            f"; one sample came {counts[0][1]:,} times in epoch {epoch.number}"
+            if counts[0][1] > 1
+            else ""
+        )
+    finding = fault(
+        Rule.REPLACED,
+        epoch,
+        f"{epoch.setup.dataset} swallows errors, and gives another sample in place of each that "
+        "fails",
+        "the sample that each index asks for",
+        received,
+        _RAISE,
+        at=probe.trace.caught_at,
+    )
+    return bug_if(replaced >= max(_LEAST, _SEVERAL * reads), finding)
+
+
+def _dropped(share: Share, example: tuple[Epoch, Probe] | None) -> Outcome | None:
+    for epoch in share.used:
+        dropped = sum({read.reader: read.dropped for _, read in epoch.delivered}.values())
+        if dropped:
+            trace = example and example[1].trace
+            finding = fault(
+                Rule.REPLACED,
+                epoch,
+                f"{epoch.setup.dataset} gives None in place of samples, which are lost",
+                "a sample for each index",
+                f"{dropped:,} of {epoch.sample_count:,} in epoch {epoch.number} are None"
+                + (f", after {trace.error}" if trace else ""),
+                _RAISE,
+                at=trace.caught_at if trace else epoch.setup.reads_at,
+            )
+            return bug_if(trace and dropped >= max(_LEAST, _SEVERAL * epoch.sample_count), finding)
     return None
 
 
-def _read_twice(play: Play) -> list[tuple[dict[str, str], dict[str, str]]]:
-    first, *later = ({each.key: each.fields for each in e.indexed_reads} for e in play.epochs)
-    return [(first[key], each[key]) for each in later for key in first if key in each]
+def _keys_that_share_a_sample(epoch: Epoch) -> set[int]:
+    """A stand-in may keep the label and the id, so only the large fields count."""
+    samples, sizes = epoch.samples, epoch.sizes
+    names = [name for name in samples.fields if sizes.get(name, 0) > LABEL_BYTES]
+    if epoch.setup.is_stream or not samples.fields:
+        return set()
+    keys: dict[Identity, set[int]] = defaultdict(set)
+    for key, identity in zip(samples.keys, samples.identities(names or None), strict=True):
+        keys[identity].add(key)
+    return {key for same in keys.values() if len(same) > 1 for key in same}
 
 
-def _check_stream(reference: Reference, trial: Play) -> Iterator[Finding | Doubt]:
-    wanted, got = reference.first, trial.epochs[0]
-    if not reference.is_always_the_same(wanted):
-        if trial.handles:
-            yield Doubt(f"the workers share {shared_by(trial)}, and no whole epoch was compared")
-        elif not wanted.is_whole:
-            yield Doubt("a stream's samples have no index, so only a whole epoch can be compared")
+def equal_samples(share: Share) -> Iterator[Outcome]:
+    """Rows may truly be equal, so a bug needs proof that these are not."""
+    for epoch in share.used[:2]:
+        shared = _keys_that_share_a_sample(epoch)
+        samples = epoch.samples
+        if len(shared) < max(2 * _LEAST, 0.1 * len(samples.place_of)):
+            continue
+        large = [name for name in samples.fields if epoch.sizes.get(name, 0) > LABEL_BYTES]
+        if not large:
+            continue
+        cause = _reuses_a_buffer(share, epoch, large) or _misses_its_store(epoch, shared)
+        distinct = len(set(samples.identities(large)))
+        finding = fault(
+            Rule.SAME_SAMPLE,
+            epoch,
+            f"different indices of {epoch.setup.dataset} give one sample",
+            f"{len(samples.place_of):,} different samples, unless their rows are truly equal",
+            f"{distinct:,} in epoch {epoch.number}" + (f"; {cause}" if cause else ""),
+            "See that __getitem__ reads the index that it is given, and returns a new array or "
+            "dict each time, and not a buffer that the next read fills again.",
+            at=epoch.setup.reads_at,
+        )
+        yield bug_if(cause, finding)
         return
-    expected, received = (counted(each.samples, reference.fixed) for each in (wanted, got))
-    unknown = sum(count for each, count in received.items() if each not in expected)
-    lost = (expected - received).total() if got.is_whole else 0
-    text = f"{unknown} of {received.total()} samples are new, and {lost} are missing"
-    if trial.handles and (unknown or lost):
-        yield _differing(reference, trial, text)
-    elif unknown:
-        yield Doubt(f"{text} {trial.label}; no shared handle was seen, so it may be by design")
 
 
-def shared_by(trial: Play) -> str:
-    return " and ".join(
-        each.what + (f" (held in {each.attribute})" if each.attribute else "")
-        for each in trial.handles[:3]
+def _reuses_a_buffer(share: Share, epoch: Epoch, large: list[str]) -> str | None:
+    head = epoch.head
+    batches: dict[int, set[Identity]] = defaultdict(set)
+    for batch, identity in zip(head.batches, head.identities(large), strict=True):
+        batches[batch].add(identity)
+    is_one_each = all(len(same) == 1 for same in batches.values()) and len(head) > 2 * len(batches)
+    if not is_one_each or repeats_in([*map(frozenset, batches.values())]) or len(batches) < _LEAST:
+        return None
+    # In a fixed order, a dataset may give each sample for a whole batch on purpose.
+    is_shuffled = epoch.setup.sampling.is_random and epoch.setup.sampling.replaces is not None
+    return (
+        "each batch is one sample over and over" if is_shuffled or _stores_differ(epoch) else None
     )
 
 
-def _differing(reference: Reference, trial: Play, received: str) -> Finding:
-    cause = f"they share {shared_by(trial)}" if trial.handles else "some hold another's data"
-    finding = Rule.DAMAGED.broken(
-        0,
-        f"samples differ {trial.label}: {cause}",
-        f"the same samples as {reference.play.label}",
-        received,
-        stacks=trial.definition(),
-    )
-    return replace(finding, advice=REOPEN)
+def _stores_differ(epoch: Epoch) -> bool:
+    stores = (store for probe in epoch.probes for store in probe.stores)
+    return any(all(store.before) and not repeats_in(store.before) for store in stores)
+
+
+def _misses_its_store(epoch: Epoch, shared: set[int]) -> str | None:
+    """Some samples are their rows in a collection, and the equal ones are not."""
+    samples = epoch.samples
+    rows: dict[str, dict[int, int]] = defaultdict(dict)
+    for probe in epoch.probes:
+        for store in probe.stores:
+            rows[store.name].update(zip(probe.keys, store.before, strict=False))
+    for name, by_key in rows.items():
+        known = [key for key in by_key if key in samples.place_of and by_key[key]]
+        for column in samples.fields.values():
+            given = {key: column[samples.place_of[key]] for key in known}
+            wrong = [key for key in known if key in shared and given[key] != by_key[key]]
+            if len(wrong) >= _LEAST and sum(given[key] == by_key[key] for key in known) >= _LEAST:
+                return f"their rows in {name} differ, such as that of index {wrong[0]}"
+    return None
+
+
+def parted_fields(share: Share) -> Iterator[Outcome]:
+    for epoch in share.used:
+        if parted := [probe.parted for probe in epoch.probes if probe.parted]:
+            first, second = parted[0]
+            yield fault(
+                Rule.MIXED,
+                epoch,
+                f"the fields of a batch of {epoch.setup.dataset} no longer belong together",
+                f"each sample{first} beside its own sample{second}",
+                f"the collate function puts them into different orders, in "
+                f"{counted(len(parted), 'batch')} of epoch {epoch.number} that were looked at",
+                "Sort or shuffle the list of samples first, and only then take the fields apart.",
+            )
+            return
+
+
+def shared_offsets(share: Share) -> Iterator[Outcome]:
+    for epoch in share.used:
+        movers = defaultdict(set)
+        for probe in epoch.probes:
+            for name in probe.moved_files:
+                movers[name].add(probe.pid)
+        for name in (name for name, pids in movers.items() if len(pids) > 1):
+            harm = _samples_that_change(share)
+            if harm or not any(reader.has_process_lock for reader in epoch.readers):
+                yield fault(
+                    Rule.SHARED_FILE,
+                    epoch,
+                    f"the workers share the offset of the open file {name}",
+                    "a file of its own in each worker",
+                    f"{len(movers[name])} workers move the one offset"
+                    + (f", and {harm}" if harm else ""),
+                    REOPEN,
+                    at=epoch.setup.reads_at,
+                    subject=name,
+                )
+                return
+
+
+def _samples_that_change(share: Share) -> str | None:
+    for earlier, later in zip(share.used, share.used[1:], strict=False):
+        if (
+            not (earlier.draws or earlier.setup.is_stream)
+            and earlier.start.settings == later.start.settings
+        ):
+            common, agreeing = agreement(earlier.samples, later.samples)
+            if changed := round(common * (1 - min(agreeing.values(), default=1))):
+                return f"{changed:,} of {common:,} samples differ from one epoch to the next"
+    return None

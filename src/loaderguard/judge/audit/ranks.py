@@ -1,95 +1,218 @@
-"""Do the ranks take the same number of steps, and do their shares add up to the dataset?"""
+"""Between ranks: do their shares add up to the data, and do they take the same number of steps?"""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import math
+from collections import defaultdict
+from collections.abc import Iterator
 
 from ...core.details import Clue
-from ...findings import Finding, Rule
-from ..doubt import Doubt
-from .play import Epoch, Play, counted, identities, repeats_in
-from .reference import Reference
+from ...core.wording import counted
+from ...findings import Rule
+from .coverage import is_whole
+from .job import Epoch, Loader, Role, Round, some_of
+from .outcomes import Outcome, about, bug_if, fault
+from .overlap import Overlap, evenly, is_the_same_data, overlap_by_content, overlap_of
+from .samples import Samples, agreement
 
-_EVEN_OUT = (
-    "Give every rank the same number of batches: use a distributed sampler, which pads the shares, "
-    "or cut every share to the shortest."
+_ROUNDS = 3
+_USE_A_SAMPLER = (
+    "Give each rank its own share of one order: sampler=DistributedSampler(dataset), with "
+    "sampler.set_epoch(epoch) before each epoch."
 )
-_SPLIT = (
-    "Give each rank its own share of one order: a distributed sampler for a map-style dataset, "
-    "or, for a stream, every world_size-th record or file before the split by worker."
+_SPLIT_THE_STREAM = (
+    "Give each rank every world_size-th record or file, from an order that is the same on all "
+    "ranks, before the split by worker."
 )
+_ONE_SPLIT = (
+    "Split the data alike on every rank, as with random_split(..., generator=torch.Generator()"
+    ".manual_seed(0)), and add the rank to the seed only afterwards."
+)
+_ONE_SEED = "Give the sampler the same seed on every rank, and each rank its own `rank` argument."
+_CUT_ONCE = "Take each rank's share in one place: in the dataset, in the sampler or in the trainer."
 
 
-def check_steps(ranks: Sequence[Play]) -> Iterator[Finding | Doubt]:
-    counts = [_batches(each) for each in ranks]
-    known = [each for each in counts if each is not None]
-    # A rank that was cut short after more batches than another has in all is longer too.
-    most = max(*known, *(len(each.epochs[0].batches) for each in ranks), 0)
-    if known and min(known) < most:
-        shown = (
-            f"{len(each.epochs[0].batches)} or more" if count is None else str(count)
-            for each, count in zip(ranks, counts, strict=True)
-        )
-        finding = Rule.RANKS.broken(
-            0,
-            "the ranks get different numbers of batches, so a collective on each would hang",
-            "equal counts",
-            ", ".join(f"rank {rank}: {count}" for rank, count in enumerate(shown)),
-            stacks=ranks[0].definition(of_function=True),
+def shares_of_ranks(loader: Loader) -> Iterator[Outcome]:
+    for round_ in some_of(loader.rounds(loader.job.trains), _ROUNDS):
+        groups: dict[int | None, Round] = defaultdict(list)
+        for rank, epoch in round_:
+            groups[rank.process.group].append((rank, epoch))
+        for group, members in groups.items():
+            found = (
+                _overlap(
+                    members, is_replicated=group is not None and loader.job.trains is Role.TRAINING
+                )
+                if len(members) > 1
+                else None
+            )
+            if found is not None:
+                yield found
+                return
+        if is_whole(round_, loader) and (found := _gap(round_, loader)) is not None:
+            yield found
+            return
+
+
+def _overlap(round_: Round, *, is_replicated: bool) -> Outcome | None:
+    epochs = [epoch for _, epoch in round_]
+    setup, shares = epochs[0].setup, math.prod(epochs[0].setup.sampling.shares)
+    found = _shared_samples(epochs)
+    padding = len(epochs) * max(1, setup.workers if setup.is_stream else 1)
+    if setup.sampling.pads_batches or setup.sampling.replaces is None:
+        padding *= max(epoch.largest_batch for epoch in epochs)
+    if not setup.sampling.pads_batches:
+        padding = min(padding, max(len(epochs), (found.total << found.level) // 4))
+    if found.repeats << found.level < padding or (found.share < 0.02 and found.level):
+        return None
+    if setup.sampling.replaces and not found.is_in_step:
+        return None
+    cause, fix = (
+        "the data is not split by rank",
+        _SPLIT_THE_STREAM if setup.is_stream else _USE_A_SAMPLER,
+    )
+    if shares > 1 and len({epoch.setup.split for epoch in epochs}) > 1:
+        cause, fix = "each rank has made another split of it", _ONE_SPLIT
+    elif shares > 1:
+        cause, fix = "their samplers do not agree on the shares", _ONE_SEED
+    elif found.share < 0.9 * (1 - 1 / len(epochs)) and not found.is_in_step:
+        cause = "their shares overlap"
+    finding = fault(
+        Rule.RANKS,
+        epochs[0],
+        f"the ranks train on the same {'batches' if found.is_in_step else 'samples'} of "
+        f"{setup.dataset}, as {cause}",
+        "each sample on one rank",
+        f"{about(found.repeats, found.level)} of {about(found.total, found.level)} samples on "
+        f"{len(epochs)} ranks in epoch {epochs[0].number} are repeats of another rank's",
+        fix,
+        clues=[Clue.WRONG_SHARES],
+    )
+    is_a_part = 1 < shares < len(epochs) or (shares == 1 and setup.sampling.shares)
+    if is_a_part and found.is_in_step:  # Ranks that split a model or a sequence share a batch.
+        return None
+    if setup.sampling.replaces is None and shares > 1 and _is_repeated_augmentation(epochs):
+        return None
+    promises_shares = shares >= len(epochs) or (not found.is_in_step and "overlap" in cause)
+    return bug_if(is_replicated or promises_shares, finding)
+
+
+def _shared_samples(epochs: list[Epoch]) -> Overlap:
+    views = [[epoch.samples for epoch in epochs]]
+    if any(epoch.samples.level for epoch in epochs):
+        views.append([epoch.head for epoch in epochs])
+    is_augmented = any(epoch.draws for epoch in epochs)
+    found = [overlap_by_content(parts, is_augmented=is_augmented) for parts in views]
+    if all(is_the_same_data(epochs[0], other) for other in epochs[1:4]):
+        # Rows may be equal, and indices cannot.
+        by_index = [evenly(parts) for parts in views]
+        found = [overlap_of([part.keys for part in parts], parts[0].level) for parts in by_index]
+    elif any(overlap.share < 0.05 for overlap in found):
+        found = [overlap for overlap in found if overlap.share >= 0.05] or [Overlap()]
+    best = max(found, key=lambda overlap: overlap.share)
+    return Overlap(best.repeats, best.total, best.level, any(o.is_in_step for o in found))
+
+
+def _is_repeated_augmentation(epochs: list[Epoch]) -> bool:
+    """The copies of a sample come in the same step, each with other random draws."""
+    first, second = epochs[0].head, epochs[1].head
+    common = [key for key in first.place_of if key in second.place_of]
+    steps = (
+        first.batches[first.place_of[key]] - second.batches[second.place_of[key]] for key in common
+    )
+    return bool(epochs[0].draws) and all(abs(apart) <= 1 for apart in steps)
+
+
+def _gap(round_: Round, loader: Loader) -> Outcome | None:
+    epochs = [epoch for _, epoch in round_]
+    setup = epochs[0].setup
+    shares = math.prod(setup.sampling.shares)
+    if shares <= 1 or setup.sampling.replaces or not setup.length:
+        return None
+    total, length = sum(epoch.sample_count for epoch in epochs), setup.length
+    is_certain = True
+    if shares > len(epochs) and total < 0.9 * (setup.sampling.covers or length):
+        cause = f"{counted(len(epochs), 'rank')} read the data, and it is cut into {shares} shares"
+        is_certain = len(epochs) > 1
+    elif len({(e.setup.split, e.setup.length) for e in epochs}) > 1 or _hold_other_data(loader):
+        cause = "each rank has data of its own, of which its sampler takes only a share"
+        length = sum(epoch.setup.length or 0 for epoch in epochs)
+        # Ranks that are seeded apart may each have made up their own random data.
+        are_seeded_alike = len({rank.process.seed for rank, _ in round_}) == 1
+        is_certain = are_seeded_alike or len({(e.setup.split, e.setup.length) for e in epochs}) > 1
+    elif setup.sampling.replaces is None and abs(total * shares - length) <= 0.05 * length:
+        cause = f"the sampler {setup.sampling.name} gives each rank a share of its share"
+    else:
+        return None
+    finding = fault(
+        Rule.RANKS,
+        epochs[0],
+        f"the shares of {setup.dataset} {'are' if is_certain else 'may be'} cut twice: {cause}",
+        f"{counted(length, 'sample')} over all ranks",
+        f"{total:,} in epoch {epochs[0].number}",
+        _CUT_ONCE,
+        subject=f"{setup.dataset}, cut twice",
+    )
+    return bug_if(is_certain, finding)
+
+
+def _hold_other_data(loader: Loader) -> bool:
+    if len(loader.shares) < 2:
+        return False
+    one, other = (share.training[:_ROUNDS] for share in loader.shares[:2])
+    if not (one and other):
+        return False
+    common, agreeing = agreement(
+        *(Samples.joined([e.samples for e in own]) for own in (one, other))
+    )
+    if common >= 8 and agreeing and not one[0].draws and _is_steady(one):
+        return min(agreeing.values()) < 0.1
+    return one[0].start.contents != other[0].start.contents and not any(
+        a == 1 for a in agreeing.values()
+    )
+
+
+def _is_steady(epochs: list[Epoch]) -> bool:
+    return min(agreement(epochs[0].samples, epochs[-1].samples)[1].values(), default=1) == 1
+
+
+def unequal_steps(loader: Loader) -> Iterator[Outcome]:
+    """A job may let its ranks run out apart, so this is a bug only if it has failed or hangs."""
+    job = loader.job
+    if not (job.is_over or job.has_failed) or any(rank.process.joins for rank in job.ranks):
+        return
+    for round_ in loader.rounds(job.trains):
+        counts = {rank.number: _batches_of(epoch) for rank, epoch in round_}
+        ended = [
+            counts[rank.number]
+            for rank, epoch in round_
+            if epoch.is_complete or epoch.setup.batches
+        ]
+        if not ended or min(ended) == max(counts.values()):
+            continue
+        short, long = (choose(counts, key=counts.__getitem__) for choose in (min, max))
+        shown = [*counts] if len(counts) <= 4 else sorted([short, long])
+        is_exact = {rank.number: e.is_complete or bool(e.setup.batches) for rank, e in round_}
+        finding = fault(
+            Rule.UNEQUAL_RANKS,
+            round_[0][1],
+            f"the ranks get different numbers of batches of {loader.setup.dataset}, so one waits "
+            "in a collective that another has left",
+            "the same number on every rank",
+            ", ".join(f"rank {n}: {counts[n]}{'' if is_exact[n] else ' or more'}" for n in shown),
+            "Give every rank the same number of batches: deal out a number of shards that the "
+            "ranks divide, or cut every share to the shortest. Or train inside "
+            "`with model.join():`.",
             clues=[Clue.UNEQUAL_STEPS],
         )
-        yield replace(finding, advice=_EVEN_OUT)
-    elif len(known) < len(counts):
-        yield Doubt("the ranks' epochs have no length and were cut short, so they were not counted")
-
-
-def _batches(rank: Play) -> int | None:
-    epoch = rank.epochs[0]
-    return len(epoch.batches) if epoch.has_ended else rank.described.length
-
-
-def check_shares(whole: Reference, ranks: Sequence[Play]) -> Iterator[Finding | Doubt]:
-    """To make the shares equal, a loader may repeat or leave out less than one batch a reader."""
-    shares = [each.epochs[0] for each in ranks]
-    readers = sum(max(1, len(each.shares)) for each in shares)
-    slack = min(readers * shares[0].batch_size, max(readers, len(whole.first.samples) // 2))
-    wanted = counted(whole.first.samples, whole.fixed)
-    got = counted([each for share in shares for each in share.samples], whole.fixed)
-    are_whole = all(each.is_whole for each in shares)
-    is_split = "world_size" in whole.play.described.defaults
-    if is_split and whole.is_always_the_same(whole.first) and got.keys() <= wanted.keys():
-        repeated, lost = (got - wanted).total(), (wanted - got).total() * are_whole
-    else:
-        repeated, lost = _overlap(whole, ranks, shares), 0
-        are_whole = are_whole and whole.first.is_whole and abs(got.total() - wanted.total()) < slack
-    if max(repeated, lost) >= slack:
-        finding = Rule.RANKS.broken(
-            0,
-            f"samples are {'repeated' if repeated >= lost else 'lost'} over {len(ranks)} ranks, "
-            "as the data is not split properly by rank",
-            "each sample on one rank",
-            f"{got.total()} samples: {repeated} repeated, {lost} lost",
-            stacks=ranks[0].definition(of_function=True),
-            clues=[Clue.WRONG_SHARES],
+        # A loop that starts its loader again whenever it runs out keeps the ranks in step.
+        has_run_out = any(
+            share.training[-1:] and share.training[-1].is_complete for share in loader.shares
         )
-        yield replace(finding, advice=_SPLIT)
-    elif not are_whole:
-        yield Doubt("the ranks' shares could not be matched with a whole epoch, so a loss may hide")
+        yield bug_if(job.has_failed and has_run_out, finding)
+        return
 
 
-def _overlap(whole: Reference, ranks: Sequence[Play], shares: Sequence[Epoch]) -> int:
-    """The samples on several ranks, if they are far more than one rank repeats by itself."""
-    lengths = {each.dataset and each.dataset.length for each in (whole.play, *ranks)}
-    if len(lengths) == 1 and any(whole.by_index.values()):
-        # An index means the same on every rank only if the sample is the same too.
-        names = sorted({name for each in whole.by_index.values() for name in each})
-        usual, *seen = (
-            [(each.key, *map(each.fields.get, names)) for each in epoch.indexed_reads]
-            for epoch in (whole.first, *shares)
-        )
-        least = 0.0
-    else:
-        names = whole.fixed if whole.tells_apart(whole.fixed) else whole.names
-        usual, *seen = (identities(each.samples, names) for each in (whole.first, *shares))
-        least = min(map(len, seen)) / 4
-    overlap = repeats_in([each for share in seen for each in set(share)])
-    return overlap if overlap >= max(least, 10 * max(map(repeats_in, (usual, *seen)))) else 0
+def _batches_of(epoch: Epoch) -> int:
+    return (
+        epoch.progress.batches
+        if epoch.is_complete
+        else max(epoch.progress.batches, epoch.setup.batches or 0)
+    )

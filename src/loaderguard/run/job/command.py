@@ -12,7 +12,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from ... import linux
@@ -35,7 +35,8 @@ _LAST_WORDS_SECONDS = 3.0
 
 
 class Job:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        """`variables` are added to the environment that we were started with."""
         self.status: int | None = None
         """As `subprocess` gives it, which is negative for a signal."""
         self.has_ended = threading.Event()
@@ -45,8 +46,10 @@ class Job:
         self.is_abandoned = False
         """Whether such a signal came after the job's end, so that we are to wait no longer."""
         self.shared_files = SharedFiles()
+        # Python may have added a locale to its own environment since it started.
+        self._environment = {**process.environment_of(os.getpid()), **variables}
         self._reaping = threading.Lock()
-        self._is_closed = threading.Event()
+        self._has_started, self._is_closed = threading.Event(), threading.Event()
         self._attendant = threading.Thread(target=self._attend_until_closed, daemon=True)
         _fill_closed_streams()
         linux.become_subreaper()
@@ -55,10 +58,14 @@ class Job:
         self._signals = Forwarder(command)
         self.output = LogFile() if LogFile.is_standard_error() else Relay()
         try:
+            # The job dies with us, so whatever can fail comes before it. Both threads only wait.
+            self.output.start()
+            self._attendant.start()
             self._process = self._start(command)
-        except OSError as error:
+        except (OSError, RuntimeError) as error:
             self._signals.close()
-            raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise UsageError(f"cannot run {command[0]}: {cause}") from None
         self.pid = self._process.pid
         names = (
             process.stream_of(os.getpid(), number)
@@ -68,8 +75,8 @@ class Job:
         observers = {os.getpid(), *self.output.helpers, *self._signals.helpers}
         self.members = Members(os.getpid(), self.pid, observers, self.streams)
         self.shared_files.note_processes([self.pid])
-        self.output.start()
-        self._attendant.start()
+        self.output.let_go()
+        self._has_started.set()
 
     def __enter__(self) -> Self:
         return self
@@ -99,7 +106,7 @@ class Job:
                 command,
                 stdout=self.output.stdout,
                 stderr=self.output.stderr,
-                env=process.environment_of(os.getpid()),  # Python may have added a locale since.
+                env=self._environment,
                 close_fds=False,
                 preexec_fn=self._prepare_child,
             )
@@ -116,6 +123,7 @@ class Job:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._signals.old_mask)
 
     def _attend_until_closed(self) -> None:
+        self._has_started.wait()
         while not self._is_closed.is_set() and not self.is_abandoned:
             self._signals.wait(_TICK_SECONDS)
             with contextlib.suppress(OSError):  # One failure must not cost the later signals.
@@ -144,13 +152,11 @@ class Job:
                 self.status = self._process.returncode = status
                 self.has_ended.set()
 
-    def signal_child(self, pid: int, number: int) -> bool:
+    def signal_child(self, pid: int, number: int) -> None:
         """Only a child is signalled, as its id cannot become another's until we reap it."""
         with self._reaping, contextlib.suppress(PermissionError):
             if process.parent_of(pid) == os.getpid():
                 os.kill(pid, number)
-                return True
-        return False
 
 
 def exit_status_of(status: int) -> int:

@@ -26,7 +26,10 @@ class Output:
         self._kept = 0
 
     def start(self) -> None:
-        """The job has been started."""
+        """The job is about to be started."""
+
+    def let_go(self) -> None:
+        """The job has been started, and has its own copies of our descriptors."""
 
     def catch_up(self) -> None:
         """Keep what has been written by now."""

@@ -9,8 +9,8 @@ _SHARE_OF_A_CORE = 0.004
 
 
 class Pacer:
-    def __init__(self, least_pause: float = 0.0) -> None:
-        self._least_pause = least_pause
+    def __init__(self, least_pause: float = 0.0, share: float = _SHARE_OF_A_CORE) -> None:
+        self._least_pause, self._share = least_pause, share
         self._due = time.monotonic()
 
     @property
@@ -28,7 +28,7 @@ class Pacer:
             yield
         finally:
             # The clock bounds the cost, as a process of the job may be reaped meanwhile.
-            pause = min(_cpu_seconds() - began_cpu, time.monotonic() - began) / _SHARE_OF_A_CORE
+            pause = min(_cpu_seconds() - began_cpu, time.monotonic() - began) / self._share
             self._due = time.monotonic() + max(self._least_pause, pause)
 
 

@@ -53,8 +53,10 @@ class Relay(Output):
         os.close(lifeline)
 
     def start(self) -> None:
-        os.close(self._sink)
         self._thread.start()
+
+    def let_go(self) -> None:
+        os.close(self._sink)
 
     def resize(self) -> None:
         if self._is_terminal:

@@ -1,14 +1,16 @@
 """The stacks of a job, with each process named as its user would: by its rank or as a worker."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from ... import linux
-from ...core.stacks import Role, Stack
+from ...core.stacks import Frame, Owner, Role, Stack
 from ...judge.waits import is_in_a_read
 from ...observe import py_spy
 from ...observe.linux import process
 from ...observe.py_spy import NoStacksError, PythonThread
+from ..package_links import HARNESS_CODE
 from ..rank_variables import rank_of
 
 
@@ -36,7 +38,8 @@ class JobStacks:
             for thread in threads:
                 own = "main thread" if thread.is_main else f"thread {thread.name}"
                 facts = {"ident": thread.tid or 0, "role": role, "is_main": thread.is_main}
-                stacks.append(Stack.of(label, own, thread.frames, pid=pid, **facts))
+                frames = [*map(_with_our_own_marked, thread.frames)]
+                stacks.append(Stack.of(label, own, frames, pid=pid, **facts))
             if not threads:
                 own = f"no Python stack: {' '.join(linux.command_line(pid).split())[:100]}"
                 stacks.append(Stack.of(label, own, [], pid=pid, ident=pid, role=role))
@@ -64,3 +67,8 @@ class JobStacks:
         if main.rank is not None and not owner:
             return _Process(Role.RANK, f"rank {main.rank}")
         return _Process(Role.OTHER, "process")
+
+
+def _with_our_own_marked(frame: Frame) -> Frame:
+    """An audited job has frames of the agent, and of the driver if it is an experiment."""
+    return replace(frame, owner=Owner.HARNESS) if frame.file.startswith(HARNESS_CODE) else frame

@@ -1,1 +1,11 @@
-"""The subject of `loaderguard audit`: it plays steps on the user's own loader, not on a probe."""
+"""The driver of `audit FILE:NAME`: a small training loop around the user's loader."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+def agent_hooks() -> Any:
+    """The agent that runs in this process, which `sitecustomize` has loaded under another name."""
+    return importlib.import_module("_loaderguard.agent.hooks")

@@ -1,0 +1,1 @@
+"""The folder that `audit` puts first on a job's PYTHONPATH."""
