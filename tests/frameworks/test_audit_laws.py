@@ -13,13 +13,16 @@ from loaderguard.judge.audit.verdict import judge_jobs
 
 SCRIPT = Path(__file__).parent / "jobs/training.py"
 # The jobs are read as text, so that collecting these tests needs no PyTorch.
+TEXT = "".join(
+    file.read_text()
+    for name in ("faulty", "healthy")
+    for file in sorted(SCRIPT.parent.glob(f"{name}_*.py"))
+)
 FAULTY = {
     name: (rule, words)
-    for rule, words, name in re.findall(
-        r'@faulty\(\s*"(.*?)",\s*"(.*?)".*?\ndef (\w+)', SCRIPT.read_text(), re.S
-    )
+    for rule, words, name in re.findall(r'@faulty\(\s*"(.*?)",\s*"(.*?)".*?\ndef (\w+)', TEXT, re.S)
 }
-HEALTHY = re.findall(r"@healthy.*\ndef (\w+)", SCRIPT.read_text())
+HEALTHY = re.findall(r"@healthy.*\ndef (\w+)", TEXT)
 
 
 @pytest.fixture
@@ -54,7 +57,7 @@ def test_each_fault_is_named_for_its_cause(bugs_of):
     }
     for name, (bug, *_) in found.items():
         assert FAULTY[name][1] in f"{bug.message} {bug.received}"
-        assert bug.stacks[0].place.file == str(SCRIPT)
+        assert Path(bug.stacks[0].place.file).parent == SCRIPT.parent
 
 
 @pytest.mark.parametrize(

@@ -228,3 +228,6 @@ class Consumer:
         series.loader, series.dataset_id = weakref.ref(loader), dataset_id
         self._series_of.set(loader, series)
         return series
+
+
+CONSUMER = Consumer()

@@ -129,3 +129,11 @@ def create(path: str, data: bytes) -> None:
     with open(path + ".draft", "wb") as file:
         file.write(data)
     os.replace(path + ".draft", path)
+
+
+def around_if_there(path: str, before: Callable[..., After | None], module: Any) -> None:
+    """A release that lacks the name is left as it is."""
+    *owners, name = path.split(".")
+    owner = functools.reduce(lambda it, key: getattr(it, key, None), owners, module)
+    if hasattr(owner, name):
+        around(owner, name, before)

@@ -14,7 +14,7 @@ from ..judge.audit.endings import ending_of, is_the_same_fault, own_failure
 from ..judge.audit.experiments import Limits, Run, Topic, TopicResult
 from ..judge.audit.outcomes import Note, Outcome, Unchecked
 from ..judge.audit.summary import summary_of
-from ..judge.audit.verdict import outcomes_of, without_consequences
+from ..judge.audit.topics import laws_broken_by, with_the_control
 from ..judge.status import Status
 from ..render.loaders import tally_of_topics
 from ..run.experiments import Experimenter
@@ -23,24 +23,6 @@ from ..targets import Target
 from . import events
 from .command import Command
 from .report_files import ReportFiles
-
-_TOPICS = {
-    **dict.fromkeys([Rule.REPEATED, Rule.SHORT_EPOCH, Rule.REPLACED], Topic.COVERAGE),
-    **dict.fromkeys(
-        [
-            Rule.DAMAGED,
-            Rule.SHARED_FILE,
-            Rule.SAME_SAMPLE,
-            Rule.MIXED,
-            Rule.DRIFT,
-            Rule.STALE_DATASET,
-        ],
-        Topic.CONTENTS,
-    ),
-    **dict.fromkeys([Rule.DRAWS, Rule.RESHUFFLE], Topic.DRAWS),
-    Rule.CENSUS: Topic.MEMORY,
-}
-"""The laws of the other rules judge the training loop, which here is our own."""
 
 
 class FunctionAudit(Command):
@@ -95,9 +77,8 @@ class FunctionAudit(Command):
             )
             self._skip_the_rest(f"no epoch could be read {run.label}")
             return
-        was_cut = not run.epochs[
-            0
-        ].is_complete  # An epoch that the budget cuts short ends in a break.
+        # An epoch that the budget cuts short ends in a break.
+        was_cut = not run.epochs[0].is_complete
         topics[Topic.EPOCHS].add(self._less_the_frameworks(ending) if was_cut else ending)
         self._is_conclusive = run.answer.is_done or was_cut
         self._judge_the_data(control, run, is_whole=True)
@@ -112,19 +93,13 @@ class FunctionAudit(Command):
         topics[Topic.BREAK].skip(f"two epochs and the exit did not go well {run.label}")
 
     def _judge_the_data(self, control: Run | None, run: Run, *, is_whole: bool) -> None:
-        found = _laws_broken_by(run)
-        if control is not None:
-            if (
-                control.answer.workers
-                and run.epochs[0].setup.has_worker_init
-                and run.epochs[0].setup.is_stream
-            ):
-                # That function may choose the samples, and it never ran without workers.
-                one = self._run("two epochs", workers=1)
-                control = one if one.has_read_an_epoch else control
-            found = _with_the_control(found, control, run)
-        for topic in (Topic.COVERAGE, Topic.CONTENTS, Topic.DRAWS, Topic.MEMORY):
-            own = [outcome for name, outcome in found if name is topic]
+        setup = run.epochs[0].setup if run.epochs else None
+        if control and setup and setup.has_worker_init and setup.is_stream:
+            # That function may choose the samples, and it never ran without workers.
+            one = self._run("two epochs", workers=1)
+            control = one if one.has_read_an_epoch else control
+        found = laws_broken_by(run) if control is None else with_the_control(run, control)
+        for topic, own in found.items():
             is_checked = control is not None or topic in (Topic.DRAWS, Topic.MEMORY)
             if own or (is_whole and is_checked):
                 self._topics[topic].add(own)
@@ -246,40 +221,3 @@ class FunctionAudit(Command):
             return Status.FINDINGS
         is_conclusive = self._is_conclusive and not self._runs.agent_errors
         return Status.CLEAN if is_conclusive else Status.INCONCLUSIVE
-
-
-def _laws_broken_by(run: Run) -> list[tuple[Topic, Outcome]]:
-    found = []
-    for loader in run.job.loaders if run.job else ():
-        for outcome in without_consequences([*outcomes_of(loader)]):
-            finding = outcome.finding if isinstance(outcome, Note) else outcome
-            if isinstance(finding, Finding) and finding.rule in _TOPICS:
-                found.append((_TOPICS[finding.rule], outcome))
-    return found
-
-
-def _with_the_control(
-    found: list[tuple[Topic, Outcome]], control: Run, run: Run
-) -> list[tuple[Topic, Outcome]]:
-    """What a law has explained already is not found a second time by its effect."""
-    found = [
-        *found,
-        *(
-            (t, x)
-            for t, x in _laws_broken_by(control)
-            if isinstance(x, Finding) and x.rule is Rule.DRIFT
-        ),
-    ]
-    counted = list(against.counts(control, run))
-    if against.repeats_by_design(control) or any(isinstance(x, Finding) for x in counted):
-        found = [
-            (t, x) for t, x in found if not (isinstance(x, Finding) and x.rule is Rule.REPEATED)
-        ]
-    failed = {topic for topic, outcome in found if isinstance(outcome, Finding)}
-    if Topic.CONTENTS in failed:
-        counted = [Unchecked("the samples themselves are wrong, so they cannot be counted")]
-    else:
-        found += [(Topic.CONTENTS, outcome) for outcome in against.contents(control, run)]
-    if not failed & {Topic.CONTENTS, Topic.DRAWS}:
-        found += [(Topic.DRAWS, outcome) for outcome in against.draws(control, run)]
-    return [*found, *((Topic.COVERAGE, outcome) for outcome in counted)]

@@ -6,6 +6,6 @@ import importlib
 from typing import Any
 
 
-def agent_hooks() -> Any:
+def running_agent() -> Any:
     """The agent that runs in this process, which `sitecustomize` has loaded under another name."""
-    return importlib.import_module("_loaderguard.agent.hooks")
+    return importlib.import_module("_loaderguard.agent.for_the_driver")

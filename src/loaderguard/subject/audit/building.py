@@ -19,7 +19,7 @@ from ...agent import frameworks
 from ...agent.reach import reach
 from ...core.errors import TargetError
 from ...protocol.experiments import Answer, Experiment
-from . import agent_hooks
+from . import running_agent
 
 _PUBLIC_MODULES = {
     "torch": "torch.utils.data",
@@ -62,7 +62,7 @@ class Builder:
         self._consumer = os.getpid()
         for seam in frameworks.LOADERS:
             if seam.name == "DataLoader":
-                agent_hooks().also_install(seam.module, self._patch_a_framework)
+                running_agent().also_install(seam.module, self._patch_a_framework)
 
     def build(self, function: Callable[..., Any], rank: int) -> Any:
         defaults, experiment, answer = parameters_of(function), self._experiment, self._answer

@@ -28,7 +28,7 @@ from ...protocol.experiments import Answer, Experiment, Failure
 from ...steps.base import has_method
 from ...targets import Target
 from .. import loading
-from . import agent_hooks, provoking, ranks
+from . import provoking, ranks, running_agent
 from .building import Builder, plain_loader
 
 _BUILD_SEED = 1_000_003
@@ -45,7 +45,7 @@ class Driver:
     def __init__(self, experiment: Experiment, rank: int) -> None:
         self._experiment, self._rank = experiment, rank
         self._answer = Answer()
-        self._hooks = agent_hooks()
+        self._agent = running_agent()
         self._epochs = itertools.count()
         self.loader: Any = None
         self.iterator: Any = None
@@ -83,9 +83,9 @@ class Driver:
         offer = functools.partial(
             ranks.offer_a_group, store, self._rank, experiment.world_size, asked
         )
-        self._hooks.also_install("torch", lambda torch: offer(torch.distributed))
+        self._agent.also_install("torch", lambda torch: offer(torch.distributed))
         for module in ("numpy.random", "torch", "paddle"):
-            self._hooks.also_install(module, self._seed_for_the_build)
+            self._agent.also_install(module, self._seed_for_the_build)
         _seed(_BUILD_SEED)
         seed_this_rank = functools.partial(_seed, self._rank if experiment.seeds_ranks_apart else 0)
         if experiment.plain:
@@ -98,7 +98,7 @@ class Driver:
             self.loader = builder.build(function, self._rank)
         answer.is_built = True
         seed_this_rank()
-        self._hooks.take_for_data_parallel()
+        self._agent.take_for_data_parallel()
         if experiment.workers != 0:
             provoking.pause_after_seeks_in_workers()
 
@@ -121,10 +121,10 @@ class Driver:
         if self._experiment.workers != 0:
             provoking.wait_for_a_held_lock(objects)
         del objects
-        self.iterator = self._hooks.iterate_any(self.loader)
+        self.iterator = self._agent.iterate(self.loader)
         deadline = None
         for _ in itertools.islice(self.iterator, most):
-            self._hooks.note_update()
+            self._agent.note_update()
             deadline = deadline or time.monotonic() + self._experiment.seconds
             if time.monotonic() > deadline:
                 return

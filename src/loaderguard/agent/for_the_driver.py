@@ -1,4 +1,4 @@
-"""Follows the reads of a hand-written loader's dataset, for the driver of `audit FILE:NAME`.
+"""What the driver of `audit FILE:NAME` asks of the agent, such as to follow a hand-written loader.
 
 Such a loader has no fetcher, so its dataset's class is patched. That is never done in a real job.
 """
@@ -7,20 +7,45 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import Any
+from typing import Any, Callable, Iterator
 
-from . import inheritance
+from . import frameworks, inheritance
+from .consumer import CONSUMER
 from .epochs import Epoch
+from .hooks import INSTALLERS
+from .loader_hooks import followed
 from .reach import reach
 from .reader import Reader
-from .safety import After, around
+from .safety import After, around, is_wrapped
 
 _current: dict[int, tuple[Epoch, dict[int, Reader]]] = {}
 """By dataset: its latest epoch, and each thread's reader."""
 _thread = threading.local()
 
 
-def follow_the_dataset(loader: Any, epoch: Epoch) -> None:
+def also_install(module: str, install: Callable[[Any], None]) -> None:
+    INSTALLERS.setdefault(module, []).append(install)
+
+
+def take_for_data_parallel() -> None:
+    CONSUMER.process.group = 0
+
+
+def note_update() -> None:
+    CONSUMER.note_update()
+
+
+def iterate(loader: Any) -> Iterator[Any]:
+    """A loader that is no framework's is recorded too, by its batches."""
+    if is_wrapped(type(loader).__iter__) or frameworks.derives_from(loader, "DataLoader"):
+        return iter(loader)  # type: ignore[no-any-return]
+    epoch = CONSUMER.begin(loader, has_readers=False)
+    assert epoch is not None
+    _follow_the_dataset(loader, epoch)
+    return followed(iter(loader), epoch)
+
+
+def _follow_the_dataset(loader: Any, epoch: Epoch) -> None:
     for dataset in getattr(loader, "__dict__", {}).values():
         kind = type(dataset)
         is_python = hasattr(getattr(kind, "__getitem__", None), "__code__")
