@@ -148,18 +148,15 @@ class Consumer:
                 e for e in self._since_the_update if e is not epoch and not e.progress.is_closed
             )
             self._since_the_update = [*others, epoch]
-        if self._maybe_replayed:
-            # An epoch that began after another's end is the next stage, and takes over from it.
-            began = epoch.start.time
+        if self._maybe_replayed and epoch.progress.updates:
             self._maybe_replayed = [
-                e
-                for e in self._maybe_replayed
-                if not epoch.progress.updates or began < e.start.time + e.progress.seconds
+                e for e in self._maybe_replayed if _were_read_together(e, epoch)
             ]
 
     def note_end(self, epoch: Epoch) -> None:
-        if not epoch.progress.is_closed and epoch.progress.updates and len(epoch.first_batches) > 1:
-            self._maybe_replayed.append(epoch)
+        progress = epoch.progress
+        if not (progress.is_closed or progress.without_gradients) and len(epoch.first_batches) > 1:
+            self._maybe_replayed = [*self._maybe_replayed[-_MOST_LOADERS:], epoch]
         epoch.close(is_finished=True)
 
     def note_update(self) -> None:
@@ -172,9 +169,8 @@ class Consumer:
             if epoch.progress.without_gradients < epoch.progress.batches:
                 epoch.note_update(self._models)
         for epoch in [*self._maybe_replayed]:
-            if epoch.progress.model == self._models and all(
-                r() is not None for r in epoch.first_batches
-            ):
+            is_held = all(batch() is not None for batch in epoch.first_batches)
+            if is_held and epoch.progress.model in (0, self._models):
                 epoch.progress.replayed += 1
                 epoch.write()
             else:
@@ -228,6 +224,12 @@ class Consumer:
         series.loader, series.dataset_id = weakref.ref(loader), dataset_id
         self._series_of.set(loader, series)
         return series
+
+
+def _were_read_together(ended: Epoch, running: Epoch) -> bool:
+    """An epoch that began after another's end is the next stage, and takes over from it."""
+    end = ended.start.time + ended.progress.seconds
+    return ended.progress.updates > 1 and running.start.time < end
 
 
 CONSUMER = Consumer()

@@ -60,7 +60,7 @@ def _split(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
 
 def _parse(words: Sequence[str], arguments: argparse.Namespace) -> None:
     # The imports are here, so that Ctrl-C during the import gives no traceback either.
-    from .console import prepare_streams
+    from .streams import prepare_streams
 
     prepare_streams()
     parser = argparse.ArgumentParser(

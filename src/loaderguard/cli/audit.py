@@ -7,15 +7,11 @@ from ..core.errors import UsageError
 from ..engine import events
 from ..engine.audit import audit
 from ..engine.report_files import ReportFiles
-from ..files.report import Report
 from ..judge.audit.experiments import Limits
 from ..render.bugs import headline_of
-from ..render.loaders import summary_lines, topic_lines
-from ..targets import resolve
-from .arguments import add_report_arguments, positive, report_paths, source_of
-from .console import console, print_bugs
+from ..render.loaders import summary_lines
+from .arguments import add_report_arguments, positive, report_paths
 from .job import HANG_AFTER, JobPrinter, add_ending_arguments, end_as_the_job_did, prepare, printing
-from .printer import Printer
 
 _FOR_A_COMMAND = ("after", "records", "kill", "keep_running")
 _FOR_A_FUNCTION = ("python", "batches", "seconds", "workers", "world_size")
@@ -73,7 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name):
             form = "FILE.py:NAME" if command else "-- COMMAND"
             raise UsageError(f"--{name.replace('_', '-')} is only for `audit {form}`")
-    return _audit_the_command(arguments) if command else _audit_the_function(arguments)
+    if command:
+        return _audit_the_command(arguments)
+    from .audit_function import audit_the_function  # A job's start should not wait for this import.
+
+    return audit_the_function(arguments)
 
 
 def _audit_the_command(arguments: argparse.Namespace) -> int:
@@ -91,23 +91,3 @@ class _Printer(JobPrinter):
                 for line in summary_lines(event.report):
                     out.print(line)
                 out.print(f"\nloaderguard: {headline_of(event.report)}", style="bold")
-
-
-def _audit_the_function(arguments: argparse.Namespace) -> int:
-    from ..engine.audit_function import FunctionAudit  # A job's start should not wait for this.
-
-    target = resolve(arguments.target, python=arguments.python)
-    reports = ReportFiles(report_paths(arguments), source_of(target))
-    given = {name: getattr(arguments, name) for name in Limits.__dataclass_fields__}
-    limits = Limits(**{name: value for name, value in given.items() if value is not None})
-    budget = f"up to {limits.batches} batches an epoch, and about {limits.seconds:g} s of reading"
-    console().print(f"Auditing {target.name}: {budget}")
-    return FunctionAudit(target, limits, reports, _FunctionPrinter()).run()
-
-
-class _FunctionPrinter(Printer):
-    def _print_summary(self, report: Report) -> None:
-        print_bugs(self._out, report.bugs)
-        for line in (*summary_lines(report), "", *topic_lines(report)):
-            self._out.print(line)
-        self._out.print(f"\n{headline_of(report)} in {self._seconds:.1f} s", style="bold")

@@ -7,8 +7,7 @@ import signal
 import sys
 import textwrap
 from collections.abc import Iterator
-
-from rich.console import Console
+from typing import TYPE_CHECKING
 
 from ..core.errors import UsageError
 from ..engine import events
@@ -16,7 +15,9 @@ from ..engine.job import WatchSettings
 from ..files.report import Report
 from ..render.bugs import as_text, heading_of
 from .arguments import positive
-from .console import console
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 HANG_AFTER = 60.0
 _GRACE = 30.0
@@ -90,8 +91,10 @@ class JobPrinter:
 
 
 @contextlib.contextmanager
-def printing() -> Iterator[Console]:
+def printing() -> Iterator["Console"]:
     """One write keeps a report whole among the job's lines. Standard error may have no reader."""
+    from .console import console  # The job's start should not wait for this import.
+
     out = console(stderr=True)
     with out.capture() as captured:
         yield out

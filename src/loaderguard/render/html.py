@@ -5,8 +5,8 @@ import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
 import markupsafe
 
 from ..core.timeline import CONSUMER, Mark, MarkType
@@ -16,6 +16,9 @@ from ..findings import Verdict
 from . import bugs, loaders
 from .stacks import split_idle
 from .text import escape
+
+if TYPE_CHECKING:
+    import jinja2
 
 _LEFT, _WIDTH, _TOP, _LANE = 190, 900, 22, 30
 _CHARACTER = 6.7
@@ -84,7 +87,9 @@ def _as_text(value: object) -> object:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _template() -> "jinja2.Template":
+    import jinja2  # Most commands write no page, and a watched job waits for our imports.
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

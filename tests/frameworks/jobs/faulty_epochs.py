@@ -140,6 +140,13 @@ def collate_sorts_one_field(fixed):
     Model().fit(DataLoader(Texts(), 8, shuffle=True, collate_fn=collate))
 
 
+@faulty("mixed", "two loaders shuffle them apart")
+def labels_have_their_own_loader(fixed):
+    rows = Rows()
+    inputs, labels = (DataLoader(part, 8, shuffle=True) for part in (rows.x, rows.y))
+    Model().fit(DataLoader(rows, 8, shuffle=True) if fixed else zip(inputs, labels, strict=True), 1)
+
+
 @faulty("shared-file", "Records.file")
 def file_opened_before_the_fork(fixed):
     class Records(Rows):
@@ -278,6 +285,12 @@ def smaller_loader_is_cycled(fixed):
     large = DataLoader(Rows(160, seed=1), 8, shuffle=True)
     for batch, _ in zip(large, (endless if fixed else itertools.cycle)(small), strict=False):
         model.step(batch)
+
+
+@faulty("replayed", "with the augmentation of epoch 0")
+def batches_are_listed_once(fixed):
+    loader = DataLoader(Rows(transform=noisy), 8, shuffle=True)
+    Model().fit(loader if fixed else list(loader), 3)
 
 
 @faulty("restarted", "started again for each step")

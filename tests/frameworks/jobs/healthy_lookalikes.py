@@ -98,8 +98,14 @@ def several_updates_a_batch_and_a_kept_one():
 
 @healthy()
 def features_are_extracted_once():
-    batches = list(DataLoader(Rows(transform=noisy), 10, shuffle=True, drop_last=True))
-    Model().fit(batches, 3)
+    loader = DataLoader(Rows(transform=noisy), 10, shuffle=True, drop_last=True)
+    Model().fit([(x.tanh(), y) for x, y in loader], 3)
+
+
+@healthy()
+def held_out_batches_are_drawn_once():
+    held_out = list(DataLoader(Rows(24, seed=1, transform=noisy), 8))
+    Model().fit(DataLoader(Rows(), 8, shuffle=True), scored=[held_out])
 
 
 @healthy()

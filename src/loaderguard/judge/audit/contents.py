@@ -218,3 +218,39 @@ def _samples_that_change(share: Share) -> str | None:
             if changed := round(common * (1 - min(agreeing.values(), default=1))):
                 return f"{changed:,} of {common:,} samples differ from one epoch to the next"
     return None
+
+
+def labels_in_another_loader(share: Share) -> Iterator[Outcome]:
+    """Two loaders of one length are read in step, and one has nothing but labels."""
+    for labels in share.training[:1]:
+        sizes = labels.sizes.values()
+        if not sizes or max(sizes) > LABEL_BYTES or labels.setup.is_stream:
+            continue
+        for inputs in share.rank.epochs:
+            is_in_step = (inputs.start.updates, inputs.setup.length, inputs.setup.batch_size) == (
+                labels.start.updates,
+                labels.setup.length,
+                labels.setup.batch_size,
+            )
+            has_only_inputs = min(inputs.sizes.values(), default=0) > LABEL_BYTES
+            pairs = list(zip(inputs.head.keys, labels.head.keys, strict=False))
+            apart = sum(one != other for one, other in pairs)
+            is_shuffled = inputs.is_shuffled or labels.is_shuffled
+            if (
+                is_in_step
+                and has_only_inputs
+                and inputs.role is labels.role
+                and is_shuffled
+                and 2 * apart > len(pairs)
+            ):
+                yield fault(
+                    Rule.MIXED,
+                    labels,
+                    "inputs and labels no longer belong together, as two loaders shuffle them "
+                    "apart",
+                    "the same index from both loaders",
+                    f"another for {apart:,} of the first {counted(len(pairs), 'sample')}",
+                    "Put inputs and labels into one dataset, such as TensorDataset(x, y), with "
+                    "one loader.",
+                )
+                return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...core.wording import counted
 from ...findings import Rule
-from .job import Epoch, Share
+from .job import Epoch, Role, Share
 from .outcomes import Outcome, bug_if, fault
 from .overlap import is_the_same_data
 from .samples import Samples, agreement
@@ -167,22 +167,29 @@ def start_only(share: Share) -> Iterator[Outcome]:
 
 
 def replayed_batches(share: Share) -> Iterator[Outcome]:
-    for epoch in share.training:
+    for epoch in share.used:
         progress, setup = epoch.progress, epoch.setup
-        if progress.replayed < max(4, progress.updates / 2):
+        if epoch.role is Role.TRAINING:
+            is_replayed = progress.replayed >= max(4, progress.updates / 2)
+        else:  # A list of batches is trained on once by right, and may be shuffled by the job.
+            is_replayed = bool(epoch.draws) and progress.replayed >= 1.5 * progress.batches + 2
+        if not is_replayed:
             continue
-        frozen = [*["order"][: setup.sampling.is_random], *["augmentation"][: bool(epoch.draws)]]
+        parts = {
+            "order": epoch.is_shuffled and epoch.role is Role.TRAINING,
+            "augmentation": epoch.draws,
+        }
+        frozen = " and ".join(part for part, is_frozen in parts.items() if is_frozen)
         finding = fault(
             Rule.REPLAYED,
             epoch,
             f"batches of {setup.dataset} are replayed from memory"
-            + (f", with the {' and '.join(frozen)} of epoch {epoch.number}" if frozen else ""),
+            + (f", with the {frozen} of epoch {epoch.number}" if frozen else ""),
             "a new epoch from the loader",
             f"{counted(progress.replayed, 'update')} after its end with no batch from it, while "
-            "the "
-            f"job still holds its batches (the replay is inferred)",
-            "itertools.cycle(loader) keeps every batch of the first epoch, and serves it again. "
-            f"Iterate the loader anew instead:  {_ENDLESSLY}",
+            "the job still holds its batches (the replay is inferred)",
+            "itertools.cycle(loader) and list(loader) keep the batches of one epoch, and serve "
+            f"them again. Iterate the loader anew instead:  {_ENDLESSLY}",
             at=epoch.start.driven_at,
         )
         yield bug_if(frozen, finding)

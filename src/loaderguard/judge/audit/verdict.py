@@ -18,6 +18,7 @@ OF_ONE_RANK: tuple[Callable[[Share], Iterable[Outcome]], ...] = (
     contents.swallowed_errors,
     contents.equal_samples,
     contents.parted_fields,
+    contents.labels_in_another_loader,
     contents.shared_offsets,
     epochs.repeated_order,
     epochs.restarts,
