@@ -93,7 +93,7 @@ def costs_at_scale(ranks, samples, folder):
     for rank in range(ranks):  # No rank calls set_epoch.
         epochs = (simulated["share_of"](rank, ranks, samples, 0, 256) for _ in range(2))
         simulated["write_rank"](node, rank, ranks, samples, epochs, workers=4)
-    (node / "node.json").write_text('{"format": 1, "target": "", "results": [], "job_status": 0}')
+    (node / "node.json").write_text('{"format": 1, "target": "", "results": [], "is_over": true}')
     size = sum(file.stat().st_size for file in node.rglob("*.epoch"))
     began = time.perf_counter()
     judged = subprocess.run([*OURS, "report", node.parent], capture_output=True, text=True)

@@ -31,6 +31,7 @@ from .report_files import ReportFiles
 _NODE_FILE = "node.json"
 """In a folder of `--records`, what `watch` has found on one machine."""
 _LEAST_PAUSE_SECONDS = 2.0
+_EARLY_PAUSE_SECONDS = 10.0
 _SHARE_OF_A_CORE = 0.007
 
 
@@ -60,7 +61,7 @@ def judge_folder(records: Path, after: Path | None = None) -> tuple[Report, int]
     audited = audit_records(
         RecordFolder(records),
         _positions_in(after),
-        is_over=None not in statuses,
+        is_over=all(node.extra.get("is_over") for node in nodes),
         has_failed=any(statuses) or any(bug.kind is Kind.HANG for bug in bugs),
     )
     endings = sorted({str(node.extra.get("summary")) for node in nodes})
@@ -104,13 +105,15 @@ class _Audit(JobRun):
         super().__init__(name, reports, listener)
         self._folder, self._before, self._copy = folder, before, copy
         self._pacer = Pacer(_LEAST_PAUSE_SECONDS, _SHARE_OF_A_CORE)
+        self._began = time.monotonic()
         self._audited: Audited | None = None
         self._told: dict[str, Bug] = {}
 
     def _after_a_look(self) -> None:
         if not self._pacer.is_due:
             return
-        with self._pacer.spending():
+        # An import makes one look costly, and must not put the next off for minutes.
+        with self._pacer.spending(max(_EARLY_PAUSE_SECONDS, (time.monotonic() - self._began) / 20)):
             audited = self._judge(is_over=False)
             if audited.loaders:  # A scheduler may kill us along with the job.
                 self._write_a_draft()
@@ -127,22 +130,28 @@ class _Audit(JobRun):
         return set(self._told)
 
     def finish(self, if_still_running: Status = Status.CLEAN) -> Finished:
-        self._judge(is_over=True)
+        audited = self._judge(is_over=True)
+        if audited.has_every_epoch:
+            for bug_id in self._told.keys() - {bug.id for bug in bugs_of(audited.verdict.bugs)}:
+                self.remark(f"the later records do not bear {bug_id} out, so it is withdrawn")
+            self._told.clear()
         return super().finish(if_still_running)
 
     def _judge(self, *, is_over: bool) -> Audited:
-        self._keep_a_copy()
+        self._keep_a_copy(is_over=is_over)
         has_failed = _has_failed(self.history)
         self._audited = audit_records(
             self._folder, self._before, is_over=is_over, has_failed=has_failed
         )
         return self._audited
 
-    def _keep_a_copy(self) -> None:
+    def _keep_a_copy(self, *, is_over: bool) -> None:
         if self._copy is not None:
             try:
                 self._folder.copy_to(self._copy)
-                write_json(self._copy / _NODE_FILE, super()._report().to_json())
+                write_json(
+                    self._copy / _NODE_FILE, {**super()._report().to_json(), "is_over": is_over}
+                )
             except (OSError, UsageError) as error:
                 self.remark(
                     f"--records: the copy is not whole: {getattr(error, 'strerror', error)}"

@@ -33,6 +33,8 @@ class Audited:
     loaders: list[LoaderSummary]
     positions: list[Position]
     versions: dict[str, str]
+    has_every_epoch: bool = False
+    """A long job drops the files of its middle epochs."""
 
     def added_to(self, report: Report, earlier: Sequence[Bug] = ()) -> Report:
         """`report` has what `watch` found. An `earlier` bug stands even if its epoch is gone."""
@@ -73,9 +75,11 @@ def audit_records(
 
 def _audited(jobs: Sequence[Job], before: Sequence[Position] | None) -> Audited:
     trained = [job for job in jobs if any(loader.is_trained_on for loader in job.loaders)]
+    shares = (share for job in jobs for loader in job.loaders for share in loader.shares)
     return Audited(
         judge_jobs(jobs, before),
         [summary_of(loader) for job in jobs for loader in job.loaders],
         positions_of(trained[-1], is_resumed=before is not None) if trained else [],
         jobs[0].ranks[0].process.versions if jobs else {},
+        all(len(share.epochs) > share.epochs[-1].start.number for share in shares),
     )

@@ -36,14 +36,8 @@ def shares_of_ranks(loader: Loader) -> Iterator[Outcome]:
         for rank, epoch in round_:
             groups[rank.process.group].append((rank, epoch))
         for group, members in groups.items():
-            found = (
-                _overlap(
-                    members, is_replicated=group is not None and loader.job.trains is Role.TRAINING
-                )
-                if len(members) > 1
-                else None
-            )
-            if found is not None:
+            is_replicated = group is not None and loader.job.trains is Role.TRAINING
+            if len(members) > 1 and (found := _overlap(members, is_replicated=is_replicated)):
                 yield found
                 return
         if is_whole(round_, loader) and (found := _gap(round_, loader)) is not None:
@@ -55,25 +49,23 @@ def _overlap(round_: Round, *, is_replicated: bool) -> Outcome | None:
     epochs = [epoch for _, epoch in round_]
     setup, shares = epochs[0].setup, math.prod(epochs[0].setup.sampling.shares)
     found = _shared_samples(epochs)
-    padding = len(epochs) * max(1, setup.workers if setup.is_stream else 1)
-    if setup.sampling.pads_batches or setup.sampling.replaces is None:
-        padding *= max(epoch.largest_batch for epoch in epochs)
-    if not setup.sampling.pads_batches:
-        padding = min(padding, max(len(epochs), (found.total << found.level) // 4))
-    if found.repeats << found.level < padding or (found.share < 0.02 and found.level):
+    if found.repeats << found.level < _padding(epochs, found) or (
+        found.share < 0.02 and found.level
+    ):
         return None
-    if setup.sampling.replaces and not found.is_in_step:
+    # Ranks that split a model or a sequence share a batch, and their sampler counts them as one.
+    is_one_replica = bool(setup.sampling.shares) and shares < len(epochs)
+    if is_one_replica if found.is_in_step else setup.sampling.replaces:
         return None
-    cause, fix = (
-        "the data is not split by rank",
-        _SPLIT_THE_STREAM if setup.is_stream else _USE_A_SAMPLER,
-    )
+    if setup.sampling.replaces is None and shares > 1 and _is_repeated_augmentation(epochs):
+        return None
+    is_in_part = found.share < 0.9 * (1 - 1 / len(epochs)) and not found.is_in_step
+    cause = "their shares overlap" if is_in_part else "the data is not split by rank"
+    fix = _SPLIT_THE_STREAM if setup.is_stream else _USE_A_SAMPLER
     if shares > 1 and len({epoch.setup.split for epoch in epochs}) > 1:
         cause, fix = "each rank has made another split of it", _ONE_SPLIT
     elif shares > 1:
         cause, fix = "their samplers do not agree on the shares", _ONE_SEED
-    elif found.share < 0.9 * (1 - 1 / len(epochs)) and not found.is_in_step:
-        cause = "their shares overlap"
     finding = fault(
         Rule.RANKS,
         epochs[0],
@@ -85,13 +77,19 @@ def _overlap(round_: Round, *, is_replicated: bool) -> Outcome | None:
         fix,
         clues=[Clue.WRONG_SHARES],
     )
-    is_a_part = 1 < shares < len(epochs) or (shares == 1 and setup.sampling.shares)
-    if is_a_part and found.is_in_step:  # Ranks that split a model or a sequence share a batch.
-        return None
-    if setup.sampling.replaces is None and shares > 1 and _is_repeated_augmentation(epochs):
-        return None
-    promises_shares = shares >= len(epochs) or (not found.is_in_step and "overlap" in cause)
-    return bug_if(is_replicated or promises_shares, finding)
+    return bug_if(is_replicated or shares >= len(epochs) or (is_in_part and shares == 1), finding)
+
+
+def _padding(epochs: list[Epoch], found: Overlap) -> int:
+    """Fewer repeats than this may only make the shares equal."""
+    setup = epochs[0].setup
+    readers = len(epochs) * max(1, setup.workers if setup.is_stream else 1)
+    batches = readers * max(epoch.largest_batch for epoch in epochs)
+    if setup.sampling.pads_batches:
+        return batches
+    if setup.sampling.replaces is not None:
+        return readers
+    return min(batches, max(len(epochs), (found.total << found.level) // 4))
 
 
 def _shared_samples(epochs: list[Epoch]) -> Overlap:
@@ -164,9 +162,9 @@ def _hold_other_data(loader: Loader) -> bool:
     )
     if common >= 8 and agreeing and not one[0].draws and _is_steady(one):
         return min(agreeing.values()) < 0.1
-    return one[0].start.contents != other[0].start.contents and not any(
-        a == 1 for a in agreeing.values()
-    )
+    # A cache has not been filled yet when the first epoch begins.
+    contents = {share.epochs[0].start.contents for share in loader.shares[:2]}
+    return len(contents) > 1 and 1 not in agreeing.values()
 
 
 def _is_steady(epochs: list[Epoch]) -> bool:

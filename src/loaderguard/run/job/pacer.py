@@ -1,6 +1,7 @@
 """Spaces out a piece of work, so that it costs a fixed share of a core whatever its price."""
 
 import contextlib
+import math
 import resource
 import time
 from collections.abc import Iterator
@@ -22,14 +23,14 @@ class Pacer:
         return time.monotonic() - self._due
 
     @contextlib.contextmanager
-    def spending(self) -> Iterator[None]:
+    def spending(self, longest_pause: float = math.inf) -> Iterator[None]:
         began, began_cpu = time.monotonic(), _cpu_seconds()
         try:
             yield
         finally:
             # The clock bounds the cost, as a process of the job may be reaped meanwhile.
             pause = min(_cpu_seconds() - began_cpu, time.monotonic() - began) / self._share
-            self._due = time.monotonic() + max(self._least_pause, pause)
+            self._due = time.monotonic() + max(self._least_pause, min(pause, longest_pause))
 
 
 def _cpu_seconds() -> float:
