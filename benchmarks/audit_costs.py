@@ -7,6 +7,7 @@ because whatever else the machine does can only add to either.
 """
 
 import argparse
+import json
 import resource
 import runpy
 import subprocess
@@ -92,8 +93,9 @@ def costs_at_scale(ranks, samples, folder):
     simulated, node = runpy.run_path(SIMULATED), folder / "records/node"
     for rank in range(ranks):  # No rank calls set_epoch.
         epochs = (simulated["share_of"](rank, ranks, samples, 0, 256) for _ in range(2))
-        simulated["write_rank"](node, rank, ranks, samples, epochs, workers=4)
-    (node / "node.json").write_text('{"format": 1, "target": "", "results": [], "is_over": true}')
+        simulated["write_rank"](node, rank, ranks, samples, epochs, workers=4, batch_size=256)
+    about = {"format": 1, "target": "", "results": [], "summary": "simulated", "is_over": True}
+    (node / "node.json").write_text(json.dumps(about))
     size = sum(file.stat().st_size for file in node.rglob("*.epoch"))
     began = time.perf_counter()
     judged = subprocess.run([*OURS, "report", node.parent], capture_output=True, text=True)

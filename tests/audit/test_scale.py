@@ -33,8 +33,8 @@ def judged(folder):
 )
 def test_a_sample_of_each_epoch_shows_the_fault(seed_of, rules, simulated, tmp_path):
     for rank in range(8):
-        epochs = (simulated.share_of(rank, 8, LENGTH, seed_of(rank, n), 500) for n in range(2))
-        simulated.write_rank(tmp_path, rank, 8, LENGTH, epochs, workers=2)
+        epochs = (simulated.share_of(rank, 8, LENGTH, seed_of(rank, n), 512) for n in range(2))
+        simulated.write_rank(tmp_path, rank, 8, LENGTH, epochs, workers=2, batch_size=512)
     job, verdict = judged(tmp_path)
     assert {bug.rule for bug in verdict.bugs} == rules
     assert any("1 sample in 128 was recorded" in reason for reason in verdict.unchecked)
