@@ -49,7 +49,7 @@ def _new_private_storage(size: int, *, device: Any = "cpu") -> Any:
 
 
 class _StackInSlot:
-    """`default_collate`'s entry for tensors. Like PyTorch's, it stacks into the first's dtype."""
+    """`default_collate`'s entry for tensors."""
 
     def __init__(self, allocate: Allocate) -> None:
         self._allocate = allocate
@@ -59,6 +59,12 @@ class _StackInSlot:
         first = batch[0]
         if type(first) is not torch.Tensor or not is_dense(first):
             return torch_collate.collate_tensor_fn(batch, collate_fn_map=collate_fn_map)
+        # PyTorch's workers stack into the first's dtype, where a wider integer wraps around.
+        # Rounding to float32 does no such harm, and programs rely on it.
+        if first.dtype != torch.float32 and any(
+            getattr(other, "dtype", None) != first.dtype for other in batch
+        ):
+            return torch.stack(batch, 0)
         shape = (len(batch), *first.shape)
         size = len(batch) * first.numel() * first.element_size()
         # The dataset's own threads and children must not touch the transport.

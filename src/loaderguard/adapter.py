@@ -25,6 +25,7 @@ class Adapter:
     renames: Mapping[str, str] = MappingProxyType({})
     """The factory's name for each of our options that it calls otherwise. `--rename` sets it."""
     _in_mode = True
+    _signature: tuple[Any, dict[str, inspect.Parameter]] | None = None
 
     def __init__(self, factory: Callable[..., Any] | None = None) -> None:
         self.factory = factory or type(self).factory
@@ -102,6 +103,12 @@ class Adapter:
         return {**kept, **renamed}
 
     def _own_parameters(self) -> dict[str, inspect.Parameter]:
+        """A sweep builds thousands of loaders, and a signature takes longer than most builds."""
+        if self._signature is None or self._signature[0] is not self.factory:
+            self._signature = self.factory, self._read_signature()
+        return self._signature[1]
+
+    def _read_signature(self) -> dict[str, inspect.Parameter]:
         try:
             # In Python 3.7 and 3.8, `Generic.__new__` hides the signature of a subclass.
             if isinstance(self.factory, type) and issubclass(self.factory, Generic):

@@ -30,6 +30,7 @@ class Kind(StrEnum):
     ORPHAN = "orphan"
     CRASH = "crash"
     EXIT_NOISE = "exit-noise"
+    NO_EFFECT = "no-effect"
 
 
 class Rule(StrEnum):
@@ -83,6 +84,8 @@ class Rule(StrEnum):
     FOREIGN = "foreign", Kind.WRONG_DATA, "A batch of the other loader is served"
     SEED = "seed", Kind.WRONG_DATA, "One seed gives two different orders"
     SEED_IGNORED = "seed-ignored", Kind.WRONG_DATA, "Different seeds give the same order"
+    SEED_DRAWS = "seed-draws", Kind.WRONG_DATA, "One seed gives different random numbers"
+    VALUES = "values", Kind.WRONG_DATA
     RESEEDS = "reseeds", Kind.WRONG_DATA
     RESUMED_ORDER = "resumed-order", Kind.WRONG_DATA, "The order is not that of an unbroken run"
     ORDER_CHANGES = "order-changes", Kind.WRONG_DATA, "The order changes without shuffle"
@@ -128,6 +131,7 @@ class Rule(StrEnum):
     TRACEBACK = "traceback", Kind.EXIT_NOISE
     LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE, "A read runs during exit and fails"
     FLOOD = "flood", Kind.EXIT_NOISE, "The loader floods the output"
+    IGNORED_OPTION = "ignored-option", Kind.NO_EFFECT
     # The rest are seen only in a user's own job, and each finding has its own title.
     REPLACED = "replaced", Kind.WRONG_DATA
     SAME_SAMPLE = "same-sample", Kind.WRONG_DATA

@@ -17,6 +17,8 @@ from .scenario import Scenario
 from .steps import Break, Finish, Iter, Next, Step
 
 PACKAGE = "loaderguard.regressions"
+SWEEPS_MODULE = f"{PACKAGE}.test_sweeps"
+SWEEP_PREFIX = "sweep_"
 
 NO_WORKERS: dict[str, Any] = {"num_workers": 0}
 WORKERS: dict[str, Any] = {"num_workers": 2}
@@ -164,9 +166,8 @@ class Regression:
 def catalogue() -> Sequence[Regression]:
     """Every regression that ships, sorted by family."""
     modules = pkgutil.walk_packages(importlib.import_module(PACKAGE).__path__, f"{PACKAGE}.")
-    found = [
-        importlib.import_module(module.name).regression for module in modules if not module.ispkg
-    ]
+    names = [module.name for module in modules if not module.ispkg and module.name != SWEEPS_MODULE]
+    found = [importlib.import_module(name).regression for name in names]
     return sorted(
         found, key=lambda regression: (list(Family).index(regression.family), regression.name)
     )

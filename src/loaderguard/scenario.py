@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Container, Mapping, Sequence
+from typing import Any, Callable, Container, Mapping, Sequence
 
 from .core.errors import suggestion
-from .core.fields import as_json
+from .core.fields import as_json, non_defaults
 from .core.literals import is_literal
-from .core.options import Options
+from .core.options import SAMPLERS, Options
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
@@ -46,6 +46,8 @@ class Scenario:
     """A pass counts only if a sample was read off the consumer's thread, even with no workers."""
     own_options: Mapping[str, str] = field(default_factory=dict)
     """Keywords of the target's own, each with its value as a Python literal."""
+    separate_ranks: bool = False
+    """Each rank is a new interpreter with a hash seed of its own, and not a fork of one program."""
 
     @property
     def program(self) -> list[Step]:
@@ -106,16 +108,18 @@ class Scenario:
 
     def contradiction(self) -> str | None:
         """Why no loader could be expected to run this scenario."""
-        return _in_steps(self) or _in_dataset(self.dataset) or _in_options(self)
+        return _in_steps(self) or _in_dataset(self.dataset) or _in_options(self) or _in_custom(self)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, *, with_defaults: bool = True) -> dict[str, Any]:
+        fields_of: Callable[[Any], Any] = as_json if with_defaults else non_defaults
         return {
             "name": self.name,
-            "options": as_json(self.options),
-            "dataset": as_json(self.dataset),
+            "options": fields_of(self.options),
+            "dataset": fields_of(self.dataset),
             "leak_check": self.leak_check,
             "needs_background": self.needs_background,
             **({"own_options": dict(self.own_options)} if self.own_options else {}),
+            **({"separate_ranks": True} if self.separate_ranks else {}),
             "steps": [step.to_json() for step in self.steps],
         }
 
@@ -128,8 +132,8 @@ class Scenario:
         steps = [Step.from_json(step) for step in data["steps"]]
         options = Options(**data["options"])
         flags = data["leak_check"], data.get("needs_background", False)
-        own_options = dict(data.get("own_options", {}))
-        return Scenario(data["name"], steps, options, Dataset(**dataset), *flags, own_options)
+        later = dict(data.get("own_options", {})), data.get("separate_ranks", False)
+        return Scenario(data["name"], steps, options, Dataset(**dataset), *flags, *later)
 
 
 def _in_steps(scenario: Scenario) -> str | None:
@@ -145,6 +149,8 @@ def _in_steps(scenario: Scenario) -> str | None:
     options = scenario.options
     if options.world_size > 1 and scenario.has(Save) and not scenario.ranks:
         return "options.world_size: with a save step, each rank must have one build"
+    if scenario.separate_ranks and not scenario.ranks:
+        return "separate_ranks: needs options.world_size, and one build for each rank"
     if scenario.has(TimeOut) and options.timeout is None:
         return "options.timeout: is needed for a time-out step"
     if scenario.has(SetDatasetEpoch) and not scenario.dataset.has_set_epoch:
@@ -163,6 +169,8 @@ def _in_dataset(dataset: Dataset) -> str | None:
             return f"dataset.{name}: the dataset has no sample {max(samples)}"
     if dataset.failing_hook != "none" and not dataset.hooks:
         return "dataset.failing_hook: needs dataset.hooks"
+    if dataset.extra != "nothing" and dataset.structure != "dict":
+        return "dataset.structure: must be dict, for an extra value"
     has_passes = dataset.counts_epochs or dataset.shuffles == "each-pass"
     if (has_passes or dataset.has_finally == "pass") and dataset.kind != "iterable":
         return "dataset.kind: must be iterable, for what is to happen in each pass"
@@ -191,4 +199,18 @@ def _in_options(scenario: Scenario) -> str | None:
     least = probe.least_buffer_size(options)
     if options.buffer_size is not None and options.buffer_size < least:
         return f"options.buffer_size: must be at least {least} here"
+    return None
+
+
+def _in_custom(scenario: Scenario) -> str | None:
+    options = scenario.options
+    if options.custom == "worker_init_fn" and not options.num_workers:
+        return "options.num_workers: must be 1 or more with worker_init_fn"
+    has_an_order_already = (
+        options.shuffle or options.world_size > 1 or not scenario.probe.is_indexed
+    )
+    if options.custom in SAMPLERS and (has_an_order_already or scenario.dataset.failing):
+        return "options.custom: a sampler is not for shuffle, ranks, a stream or a failing sample"
+    if options.custom == "batch_sampler" and options.drop_last:
+        return "options.drop_last: is not for a batch_sampler"
     return None

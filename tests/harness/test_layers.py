@@ -33,7 +33,7 @@ def test_loader_needs_only_numpy():
 
 def test_harness_knows_no_single_regression():
     names = [file.stem.removeprefix("test_") for file in (ROOT / "regressions").rglob("test_*.py")]
-    assert names
+    names.remove("sweeps")  # That module is only the place where they are collected.
     assert [
         file
         for file in HARNESS.rglob("*.py")

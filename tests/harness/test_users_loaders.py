@@ -33,6 +33,13 @@ def test_sound_loader_passes(name, family, session_for):
     assert verdicts == (set() if family in (Family.RESUME, Family.SHARDING) else {Verdict.PASS})
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_loader_passes_the_sweeps(name, cli, loaders):
+    done = cli("check", f"{loaders}/sound.py:{name}", "-k", "sweep")
+    assert done.status == 0, done.out
+
+
 @pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize(
     ("name", "scenario", "kind"),

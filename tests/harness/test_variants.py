@@ -90,4 +90,4 @@ def test_family_is_selected(selection, tmp_path):
     out = subprocess.check_output([sys.executable, *command, *selection], cwd=tmp_path, text=True)
     members = {each.name for each in catalogue() if each.family is Family.RESET_EPOCH}
     only_share = {each.name for each in catalogue() if not each.scenarios}
-    assert set(re.findall(r"test_(\w+)\.py::", out)) == members - only_share
+    assert set(re.findall(r"test_(\w+)\.py::", out)) == members - only_share | {"sweeps"}

@@ -16,6 +16,7 @@ from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Close, Finish, Iter, Next, Reset
+from loaderguard.sweeps import SWEEPS, case_with_id
 from loaderguard.triage.variation import without
 
 EPOCH, AFTER_A_BREAK = [Iter(), Finish()], [Iter(), Next(), Break(), Iter(), Finish()]
@@ -189,7 +190,9 @@ def conditions_at_the_end(scenario):
 
 @pytest.fixture(scope="module")
 def catalogued():
-    return [(scenario, conditions_at_the_end(scenario)) for scenario in scenarios_by_id().values()]
+    swept = [sweep.case(sweep.plainest) for sweep in SWEEPS]
+    every = [*scenarios_by_id().values(), *swept, case_with_id("sweep_arguments/custom:collate_fn")]
+    return [(scenario, conditions_at_the_end(scenario)) for scenario in every]
 
 
 @pytest.mark.parametrize("condition", sorted(set(Condition) - {Condition.RACE}, key=str), ids=str)

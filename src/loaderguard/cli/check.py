@@ -33,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="also run your own: a module, a saved scenario or a folder of them; repeatable",
     )
+    parser.add_argument(
+        "--thorough", action="store_true", help="run every case of each sweep, with workers too"
+    )
     add_report_arguments(parser)
     parser.add_argument(
         "--out",
@@ -57,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         keywords=arguments.k,
         regressions=arguments.regressions or (),
         strict_baseline=arguments.strict_baseline,
+        thorough=arguments.thorough,
     )
     reports = report_files_from(arguments, settings.target)
     return Check(settings, reports, _CheckPrinter(arguments.verbose)).run()
@@ -71,7 +75,7 @@ class _CheckPrinter(Printer):
         print_heading(self._out, "Checking {}", event)
 
     def _print_summary(self, report: Report) -> None:
-        if report.results:
+        if report.results or report.sweeps:
             stale = report.extra["stale_baseline"]
             print_remarks(self._out, (f"In the baseline: {remark}" for remark in stale))
             print_report(self._out, report, verbose=self._verbose, seconds=self._seconds)

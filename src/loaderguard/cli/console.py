@@ -106,10 +106,11 @@ def print_report(
 
 
 def _by_family(rows: Sequence[Row]) -> Sequence[Row]:
+    swept, rows = [row for row in rows if row.sweep], [row for row in rows if not row.sweep]
     if len(rows) <= len(Family):
-        return rows
+        return [*rows, *swept]
     families = {regression.name: regression.family.value for regression in catalogue()}
     grouped: dict[str, list[Result]] = {}
     for row in rows:
         grouped.setdefault(families.get(row.name, row.name), []).extend(row.results)
-    return [Row(name, results) for name, results in grouped.items()]
+    return [*(Row(name, results) for name, results in grouped.items()), *swept]

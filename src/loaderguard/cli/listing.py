@@ -1,4 +1,4 @@
-"""List the regressions by family, and the targets that have a name."""
+"""List the regressions by family, the sweeps, and the targets that have a name."""
 
 import argparse
 import itertools
@@ -6,6 +6,7 @@ import itertools
 from ..judge.status import Status
 from ..regression import catalogue
 from ..render.text import escape
+from ..sweeps import SWEEPS
 from ..targets import registered
 from ..targets.built_in import built_in_targets
 from .console import console
@@ -31,6 +32,10 @@ def run(arguments: argparse.Namespace) -> Status:
                 for variant in regression.variants:
                     out.print(f"      variant {variant.target} ({variant.kind})")
         out.print()
+    out.print("sweeps", style="bold")
+    for sweep in SWEEPS:
+        out.print(f"  {sweep.name:<19} {sweep.family}: {sweep.title}")
+    out.print()
     out.print("targets", style="bold")
     places = {name: target.factory for name, target in built_in_targets().items()} | registered()
     for name, place in places.items():

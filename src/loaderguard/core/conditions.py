@@ -88,6 +88,10 @@ class Condition(StrEnum):
     HOOK_SHUFFLES = "set-epoch-shuffles", Role.TRIGGER, "when the dataset shuffles in set_epoch()"
     UNREPEATABLE = "unrepeatable-stream", Role.TRIGGER, "when each pass of a stream has a new order"
     UNCOLLATED = "uncollated-arrays", Role.TRIGGER, "when arrays are not collated"
+    EXTRA_VALUES = "extra-values", Role.TRIGGER, "with certain values in the samples"
+    SEPARATE_RANKS = "separate-ranks", Role.TRIGGER, "when the ranks are separate interpreters"
+    OWN_SAMPLER = "own-sampler", Role.TRIGGER, "with the program's own sampler"
+    CALLBACK = "callback", Role.TRIGGER, "with a collate_fn or worker_init_fn"
 
     SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
     FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
@@ -142,4 +146,5 @@ _IMPLIED = {
     Condition.NEW_EPOCH: (Condition.AFTER_RESUME, Condition.TWO_ITERATORS),
     Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK, Condition.CLOSED_AND_KEPT),
     Condition.RESUMED: (Condition.SAVED_AT_END,),
+    Condition.RANKS: (Condition.SEPARATE_RANKS,),
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,8 +34,13 @@ def flag(**facts: Any) -> Any:
 
 
 def non_defaults(spec: Any) -> dict[str, Any]:
-    fields = dataclasses.fields(spec)
-    return {f.name: getattr(spec, f.name) for f in fields if getattr(spec, f.name) != f.default}
+    defaults = _defaults_of(spec.__class__)
+    return {name: value for name, value in vars(spec).items() if value != defaults[name]}
+
+
+@functools.lru_cache(maxsize=None)
+def _defaults_of(kind: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(kind)}
 
 
 def as_json(value: Any) -> Any:

@@ -10,8 +10,9 @@ Besides its limits, a field may state these facts:
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -19,6 +20,7 @@ from .fields import between, flag, non_defaults, one_of
 
 ALWAYS_GIVEN = ("batch_size", "num_workers")
 RANK_OPTIONS = ("rank", "world_size")
+SAMPLERS, CALLBACKS = ("sampler", "batch_sampler"), ("collate_fn", "worker_init_fn")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Options:
     """The seconds that `next()` may wait for a batch."""
     seed: int | None = between(0, 1 << 30, default=None, plain=True, on_demand=True, if_required=1)
     """Two builds get this seed, the next two the number after it, and so on."""
+    custom: str = one_of("nothing", *SAMPLERS, *CALLBACKS, on_demand=True)
+    """An argument that the program brings. Its samplers go through the dataset backwards."""
 
     @property
     def label(self) -> str:
@@ -83,11 +87,13 @@ def without_option_values(name: str) -> str:
     return re.sub(r"\[\w+:[\w.:+-]*\]$", "", name)
 
 
+@functools.lru_cache(maxsize=None)
 def options_that(fact: str) -> tuple[str, ...]:
     return tuple(field.name for field in fields(Options) if field.metadata.get(fact))
 
 
-def values_if_required() -> dict[str, Any]:
+@functools.lru_cache(maxsize=None)
+def values_if_required() -> Mapping[str, Any]:
     """What a factory's parameter gets when it has no default and the scenario does not set it."""
     values = {
         field.name: field.metadata.get("if_required", field.default)

@@ -28,6 +28,7 @@ class Measure(enum.Enum):
     MIXED_BATCHES = "mixed-batches"
     FOREIGN_BATCHES = "foreign-batches"
     OVERWRITTEN_BATCHES = "overwritten-batches"
+    CHANGED_VALUES = "changed-values"
     LENGTH_ERROR = "length-error"
     # These are taken of an endless stream.
     JUMPS = "jumps"
@@ -48,6 +49,10 @@ class Measure(enum.Enum):
     READS_BEFORE_HOOK = "reads-before-hook"
     SAMPLES_BETWEEN_HOOKS = "samples-between-hooks"
     READERS_OF_ONE_FILE = "readers-of-one-file"
+    READING_PROCESSES = "reading-processes"
+    FORKED_READERS = "forked-readers"
+    CALLBACK_CALLS = "callback-calls"
+    READS_BEFORE_CALLBACK = "reads-before-callback"
     UNFINISHED_BLOCKS = "unfinished-blocks"
     LATE_TRANSFORMS = "late-transforms"
     # The program takes these of itself.

@@ -146,6 +146,11 @@ class Probe:
     def reopen(self) -> Callable[[], None]:
         return self._hook("reopen", self._spec.open_file)
 
+    def callback(self, argument: Any) -> Any:
+        """A `collate_fn` or a `worker_init_fn` that only reports its call."""
+        self._reader.call_hook("callback")
+        return argument
+
     def _hook(self, name: str, exists: bool) -> Callable[[], None]:
         if not exists:
             raise AttributeError(name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..core.fields import between, one_of
+from ..core.values import ARRAYS, LAYOUTS, OTHERS
 
 FAILURE_MESSAGE = "the probe dataset fails on sample"
 LONG, STRIDE = 20_000, 100
@@ -82,6 +83,10 @@ class Dataset:
     """A `finally` block surrounds each read, or each pass of an iterable."""
     attached: str = one_of("nothing", "array", "read-only", "views")
     """What each sample's text carries past collation: an array, or views of a tensor."""
+    extra: str = one_of("nothing", *ARRAYS, *OTHERS)
+    """The kind of value that each sample, which must be a dict, also has under the key `extra`."""
+    layout: str = one_of(*LAYOUTS)
+    """The shape and strides of that value, if it is an array."""
 
     @property
     def has_set_epoch(self) -> bool:
@@ -104,7 +109,12 @@ class Dataset:
     @property
     def may_be_refused(self) -> bool:
         """Whether a correct loader may be unable to collate its samples."""
-        return bool(self.blank) or self.structure in ("subclass", "text")
+        return self.has_odd_samples or self.structure in ("subclass", "text")
+
+    @property
+    def has_odd_samples(self) -> bool:
+        """Whether the refusal may come at any batch, and not only at the first."""
+        return bool(self.blank) or self.extra != "nothing"
 
     @property
     def unsendable(self) -> tuple[int, ...]:

@@ -4,17 +4,19 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ..core.errors import UsageError
 from ..files.bug import Bug
 from ..files.own_regressions import Suite
 from ..files.report import Report
+from ..files.sweep_count import SweepCount
 from ..findings import Result, Verdict
 from ..judge.occurrences import occurrences_in
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
+from ..sweeps import SWEEPS, case_with_id
 from ..triage.bug_folder import BugFolder
 from ..triage.reporting import entry_for, report_of
 from ..triage.triage import Triage
@@ -37,6 +39,7 @@ class CheckSettings(Settings):
     """The expression of -k."""
     regressions: Sequence[Path] = ()
     strict_baseline: bool = False
+    thorough: bool = False
 
 
 class Check(Command):
@@ -49,6 +52,8 @@ class Check(Command):
         self._folder = BugFolder(settings.out) if settings.out else None
         self._suite = Suite.load(settings.regressions, settings.target.overrides)
         self._results: list[Result] = []
+        self._sweeps: dict[str, SweepCount] = {}
+        self._done = 0
         self._missing_features: list[str] = []
         self._symptoms_seen: set[str] = set()
         self._triage: Triage | None = None
@@ -71,20 +76,23 @@ class Check(Command):
 
         started = time.monotonic()
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
-        runner.run(session, settings.jobs or min(settings.most_jobs, useful_jobs), self._receive)
+        jobs = settings.jobs or min(settings.most_jobs, useful_jobs)
+        runner.run(session, self._baseline, jobs, self._receive, thorough=settings.thorough)
         bugs = self._investigate(triage, time.monotonic() - started)
         interruption.begin_saving()
-        if settings.update_baseline and any(result.verdict.was_run for result in self._results):
+        if settings.update_baseline and not self._report(()).checked_nothing:
             bugs = self._update_baseline(bugs)
         return self._report(bugs, self._folder)
 
-    def _receive(self, result: Result, total: int) -> None:
-        result = self._baseline.applied_to(result)
-        self._results.append(result)
-        if result.verdict is Verdict.FAIL:
-            self._announce(result)
-            self._confirmations.begin(result)
-        done = len(self._results)
+    def _receive(self, results: Sequence[Result], sweep: SweepCount | None, total: int) -> None:
+        if sweep:
+            self._sweeps[sweep.name] = sweep
+        for result in results:
+            self._results.append(result)
+            if result.verdict is Verdict.FAIL:
+                self._announce(result)
+                self._confirmations.begin(result)
+        done = self._done = self._done + 1
         failed = sum(result.verdict is Verdict.FAIL for result in self._results)
         self._emit(events.Progress(done, total, f"{done} of {total} scenarios, {failed} failed"))
 
@@ -116,7 +124,7 @@ class Check(Command):
                 self._emit(events.NotConfirmed(self._results[position]))
 
     def _update_baseline(self, bugs: Sequence[Bug]) -> list[Bug]:
-        path, session, existing = self._settings.baseline, self._session, self._suite.scenarios
+        path, session, existing = self._settings.baseline, self._session, self._existing
         assert path is not None
         self._baseline = update_baseline(path, session, bugs, self._emit, self._results, existing)
         self._missing_features = self._baseline.features_missing_from(session.capabilities)
@@ -138,14 +146,22 @@ class Check(Command):
 
     def _ordered_results(self) -> list[Result]:
         order = {name: position for position, name in enumerate(self._suite.scenarios)}
-        return sorted(self._results, key=lambda result: (order[result.scenario_id], result.id))
+        return sorted(
+            self._results, key=lambda result: (order.get(result.scenario_id, len(order)), result.id)
+        )
+
+    @property
+    def _existing(self) -> set[str]:
+        """The ids of the suite's scenarios, and of the sweeps' cases that the baseline names."""
+        named = (name for entry in self._baseline.entries for name in entry.catalogued)
+        return {*self._suite.scenarios, *filter(case_with_id, named)}
 
     def _bugs_so_far(self, triage: Triage) -> list[Bug]:
         results = self._ordered_results()
         return triage.bugs_so_far(results, self._baseline, self._suite.regressions)
 
     def _report(self, bugs: Sequence[Bug], folder: BugFolder | None = None) -> Report:
-        results, existing = self._ordered_results(), self._suite.scenarios
+        results, existing = self._ordered_results(), self._existing
         flags = flags_of(self._session)
         stale = {
             "gone": self._baseline.gone(results, existing, flags),
@@ -154,6 +170,11 @@ class Check(Command):
             "its scenario is unsupported now": self._baseline.unchecked(results),
         }
         remarks = [f"{entry.name}: {why}" for why, entries in stale.items() for entry in entries]
-        extra = {"stale_baseline": remarks, "missing_features": self._missing_features}
+        counts = (self._sweeps[sweep.name] for sweep in SWEEPS if sweep.name in self._sweeps)
+        extra = {
+            "stale_baseline": remarks,
+            "missing_features": self._missing_features,
+            "sweeps": [asdict(count) for count in counts],
+        }
         entries = (entry_for(result, self._session, self._suite) for result in results)
         return report_of(self._session, entries, bugs, extra, folder)

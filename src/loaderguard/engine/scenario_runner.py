@@ -6,16 +6,20 @@ from dataclasses import replace
 import pytest
 
 from ..core.options import without_option_values
+from ..files.baseline import Baseline
 from ..files.own_regressions import Suite
+from ..files.sweep_count import SweepCount
 from ..findings import Result, Verdict
-from ..plugin.target_run import TargetRun, result_in
+from ..plugin.target_run import TargetRun, results_in, sweep_count_in
 from ..regression import PACKAGE
 from ..run.session import Session
+from ..scenario import Scenario
+from ..sweeps import SWEEPS
 from ..targets.overrides import Overrides
 from .embedded_pytest import count_selected, flags_for, run_pytest
 
-Receiver = Callable[[Result, int], None]
-"""Takes a result, and the number of results that there will be."""
+Receiver = Callable[[Sequence[Result], SweepCount | None, int], None]
+"""Takes what one scenario or sweep gave, and the number of those that there will be."""
 
 
 class ScenarioRunner:
@@ -29,12 +33,15 @@ class ScenarioRunner:
     def count(self) -> int:
         """How many scenarios are selected. No target is loaded for this."""
         if not self._keywords:
-            return len(self._suite.scenarios)
+            return len(self._suite.scenarios) + len(SWEEPS)
         return count_selected(PACKAGE, [*self._selection, *flags_for(self._overrides)])
 
-    def run(self, session: Session, jobs: int, receive: Receiver) -> None:
+    def run(
+        self, session: Session, baseline: Baseline, jobs: int, receive: Receiver, *, thorough: bool
+    ) -> None:
         plugins = [_Results(self._suite, receive)]
-        run_pytest(PACKAGE, self._selection, TargetRun(session, confirms=False), plugins, jobs)
+        arguments = [*self._selection, *(["--loader-thorough"] if thorough else [])]
+        run_pytest(PACKAGE, arguments, TargetRun(session, baseline, confirms=False), plugins, jobs)
 
 
 class _Results:
@@ -53,14 +60,18 @@ class _Results:
         self._total = len(ids)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if result := result_in(report):
-            self._receive(result, self._total)
+        results, count = results_in(report), sweep_count_in(report)
+        if results or count:
+            self._receive(results, count, self._total)
         elif report.failed:  # That is our own bug, or a killed xdist worker.
-            self._receive(self._inconclusive(report), self._total)
+            self._receive([self._inconclusive(report)], None, self._total)
 
     def _inconclusive(self, report: pytest.TestReport) -> Result:
-        module, _, name = report.nodeid.rpartition("/")[2].partition(".py::")
-        regression = module.removeprefix("test_")
-        listed = self._suite.scenarios[without_option_values(f"{regression}/{name}")]
+        path, _, name = report.nodeid.partition(".py::")
+        regression = path.rpartition("/")[2].removeprefix("test_")
+        listed = self._suite.scenarios.get(without_option_values(f"{regression}/{name}"))
+        if listed is None:  # It is a sweep, or one of its cases.
+            regression, _, name = name.partition("/")
+            listed, name = Scenario(name, []), name or "all"
         reason = f"the scenario could not be run:\n{report.longreprtext}"
         return Result(regression, replace(listed, name=name), Verdict.INCONCLUSIVE, reason=reason)

@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from ..scenario import Scenario
 from .reading import errors_in
 from .report import read_report
 from .schema import validated
+from .sweep_count import SweepCount
 
 _CONCLUSIVE = (None, Status.CLEAN, Status.FINDINGS)
 
@@ -100,6 +102,7 @@ class _Report(msgspec.Struct):
     overrides: Any = None
     features: list[str] | None = None
     lost: list[str] = []
+    sweeps: list[SweepCount] = []
     interrupted: bool = False
     exit_status: int | None = None
 
@@ -159,6 +162,7 @@ class _Run:
 
 def compare(old_file: Path, new_file: Path) -> Comparison:
     reports = [_load(old_file), _load(new_file)]
+    reports[1].results += _no_longer_failing(*reports)
     old, new = map(_Run, reports)
     comparison = Comparison(lost=_newly_lost(*reports))
     for name in {**old.results, **new.results}:
@@ -169,6 +173,7 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
             comparison.no_longer_checked.append(f"{name}: {after.verdict if after else 'absent'}")
     _set_apart_the_partly_fixed(comparison, old, new)
     verdicts = [result.verdict for result in new.results.values()]
+    verdicts += (sweep.verdict for sweep in reports[1].sweeps)
     checked_nothing = bool(old.results or new.results) and not any(
         verdict.was_run for verdict in verdicts
     )
@@ -178,6 +183,18 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
     comparison.is_inconclusive = ended_early or checked_nothing or Verdict.INCONCLUSIVE in verdicts
     _compare_jobs(comparison, *reports)
     return comparison
+
+
+def _no_longer_failing(old: _Report, new: _Report) -> list[_Result]:
+    """A sweep lists no case that passes. If it has passed whole, so have those that had failed."""
+    sizes = {sweep.name: sweep.cases for sweep in old.sweeps}
+    clean = {
+        sweep.name
+        for sweep in new.sweeps
+        if sweep.passed + sweep.unsupported == sweep.cases >= sizes.get(sweep.name, math.inf)
+    }
+    unlisted = {result.id for result in old.results} - {result.id for result in new.results}
+    return [_Result(name, Verdict.PASS) for name in unlisted if name.partition("/")[0] in clean]
 
 
 def _compare_jobs(comparison: Comparison, old: _Report, new: _Report) -> None:

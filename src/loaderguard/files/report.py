@@ -20,10 +20,11 @@ from .legacy.reports import upgrade
 from .reading import Invalid, errors_in, read_json, require_format
 from .scenario_file import StoredScenario
 from .schema import validated
+from .sweep_count import SweepCount
 
 FORMAT = 1
 LARGEST_MIB = 256
-_WORST_FIRST = (
+WORST_FIRST = (
     Verdict.FAIL,
     Verdict.INCONCLUSIVE,
     Verdict.KNOWN,
@@ -39,19 +40,22 @@ def tally(results: Iterable[Result]) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """One regression's results."""
+    """One regression's results, or one sweep's."""
 
     name: str
     results: Sequence[Result]
+    sweep: SweepCount | None = None
 
     @property
     def verdict(self) -> Verdict:
-        return min((result.verdict for result in self.results), key=_WORST_FIRST.index)
+        counted = [self.sweep.verdict] if self.sweep else []
+        return min([*counted, *(result.verdict for result in self.results)], key=WORST_FIRST.index)
 
     @property
     def detail(self) -> str:
         kinds = sorted({finding.kind for result in self.results for finding in result.findings})
-        return tally(self.results) + (f": {', '.join(kinds)}" if kinds else "")
+        counts = self.sweep.detail if self.sweep else tally(self.results)
+        return counts + (f": {', '.join(kinds)}" if kinds else "")
 
 
 @dataclass(frozen=True)
@@ -111,18 +115,31 @@ class Report:
         return [entry.result for entry in self.entries]
 
     @property
+    def sweeps(self) -> list[SweepCount]:
+        return msgspec.convert(self.extra.get("sweeps", []), list[SweepCount])
+
+    @property
+    def _verdicts(self) -> list[Verdict]:
+        return [
+            *(result.verdict for result in self.results),
+            *(sweep.verdict for sweep in self.sweeps),
+        ]
+
+    @property
     def headline(self) -> str:
         if "summary" in self.extra:
             return str(self.extra["summary"])
         if "scenarios" in self.extra:
             return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
-        return tally(self.results) or "nothing ran"
+        cases = sum(sweep.cases - sweep.not_run for sweep in self.sweeps)
+        parts = [tally(self.results), f"{cases} cases swept" if cases else ""]
+        return "; ".join(filter(None, parts)) or "nothing ran"
 
     @property
     def status(self) -> Status:
         if self.new_bugs or self.extra.get("missing_features"):
             return Status.FINDINGS
-        return status_of(result.verdict for result in self.results)
+        return status_of(self._verdicts)
 
     @property
     def interrupted(self) -> bool:
@@ -131,7 +148,7 @@ class Report:
     @property
     def checked_nothing(self) -> bool:
         """A campaign counts the scenarios that pass, and an audit has checks in their place."""
-        verdicts = [result.verdict for result in self.results]
+        verdicts = self._verdicts
         verdicts += (Verdict(check["verdict"]) for check in self.extra.get("checks", ()))
         ran = any(verdict.was_run for verdict in verdicts) or self.extra.get("scenarios")
         return not (ran or self.bugs or "job_status" in self.extra)
@@ -161,7 +178,8 @@ class Report:
         groups: dict[str, list[Result]] = {}
         for result in self.results:
             groups.setdefault(result.regression, []).append(result)
-        return [Row(name, results) for name, results in groups.items()]
+        swept = [Row(sweep.name, groups.pop(sweep.name, []), sweep) for sweep in self.sweeps]
+        return [*(Row(name, results) for name, results in groups.items()), *swept]
 
     def with_verdict(self, *verdicts: Verdict) -> list[Entry]:
         return [
@@ -259,6 +277,7 @@ class _StoredReport(msgspec.Struct):
     caveat: str | None = None
     stale_baseline: list[str] = []
     scenarios: int = 0
+    sweeps: list[SweepCount] = []
     lost: list[str] = []
     missing_features: list[str] = []
     hints: list[str] = []

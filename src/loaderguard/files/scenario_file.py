@@ -48,6 +48,7 @@ class StoredScenario(msgspec.Struct, kw_only=True):
     leak_check: bool = False
     needs_background: bool = False
     own_options: dict[str, Line] = {}
+    separate_ranks: bool = False
     steps: list[_Step]
 
     def scenario(self) -> Scenario:

@@ -1,6 +1,7 @@
 """What a target can express, as found by trying it."""
 
 import ast
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -36,6 +37,10 @@ class Capabilities:
     has_workers: bool = False
     """Whether it reads off the consumer's thread when it is given workers."""
     worker_processes: bool = False
+    processes_without_workers: bool = False
+    """Whether another process reads even with `num_workers=0`."""
+    spawns_workers: bool = False
+    """Whether its worker processes are new interpreters, unless it is told otherwise."""
     own_adapter: bool = False
     """Whether the target's name is that of an adapter class."""
     refuses_no_workers: str | None = None
@@ -178,6 +183,8 @@ class Capabilities:
         for name in scenario.own_options:
             if name not in self.parameters and ANY_KEYWORD not in self.parameters:
                 return f"the target takes no {name}"
+        if options.custom != "nothing" and not self.names_itself(options.custom):
+            return f"the target takes no {options.custom}"
         is_moved = options.shuffle and scenario.probe.shuffle_moves_shares
         is_dealt = (self.splitter == "loader" or is_moved) and options.num_workers > 1
         if options.drop_last and is_dealt:
@@ -186,6 +193,10 @@ class Capabilities:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
         return None
 
+    def names_itself(self, parameter: str) -> bool:
+        """What a factory takes only through `**kwargs`, it may well replace with its own."""
+        return parameter in itertools.takewhile(ANY_KEYWORD.__ne__, self.parameters)
+
     def _needless(self, scenario: Scenario) -> list[str]:
         """The options that the scenario can be run without."""
         needless = {
@@ -193,6 +204,7 @@ class Capabilities:
             "world_size": self._dataset_splits_by_rank(scenario),
             "seed": (self.has_global_seed and scenario.probe.is_indexed)
             or scenario.has(steps.Save),
+            "custom": True,
         }
         return [name for name, is_needless in needless.items() if is_needless]
 
@@ -204,6 +216,8 @@ class Capabilities:
             return "the target has no tensor type of its own"
         if dataset.structure == "array" and dataset.needs_text:
             return "the target cannot batch samples with a text leaf"
+        if dataset.extra != "nothing" and "numpy" not in self.frameworks:
+            return "the target's interpreter has no numpy"
         return missing_promise(scenario, self.contract)
 
     def _why_not_endless(self, scenario: Scenario) -> str | None:
@@ -218,6 +232,7 @@ class Capabilities:
             or dataset.epoch_aware
             or dataset.hooks
             or scenario.has(steps.Length)
+            or options.custom != "nothing"
         ):
             return "an endless stream has no epochs to compare"
         return None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .. import steps
 from ..core.conditions import AnyCondition, Condition, OptionValue, Role
+from ..core.options import CALLBACKS, SAMPLERS
 from ..scenario import Scenario
 from ..steps.ordering import has_two_iterators
 
@@ -109,6 +110,10 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.HOOK_SHUFFLES: dataset.shuffles == "in-set_epoch",
         Condition.UNREPEATABLE: dataset.shuffles == "each-pass",
         Condition.UNCOLLATED: dataset.attached != "nothing",
+        Condition.EXTRA_VALUES: dataset.extra != "nothing",
+        Condition.SEPARATE_RANKS: scenario.separate_ranks,
+        Condition.OWN_SAMPLER: options.custom in SAMPLERS,
+        Condition.CALLBACK: options.custom in CALLBACKS,
         Condition.LARGE: batch_bytes >= _LARGE_BYTES,
     }
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ..core.options import SAMPLERS
 from ..scenario import Scenario
 from .capabilities import Capabilities
 
@@ -37,6 +38,8 @@ class Expectation:
 def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
     options, dataset, probe = scenario.options, scenario.dataset, scenario.probe
     shares = probe.worker_shares(dataset, options)
+    if options.custom in SAMPLERS:
+        shares = [share[::-1] for share in shares]
     short_batches = 0 if options.drop_last else probe.most_short_batches(options)
     if capabilities.contract.skips_failures and dataset.failing:
         shares = [[sample for sample in share if sample not in dataset.failing] for share in shares]

@@ -10,6 +10,7 @@ from .. import steps
 from ..protocol import events
 from ..protocol.gates import line_gate, sample_gate
 from .checkers.clean_up import open_blocks
+from .checkers.effects import refuses_custom_argument
 from .checkers.epoch_count import counts_on_rereading
 from .checkers.epochs import epochs_in
 from .checkers.noise import printed_tracebacks
@@ -27,6 +28,7 @@ def not_provoked(history: History) -> str | None:
         _of_hooks,
         _of_copies,
         _of_arrays,
+        _of_values,
         _of_saves,
         _of_shuffle,
         _of_interrupts,
@@ -147,6 +149,14 @@ def _of_arrays(history: History) -> Iterator[str]:
             yield "its arrays are read-only, and no run without workers shows that they need not be"
     if any(not edit.arrays for edit in history.all(events.ChildWrote)):
         yield "the kept batches hold no plain numpy array that can be written to"
+
+
+def _of_values(history: History) -> Iterator[str]:
+    scenario = history.scenario
+    if scenario.dataset.extra != "nothing" and not history.has(events.ValuesSeen, events.Raised):
+        yield "its batches do not hold the samples' extra values as numbers or texts"
+    if refuses_custom_argument(history):
+        yield f"the loader refuses a {scenario.options.custom} of PyTorch's kind"
 
 
 def _of_saves(history: History) -> Iterator[str]:

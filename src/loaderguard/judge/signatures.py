@@ -67,10 +67,10 @@ def signatures_of(finding: Finding, step: steps.Step) -> list[Signature]:
         return [
             Signature(["the consumer spins" if consumer_spins(finding) else "the background spins"])
         ]
-    if rule is Rule.HOOKS:
-        return [Signature([f"{details.subject} {details.hook_problem}"])]
-    if rule is Rule.DRAWS:
-        return [Signature([f"draws of {details.subject}"], [rule.value])]
+    if rule in (Rule.HOOKS, Rule.IGNORED_OPTION):
+        return [Signature([f"{details.subject} {details.hook_problem or 'is ignored'}"])]
+    if rule in (Rule.DRAWS, Rule.VALUES):
+        return [Signature([f"{rule} of {details.subject}"], [str(rule)])]
     if details.exit_status is not None:
         return [Signature([without_incidentals(name_of_ending(details.exit_status), words=12)])]
     name = str(rule or finding.kind)

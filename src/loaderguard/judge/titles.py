@@ -48,6 +48,8 @@ def title_of(
     one_of: Conditions = frozenset(),
 ) -> str:
     """The symptom, and then the triggers. If there are none, the settings stand in for them."""
+    if example.finding.rule is Rule.VALUES:  # Its message names them.
+        needs -= {Condition.EXTRA_VALUES}
     named = with_role(needs, Role.TRIGGER) or with_role(needs, Role.SETTING) - _IN_THE_SYMPTOM
     named |= needs & {Condition.LARGE}  # With small ones, the same title would be another bug's.
     named |= {condition for condition in needs if isinstance(condition, OptionValue)}
@@ -56,6 +58,8 @@ def title_of(
     if example.finding.rule is Rule.DRAWS:  # Its message says whether it takes two epochs.
         named -= {Condition.NEW_EPOCH}
     symptom = _symptom(example, [example, *every])
+    if example.finding.rule is Rule.IGNORED_OPTION:  # Its message names the option.
+        return symptom
     if "(" not in symptom.partition(" ")[0]:
         symptom = symptom[:1].upper() + symptom[1:]
     if one_of and example.dead_thread:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..findings import Finding, Rule, Verdict
 from ..protocol import events
+from ..steps import CompareValues
 from .checkers import CHECKERS, Checker
 from .history import GaveUp, History
 from .provocation import not_provoked
@@ -46,7 +47,9 @@ def _check(history: History, checkers: Sequence[Checker]) -> tuple[list[Finding]
                 findings.setdefault(key, finding)
         except Exception as error:
             crashes.append(f"loaderguard's own {checker.__name__} raised {error!r}")
-    return sorted(findings.values(), key=lambda finding: finding.step), "; ".join(crashes) or None
+    # That step reads with no workers, and what goes wrong there is for a scenario with none.
+    own = [found for found in findings.values() if history.program[found.step] != CompareValues()]
+    return sorted(own, key=lambda finding: finding.step), "; ".join(crashes) or None
 
 
 def _why_inconclusive(history: History) -> str | None:

@@ -13,7 +13,7 @@ from ..core.options import without_option_values
 from ..files import scenario_file
 from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
-from ..regression import Regression, catalogue
+from ..regression import Family, Regression, catalogue
 from ..render.text import escape, explain
 from ..run.order import priority
 from ..scenario import Scenario
@@ -38,7 +38,14 @@ def _sharing(scenario_id: str) -> set[str]:
     return {regression.name for regression in catalogue() if scenario_id in regression.shares}
 
 
-class ScenarioItem(pytest.Item):
+class Item(pytest.Item):
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.fail.Exception | TargetError):
+            return escape(str(excinfo.value))
+        return super().repr_failure(excinfo, style)
+
+
+class ScenarioItem(Item):
     def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
         super().__init__(**node)
         self.regression = regression
@@ -66,11 +73,6 @@ class ScenarioItem(pytest.Item):
             raise pytest.skip.Exception(
                 escape(f"{result.verdict}: {result.reason}"), _use_item_location=True
             )
-
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, pytest.fail.Exception | TargetError):
-            return escape(str(excinfo.value))
-        return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.regression}/{self.scenario.name}"
@@ -120,14 +122,17 @@ class ShippedRegression(pytest.Module):
         return [item for value in names.values() for item in collect_scenarios(self, value) or ()]
 
 
+def add_family(node: pytest.Item | pytest.Module, family: Family) -> None:
+    # The markers are everyday words, so they are registered only in runs that have regressions.
+    node.config.addinivalue_line("markers", f"{family}: {family.summary}")
+    node.add_marker(family.value)
+    node.extra_keyword_matches.add(family.replace("_", "-"))
+
+
 def collect_scenarios(module: pytest.Module, declared: object) -> list[ScenarioItem] | None:
     if not isinstance(declared, Regression):
         return None
-    family = declared.family
-    # The markers are everyday words, so they are registered only in runs that have regressions.
-    module.config.addinivalue_line("markers", f"{family}: {family.summary}")
-    module.add_marker(family.value)
-    module.extra_keyword_matches.add(family.replace("_", "-"))
+    add_family(module, declared.family)
     overrides = overrides_for(module.config)
     return [
         ScenarioItem.from_parent(

@@ -13,6 +13,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--loader-python": {"metavar": "EXE", "help": "the interpreter that runs the loader"},
     "--loader-fresh": {"action": "store_true", "help": "a new interpreter for each scenario"},
     "--loader-wall-clock": {"action": "store_true", "help": "wait out the loader's timeouts"},
+    "--loader-thorough": {"action": "store_true", "help": "every case of each sweep"},
     "--loader-memory-cap": {"metavar": "MIB", "type": int, "help": "for any one of its processes"},
     "--loader-baseline": {"metavar": "FILE", "type": Path, "help": "known findings become xfails"},
     "--loader-regressions": {

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any, Self
 
 import msgspec
@@ -16,6 +17,7 @@ import pytest
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
 from ..files.baseline_entry import BaselineEntry
+from ..files.sweep_count import SweepCount
 from ..findings import Result
 from ..judge.capabilities import Capabilities
 from ..judge.features import remarks_on
@@ -31,17 +33,23 @@ from .options import option
 OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])
 """The command for our xdist workers. Without -P, they would import a user's own queue.py."""
 RESULT = pytest.StashKey[Result]()
+SWEPT = pytest.StashKey[tuple[SweepCount, list[Result]]]()
 PRIORITY = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
 _FORK_SERVER = "loaderguard-fork-server"
-_PROPERTY = "loaderguard_result"
+_PROPERTY = "loaderguard_results"
+_COUNT = "loaderguard_sweep"
 
 
-def result_in(report: pytest.TestReport) -> Result | None:
-    data = getattr(report, _PROPERTY, None)
-    return None if data is None else Result.from_json(data)
+def results_in(report: pytest.TestReport) -> list[Result]:
+    return [Result.from_json(data) for data in getattr(report, _PROPERTY, ())]
+
+
+def sweep_count_in(report: pytest.TestReport) -> SweepCount | None:
+    data = getattr(report, _COUNT, None)
+    return None if data is None else SweepCount(**data)
 
 
 class TargetRun:
@@ -119,7 +127,11 @@ class TargetRun:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
         report = yield
         if RESULT in item.stash and call.when == "call":
-            setattr(report, _PROPERTY, item.stash[RESULT].to_json())  # xdist carries attributes.
+            setattr(report, _PROPERTY, [item.stash[RESULT].to_json()])  # xdist carries attributes.
+        if SWEPT in item.stash and call.when == "call":
+            count, results = item.stash[SWEPT]
+            setattr(report, _COUNT, asdict(count))
+            setattr(report, _PROPERTY, [result.to_json() for result in results])
         return report
 
     def pytest_unconfigure(self) -> None:

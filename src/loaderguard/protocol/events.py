@@ -159,6 +159,24 @@ class ChildWrote(Event):
     """How many of them the consumer then found changed."""
 
 
+@dataclass(frozen=True)
+class ValuesSeen(Event):
+    """What has become of the extra values of a batch's samples."""
+
+    changed: str | None = None
+    """The first value that did not arrive as it was read."""
+    arrived: str = ""
+    is_only_rounded: bool = False
+    """Whether the values are right to the precision of float32."""
+
+
+@dataclass(frozen=True)
+class ReadWithoutWorkers(Event):
+    """A loader with no workers has read the whole dataset, and raised nothing."""
+
+    is_exact: bool
+
+
 class BlockEntered(Event):
     """The dataset has entered a `try` block."""
 
@@ -185,6 +203,8 @@ class Read(Event):
     """The number of workers that an iterable dataset was told of."""
     opened_by: int = 0
     """The process that opened the file through which it was read, if the dataset has one."""
+    in_a_fork: bool = False
+    """Whether the reader is a fork of the consumer, and not a new interpreter."""
 
 
 @dataclass(frozen=True)

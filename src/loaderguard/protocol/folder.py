@@ -34,8 +34,10 @@ def _append(path: str, text: str) -> None:
 
 
 class RunFolder:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, case: int | None = None) -> None:
+        """Where one process runs many scenarios, each event says which `case` it is from."""
         self.path = path
+        self.case = case
         self.events = os.path.join(path, "events")
         self.output = os.path.join(path, "output")
         self.stacks = os.path.join(path, "stacks")
@@ -51,6 +53,8 @@ class RunFolder:
         stamps = {"event": type(event).__name__, "pid": os.getpid(), "time": time.monotonic()}
         if RANK_VARIABLE in os.environ:
             stamps["of_rank"] = int(os.environ[RANK_VARIABLE])
+        if self.case is not None:
+            stamps["of_case"] = self.case
         line = json.dumps({**stamps, **vars(event)}, default=vars)
         _append(self.events, f"\n{line}\n")
 
@@ -60,6 +64,8 @@ class RunFolder:
 
     def wait_at(self, gate: str, *, report: bool = False) -> None:
         """A closed gate is a file that the supervisor has locked, so its death opens them all."""
+        if self.case is not None:  # Such a scenario has no gates.
+            return
         try:
             descriptor = os.open(self.gate(gate), os.O_RDONLY)
         except FileNotFoundError:

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 from ..files.bug import Bug
 from ..files.report import Report
+from ..files.sweep_count import SweepCount
 from ..findings import Result, Verdict
 from .bugs import as_text, headline_of
 from .text import escape, explain
@@ -22,6 +23,7 @@ def as_junit(report: Report) -> str:
         for scenario in bug.scenarios:
             shown_by.setdefault(scenario, []).append(bug)
     cases = [_case(result, shown_by.get(result.id, [])) for result in report.results]
+    cases += map(_sweep_case, report.sweeps)
     cases = cases or [*map(_bug_case, report.new_bugs)] or [_whole_run(report)]
     if report.exit_status and all(case.find("failure") is None for case in cases):
         cases.append(_status_case(report))
@@ -43,6 +45,16 @@ def as_junit(report: Report) -> str:
     suite.extend(cases)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _sweep_case(sweep: SweepCount) -> ElementTree.Element:
+    """This stands for the cases that are only counted. One that fails has an element of its own."""
+    case = ElementTree.Element(
+        "testcase", classname=escape(sweep.name), name="counted", time=f"{sweep.seconds:.3f}"
+    )
+    if sweep.verdict is not Verdict.PASS:
+        ElementTree.SubElement(case, "skipped", message=escape(sweep.detail))
+    return case
 
 
 def _whole_run(report: Report) -> ElementTree.Element:

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..judge import history as seen
 from ..judge.history import History, event_from_json, frame_key
@@ -80,6 +80,8 @@ class EventReader:
         self._started = self._measured = time.monotonic()
         self._progress_time = clock.now()
         self._slow_read_until = 0.0
+        self._least_pause = 0.002
+        self._output_start = 0
         self._output_end: int | None = None
 
     def close(self) -> None:
@@ -88,7 +90,7 @@ class EventReader:
     def tick(self) -> IdlePeriod | None:
         """Wait a moment, then look. The longer the subject has been idle, the longer the wait."""
         quiet_for = self._clock.now() - self._progress_time
-        pause = min(0.05, max(0.002, quiet_for / 3))
+        pause = min(0.05, max(self._least_pause, quiet_for / 3))
         if self._skip(pause):
             self._give_up_if_hopeless()
             return self.idle
@@ -172,11 +174,13 @@ class EventReader:
     def finish(self) -> None:
         """Record what is left in the folder, so that the history needs no file to be judged."""
         self._read_events()
-        history = self.history
-        if self._has_flooded() and not history.has(seen.Observation):
+        if self._has_flooded() and not self.history.has(seen.Observation):
             self._append(seen.PassedOutputLimit(_OUTPUT_CAP_MIB))
+        self._complete(self.history, self._output_end)
+
+    def _complete(self, history: History, output_end: int | None) -> None:
         history.skipped = self._clock.skipped
-        history.output = self._output_by_step()
+        history.output = self._output_by_step(history, output_end)
         if history.ranks:  # The checkers read one rank's steps after another's.
             history.events.sort(key=lambda event: event.step)
         named = set(printed_frames(history.printed()))
@@ -186,13 +190,13 @@ class EventReader:
     def _append(self, event: events.Event) -> None:
         self.history.events.append(event.at(step=self.step, time=self._clock.now()))
 
-    def _output_by_step(self) -> dict[int, str]:
+    def _output_by_step(self, history: History, end_offset: int | None) -> dict[int, str]:
         with open(self._folder.output, "rb") as file:
-            size = file.seek(0, os.SEEK_END) if self._output_end is None else self._output_end
-            skipped = file.seek(max(0, size - _OUTPUT_KEPT))
+            size = file.seek(0, os.SEEK_END) if end_offset is None else end_offset
+            skipped = file.seek(max(self._output_start, size - _OUTPUT_KEPT))
             output = file.read(size - skipped)
         starts = {events.LOADING: 0}
-        for began in self.history.all(events.StepBegan):
+        for began in history.all(events.StepBegan):
             starts[began.number] = max(0, began.output_offset - skipped)
         ends = [*list(starts.values())[1:], len(output)]
         return {
@@ -237,18 +241,21 @@ class EventReader:
                 data = json.loads(line)
             except ValueError:  # Its writer was killed half way.
                 continue
-            rank = data.get("of_rank")
-            step = self.step if rank is None else self._ranks.step_of(rank)
-            event = event_from_json({**data, "step": step})
-            if isinstance(event, events.StepBegan):
-                self.step, self.consumer_waits, self.reads_in_step = event.number, False, 0
-                event = event.at(step=event.number)
-            if rank is not None:
-                self._ranks.follow(rank, event)
-                self.step = self._ranks.current
-            self.history.events.append(event)
-            self._follow(event)
+            self._take(data)
         return bool(lines)
+
+    def _take(self, data: dict[str, Any]) -> None:
+        rank = data.get("of_rank")
+        step = self.step if rank is None else self._ranks.step_of(rank)
+        event = event_from_json({**data, "step": step})
+        if isinstance(event, events.StepBegan):
+            self.step, self.consumer_waits, self.reads_in_step = event.number, False, 0
+            event = event.at(step=event.number)
+        if rank is not None:
+            self._ranks.follow(rank, event)
+            self.step = self._ranks.current
+        self.history.events.append(event)
+        self._follow(event)
 
     def _follow(self, event: events.Event) -> None:
         match event:

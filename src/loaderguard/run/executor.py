@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from ..observe.linux.clock_library import NoClockError
 from ..protocol.folder import RunFolder
 from ..scenario import Scenario
 from ..targets import Target
+from .case_reader import CaseReader
 from .event_reader import EventReader, RunOver
 from .fork_server import ForkServer, Preloads, UnfitImportError
 from .gates import Gates
@@ -73,11 +74,26 @@ class Executor:
             self.close()
 
     def run(self, scenario: Scenario, capabilities: Capabilities, mode: Mode) -> History:
-        history = History(
-            scenario,
-            capabilities,
-            working_folder=os.getcwd(),
-        )
+        history = History(scenario, capabilities, working_folder=os.getcwd())
+        with self._a_reaper() as reaper, _folder_in(reaper) as folder:
+            self._record(self._reader(reaper, folder, history, mode), folder, mode)
+        return history
+
+    def run_cases(
+        self, cases: Sequence[Scenario], capabilities: Capabilities, stop_at: float
+    ) -> list[History]:
+        """Run them in one process, up to the first that stalls, hangs or crashes."""
+        first = History(cases[0], capabilities, working_folder=os.getcwd())
+        mode = Mode.STOP_AT_FIRST_STALL
+        with self._a_reaper() as reaper, _folder_in(reaper) as folder:
+            clock, cap = _clock_for(reaper, mode), self._target.memory_cap
+            reader = CaseReader(reaper, clock, folder, first, cap, cases, stop_at)
+            sent = [case.to_json(with_defaults=False) for case in cases]
+            self._record(reader, folder, mode, cases=sent)
+        return reader.histories
+
+    @contextlib.contextmanager
+    def _a_reaper(self) -> Iterator[ReaperHandle]:
         reusable = False
         try:
             try:
@@ -85,14 +101,13 @@ class Executor:
             except UnfitImportError:  # It was fit in the preflight, perhaps on another host.
                 self.preload_also([])
                 reaper = self.start()
-            self._record(reaper, history, mode)
+            yield reaper
             reusable = reaper.alive
         finally:
             if self.is_fresh:
                 self.close()
             elif not reusable:
                 self._close_reaper()
-        return history
 
     def start(self) -> ReaperHandle:
         """The reaper, started if need be. That may raise an UnfitImportError."""
@@ -129,16 +144,13 @@ class Executor:
     def _reaper_from(self, server: str) -> ReaperHandle:
         return ReaperHandle(server, self._target.python, self._wall_clock, self._cancelled)
 
-    def _record(self, reaper: ReaperHandle, history: History, mode: Mode) -> None:
-        folder = RunFolder(tempfile.mkdtemp(prefix="", dir=reaper.folder))
-        for file in (folder.events, folder.output, folder.stacks):
-            Path(file).touch()
+    def _record(self, reader: EventReader, folder: RunFolder, mode: Mode, **more: object) -> None:
+        reaper, history = reader.reaper, reader.history
         history.caveat = procfs.caveat(reaper.pid)
         with contextlib.ExitStack() as cleanup:
+            cleanup.callback(reader.close)
             gates = Gates(folder)
             cleanup.callback(gates.open_all)
-            reader = self._reader(reaper, folder, history, mode)
-            cleanup.callback(reader.close)
             supervisor = self._supervisor(reader, gates, mode)
             reaper.launch(
                 folder,
@@ -147,16 +159,16 @@ class Executor:
                 resets=history.capabilities.resets,
                 endless=history.capabilities.contract.endless,
                 **self._switches(history.scenario, mode),
+                **more,
             )
             with contextlib.suppress(RunOver):
                 supervisor.supervise()
             reader.finish()
             free = shutil.disk_usage(folder.path).free
-            history.machine = Machine(
+            reader.history.machine = Machine(
                 machine.shared_memory_bytes(), free, machine.descriptor_limit()
             )
-            history.left_in_shared_memory = reaper.sweep()
-        shutil.rmtree(folder.path, ignore_errors=True)
+            reader.history.left_in_shared_memory = reaper.sweep()
 
     def _reader(
         self, reaper: ReaperHandle, folder: RunFolder, history: History, mode: Mode
@@ -186,6 +198,16 @@ class Executor:
         reaper, self._reaper = self._reaper, None
         if reaper is not None:
             reaper.close()
+
+
+@contextlib.contextmanager
+def _folder_in(reaper: ReaperHandle) -> Iterator[RunFolder]:
+    """After an error it is left to the reaper, which first kills what may still write to it."""
+    folder = RunFolder(tempfile.mkdtemp(prefix="", dir=reaper.folder))
+    for file in (folder.events, folder.output, folder.stacks):
+        Path(file).touch()
+    yield folder
+    shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def _clock_for(reaper: ReaperHandle, mode: Mode) -> Clock:

@@ -144,6 +144,14 @@ def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChe
         closable_iterators=any(event.closable for event in usable.all(events.Iterating)),
         has_workers=any(h.is_in_background(r) for h, r in reads if h.scenario.options.num_workers),
         worker_processes=any(history.is_in_a_child(read) for history, read in reads),
+        processes_without_workers=any(
+            history.is_in_a_child(read)
+            for history, read in reads
+            if not history.scenario.options.num_workers
+        ),
+        spawns_workers=any(
+            history.is_in_a_child(read) and not read.in_a_fork for history, read in reads
+        ),
         refuses_no_workers=refusals.get(0),
         refuses_workers=next(
             (refusal for count, refusal in refusals.items() if count and refusal), None

@@ -3,6 +3,7 @@
 import errno
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -128,6 +129,23 @@ class Session:
             history, judged = History(scenario), Judgement(Verdict.INCONCLUSIVE, reason=reason)
             result = _result_of(regression, scenario, history, judged)
         return replace(result, seconds=round(time.monotonic() - started, 3)), history
+
+    def screen(
+        self, cases: Sequence[Scenario], sweep: str, stop_at: float
+    ) -> list[tuple[Result, bool]]:
+        """Judge the first few of the cases, or all, in one process. A failure is only a suspicion.
+
+        The cases must be adapted and supported. Each result says whether its case got to its end.
+        """
+        fitted = [self.capabilities.fitted(case) for case in cases]
+        histories = self._executor.run_cases(fitted, self.capabilities, stop_at)
+        screened = []
+        for case, history in zip(cases, histories, strict=False):
+            judged, has_ended = judge(history), history.last_step == len(history.program) - 1
+            verdict = judged.verdict if has_ended or judged.findings else Verdict.INCONCLUSIVE
+            result = Result(sweep, case, verdict, findings=judged.findings, reason=judged.reason)
+            screened.append((result, has_ended))
+        return screened
 
     def history_of(self, scenario: Scenario) -> History:
         """Run the scenario as it is, whatever the target is known to support, and judge nothing."""

@@ -48,8 +48,6 @@ class Supervisor(Actions):
         self._reader = reader
         self._reaper = reader.reaper
         self._gates = gates
-        self._history = reader.history
-        self._program = reader.history.program
         self._contract = reader.history.capabilities.contract
         self._deadline = self._contract.deadline(self._history.scenario.options.num_workers)
         self._holds: dict[str, steps.Hold | steps.Delay] = {}
@@ -59,6 +57,15 @@ class Supervisor(Actions):
                 gates.close_gate(step_gate(number))
             if isinstance(step, steps.Hold | steps.Delay):
                 gates.close_gate(LAST_HOOK_GATE)
+
+    @property
+    def _history(self) -> seen.History:
+        """A subject that runs many scenarios has one for each."""
+        return self._reader.history
+
+    @property
+    def _program(self) -> list[steps.Step]:
+        return self._history.program
 
     def supervise(self) -> None:
         reader, runs_exit = self._reader, self._mode is not Mode.STOP_BEFORE_EXIT
@@ -207,7 +214,8 @@ class Supervisor(Actions):
                 seen.PassedDeadline(is_busy, seconds=idle.seconds, facts=reader.monitor.facts)
             )
         # Importing and building may be slow for good reasons.
-        may_be_slow = reader.step == LOADING or self._program[reader.step] == steps.Build()
+        builds = steps.Build | steps.BuildSecond
+        may_be_slow = reader.step == LOADING or isinstance(self._program[reader.step], builds)
         if may_be_slow or idle.asleep_seconds < self._contract.stall_after:
             return
         # Another program's slowness is no stall of the loader's. The deadline still applies.

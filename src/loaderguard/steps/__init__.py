@@ -10,7 +10,7 @@ from .children import Fork, ResumeElsewhere
 from .ending import Exit
 from .inspection import Inspect
 from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset, TimeOut
-from .kept import EditInChild, Examine
+from .kept import CompareValues, EditInChild, Examine
 from .loader import (
     Build,
     Close,
@@ -49,6 +49,7 @@ __all__ = [
     "Close",
     "CloseSecond",
     "Collect",
+    "CompareValues",
     "Compute",
     "Delay",
     "Draw",

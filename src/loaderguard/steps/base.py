@@ -92,6 +92,9 @@ class Consumer(ABC):
     def edit_kept_batches_in_child(self) -> None: ...
 
     @abstractmethod
+    def read_without_workers(self) -> None: ...
+
+    @abstractmethod
     def check_generators(self) -> None: ...
 
     @abstractmethod
@@ -188,7 +191,7 @@ class Step(metaclass=_StepType):
         return self.text.format(**asdict(self))
 
     def to_json(self) -> dict[str, Any]:
-        return {"step": self.name, **asdict(self)}
+        return {"step": self.name, **vars(self)}
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Step:

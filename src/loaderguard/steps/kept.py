@@ -1,4 +1,4 @@
-"""Steps on the batches that the consumer has kept."""
+"""Steps on the batches that the consumer has had."""
 
 from __future__ import annotations
 
@@ -27,6 +27,18 @@ class EditInChild(ConsumerStep):
 
     def perform(self, consumer: Consumer) -> None:
         consumer.edit_kept_batches_in_child()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return []
+
+
+class CompareValues(ConsumerStep):
+    """A loader may refuse or round an extra value, but only if it does so with no workers too."""
+
+    name, text = "compare-values", "see what a loader with no workers makes of the same values"
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.read_without_workers()
 
     def script(self, context: ScriptContext) -> list[str]:
         return []

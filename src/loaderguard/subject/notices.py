@@ -15,6 +15,8 @@ from ..protocol.folder import RunFolder
 
 _LAST_RESORTS = ("asyncio", "concurrent.futures", "multiprocessing")
 """Loggers that report the exceptions that nobody has handled."""
+REPORTED: set[type] = set()
+"""An event counts as progress, so a loop that logs for ever must not send one each time."""
 
 
 def install(folder: RunFolder) -> None:
@@ -25,8 +27,7 @@ def install(folder: RunFolder) -> None:
 
 def _notice_logged_exceptions(folder: RunFolder) -> None:
     make_record, current_exception = logging.getLogRecordFactory(), sys.exc_info
-    # An event counts as progress, so a loop that logs for ever must not send one each time.
-    reported = set()
+    reported = REPORTED
 
     def noticing(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)

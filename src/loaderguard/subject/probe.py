@@ -22,6 +22,10 @@ from ..protocol.gates import sample_gate
 from . import arrays, samples
 from .faults import FailsToUnpickle, ProbeError, UnpicklableText, failure
 from .late_sending import LateText
+from .values import extra_of
+
+_INTERPRETER = os.urandom(8)
+"""A fork has the same, and a spawned worker another."""
 
 
 def _reader() -> int:
@@ -37,7 +41,8 @@ class SampleReader(Reader):
     def __init__(
         self, spec: Dataset, folder: RunFolder, adapter: Adapter, *, is_second: bool = False
     ) -> None:
-        self.folder = os.path.join(folder.path, "second") if is_second else folder.path
+        own = folder.path if folder.case is None else os.path.join(folder.path, str(folder.case))
+        self.folder = os.path.join(own, "second") if is_second else own
         os.makedirs(self.folder, exist_ok=True)
         self._first_id = spec.length * is_second
         self._cache: dict[int, Any] = {}
@@ -48,7 +53,7 @@ class SampleReader(Reader):
         self._folder = folder
         self._adapter = adapter
         self._has_numpy = samples.optional_numpy() is not None
-        self._consumer = os.getpid()
+        self._consumer, self._interpreter = os.getpid(), _INTERPRETER
         self._special = {sample for numbers in spec.special_samples.values() for sample in numbers}
         if spec.draws and self._has_numpy:
             # A training script does this too. Unseeded, numpy would make its state after the fork.
@@ -137,7 +142,8 @@ class SampleReader(Reader):
             text = UnpicklableText(text, folder)
         elif sample in spec.sent_late and os.getpid() != self._consumer:
             text = LateText(text)
-        return samples.assemble(spec, values, text)
+        made = samples.assemble(spec, values, text)
+        return made if spec.extra == "nothing" else {**made, "extra": extra_of(spec, sample)}
 
     def _report(self, sample: int, epoch: int) -> None:
         spec = self._spec
@@ -147,7 +153,8 @@ class SampleReader(Reader):
             draws = self._draws() if spec.draws else {}
             stands_for = 1 if each_counts else STRIDE
             workers = self.worker_info()[1] if spec.kind == "iterable" else 1
-            details = epoch, draws, stands_for, workers, self._opened_by
+            in_a_fork = os.getpid() != self._consumer and self._interpreter == _INTERPRETER
+            details = epoch, draws, stands_for, workers, self._opened_by, in_a_fork
             self._folder.emit(events.Read(sample, _reader(), *details))
 
     def _draws(self) -> dict[str, float]:

@@ -13,11 +13,12 @@ import threading
 import weakref
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from .. import linux
 from ..adapter import BuiltForEachEpoch
 from ..core.errors import TargetError
+from ..core.options import CALLBACKS
 from ..protocol import events
 from ..protocol.folder import FOLDER_VARIABLE, RunFolder
 from ..protocol.gates import LAST_HOOK_GATE, step_gate
@@ -25,15 +26,15 @@ from ..scenario import Options, Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import Consumer, has_method
 from ..targets import Target
-from . import arrays, features, imports, loading, notices, reaper, samples, tracing
+from . import arrays, features, imports, loading, notices, reaper, samples, tracing, values
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
-from .generators import SeededGenerators
+from .generators import SeededGenerators, seed_from_the_system
 from .interrupts import reporting_ctrl_c
 from .probe import SampleReader
 from .raised import describe, despite_handlers, report
-from .ranks import run_ranks
+from .ranks import run_as_a_rank, run_ranks
 
 if TYPE_CHECKING:
     from .asynchronous import EventLoop
@@ -55,22 +56,26 @@ def register_last_exit_hook() -> None:
 
 class StepRunner(Consumer):
     def __init__(self, job: dict[str, Any]) -> None:
+        self._job = job
         self._folder = RunFolder(job["folder"])
-        self._scenario = Scenario.from_json(job["scenario"])
-        self._program = self._scenario.program
         self._target = Target.from_json(job["target"])
         self._records_lines = job["record_lines"]
         self._records_imports = job["record_imports"]
         self._resets, self._is_endless = job["resets"], job["endless"]
         self._driver: Driver | None = None
         self._pid = os.getpid()
+        self.own_code: list[str] = []
+        self._start_afresh(Scenario.from_json(job["scenario"]))
+
+    def _start_afresh(self, scenario: Scenario) -> None:
+        self._scenario, self._program = scenario, scenario.program
         self._builds = itertools.count()
         self._kept: deque[tuple[Any, events.Batch]] = deque(maxlen=_MOST_KEPT)
         self._step = events.LOADING
         self._has_second = False
         self._old_iterators: list[weakref.ref[Any]] = []
         self._generators: SeededGenerators | None = None
-        self.own_code: list[str] = []
+        self._values_are_in_doubt = False
         self.loader = self.second_loader = None
         self.iterators, self.set_aside = {}, []
 
@@ -83,12 +88,16 @@ class StepRunner(Consumer):
         program, ranks = self._program, self._scenario.ranks
         if self._scenario.has(ResumeElsewhere):
             self._elsewhere = Elsewhere(self._folder, self._resume)
-        if ranks and run_ranks(len(ranks), self._folder, self._run_rank):
-            return
-        self._run_steps(range(len(program) - 1 if ranks else 0, len(program)))
+        apart = self._job if self._scenario.separate_ranks else None
+        if "rank" in self._job:
+            run_as_a_rank(self._job["rank"], self._folder, self._run_rank)
+        elif not (ranks and run_ranks(len(ranks), self._folder, self._run_rank, apart)):
+            self._run_steps(range(len(program) - 1 if ranks else 0, len(program)))
 
     def _run_rank(self, rank: int) -> None:
         self._pid, self._builds = os.getpid(), itertools.count(rank)
+        if self._scenario.dataset.draws:  # Only the loader is to blame if the ranks draw alike.
+            seed_from_the_system()
         self._run_steps(self._scenario.ranks[rank])
 
     def _run_steps(self, numbers: range) -> None:
@@ -129,12 +138,13 @@ class StepRunner(Consumer):
         except BaseException as error:
             if os.getpid() != pid:  # A child that the loader forked is unwinding to its exit.
                 raise
+            self._values_are_in_doubt = True
             report(self._folder, error)
 
     def build(self) -> None:
         self._has_second = False
         self.loader = self._new_loader(next(self._builds))
-        methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__")
+        methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__", "__len__")
         self._folder.emit(
             events.Built(
                 [name for name in methods if has_method(self.loader, name)],
@@ -189,11 +199,19 @@ class StepRunner(Consumer):
         ids = samples.decode(batch, self._scenario.dataset, self._folder)
         if keep:
             self._kept.append((batch, ids))
+        seen = self._values_in(batch, ids)
         del batch
         if self._is_second(getattr(self._program[self._step], "iterator", 0)):
             ids = samples.from_second(ids, self._scenario.dataset.length)
         self._folder.emit(ids)
+        if seen is not None:
+            self._values_are_in_doubt |= seen.is_only_rounded
+            self._folder.emit(seen)
         return ids
+
+    def _values_in(self, batch: Any, ids: events.Batch) -> events.ValuesSeen | None:
+        spec = self._scenario.dataset
+        return None if spec.extra == "nothing" else values.seen_in(batch, ids.samples, spec)
 
     def take_until_interrupted(self, iterator: Any, batches: int) -> None:
         next_batch = iterator.next_unless_it_waits if self._loop else lambda: next(iterator)
@@ -230,15 +248,29 @@ class StepRunner(Consumer):
             self._folder.emit(events.ArraysSeen(len(arrays.arrays_in(batches)), read_only, differs))
 
     def _is_writable_without_workers(self) -> bool:
-        assert self._driver is not None
-        alone = replace(self._scenario, options=Options(self._scenario.options.batch_size))
-        options = self._target.overrides.keywords(alone, self._supported)
         try:
-            loader = self._driver.build(self._probe, options, is_second=True)
-            batch = next(self._start(loader, is_second=True))
+            (batch,) = self._batches_without_workers(1)
         except Exception:  # A loader may refuse to run with no workers.
             return False
         return bool(arrays.arrays_in(batch)) and not arrays.count_read_only(batch)
+
+    def _batches_without_workers(self, most: int) -> Iterator[Any]:
+        assert self._driver is not None
+        alone = replace(self._scenario, options=Options(self._scenario.options.batch_size))
+        options = self._target.overrides.keywords(alone, self._supported)
+        loader = self._driver.build(self._probe, options, is_second=True)
+        yield from map(next, itertools.repeat(self._start(loader, is_second=True), most))
+
+    def read_without_workers(self) -> None:
+        spec = self._scenario.dataset
+        if self._values_are_in_doubt:
+            with contextlib.suppress(Exception):  # It refuses the values too, or wants workers.
+                seen = [
+                    self._values_in(batch, samples.decode(batch, spec, self._folder))
+                    for batch in self._batches_without_workers(spec.length)
+                ]
+                is_exact = all(event and not event.changed for event in seen)
+                self._folder.emit(events.ReadWithoutWorkers(is_exact))
 
     def edit_kept_batches_in_child(self) -> None:
         self._folder.emit(arrays.edit_in_child([batch for batch, _ in self._kept]))
@@ -294,7 +326,9 @@ class StepRunner(Consumer):
 
     def _load(self) -> None:
         stdlib = os.path.dirname(os.__file__)
-        self._folder.emit(events.Started(threading.get_ident(), stdlib, platform.python_version()))
+        if "rank" not in self._job:
+            python = platform.python_version()
+            self._folder.emit(events.Started(threading.get_ident(), stdlib, python))
         notices.install(self._folder)
         try:
             self._prepare()
@@ -304,7 +338,7 @@ class StepRunner(Consumer):
             os._exit(2)
 
     def _prepare(self) -> None:
-        target, spec = self._target, self._scenario.dataset
+        target = self._target
         if self._records_imports:
             self._adapter = imports.load_and_record(target, self._folder)
         else:
@@ -312,14 +346,20 @@ class StepRunner(Consumer):
         self._driver = Driver(self._adapter, self._folder, self._resets)
         self._supported = features.supported_by(self._adapter, target)
         features.check_names(self._adapter, target, self._supported)
-        self._probe = self._scenario.probe(spec, SampleReader(spec, self._folder, self._adapter))
+        self._make_the_dataset()
         self._folder.emit(features.describe_target(self._adapter, target, self._supported))
+
+    def _make_the_dataset(self) -> None:
+        spec = self._scenario.dataset
+        self._probe = self._scenario.probe(spec, SampleReader(spec, self._folder, self._adapter))
 
     def _new_loader(self, number: int, second_probe: Any = None) -> Any:
         assert self._driver is not None
         options = self._target.overrides.keywords(self._scenario, self._supported, number)
         if self._scenario.options.seed is not None and features.has_global_seed(self._adapter):
             self._adapter.seed_framework(self._scenario.options.seed_of(number))
+        if self._scenario.options.custom in CALLBACKS:
+            options[self._scenario.options.custom] = self._probe.callback
         is_second = second_probe is not None
         return self._driver.build(second_probe if is_second else self._probe, options, is_second)
 

@@ -13,7 +13,7 @@ from typing import Any, Iterator, Mapping, Sequence
 from ..contract import Contract
 from ..core.errors import TargetError, suggestion
 from ..core.literals import is_literal
-from ..core.options import RANK_OPTIONS, Options, options_that
+from ..core.options import RANK_OPTIONS, SAMPLERS, Options, options_that
 from ..scenario import Scenario
 
 PLAIN_KINDS = ("map", "iterable")
@@ -114,11 +114,12 @@ class Overrides:
         own.update(scenario.own_options)
         # A pinned option is passed even at our default, as the target's may be another.
         pinned = {name: getattr(scenario.options, name) for name in pins if name in ours}
-        return {
+        keywords = {
             **scenario.options.arguments(ours, build),
             **{name: value for name, value in pinned.items() if value != "default"},
             **{name: ast.literal_eval(value) for name, value in own.items()},
         }
+        return _with_sampler(keywords, scenario)
 
     def spread(self, scenario: Scenario, regression: str) -> Iterator[Scenario]:
         """Enough copies to try each value of each option once.
@@ -148,6 +149,18 @@ class Overrides:
             if not (equals and value and _is_a_name(name)):
                 raise TargetError(f"--{flag} must be {_FORMS[flag]}, not {text[:100]!r}")
             yield name, value
+
+
+def _with_sampler(keywords: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
+    options = scenario.options
+    if options.custom not in SAMPLERS:
+        return keywords
+    order: list[Any] = list(reversed(range(scenario.dataset.length)))
+    if options.custom == "batch_sampler":
+        keywords.pop("batch_size", None)
+        size = options.batch_size
+        order = [order[start : start + size] for start in range(0, len(order), size)]
+    return {**keywords, options.custom: order}
 
 
 def _is_a_name(text: str) -> bool:

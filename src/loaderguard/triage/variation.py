@@ -26,6 +26,8 @@ _OPTIONS: dict[Condition, dict[str, Any]] = {
     Condition.RANKS: {"world_size": 1},
     Condition.SMALL_PREFETCH: {"prefetch_factor": None},
     Condition.PIECES: {"buffer_size": None},
+    Condition.OWN_SAMPLER: {"custom": "nothing"},
+    Condition.CALLBACK: {"custom": "nothing"},
 }
 _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.ITERABLE: {"kind": "map", "shares": (), "rewinds": False, "ends_late": False},
@@ -53,6 +55,7 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.HOOK_SHUFFLES: {"shuffles": "never"},
     Condition.UNREPEATABLE: {"shuffles": "never"},
     Condition.UNCOLLATED: {"attached": "nothing"},
+    Condition.EXTRA_VALUES: {"extra": "nothing", "layout": "vector", "structure": "default"},
     Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
 }
 _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
@@ -85,10 +88,13 @@ def without(condition: Condition, scenario: Scenario) -> Scenario | None:
     options = replace(scenario.options, **_OPTIONS.get(condition, {}))
     dataset = replace(scenario.dataset, **_DATASET.get(condition, {}))
     if condition is Condition.REMAINDER:
-        whole = options.batch_size * max(1, options.num_workers)
+        # One batch more might take the bug away for another reason.
+        whole = options.batch_size * len(scenario.probe.worker_shares(dataset, options))
         dataset = replace(dataset, length=dataset.length + -dataset.length % whole, shares=())
     listed = repaired(_steps_without(condition, list(scenario.steps)))
     varied = replace(scenario, steps=listed, options=options, dataset=dataset)
+    if condition in (Condition.SEPARATE_RANKS, Condition.RANKS):
+        varied = replace(varied, separate_ranks=False)
     is_the_same = varied == replace(scenario, steps=list(scenario.steps))
     return None if is_the_same or varied.contradiction() else varied
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...findings import Finding, Kind, Result, Rule
+from ...regression import SWEEP_PREFIX
 from ..baseline_entry import FROM_FUZZING, BaselineEntry
 from .symptoms import Identity, Symptoms
 
@@ -11,11 +12,12 @@ def entries_for(
     finding: Finding, result: Result, entries: Sequence[BaselineEntry], *, from_file: bool = False
 ) -> list[BaselineEntry]:
     """The entries that together account for the finding. A saved scenario goes by identity too."""
-    if from_file or result.id.startswith(FROM_FUZZING):
+    is_generated = result.id.startswith((FROM_FUZZING, SWEEP_PREFIX))
+    if from_file or is_generated:
         identity = Identity.of(finding, result)
         if same := [entry for entry in entries if _identity_of(entry) == identity]:
             return same[:1]
-    if result.id.startswith(FROM_FUZZING):
+    if is_generated:
         return []
     listed = [
         entry

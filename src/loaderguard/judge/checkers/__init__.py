@@ -7,6 +7,7 @@ from ..history import History
 from .arrays import check_private_batches, check_views, check_writable
 from .clean_up import check_clean_up
 from .delivery import check_delivery
+from .effects import check_collate_fn, check_persistence, check_start_method, check_worker_init_fn
 from .ending import check_exit_status
 from .epoch_count import check_epoch_count
 from .hooks import check_hook_errors, check_hooks, check_open_file
@@ -23,6 +24,8 @@ from .randomness import (
     check_shuffle,
 )
 from .ranks import check_ranks
+from .seeded_draws import check_draws_of_ranks, check_draws_of_seeds
+from .values import check_values
 
 Checker = Callable[[History], Iterable[Finding]]
 
@@ -35,6 +38,8 @@ CHECKERS: tuple[Checker, ...] = (
     check_worker_count,
     check_shared_memory,
     check_draws,
+    check_draws_of_ranks,
+    check_draws_of_seeds,
     check_shuffle,
     check_reshuffle,
     check_epoch_number,
@@ -52,6 +57,11 @@ CHECKERS: tuple[Checker, ...] = (
     check_private_batches,
     check_writable,
     check_views,
+    check_values,
+    check_persistence,
+    check_start_method,
+    check_collate_fn,
+    check_worker_init_fn,
     check_clean_up,
     check_exit_status,
     check_output,

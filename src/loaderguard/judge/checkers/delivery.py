@@ -15,6 +15,7 @@ from ..history import History, Signalled
 from .batches import BatchChecker, ExpectedEpoch, describe_leaves, describe_probe_error
 from .clues import clues_to
 from .dead_thread import with_dead_thread
+from .effects import refuses_custom_argument
 from .stream import StreamChecker
 
 
@@ -160,6 +161,10 @@ class _Replay:
             for epoch in epochs:
                 epoch.excused = epoch.lost_a_worker = True
             return True
+        if refuses_custom_argument(self._history):
+            for epoch in epochs:
+                epoch.excused = True
+            return True
         if self._refuses_to_resume(own, step) or (own and self._may_give_up(own, step)):
             return True
         if self._hook_has_failed and FAILURE_MESSAGE in error.full_text:
@@ -196,7 +201,7 @@ class _Replay:
         if isinstance(step, steps.TimeOut) and self._history.has(events.Held):
             epoch.was_interrupted = True
         # A loader may refuse to collate what it does not know.
-        if self._dataset.may_be_refused and (self._dataset.blank or not epoch.batches):
+        if self._dataset.may_be_refused and (self._dataset.has_odd_samples or not epoch.batches):
             epoch.excused = True
         return epoch.may_end
 

@@ -112,7 +112,11 @@ def check_seeds(history: History) -> Iterator[Finding]:
     scenario, options = history.scenario, history.scenario.options
     if options.seed is None or not options.shuffle or options.world_size > 1:
         return
-    if scenario.has(steps.Save, steps.BuildSecond, steps.Fork, steps.Draw):
+    if scenario.has(steps.Load, steps.ResumeElsewhere, steps.BuildSecond, steps.Fork, steps.Draw):
+        return
+    capabilities = history.capabilities
+    has_a_seed = "seed" in capabilities.options_for(scenario) or capabilities.has_global_seed
+    if scenario.has(steps.Save) and not has_a_seed:  # Such a scenario is run without one.
         return
     builds = [
         list(same_build)

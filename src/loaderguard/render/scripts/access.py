@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from ... import steps
+from ...core.options import CALLBACKS
 from ...subject.loading import import_root
 from ...targets.built_in import Recipe, built_in_targets, is_declaration
 from .copying import copy_of
@@ -98,6 +99,8 @@ class Access:
         overrides = self._target.overrides
         keywords = overrides.keywords(scenario, capabilities.supported, number or 0)
         options = {name: ascii(value) for name, value in keywords.items()}
+        if scenario.options.custom in CALLBACKS:
+            options[scenario.options.custom] = "Numbers().callback"
         if (number is None or self._plan.rank_steps) and "rank" in options:
             options["rank"] = "rank"
         dataset = "dataset" if scenario.dataset.has_set_epoch else "Numbers()"

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.native import source_of_native_call
+from ...core.options import CALLBACKS
 from ...core.predicates import EPOCH, INDEX, Measure, Succeeds
+from ...core.values import source_of
 from ...datasets.base import noted_block
 from ...datasets.spec import Dataset
 from .access import Access
@@ -41,6 +43,7 @@ _PICKLING = {
     ),
 }
 _OF_HOOKS = (Measure.HOOK_CALLS, Measure.READS_BEFORE_HOOK, Measure.SAMPLES_BETWEEN_HOOKS)
+_OF_CALLBACKS = (Measure.CALLBACK_CALLS, Measure.READS_BEFORE_CALLBACK)
 
 
 def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
@@ -50,10 +53,13 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
         read = noted_block(*read)
     methods = scenario.probe.script(scenario.dataset, scenario.options, access.worker_number, read)
     head: list[str] = [f'kind = "{scenario.dataset.kind}"'] if access.through_adapter else []
-    if any("self.note" in line for line in methods):
+    if any("self.note" in line for line in methods) or plan.measures(*_OF_CALLBACKS):
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
     head += _epoch_hook(scenario.dataset)
     head += [*_hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
+    if scenario.options.custom in CALLBACKS:
+        notes = [_noted('f"+{os.getpid()}"')] if plan.measures(*_OF_CALLBACKS) else []
+        head += block("def callback(self, argument):", *notes, "return argument")
     if scenario.dataset.cached:
         head.append("cache = {}")
     if plan.measures(Measure.FOREIGN_BATCHES):
@@ -131,6 +137,11 @@ def _notes_of_a_read(plan: Plan) -> Iterator[str]:
         yield from block("if self.opened_by != os.getpid():", _noted("os.getpid()"))
     elif plan.measures(*_OF_HOOKS):
         yield _noted("i")
+    elif plan.measures(Measure.READING_PROCESSES, Measure.READS_BEFORE_CALLBACK):
+        yield _noted("os.getpid()")
+    elif plan.measures(Measure.FORKED_READERS):
+        is_a_fork = 'if __name__ == "__main__":  # A new interpreter gives this file another name.'
+        yield from block(is_a_fork, _noted("os.getpid()"))
 
 
 def _beside_the_read(plan: Plan) -> Iterator[str]:
@@ -175,6 +186,8 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
         if samples:
             text = f"{wrapper}({text}) if {_among(samples)} else {text}"
     sample = _SAMPLES[dataset.structure].format(values=values, text=text)
+    if dataset.extra != "nothing":
+        sample = f'{sample[:-1]}, "extra": {source_of(dataset.extra, dataset.layout)}}}'
     yield f"return self.cache.setdefault(i, ({sample}))" if dataset.cached else f"return {sample}"
 
 

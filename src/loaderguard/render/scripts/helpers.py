@@ -1,5 +1,9 @@
 """Definitions that a script gets if it names them."""
 
+import inspect
+import re
+
+from ...core.values import changed_among, leaves_of
 from . import linux
 from .names import by_name
 
@@ -42,4 +46,6 @@ VARIABLES = {
     "dataset": ["dataset = Numbers()"],
 }
 """Variables for the start of the main part, so that a spawned worker does not make its own."""
-HELPERS = by_name(f"{linux.HELPERS}\n{_DEFINITIONS}\n{linux.LATE_SENDING}")
+_ANNOTATED = f"{inspect.getsource(leaves_of)}\n{inspect.getsource(changed_among)}"
+_OF_VALUES = re.sub(r"(:| ->) (Any|bool)", "", _ANNOTATED)
+HELPERS = by_name(f"{linux.HELPERS}\n{_DEFINITIONS}\n{_OF_VALUES}\n{linux.LATE_SENDING}")

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...core.predicates import Bounded, Measure
+from ...core.predicates import INDEX, Bounded, Measure
+from ...core.values import source_of
 from ...judge.history import Resource
 from ...judge.inspection import Layout
 from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
@@ -84,6 +85,15 @@ def gauge_of_a_batch(plan: Plan, bound: Bounded) -> Gauge | None:
             value = f"min(got) < {length}" if is_second else f"max(got) >= {length}"
             message = "samples {got} are from the other loader's dataset"
             return Gauge(value, message, [f"got = {plan.samples}"])
+        case Measure.CHANGED_VALUES:
+            dataset = plan.scenario.dataset
+            as_float32 = "numpy.float32(x) if isinstance(x, (int, float)) else x"
+            rounded = as_float32 if bound.of else "x"
+            lines = [
+                f"sent = [{source_of(dataset.extra, dataset.layout)} for i in {plan.samples}]",
+                f"changed = changed_among(sent, batch, lambda x: {rounded})",
+            ]
+            return Gauge("changed", "{changed[0]!r} is not in {batch!r:.600}", lines)
         case Measure.DAMAGED_BATCHES:
             message = "this is no batch of whole samples: {batch!r:.300}"
             return Gauge("not is_whole", message, _is_whole(plan))
@@ -163,7 +173,7 @@ def _of_the_program(plan: Plan) -> dict[Measure, Gauge]:
         ),
         Measure.REPEATS_AMONG_RANKS: Gauge(
             "repeated",
-            "the ranks repeat {repeated} samples",
+            f"the ranks repeat {{repeated}} {'samples' if plan.holding == INDEX else 'numbers'}",
             [_ON_ALL_RANKS, "repeated = len(got) - len(set(got))"],
         ),
     }
@@ -175,6 +185,8 @@ def _of_the_dataset(plan: Plan, hook: str) -> dict[Measure, Gauge]:
     around = f"the reads around the calls of {hook}() are {{spans}}"
     between = "spans[1:-1]" if hook == "on_epoch_begin" else "spans[:-1]"
     fewest = f"min((len(set(span)) for span in {between}), default=sys.maxsize)"
+    notes = ["notes = note.read().decode().split()"]
+    workers = ["workers = set(map(int, note.read().split())) - {os.getpid()}"]
     seconds = plan.capabilities.contract.linger + sum(plan.holds.values())
     return {
         Measure.HOOK_CALLS: Gauge("len(spans) - 1", f"a call is left out: {around}", spans),
@@ -187,6 +199,18 @@ def _of_the_dataset(plan: Plan, hook: str) -> dict[Measure, Gauge]:
             "len(workers)",
             "workers {workers} read through a file that another process opened",
             ["workers = set(note.read().split())"],
+        ),
+        Measure.READING_PROCESSES: Gauge("len(workers)", "processes {workers} have read", workers),
+        Measure.FORKED_READERS: Gauge("workers", "workers {workers} were forked", workers),
+        Measure.CALLBACK_CALLS: Gauge("len(notes)", "it was called {len(notes)} times", notes),
+        Measure.READS_BEFORE_CALLBACK: Gauge(
+            "early",
+            "workers {early} read before they had called it",
+            [
+                *notes,
+                'early = {n for at, n in enumerate(notes) if "+" + n not in notes[:at]}',
+                'early = {n for n in early if n[0] != "+"} - {str(os.getpid())}',
+            ],
         ),
         Measure.UNFINISHED_BLOCKS: Gauge(
             "unfinished()",

@@ -31,29 +31,60 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
         f'os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="{world_size}")',
         *(['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] if plan.capabilities.has_gloo else []),
         *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
+        *(_own_generators(plan) if plan.scenario.dataset.draws else []),
         *body,
-        "all_done.wait()",
     )
-    lines = [
-        'folder, fork = tempfile.TemporaryDirectory(), multiprocessing.get_context("fork")',
-        f"all_done = fork.Barrier({world_size}, timeout={2 * plan.patience:g})",
-        *one_rank,
-        f"ranks = [fork.Process(target=run_rank, args=[rank]) for rank in range({world_size})]",
-        "[rank.start() for rank in ranks], [rank.join() for rank in ranks]",
-    ]
+    lines = (_as_interpreters if plan.scenario.separate_ranks else _as_forks)(plan, one_rank)
     if not (is_of_shares and isinstance(bound := plan.predicate, Bounded)):
-        has_failed = "any(rank.exitcode for rank in ranks)"
-        return [*lines, *plan.fail_if(has_failed, "a rank failed, as it says above")]
+        return [*lines, *plan.fail_if("any(statuses)", "a rank failed, as it says above")]
     read = "pickle.loads(pathlib.Path(folder.name, str(rank)).read_bytes())"
     test = other_gauge(plan, bound).test(plan, bound)
     return [*lines, f"ranks = [{read} for rank in range({world_size})]", *test]
+
+
+def _own_generators(plan: Plan) -> list[str]:
+    seeds = {"numpy": "numpy.random.seed()", "torch": "torch.seed()"}
+    return [seed for name, seed in seeds.items() if name in plan.capabilities.frameworks]
+
+
+def _as_forks(plan: Plan, one_rank: list[str]) -> list[str]:
+    world_size = plan.scenario.options.world_size
+    return [
+        'folder, fork = tempfile.TemporaryDirectory(), multiprocessing.get_context("fork")',
+        f"all_done = fork.Barrier({world_size}, timeout={2 * plan.patience:g})",
+        *one_rank,
+        "    all_done.wait()",
+        f"ranks = [fork.Process(target=run_rank, args=[rank]) for rank in range({world_size})]",
+        "[rank.start() for rank in ranks]",
+        "statuses = [rank.join() or rank.exitcode for rank in ranks]",
+    ]
+
+
+def _as_interpreters(plan: Plan, one_rank: list[str]) -> list[str]:
+    command = "[sys.executable, __file__, str(rank), folder.name]"
+    variables = "dict(os.environ, PYTHONHASHSEED=str(rank + 1))"
+    return [
+        *one_rank,
+        *(["    torch.distributed.barrier()"] if plan.capabilities.has_gloo else []),
+        *block(
+            "if sys.argv[1:]:  # Each rank runs this file in an interpreter of its own.",
+            "folder = types.SimpleNamespace(name=sys.argv[2])",
+            "sys.exit(run_rank(int(sys.argv[1])))",
+        ),
+        "folder = tempfile.TemporaryDirectory()",
+        f"start = lambda rank: subprocess.Popen({command}, env={variables})",
+        f"ranks = [start(rank) for rank in range({plan.scenario.options.world_size})]",
+        "statuses = [rank.wait() for rank in ranks]",
+    ]
 
 
 def _of_one_rank(plan: Plan) -> Plan:
     """The plan of the rank that failed, or of the first if the exit did."""
     ranks, finding = plan.scenario.ranks, plan.finding
     own = next((rank for rank in ranks if finding.step in rank), ranks[0])
-    scenario = replace(plan.scenario, steps=plan.program[own.start + 1 : own.stop])
+    scenario = replace(
+        plan.scenario, steps=plan.program[own.start + 1 : own.stop], separate_ranks=False
+    )
     result = replace(plan.occurrence.result, scenario=scenario, timeline=[])
     finding = replace(finding, step=min(finding.step - own.start, len(own) - 1))
     occurrence = replace(plan.occurrence, result=result, finding=finding)
@@ -66,7 +97,7 @@ def _epochs(plan: Plan, access: Access) -> list[str]:
     numbers = plan.samples if needs_samples else "None"
     is_rebuilt = plan.capabilities.rebuilt_each_epoch
     loop = "async for" if plan.capabilities.is_asynchronous else "for"
-    lines = [] if is_rebuilt else [f"loader = {access.build(None)}"]
+    lines = [*access.seeding(0), *([] if is_rebuilt else [f"loader = {access.build(None)}"])]
     for step in plan.program[: plan.finding.step + 1]:
         if isinstance(step, steps.SetEpoch) and plan.capabilities.sets_epoch:
             lines.append(f"loader.set_epoch({step.epoch})")

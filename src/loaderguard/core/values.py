@@ -1,0 +1,107 @@
+"""The values that a sample can carry beside its id, and how to tell that they have changed.
+
+Each is the source of an expression in `i`, the sample's number. The test dataset evaluates it and
+a script prints it. A scenario holds only its name.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def _array(dtype: str, values: str) -> str:
+    return f'numpy.roll(numpy.array({values}, "{dtype}"), i)'
+
+
+def _integers(bits: int) -> dict[str, str]:
+    half = f"2**{bits - 1}"
+    return {
+        f"int{bits}": _array(f"int{bits}", f"[-({half}), {half} - 1, -1, 0, 1, 2]"),
+        f"uint{bits}": _array(f"uint{bits}", f"[2**{bits} - 1, {half}, 0, 1, 2, 3]"),
+    }
+
+
+def _floats(dtype: str, largest: str, tiny: str) -> str:
+    return _array(dtype, f"[numpy.nan, numpy.inf, -numpy.inf, {largest}, {tiny}, 0.1]")
+
+
+ARRAYS = {
+    "float32": _floats("float32", "3.4e38", "1e-45"),
+    "float64": _floats("float64", "1.7e308", "5e-324"),
+    "float16": _floats("float16", "65504", "6e-8"),
+    **{name: source for bits in (64, 32, 16, 8) for name, source in _integers(bits).items()},
+    "bool": _array("bool", "[1, 0, 0, 1, 1, 0]"),
+    "complex64": _array("complex64", "[1j, -1j, 1, 2 + 3j, 0, 0.5]"),
+    "unicode": _array("U5", r'["", "a", "b c", "\xe9", "\u4e2d", "seven"]'),
+    "datetime": _array("datetime64[s]", "[0, 1, -1, 2**31, 86400, 10**9]"),
+    "object": _array("object", '["a", "bc", "", "def", "g", "hi"]'),
+}
+LAYOUTS = {
+    "vector": "{}",
+    "scalar": "{}[0]",
+    "no-axis": "{}[:1].reshape(())",
+    "empty": "{}[:0]",
+    "matrix": "{}.reshape(2, 3)",
+    "transposed": "{}.reshape(2, 3).T",
+    "strided": "{}[1::2]",
+    "reversed": "{}[::-1]",
+    "broadcast": "numpy.broadcast_to({}, (2, 6))",
+    "byte-swapped": "(lambda a: a.astype(a.dtype.newbyteorder()))({})",
+    "ragged": "{}[: 1 + i % 6]",
+}
+"""What is made of an array."""
+OTHERS = {
+    "int": "[2**63 - 1, -(2**63), 0, 2**24 + 1][i % 4]",
+    "float": '[1.7e308, float("nan"), 0.1, -float("inf")][i % 4]',
+    "flag": "i % 2 == 0",
+    "none": "None",
+    "text": r'"\u4e2d\n" * i',
+    "bytes": r'b"\xff\x00a" * i',
+    "list": "[i, i + 1, i + 2]",
+    "empty-list": "[]",
+    "ragged-list": "list(range(1 + i % 3))",
+    "nested": '{"b": (i, [0.5, "x"]), "a": {"c": numpy.arange(3) + i}}',
+    # These differ from sample to sample, and one type can hold them all without loss.
+    "int-then-float": "i + 0.5 if i % 2 else i",
+    "flag-then-int": "i + 1 if i % 2 else True",
+    "int-then-none": "None if i % 2 else i",
+    "narrow-then-wide": 'numpy.array([i + 1000], "int64") if i % 2 else numpy.array([i], "int8")',
+    "ints-then-floats": "numpy.array([i + 0.5]) if i % 2 else numpy.array([i])",
+}
+
+
+def source_of(name: str, layout: str) -> str:
+    return LAYOUTS[layout].format(ARRAYS[name]) if name in ARRAYS else OTHERS[name]
+
+
+# Scripts carry a copy of the two functions below.
+
+
+def leaves_of(value: Any, is_inside: bool = True) -> Any:
+    """The numbers and texts in a value. Unless `is_inside`, only those under the key `extra`."""
+    if hasattr(value, "keys"):
+        parts = [(value[key], is_inside or key == "extra") for key in sorted(value.keys(), key=str)]
+        return [leaf for part, inside in parts for leaf in leaves_of(part, inside)]
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    elif hasattr(value, "__array__"):
+        value = value.__array__().tolist()
+    if isinstance(value, (list, tuple)):
+        return [leaf for part in value for leaf in leaves_of(part, is_inside)]
+    if value is None or not is_inside:
+        return []
+    return [value.encode() if isinstance(value, str) else "nan" if value != value else value]
+
+
+def changed_among(sent: Any, batch: Any, rounded: Any) -> Any:
+    """The values that are not in the batch. Collation may interleave and pad the samples."""
+    arrived = list(map(rounded, leaves_of(batch, is_inside=False)))
+    unclaimed, changed = list(arrived), []
+    for value in sent:
+        in_order = iter(arrived)
+        for leaf in map(rounded, leaves_of(value)):
+            if leaf not in in_order or leaf not in unclaimed:
+                changed.append(value)
+                break
+            unclaimed.remove(leaf)
+    return changed

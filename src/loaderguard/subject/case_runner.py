@@ -1,0 +1,25 @@
+"""Runs many scenarios in one process, each without its exit, and with its ranks in turn."""
+
+from __future__ import annotations
+
+import gc
+import os
+
+from ..protocol.folder import RunFolder
+from ..scenario import Scenario
+from . import notices
+from .step_runner import StepRunner
+
+
+class CaseRunner(StepRunner):
+    def run(self) -> None:
+        self._load()
+        gc.freeze()  # A collection after each case then walks only what the cases have left.
+        for number, case in enumerate(self._job["cases"]):
+            self._start_afresh(Scenario.from_json(case))
+            gc.collect()
+            notices.REPORTED.clear()
+            self._folder = RunFolder(self._folder.path, number)
+            self._make_the_dataset()
+            self._run_each(range(len(self._program)))
+        os._exit(0)

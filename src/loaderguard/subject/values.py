@@ -1,0 +1,43 @@
+"""Makes the extra value of a sample, and looks for it in a batch."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import numbers
+from typing import Any, Sequence
+
+from ..core.values import changed_among, leaves_of, source_of
+from ..datasets.spec import Dataset
+from ..protocol.events import ValuesSeen
+from .samples import optional_numpy
+
+_PLAIN = (numbers.Number, bytes, str, datetime.datetime)
+
+
+@functools.lru_cache(maxsize=None)
+def _maker(name: str, layout: str) -> Any:
+    return eval(f"lambda i: {source_of(name, layout)}", {"numpy": optional_numpy()})
+
+
+def extra_of(spec: Dataset, sample: int) -> Any:
+    return _maker(spec.extra, spec.layout)(sample)
+
+
+def _as_float32(leaf: Any) -> Any:
+    if not isinstance(leaf, (int, float)):
+        return leaf
+    with optional_numpy().errstate(all="ignore"):
+        return float(optional_numpy().float32(leaf))
+
+
+def seen_in(batch: Any, samples: Sequence[int], spec: Dataset) -> ValuesSeen | None:
+    """None if the batch has left the values out, or holds them in a type of its own."""
+    sent, arrived = [extra_of(spec, sample) for sample in samples], leaves_of(batch, False)
+    if (leaves_of(sent) and not arrived) or not all(isinstance(leaf, _PLAIN) for leaf in arrived):
+        return None
+    inexact = changed_among(sent, batch, lambda leaf: leaf)
+    if not inexact:
+        return ValuesSeen()
+    changed = changed_among(sent, batch, _as_float32)
+    return ValuesSeen(repr((changed or inexact)[0])[:200], repr(arrived)[:300], not changed)

@@ -1,0 +1,19 @@
+"""Sweeps: small spaces of ordinary scenarios, of which every point is tried."""
+
+from ..scenario import Scenario
+from . import arguments, positions, sequences, sizes, surroundings, values
+from .space import Sweep
+
+SWEEPS: tuple[Sweep, ...] = (
+    *(sizes.SIZES, sizes.SHARES),
+    *(positions.BREAKS, positions.ERRORS, positions.RESUMES, positions.LONG_RUNS),
+    sequences.CALLS,
+    values.VALUES,
+    *(arguments.ARGUMENTS, arguments.SEEDS),
+    *(surroundings.INTERPRETERS, surroundings.TWO_LOADERS),
+)
+
+
+def case_with_id(scenario_id: str) -> Scenario | None:
+    name, _, case = scenario_id.partition("/")
+    return next((sweep.case_named(case) for sweep in SWEEPS if sweep.name == name), None)
