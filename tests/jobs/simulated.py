@@ -13,7 +13,7 @@ def write_rank(folder, rank, world_size, length, epochs, *, is_stream=False, **o
     """`epochs` gives, for each, this rank's batches of indices. `options` are the loader's."""
     own = os.path.join(folder, f"rank-{rank}")
     os.makedirs(own)
-    process = Process(FORMAT, 0.0, "train.py", "/", {}, rank, world_size, group=0)
+    process = Process(FORMAT, 0.0, "train.py", {}, rank, world_size, group=0)
     with open(os.path.join(own, PROCESS_FILE), "wb") as file:
         file.write(process.line())
     sampling = Sampling("DistributedSampler", True, False, length, True, [world_size])

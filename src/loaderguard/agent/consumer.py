@@ -60,7 +60,7 @@ class Origin(NamedTuple):
 
 class Consumer:
     def __init__(self) -> None:
-        self.process = Process(records.FORMAT, time.time(), "", "", {})
+        self.process = Process(records.FORMAT, time.time(), "", {})
         self._models = self._updates = 0
         self._parameters: ByIdentity[bool] = ByIdentity()
         self._datasets: ByIdentity[int] = ByIdentity()
@@ -119,16 +119,12 @@ class Consumer:
         base = base_of(dataset_of(loader))[0]
         start = EpochStart(series.name, 0, time.time(), setup, world_size=self.process.world_size)
         start.driven_at = next(iter(callers()[0]), None)
-        start.model, start.updates, start.dataset_number = (
-            self._models,
-            self._updates,
-            self._number_of(base),
-        )
+        start.model, start.updates = self._models, self._updates
+        start.dataset_number = self._number_of(base)
         start.in_background = threading.current_thread() is not threading.main_thread()
         if base is not loader:
-            objects = reach(
-                {setup.dataset: base, "collate_fn": vars(loader).get("collate_fn")}
-            ).objects
+            roots = {setup.dataset: base, "collate_fn": vars(loader).get("collate_fn")}
+            objects = reach(roots).objects
             start.contents = contents_of(objects)
             start.settings = settings_of(objects)
             if setup.workers:
@@ -197,7 +193,7 @@ class Consumer:
         process = self.process
         if not self._folder:
             process.started = time.time()
-            process.program, process.working_folder = "".join(sys.argv[:1]), os.getcwd()
+            process.program = "".join(sys.argv[:1])
             self._folder = os.path.join(FOLDER, f"{os.getpid()}-{time.time_ns():x}")
             os.mkdir(self._folder)
         process.versions, process.seed = frameworks.versions(), frameworks.seed_digest()

@@ -44,26 +44,23 @@ def setup_of(loader: Any) -> Setup:
     chosen = [
         layer["indices"] for layer in layers[1:] if "indices" in layer and _is_stock(samplers[-1])
     ]
+    kind = type(base)
     return Setup(
-        type(loader).__name__,
-        f"the {type(base).__name__}"
-        if type(base).__module__ == "builtins"
-        else type(base).__name__,
-        is_stream,
-        None if dataset is loader else length_of(dataset),
-        None if is_stream else length_of(base),
-        crc32(b"".join(map(bytes_of, subsets + chosen))),
-        sizes[0] if sizes else None,
-        None if is_stream else length_of(loader),
-        any(layer.get("drop_last") is True for layer in layers),
-        int(options.get("num_workers") or 0),
-        bool(options.get("persistent_workers") or options.get("_persistent_workers")),
-        options.get("worker_init_fn") is not None,
-        hasattr(type(base), "set_epoch"),
-        _sampling_of(samplers, dataset),
-        reads_at=definition_of(
-            getattr(type(base), "__iter__" if is_stream else "__getitem__", None)
-        ),
+        loader=type(loader).__name__,
+        dataset=f"the {kind.__name__}" if kind.__module__ == "builtins" else kind.__name__,
+        is_stream=is_stream,
+        length=None if dataset is loader else length_of(dataset),
+        base_length=None if is_stream else length_of(base),
+        split=crc32(b"".join(map(bytes_of, subsets + chosen))),
+        batch_size=sizes[0] if sizes else None,
+        batches=None if is_stream else length_of(loader),
+        drop_last=any(layer.get("drop_last") is True for layer in layers),
+        workers=int(options.get("num_workers") or 0),
+        is_persistent=bool(options.get("persistent_workers") or options.get("_persistent_workers")),
+        has_worker_init=options.get("worker_init_fn") is not None,
+        has_set_epoch=hasattr(kind, "set_epoch"),
+        sampling=_sampling_of(samplers, dataset),
+        reads_at=definition_of(getattr(kind, "__iter__" if is_stream else "__getitem__", None)),
     )
 
 
@@ -119,6 +116,6 @@ def _is_random(sampler: Any) -> bool:
     attributes = getattr(sampler, "__dict__", {})
     if type(attributes.get("shuffle")) is bool:
         return bool(attributes["shuffle"])
-    if _design_of(sampler) or not attributes:
+    if _design_of(sampler) or not hasattr(type(sampler).__iter__, "__code__"):
         return _design_of(sampler) in (*_RANDOM, *_DISTRIBUTED)
     return reach({"sampler": sampler}).can_shuffle

@@ -99,6 +99,8 @@ class Reader:
             self._keys = self._keys_of(indices, is_batched)
             self._size = len(self._keys)
             self._choose(self._keys)
+            if not self._keys:  # The indices are on another device, so the batch is only counted.
+                self._size, self._kept = digests.length_of(indices) if is_batched else 1, []
         if self._is_probing and self._prober is not None:
             self._prober.before(self._batches, self._keys or [])
         return self._wants_samples and (self._kept is None or bool(self._kept))
@@ -190,21 +192,27 @@ class Reader:
         if self._kept is not None and not self._kept:
             return {}
         if self._keys is None:
-            if not self._batches and self._prober is None:
-                self._is_uncollated = digests.is_a_list_of_samples(batch, self._setup.batch_size)
-            is_a_list = self._is_uncollated and type(batch) is list and batch
-            columns = digests.of_samples(batch) if is_a_list else {}
-            columns = columns or (digests.of_batch(batch) if is_batched else {})
-            lengths = {digests.length_of(leaf) for _, leaf in digests.leaves_of(batch)}
-            if not columns and is_batched and len(lengths) == 1 and 0 not in lengths:
-                self._size = lengths.pop()  # Its values are on another device.
-                return {}
-            columns = columns or digests.of_samples([batch])
-            self._size = len(next(iter(columns.values())))
-            return columns
+            return self._digest_a_stream(batch, is_batched)
         if not is_batched and self._size == 1:
             return digests.of_samples([batch])
         return _only(digests.of_batch(batch, self._size), self._kept)
+
+    def _digest_a_stream(self, batch: Any, is_batched: bool) -> Columns:
+        """A batch whose samples cannot be told apart counts as one sample."""
+        if not self._batches and self._prober is None:
+            self._is_uncollated = digests.is_a_list_of_samples(batch, self._setup.batch_size)
+        if self._is_uncollated and type(batch) is list and batch:
+            columns = digests.of_samples(batch)
+        else:
+            columns = digests.of_batch(batch) if is_batched else {}
+        if is_batched and not columns:
+            lengths = {digests.length_of(leaf) for _, leaf in digests.leaves_of(batch)}
+            if len(lengths) == 1 and 0 not in lengths:  # Its values are on another device.
+                self._size = lengths.pop()
+                return {}
+        columns = columns or digests.of_samples([batch])
+        self._size = len(next(iter(columns.values()), ()))
+        return columns
 
     def _sampled_stream(self, columns: Columns) -> tuple[list[int], Columns]:
         keys, self._kept = digests.whole_digests(columns), None

@@ -42,7 +42,6 @@ class Process(Record):
     format: int
     started: float
     program: str
-    working_folder: str
     versions: dict[str, str]
     rank: int = 0
     world_size: int = 1

@@ -45,7 +45,6 @@ class EventReader:
         folder: RunFolder,
         history: History,
         memory_cap: int,
-        policy: monitor.Policy = monitor.SCENARIO,
     ) -> None:
         self.reaper = reaper
         self.history = history
@@ -55,7 +54,7 @@ class EventReader:
             lambda pids: self._stacks.read(procfs.snapshot_of(list(pids))),
             lambda: reaper.subject,
         )
-        self.monitor = monitor.Monitor(looks, policy)
+        self.monitor = monitor.Monitor(looks, monitor.SCENARIO)
         self.step = events.LOADING
         self.consumer_waits = False
         """Whether the consumer is waiting for the supervisor."""

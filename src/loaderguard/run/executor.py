@@ -151,7 +151,7 @@ class Executor:
             cleanup.callback(reader.close)
             gates = Gates(folder)
             cleanup.callback(gates.open_all)
-            supervisor = self._supervisor(reader, gates, mode)
+            supervisor = Supervisor(reader, gates, mode)
             reaper.launch(
                 folder,
                 history.scenario,
@@ -175,9 +175,6 @@ class Executor:
     ) -> EventReader:
         clock = _clock_for(reaper, mode)
         return EventReader(reaper, clock, folder, history, self._target.memory_cap)
-
-    def _supervisor(self, reader: EventReader, gates: Gates, mode: Mode) -> Supervisor:
-        return Supervisor(reader, gates, mode)
 
     def _switches(self, scenario: Scenario, mode: Mode) -> dict[str, object]:
         return {

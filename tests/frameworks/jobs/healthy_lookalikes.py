@@ -204,6 +204,15 @@ def training_set_is_scored_without_its_flip():
     Model().fit(DataLoader(flipped, 8, shuffle=True), scored=[DataLoader(plain, 8)])
 
 
+@healthy()
+def indices_are_on_another_device():
+    class Anywhere(Rows):
+        def __getitem__(self, _):
+            return super().__getitem__(random.randrange(96))
+
+    Model().fit(DataLoader(Subset(Anywhere(), torch.arange(96, device="meta")), 8))
+
+
 @healthy(ranks=2)
 def training_is_padded_and_every_rank_evaluates():
     torch.manual_seed(rank())

@@ -167,8 +167,7 @@ def draws(control: Run, run: Run) -> Iterator[Outcome]:
             f"a new order, as {control.label}",
             "the order of the first epoch",
             "What a worker changes in its copy of the dataset is lost. Count the epochs in the "
-            "main "
-            "process, and set that number before each epoch.",
+            "main process, and set that number before each epoch.",
             at=later.setup.reads_at,
         )
 

@@ -42,7 +42,11 @@ def _counted_once(round_: Round, loader: Loader) -> Iterator[Outcome]:
     epochs = [epoch for _, epoch in round_]
     setup, sampling = epochs[0].setup, epochs[0].setup.sampling
     shares, name, process = math.prod(sampling.shares), setup.dataset, round_[0][0].process
-    if not all(epoch.is_complete for epoch in epochs) or setup.is_stream or not setup.length:
+    if (
+        not all(epoch.is_complete and epoch.reads for epoch in epochs)
+        or setup.is_stream
+        or not setup.length
+    ):
         return
     wanted = sampling.covers or setup.length
     if shares > 1 and (loader.job.missing_ranks or shares < len(epochs)):

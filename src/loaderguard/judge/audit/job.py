@@ -133,9 +133,8 @@ class Epoch:
         batches = sum(read.batch + 1 for read in last.values())
         size = self.setup.batch_size or samples / max(1, batches)
         is_sampled = any(read.level for read in last.values()) or not self.reads
-        return samples + (
-            round(size * max(0, self.progress.batches - batches)) if is_sampled else 0
-        )
+        unrecorded = max(0, self.progress.batches - batches) if is_sampled else 0
+        return samples + round(size * unrecorded)
 
     @property
     def largest_batch(self) -> int:

@@ -16,6 +16,8 @@ _ALL_BUT_A_FEW = 0.95
 _EQUAL_ROWS = 0.05
 """Real datasets have about so many rows that are in both their parts."""
 _LEAST_MATCHES = 4
+_ESTIMATE_MARGIN = 0.3
+"""Matches by content in a sampled epoch are a rough estimate."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,9 @@ def _leak_from(epochs: list[Epoch], scoring: Epoch, scored: Samples) -> Leak | N
     else:
         seen = min(1.0, trained.estimate(len({*trained.keys})) / max(1, setup.sampling.covers))
         seen = seen if setup.sampling.is_random or seen > _ALL_BUT_A_FEW else 0.0
-    doubt = 4 * math.sqrt(seen * (1 - seen) / in_scored) + (
-        0.3 if trained.level and not is_by_index else 0
-    )
-    is_partial = matches < (_ALL_BUT_A_FEW * seen - doubt) * in_scored
+    margin = 4 * math.sqrt(seen * (1 - seen) / in_scored)
+    margin += _ESTIMATE_MARGIN if trained.level and not is_by_index else 0
+    is_partial = matches < (_ALL_BUT_A_FEW * seen - margin) * in_scored
     is_partial &= scoring.is_complete and matches < _ALL_BUT_A_FEW * in_training
     return Leak(in_scored, matches, level, is_partial, epochs)
 

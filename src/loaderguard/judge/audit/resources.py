@@ -134,8 +134,7 @@ def _memory(share: Share) -> Iterator[Outcome]:
                     f"memory grows in the process that reads {setup.dataset}",
                     "a bounded amount, or a cache that later epochs use",
                     f"{rate / 1024:,.0f} KiB for each sample: {probes[0].memory // _MIB:,} MiB, "
-                    "and "
-                    f"then {last.memory // _MIB:,} after {counted(last.samples, 'sample')} of "
+                    f"and then {last.memory // _MIB:,} after {counted(last.samples, 'sample')} of "
                     f"epoch {epoch.number}",
                     _BOUND_IT,
                     at=setup.reads_at,
@@ -179,8 +178,8 @@ def copy_on_read(share: Share) -> Iterator[Outcome]:
                     f"{projected // _MIB} MiB in a whole epoch with "
                     f"{counted(len(workers), 'worker')}",
                     "Reading a Python object writes its reference count, which copies its page "
-                    "into "
-                    "the worker. Keep the items in a numpy array that is not of objects, in Arrow, "
+                    "into the worker. Keep the items in a numpy array that is not of objects, in "
+                    "Arrow, "
                     "or packed into one buffer.",
                     at=epoch.setup.reads_at,
                     resources=[Resource.MEMORY.value],
@@ -241,8 +240,7 @@ def waiting(share: Share) -> Iterator[Outcome]:
         f"{1000 * reading:.0f} ms "
         f"to read, {1000 * asleep:.0f} of them asleep, and a step {1000 * step:.0f} ms",
         f"Set num_workers to {min(16, max(setup.workers + 1, round(reading / step + 0.5)))} or "
-        "more, with "
-        "persistent_workers=True, or make the slowest line faster.",
+        "more, with persistent_workers=True, or make the slowest line faster.",
         at=lines[0][0] if lines else None,
     )
     has_a_real_step = step >= _LEAST_BATCH_SECONDS / 2
