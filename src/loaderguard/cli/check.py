@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ..core.errors import UsageError
 from ..engine import events
 from ..engine.check import Check, CheckSettings
 from ..files.report import Report
@@ -13,6 +14,7 @@ from .arguments import (
     add_target_arguments,
     add_verbose_argument,
     apply_settings,
+    not_negative,
     output_path,
     report_files_from,
     settings_from,
@@ -36,6 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--thorough", action="store_true", help="run every case of each sweep, with workers too"
     )
+    parser.add_argument(
+        "-x", "--exitfirst", action="store_true", help="stop at the first bug that is not known"
+    )
+    parser.add_argument(
+        "--shrink-seconds",
+        metavar="S",
+        type=not_negative,
+        help="the most time to spend on shrinking; 0 skips it (default: half that of the scenarios)",
+    )
     add_report_arguments(parser)
     parser.add_argument(
         "--out",
@@ -46,6 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_verbose_argument(parser)
     add_baseline_arguments(parser)
     parser.add_argument(
+        "--no-baseline", action="store_true", help="use none, and so report known bugs in full"
+    )
+    parser.add_argument(
         "--strict-baseline",
         action="store_true",
         help="also fail if one of its bugs has gone, or can no longer be checked",
@@ -55,12 +69,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     apply_settings(arguments)
+    if arguments.no_baseline:
+        if arguments.update_baseline:
+            raise UsageError("--no-baseline cannot go with --update-baseline")
+        arguments.baseline = None
     settings = CheckSettings(
         **settings_from(arguments),
         keywords=arguments.k,
         regressions=arguments.regressions or (),
         strict_baseline=arguments.strict_baseline,
         thorough=arguments.thorough,
+        exit_first=arguments.exitfirst,
+        shrink_seconds=arguments.shrink_seconds,
     )
     reports = report_files_from(arguments, settings.target)
     return Check(settings, reports, _CheckPrinter(arguments.verbose)).run()

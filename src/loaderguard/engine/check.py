@@ -40,6 +40,9 @@ class CheckSettings(Settings):
     regressions: Sequence[Path] = ()
     strict_baseline: bool = False
     thorough: bool = False
+    exit_first: bool = False
+    shrink_seconds: float | None = None
+    """By default, shrinking gets half the time that the scenarios took."""
 
 
 class Check(Command):
@@ -47,13 +50,15 @@ class Check(Command):
         self, settings: CheckSettings, reports: ReportFiles, emit: events.Listener
     ) -> None:
         super().__init__(settings.target.name, reports, emit)
+        if settings.exit_first and settings.update_baseline:
+            raise UsageError("-x stops at the first bug, so it cannot go with --update-baseline")
         self._settings = settings
         self._baseline = load_baseline(settings)
         self._folder = BugFolder(settings.out) if settings.out else None
         self._suite = Suite.load(settings.regressions, settings.target.overrides)
         self._results: list[Result] = []
         self._sweeps: dict[str, SweepCount] = {}
-        self._done = 0
+        self._done = self._left_out = 0
         self._missing_features: list[str] = []
         self._symptoms_seen: set[str] = set()
         self._triage: Triage | None = None
@@ -84,7 +89,7 @@ class Check(Command):
             bugs = self._update_baseline(bugs)
         return self._report(bugs, self._folder)
 
-    def _receive(self, results: Sequence[Result], sweep: SweepCount | None, total: int) -> None:
+    def _receive(self, results: Sequence[Result], sweep: SweepCount | None, total: int) -> bool:
         if sweep:
             self._sweeps[sweep.name] = sweep
         for result in results:
@@ -95,6 +100,12 @@ class Check(Command):
         done = self._done = self._done + 1
         failed = sum(result.verdict is Verdict.FAIL for result in self._results)
         self._emit(events.Progress(done, total, f"{done} of {total} scenarios, {failed} failed"))
+        if self._settings.exit_first and any(result.verdict is Verdict.FAIL for result in results):
+            self._take_back_the_unconfirmed()
+            if any(result.verdict is Verdict.FAIL for result in self._results):
+                self._left_out = total - done
+                return False
+        return True
 
     def _announce(self, result: Result) -> None:
         for found in occurrences_in([result]):
@@ -109,8 +120,11 @@ class Check(Command):
         baseline, seconds = self._baseline, max(_LEAST_SHRINK_SECONDS, seconds_so_far / 2)
         if self._settings.update_baseline:  # An entry is only as general as its bug was shown.
             baseline, seconds = baseline.by_bug, math.inf
-        triage.shrink_for(seconds)
-        if triage.begin(self._results, baseline):
+        if self._settings.shrink_seconds is not None:
+            seconds = self._settings.shrink_seconds
+        if seconds:
+            triage.shrink_for(seconds)
+        if triage.begin(self._results, baseline) and seconds:
             self._emit(events.Shrinking(triage.investigator.writes_scripts))
         self._take_back_the_unconfirmed()
         return triage.bugs(self._ordered_results(), baseline, self._suite.regressions)
@@ -174,6 +188,7 @@ class Check(Command):
         extra = {
             "stale_baseline": remarks,
             "missing_features": self._missing_features,
+            "left_out": self._left_out,
             "sweeps": [asdict(count) for count in counts],
         }
         entries = (entry_for(result, self._session, self._suite) for result in results)

@@ -18,8 +18,8 @@ from ..sweeps import SWEEPS
 from ..targets.overrides import Overrides
 from .embedded_pytest import count_selected, flags_for, run_pytest
 
-Receiver = Callable[[Sequence[Result], SweepCount | None, int], None]
-"""Takes what one scenario or sweep gave, and the number of those that there will be."""
+Receiver = Callable[[Sequence[Result], SweepCount | None, int], bool]
+"""Takes what one scenario or sweep gave, and how many there will be. It says whether to go on."""
 
 
 class ScenarioRunner:
@@ -61,10 +61,10 @@ class _Results:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         results, count = results_in(report), sweep_count_in(report)
-        if results or count:
-            self._receive(results, count, self._total)
-        elif report.failed:  # That is our own bug, or a killed xdist worker.
-            self._receive([self._inconclusive(report)], None, self._total)
+        if report.failed and not (results or count):  # That is our bug, or a killed xdist worker.
+            results = [self._inconclusive(report)]
+        if (results or count) and not self._receive(results, count, self._total):
+            pytest.exit("the first bug has been found", pytest.ExitCode.OK)
 
     def _inconclusive(self, report: pytest.TestReport) -> Result:
         path, _, name = report.nodeid.partition(".py::")

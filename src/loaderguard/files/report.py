@@ -133,6 +133,8 @@ class Report:
             return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
         cases = sum(sweep.cases - sweep.not_run for sweep in self.sweeps)
         parts = [tally(self.results), f"{cases} cases swept" if cases else ""]
+        if left_out := self.extra.get("left_out"):
+            parts.append(f"-x left {left_out} scenarios and sweeps unchecked")
         return "; ".join(filter(None, parts)) or "nothing ran"
 
     @property
