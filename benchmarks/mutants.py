@@ -1,29 +1,32 @@
-"""Mutates the reference loader's lifecycle code, and runs the catalogue against each mutant.
+"""Mutates the reference loader's lifecycle code, and runs the catalogue and the sweeps on it.
 
-A mutant lacks one statement, or has one condition negated. One that the catalogue lets through then
-meets the loader's own tests. mutmut and its like run a test command for each mutant; here a warm
-subject is given a changed copy of the loader, and whatever has killed before is run first.
+A mutant lacks one statement, or has one condition negated. Each first meets a few everyday
+scenarios. The survivors then meet everything in small groups, to save time: where a group fails,
+each of its mutants is tried alone on that scenario, and only that counts.
 """
 
 import argparse
 import ast
-import collections
-import os
+import contextlib
+import functools
+import itertools
+import math
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from common import like_reference, process_pool, table
 
 from loaderguard import loader
-from loaderguard.regression import catalogue
+from loaderguard.regression import scenarios_by_id
 from loaderguard.run import package_links
+from loaderguard.run.case_reader import can_share_a_process
+from loaderguard.sweeps import SWEEPS, case_with_id
+from loaderguard.sweeps.selection import select
 
 SOURCE = Path(loader.__file__).parent
-LOADER_TESTS = Path(__file__).parents[1] / "tests/loader"
 LIFECYCLE = {
     "lifecycle.py": None,
     "iterator.py": ("_advance", "_abort", "invalidate"),
@@ -33,7 +36,25 @@ LIFECYCLE = {
     "process_main.py": ("run", "_end_with_parent"),
     "base.py": ("_iterate_in_background", "_invalidate", "close"),
 }
-FAMILIES = ("teardown", "leak", "reset_epoch", "death_signals", "fork_thread_safety", "errors")
+EVERYDAY = (
+    "sweep_breaks/num_workers:2+persistent_workers:True",
+    "sweep_breaks/num_workers:2+worker_type:thread",
+    "sweep_errors/num_workers:2",
+)
+GROUP_SIZE, MOST_SUSPECTS = 8, 3
+
+
+class Mutant(NamedTuple):
+    file: str
+    part: ast.AST
+    replacement: str
+
+    @property
+    def place(self):
+        return f"{self.file}:{self.part.lineno}"
+
+    def __str__(self):
+        return f"no {ast.unparse(self.part)}" if self.replacement == "pass" else self.replacement
 
 
 def changes(tree, names):
@@ -52,88 +73,90 @@ def changes(tree, names):
 
 def mutants():
     for file, names in LIFECYCLE.items():
-        text = (SOURCE / file).read_text()
-        for node in sorted(set(changes(ast.parse(text), names)), key=lambda node: node.lineno):
-            part = node.test if isinstance(node, ast.If) else node
-            old = ast.unparse(part)
-            new = f"not ({old})" if isinstance(node, ast.If) else "pass"
-            lines = text.splitlines(keepends=True)
-            before, after = (
-                lines[part.lineno - 1][: part.col_offset],
-                lines[part.end_lineno - 1][part.end_col_offset :],
-            )
-            lines[part.lineno - 1 : part.end_lineno] = [before + new + after]
-            yield (
-                f"{file}:{node.lineno}",
-                f"if {new}" if isinstance(node, ast.If) else f"no {old}",
-                "".join(lines),
-            )
+        tree = ast.parse((SOURCE / file).read_text())
+        for node in sorted(set(changes(tree, names)), key=lambda node: node.lineno):
+            if isinstance(node, ast.If):
+                yield Mutant(file, node.test, f"not ({ast.unparse(node.test)})")
+            else:
+                yield Mutant(file, node, "pass")
 
 
-KILLS = collections.Counter()
-
-
-def killer(mutant, tests_only):
-    place, _, text = mutant
-    with tempfile.TemporaryDirectory() as folder:
-        like_reference()  # its preflight must see the real loader
+@contextlib.contextmanager
+def session_with(group):
+    like_reference()  # Its preflight must see the real loader.
+    with tempfile.TemporaryDirectory() as folder, like_reference() as session:
         changed = shutil.copytree(SOURCE, Path(folder, "changed"))
-        (changed / place.partition(":")[0]).write_text(text)
+        for file, part, replacement in sorted(group, key=lambda mutant: -mutant.part.lineno):
+            lines = (changed / file).read_text().splitlines(keepends=True)
+            first, last = part.lineno - 1, part.end_lineno - 1
+            before, after = lines[first][: part.col_offset], lines[last][part.end_col_offset :]
+            lines[first : last + 1] = [before + replacement + after]
+            (changed / file).write_text("".join(lines))
         package_links._entries()["loader"] = changed
         try:
-            return (not tests_only and by_the_catalogue()) or by_the_loaders_tests(
-                package_links.expose(Path(folder))
-            )
+            session.warm_up()
         finally:
             package_links._entries()["loader"] = SOURCE
+        yield session
 
 
-def by_the_catalogue():
-    with like_reference() as session:
-        for name, scenario in sorted(SELECTED.items(), key=lambda case: -KILLS[case[0]]):
-            if session.judge(scenario, name).findings:
-                KILLS[name] += 1
-                return f"catalogue: {name}"
-    return None
+def trials(wanted):
+    """Each trial is one scenario of the catalogue, or the cases of one sweep."""
+    found = [(name, [case]) for name, case in scenarios_by_id().items()]
+    for sweep in SWEEPS:
+        chosen = select(sweep, like_reference().capabilities)
+        found.append((sweep.name, list(filter(can_share_a_process, chosen.costly + chosen.cheap))))
+    return [(name, cases) for name, cases in found if cases and re.search(wanted, name)]
 
 
-def by_the_loaders_tests(package):
-    tests = [LOADER_TESTS / f"test_{name}.py" for name in ("lifecycle", "failures")]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-xq", "--timeout=15", "-p", "no:cacheprovider", *tests],
-        env={**os.environ, "PYTHONPATH": str(package.parent)},
-        capture_output=True,
-        start_new_session=True,
-    )
-    failed = re.search(rb"(?m)^FAILED \S*::(\w+)", done.stdout)
-    return f"test: {failed[1].decode() if failed else 'crashed'}" if done.returncode else "SURVIVED"
+def failures(session, name, cases):
+    if name in scenarios_by_id():
+        yield from (case for case in cases if session.judge(case, name).findings)
+        return
+    while cases:
+        done = session.screen(cases, name, math.inf)
+        yield from (result.scenario for result, _ in done if result.findings)
+        cases = cases[len(done) :]
 
 
-SELECTED = {
-    f"{regression.name}/{scenario.name}": scenario
-    for regression in catalogue()
-    if regression.family in FAMILIES
-    for scenario in regression.scenarios
-    if scenario.dataset.kind == "map"
-}
+def everyday_killer(mutant):
+    with session_with([mutant]) as session:
+        failed = (name for name in EVERYDAY if session.judge(case_with_id(name), name).findings)
+        return next(failed, None)
+
+
+def killers_in(group, wanted):
+    killers, survivors = {}, list(group)
+    with contextlib.ExitStack() as sessions:
+        alone = {mutant: sessions.enter_context(session_with([mutant])) for mutant in group}
+        together = sessions.enter_context(session_with(group))
+        for name, cases in trials(wanted):
+            for case in itertools.islice(failures(together, name, cases), MOST_SUSPECTS):
+                if killed := [m for m in survivors if alone[m].judge(case, name).findings]:
+                    killers |= {mutant.place: name for mutant in killed}
+                    survivors = [mutant for mutant in survivors if mutant not in killed]
+                    together = sessions.enter_context(session_with(survivors))
+    return killers
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("places", nargs="*", help="only these, such as lifecycle.py:60")
-    parser.add_argument("--tests-only", action="store_true", help="leave out the catalogue")
+    parser.add_argument("-k", default="", help="a regular expression for scenarios and sweeps")
     arguments = parser.parse_args()
-    places = arguments.places
-    chosen = [mutant for mutant in mutants() if not places or mutant[0] in places]
-    print(f"{len(chosen)} mutants, {len(SELECTED)} scenarios\n")
+    chosen = [m for m in mutants() if not arguments.places or m.place in arguments.places]
     with process_pool() as pool:
-        fates = zip(
-            chosen, pool.map(killer, chosen, [arguments.tests_only] * len(chosen)), strict=True
-        )
-        table(
-            ["Place", "Mutant", "Killed by"],
-            ([mutant[0], f"`{mutant[1]}`", fate] for mutant, fate in fates),
-        )
+        killers = {
+            m.place: k for m, k in zip(chosen, pool.map(everyday_killer, chosen), strict=True) if k
+        }
+        survivors = [mutant for mutant in chosen if mutant.place not in killers]
+        count = math.ceil(len(survivors) / GROUP_SIZE)
+        groups = [survivors[first::count] for first in range(count)]
+        for found in pool.map(functools.partial(killers_in, wanted=arguments.k), groups):
+            killers |= found
+    rows = ([m.place, f"`{m}`", killers.get(m.place, "SURVIVED")] for m in chosen)
+    table(["Place", "Mutant", "Killed by"], rows)
+    print(f"{len(killers)} of {len(chosen)} mutants are killed")
 
 
 if __name__ == "__main__":
