@@ -56,6 +56,12 @@ class Adapter:
     def seed_framework(self, seed: int) -> None:
         """Override this if the framework promises that a global seed fixes the shuffled order."""
 
+    def make_generator(self, seed: int) -> Any:
+        """What the loader takes as its `generator`, if it has that parameter."""
+        import numpy
+
+        return numpy.random.default_rng(seed)
+
     def as_tensor(self, array: Any) -> Any:
         """The array as a tensor of the framework. Unless this is overridden, none is tried."""
         raise NotImplementedError

@@ -40,6 +40,10 @@ class Contract:
     """Tensors that are views of one storage still are when they come from a worker process."""
     writable_arrays: bool = False
     """Arrays from a worker process are writable, even where the dataset's own were not."""
+    batched_reads: bool = False
+    """A dataset that has `__getitems__` is read through it."""
+    rounds_to_float32: bool = False
+    """Numbers are cast to float32 by design, whatever their dtype."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

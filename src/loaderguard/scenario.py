@@ -171,6 +171,8 @@ def _in_dataset(dataset: Dataset) -> str | None:
         return "dataset.failing_hook: needs dataset.hooks"
     if dataset.extra != "nothing" and dataset.structure != "dict":
         return "dataset.structure: must be dict, for an extra value"
+    if dataset.batched and dataset.kind != "map":
+        return "dataset.kind: must be map, for batched reads"
     has_passes = dataset.counts_epochs or dataset.shuffles == "each-pass"
     if (has_passes or dataset.has_finally == "pass") and dataset.kind != "iterable":
         return "dataset.kind: must be iterable, for what is to happen in each pass"
@@ -204,8 +206,10 @@ def _in_options(scenario: Scenario) -> str | None:
 
 def _in_custom(scenario: Scenario) -> str | None:
     options = scenario.options
-    if options.custom == "worker_init_fn" and not options.num_workers:
-        return "options.num_workers: must be 1 or more with worker_init_fn"
+    if options.custom in ("worker_init_fn", "in_order") and not options.num_workers:
+        return f"options.num_workers: must be 1 or more with {options.custom}"
+    if options.custom == "generator" and (options.seed is None or options.world_size > 1):
+        return "options.custom: a generator needs options.seed, and is not for ranks"
     has_an_order_already = (
         options.shuffle or options.world_size > 1 or not scenario.probe.is_indexed
     )

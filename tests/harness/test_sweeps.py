@@ -152,6 +152,14 @@ LAWS = [
     ("IgnoresStrides", "Stacks", "values/layout:transposed", "values"),
     ("RoundsInWorkers", "Stacks", f"values/extra:float64{WORKER}", "values"),
     ("RefusesEmptyInWorkers", "Stacks", f"values/layout:empty{WORKER}", "unprovoked-error"),
+    ("Rounds", "Stacks", "values/extra:float64", "values"),
+    ("IgnoresStrides", "Stacks", "values/layout:large-transposed", "values"),
+    ("SkipsTheCopyOfOne", "Copies", "edits/batch_size:1", "no-sample"),
+    ("Selects", "Polls", "hosts/plain", "unprovoked-error"),
+    ("WideWindow", "Windowed", "prefetch/plain", "ignored-option"),
+    ("FixedWindow", "Windowed", "prefetch/argument:much_prefetch", "ignored-option"),
+    ("FixedWindow", "Windowed", "prefetch/argument:in_order", "ignored-option"),
+    ("IgnoresGenerator", "Generated", "seeds/shuffle:True+custom:generator", "seed"),
 ]
 
 
@@ -180,6 +188,14 @@ def test_script_fails_only_while_the_bug_is_there(faulty, sound, case, session_f
         fixed = script.replace(f"import {faulty} as", f"import {sound} as")
         assert fixed != script
         assert run_script(fixed, plan, threading.Event())[0] == 0, fixed
+
+
+def test_batched_reads_are_owed_only_under_the_contract(judge):
+    case = case_with_id("sweep_arguments/custom:__getitems__")
+    assert judge("reference", case).verdict is Verdict.PASS
+    assert judge("swept.py:Plain", case).verdict is Verdict.UNSUPPORTED
+    (finding,) = judge("swept.py:Plain", case, contract=["batched_reads=true"]).findings
+    assert finding.rule is Rule.IGNORED_OPTION
 
 
 LOSES_ONE_OF_SEVEN = """\

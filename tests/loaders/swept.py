@@ -1,9 +1,12 @@
 """Loaders whose faults need a size, a position, a value or a setting that only a sweep has."""
 
+import collections
 import itertools
 import os
 import random
+import select
 import threading
+from concurrent import futures
 
 import numpy
 from sound import ForkedOnPipes, index_batches, read
@@ -140,3 +143,88 @@ class RefusesEmptyInWorkers(Stacks):
         if self.num_workers and not numpy.size(arrays):
             raise ValueError("a segment cannot be empty")
         return super().stack(arrays)
+
+
+class Rounds(Stacks):
+    def stack(self, arrays):
+        batch = super().stack(arrays)
+        return batch.astype("float32") if batch.dtype == float else batch
+
+
+class Copies(Plain):
+    stack = staticmethod(numpy.stack)
+
+    def __iter__(self):
+        for samples in super().__iter__():
+            yield self.stack([sample["values"] for sample in samples])
+
+
+class SkipsTheCopyOfOne(Copies):
+    def stack(self, arrays):
+        return arrays[0][None] if len(arrays) == 1 else numpy.stack(arrays)
+
+
+class Polls(Plain):
+    def wait_for(self, descriptor):
+        watch = select.poll()
+        watch.register(descriptor)
+        watch.poll()
+
+    def __iter__(self):
+        with open(os.devnull) as ready:
+            self.wait_for(ready.fileno())
+        return super().__iter__()
+
+
+class Selects(Polls):
+    def wait_for(self, descriptor):
+        select.select([descriptor], [], [])
+
+
+class Windowed(Plain):
+    def __init__(self, dataset, batch_size, num_workers, prefetch_factor=2, in_order=True):
+        super().__init__(dataset, batch_size)
+        self.workers = max(1, num_workers)
+        self.use(prefetch_factor, in_order)
+
+    def use(self, prefetch_factor, in_order):
+        self.window, self.in_order = prefetch_factor * self.workers, in_order
+
+    def __iter__(self):
+        with futures.ThreadPoolExecutor(self.workers) as pool:
+            reads = (pool.submit(read, self.dataset, indices) for indices in self.batches)
+            pending = collections.deque(itertools.islice(reads, self.window))
+            while pending:
+                first = pending[0] if self.in_order else next(futures.as_completed(pending))
+                pending.remove(first)
+                pending.extend(itertools.islice(reads, 1))
+                yield first.result()
+
+
+class FixedWindow(Windowed):
+    def use(self, prefetch_factor, in_order):
+        super().use(2, in_order=True)
+
+
+class WideWindow(Windowed):
+    def use(self, prefetch_factor, in_order):
+        super().use(100, in_order)
+
+
+class Generated:
+    def __init__(self, dataset, batch_size, shuffle=False, generator=None):
+        self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
+        self.generator = self.choose(generator)
+
+    def choose(self, generator):
+        return numpy.random.default_rng(generator)
+
+    def __iter__(self):
+        length = len(self.dataset)
+        order = self.generator.permutation(length) if self.shuffle else numpy.arange(length)
+        return (read(self.dataset, order[at]) for at in index_batches(order, self.batch_size))
+
+
+class IgnoresGenerator(Generated):
+    def choose(self, generator):
+        return numpy.random.default_rng()

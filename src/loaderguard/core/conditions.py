@@ -42,6 +42,7 @@ class Condition(StrEnum):
     PIECES = "chunks-or-shards", Role.SETTING, "with a dataset in chunks or shards"
     SMALL_PREFETCH = "small-prefetch", Role.SETTING, "with prefetch_factor=1"
     LARGE = "large-batches", Role.SETTING, "with large batches"
+    UNORDERED = "unordered", Role.SETTING, "with in_order=False"
     REMAINDER = "short-last-batch", Role.SETTING, "with a short last batch"
 
     RAISES = "dataset-raises", Role.TRIGGER, "when the dataset raises"
@@ -92,6 +93,12 @@ class Condition(StrEnum):
     SEPARATE_RANKS = "separate-ranks", Role.TRIGGER, "when the ranks are separate interpreters"
     OWN_SAMPLER = "own-sampler", Role.TRIGGER, "with the program's own sampler"
     CALLBACK = "callback", Role.TRIGGER, "with a collate_fn or worker_init_fn"
+    GENERATOR = "own-generator", Role.TRIGGER, "with the program's own generator"
+    BATCHED_READS = "batched-reads", Role.TRIGGER, "when the dataset has __getitems__()"
+    EDITED = "edited-batches", Role.TRIGGER, "after the consumer has written into a batch"
+    MANY_FILES = "many-files", Role.TRIGGER, "when the program has over 1,024 files open"
+    MANY_OBJECTS = "many-objects", Role.TRIGGER, "when the program holds many objects"
+    BUSY_THREAD = "busy-thread", Role.TRIGGER, "when the program has a busy thread"
 
     SEVERAL_WORKERS = "several-workers", Role.TIMING, "with two workers or more"
     FULL_PREFETCH = "full-prefetch", Role.TIMING, "with a full prefetch"
@@ -134,7 +141,7 @@ _IMPLIED = {
             Condition.STOPPED_START,
             Condition.FAILED_START,
         ),
-        *(Condition.SMALL_PREFETCH, Condition.PIECES),
+        *(Condition.SMALL_PREFETCH, Condition.PIECES, Condition.UNORDERED),
     ),
     Condition.RAISES: (
         Condition.STOP_ITERATION,
@@ -147,4 +154,6 @@ _IMPLIED = {
     Condition.UNFINISHED: (Condition.CYCLE, Condition.WORKER_STUCK, Condition.CLOSED_AND_KEPT),
     Condition.RESUMED: (Condition.SAVED_AT_END,),
     Condition.RANKS: (Condition.SEPARATE_RANKS,),
+    Condition.SEEDED: (Condition.GENERATOR,),
+    Condition.KEPT: (Condition.EDITED,),
 }

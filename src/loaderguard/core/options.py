@@ -49,8 +49,8 @@ class Options:
     """The seconds that `next()` may wait for a batch."""
     seed: int | None = between(0, 1 << 30, default=None, plain=True, on_demand=True, if_required=1)
     """Two builds get this seed, the next two the number after it, and so on."""
-    custom: str = one_of("nothing", *SAMPLERS, *CALLBACKS, on_demand=True)
-    """An argument that the program brings. Its samplers go through the dataset backwards."""
+    custom: str = one_of("nothing", *SAMPLERS, *CALLBACKS, "generator", "in_order", on_demand=True)
+    """One more argument. A sampler goes backwards, a generator has the seed, in_order is False."""
 
     @property
     def label(self) -> str:

@@ -44,6 +44,7 @@ class Measure(enum.Enum):
     SEPARATED_VIEWS = "separated-views"
     COPIED_EXPANSIONS = "copied-expansions"
     # The dataset takes these.
+    READS = "reads"
     READS_TOO_FAR = "reads-too-far"
     HOOK_CALLS = "hook-calls"
     READS_BEFORE_HOOK = "reads-before-hook"

@@ -6,6 +6,7 @@ a script prints it. A scenario holds only its name.
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 
@@ -32,6 +33,8 @@ ARRAYS = {
     **{name: source for bits in (64, 32, 16, 8) for name, source in _integers(bits).items()},
     "bool": _array("bool", "[1, 0, 0, 1, 1, 0]"),
     "complex64": _array("complex64", "[1j, -1j, 1, 2 + 3j, 0, 0.5]"),
+    "complex128": _array("complex128", "[1j, 0.1, 1e308j, 2 + 3j, 0, 5e-324]"),
+    "characters": _array("S5", r'[b"", b"a", b"b c", b"\xff", b"a\x00b", b"seven"]'),
     "unicode": _array("U5", r'["", "a", "b c", "\xe9", "\u4e2d", "seven"]'),
     "datetime": _array("datetime64[s]", "[0, 1, -1, 2**31, 86400, 10**9]"),
     "object": _array("object", '["a", "bc", "", "def", "g", "hi"]'),
@@ -48,6 +51,13 @@ LAYOUTS = {
     "broadcast": "numpy.broadcast_to({}, (2, 6))",
     "byte-swapped": "(lambda a: a.astype(a.dtype.newbyteorder()))({})",
     "ragged": "{}[: 1 + i % 6]",
+    "one-element": "{}[:1]",
+    "axes-moved": "numpy.moveaxis(numpy.repeat({}, 2).reshape(2, 3, 2), 0, 2)",
+    "read-only": "numpy.broadcast_to({}, (6,))",
+    "offset": "{}[2:5]",
+    # Loaders send large arrays by another way than small ones.
+    "large": "numpy.repeat({}, 1400)",
+    "large-transposed": "numpy.repeat({}, 1400).reshape(3, -1).T",
 }
 """What is made of an array."""
 OTHERS = {
@@ -61,9 +71,17 @@ OTHERS = {
     "empty-list": "[]",
     "ragged-list": "list(range(1 + i % 3))",
     "nested": '{"b": (i, [0.5, "x"]), "a": {"c": numpy.arange(3) + i}}',
+    "tuple": "(i, i + 0.5, (i + 10,))",
+    "numbered-keys": "{3: i, 1: i + 10, 2: i + 20}",
+    "ordered-dict": "collections.OrderedDict(b=i, a=i + 10)",
+    "list-of-arrays": "[numpy.arange(2) + i, numpy.arange(3) + 10 * i]",
+    "list-of-dicts": '[{"a": i}, {"a": i + 10}]',
+    "one-array-twice": "[numpy.arange(3) + i] * 2",
     # These differ from sample to sample, and one type can hold them all without loss.
     "int-then-float": "i + 0.5 if i % 2 else i",
     "flag-then-int": "i + 1 if i % 2 else True",
+    "key-order": '{"a": i, "b": i + 10} if i % 2 else {"b": i + 10, "a": i}',
+    "longer-text": '"ab" * (1 + 3 * (i % 2))',
     "int-then-none": "None if i % 2 else i",
     "narrow-then-wide": 'numpy.array([i + 1000], "int64") if i % 2 else numpy.array([i], "int8")',
     "ints-then-floats": "numpy.array([i + 0.5]) if i % 2 else numpy.array([i])",
@@ -96,12 +114,12 @@ def leaves_of(value: Any, is_inside: bool = True) -> Any:
 def changed_among(sent: Any, batch: Any, rounded: Any) -> Any:
     """The values that are not in the batch. Collation may interleave and pad the samples."""
     arrived = list(map(rounded, leaves_of(batch, is_inside=False)))
-    unclaimed, changed = list(arrived), []
+    unclaimed, changed = collections.Counter(arrived), []
     for value in sent:
         in_order = iter(arrived)
         for leaf in map(rounded, leaves_of(value)):
-            if leaf not in in_order or leaf not in unclaimed:
+            if leaf not in in_order or not unclaimed[leaf]:
                 changed.append(value)
                 break
-            unclaimed.remove(leaf)
+            unclaimed[leaf] -= 1
     return changed

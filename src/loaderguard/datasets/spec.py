@@ -87,6 +87,8 @@ class Dataset:
     """The kind of value that each sample, which must be a dict, also has under the key `extra`."""
     layout: str = one_of(*LAYOUTS)
     """The shape and strides of that value, if it is an array."""
+    batched: bool = False
+    """A map-style dataset also has `__getitems__`."""
 
     @property
     def has_set_epoch(self) -> bool:

@@ -148,7 +148,8 @@ class Capabilities:
 
     def keeps_order(self, scenario: Scenario) -> bool:
         is_dealt = self.splitter == "loader" and scenario.options.num_workers > 1
-        return self.contract.ordered and not is_dealt and scenario.dataset.shuffles == "never"
+        is_waived = scenario.options.custom == "in_order" or scenario.dataset.shuffles != "never"
+        return self.contract.ordered and not (is_dealt or is_waived)
 
     def has_a_fixed_order(self, scenario: Scenario) -> bool:
         """Whether timing has no say in it. Several streams are known to take turns only in a
@@ -203,7 +204,8 @@ class Capabilities:
             "batch_size": True,  # The checkers follow whatever size the target chooses.
             "world_size": self._dataset_splits_by_rank(scenario),
             "seed": (self.has_global_seed and scenario.probe.is_indexed)
-            or scenario.has(steps.Save),
+            or scenario.has(steps.Save)
+            or scenario.options.custom == "generator",
             "custom": True,
         }
         return [name for name, is_needless in needless.items() if is_needless]

@@ -114,6 +114,9 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.SEPARATE_RANKS: scenario.separate_ranks,
         Condition.OWN_SAMPLER: options.custom in SAMPLERS,
         Condition.CALLBACK: options.custom in CALLBACKS,
+        Condition.GENERATOR: options.custom == "generator",
+        Condition.UNORDERED: options.custom == "in_order",
+        Condition.BATCHED_READS: dataset.batched,
         Condition.LARGE: batch_bytes >= _LARGE_BYTES,
     }
 
@@ -141,6 +144,10 @@ def _of_steps(done: Sequence[steps.Step]) -> dict[Condition, bool]:
         Condition.NEW_PROCESS: has(steps.ResumeElsewhere),
         Condition.POOL_USED: has(steps.Compute),
         Condition.STOPPED_START: has(steps.StopStart),
+        Condition.EDITED: has(steps.Edit),
+        Condition.MANY_FILES: has(steps.Crowd, by="files"),
+        Condition.MANY_OBJECTS: has(steps.Crowd, by="objects"),
+        Condition.BUSY_THREAD: has(steps.Crowd, by="thread"),
         Condition.FORK: has(steps.Fork),
         Condition.FULL_PREFETCH: has(steps.Fill, steps.Pause),
         Condition.SLOW_READ: has(steps.Hold),

@@ -43,6 +43,10 @@ def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[
     rule, triggers = occurrence.finding.rule, occurrence.triggers
     if Condition.TWO_ITERATORS in triggers and contract.independent_iterators:
         yield "independent_iterators", False
+    if rule is Rule.VALUES:
+        yield "rounds_to_float32", True
+    if occurrence.finding.details.subject == "__getitems__":
+        yield "batched_reads", False
     if rule is Rule.OVERWRITTEN:
         yield "reuses_batches", True
     if rule is Rule.LOST_ERROR and triggers <= {Condition.RAISES}:

@@ -22,6 +22,7 @@ def not_provoked(history: History) -> str | None:
     """The first thing that did not happen."""
     parts = (
         _of_steps,
+        _of_the_program,
         _of_workers,
         _of_holds,
         _of_samples,
@@ -55,6 +56,13 @@ def _of_steps(history: History) -> Iterator[str]:
         yield "the len() of a loader of a stream is only a guess"
     if history.scenario.dataset.epoch_aware and not history.has(events.EpochSet):
         yield "the loader passes no set_epoch on to its dataset"
+
+
+def _of_the_program(history: History) -> Iterator[str]:
+    if history.scenario.has(steps.Crowd) and not history.has(events.Crowded):
+        yield "the limit on open files is too low"
+    if history.scenario.has(steps.Edit) and not any(e.arrays for e in history.all(events.Edited)):
+        yield "its batches hold no collated array that can be written to"
 
 
 def _of_workers(history: History) -> Iterator[str]:
@@ -110,6 +118,8 @@ def _of_hooks(history: History) -> Iterator[str]:
     called = {event.name for event in history.all(events.HookCalled)}
     if dataset.has_hooks and not called:
         yield "the loader calls none of the dataset's hooks"
+    if dataset.batched and "__getitems__" not in called:
+        yield "the loader does not call __getitems__()"
     if dataset.failing_hook not in ("none", *called):
         yield f"the loader does not call {dataset.failing_hook}()"
     if dataset.pickling != "works" and not history.has(events.StartBroken):

@@ -160,6 +160,17 @@ class ChildWrote(Event):
 
 
 @dataclass(frozen=True)
+class Edited(Event):
+    """The consumer has written into so many arrays of the batches that it kept."""
+
+    arrays: int
+
+
+class Crowded(Event):
+    """The program has become as large or as busy as its step asks."""
+
+
+@dataclass(frozen=True)
 class ValuesSeen(Event):
     """What has become of the extra values of a batch's samples."""
 

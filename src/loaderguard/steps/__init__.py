@@ -10,7 +10,7 @@ from .children import Fork, ResumeElsewhere
 from .ending import Exit
 from .inspection import Inspect
 from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset, TimeOut
-from .kept import CompareValues, EditInChild, Examine
+from .kept import CompareValues, Edit, EditInChild, Examine
 from .loader import (
     Build,
     Close,
@@ -37,7 +37,7 @@ from .supervised import (
     Signal,
     SupervisorStep,
 )
-from .training import Compute, Draw
+from .training import Compute, Crowd, Draw
 
 __all__ = [
     "STEP_TYPES",
@@ -51,10 +51,12 @@ __all__ = [
     "Collect",
     "CompareValues",
     "Compute",
+    "Crowd",
     "Delay",
     "Draw",
     "DropLoader",
     "DropSecond",
+    "Edit",
     "EditInChild",
     "Examine",
     "Exit",

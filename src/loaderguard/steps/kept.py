@@ -17,6 +17,27 @@ class Examine(ConsumerStep):
         return []
 
 
+class Edit(ConsumerStep):
+    """As `batch -= mean` does. No other batch may change by it, and no later epoch.
+
+    Only collated arrays are edited, as a sample in a list may be the dataset's own object. The
+    consumer lets go of the kept batches afterwards.
+    """
+
+    name, text = "edit", "write into the arrays of the kept batches"
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.edit_kept_batches()
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [
+            "for part in walk(kept):",
+            '    if getattr(part, "ndim", 0) > 1:',
+            "        with contextlib.suppress(ValueError):  # An array may be read-only.",
+            "            numpy.asarray(part)[...] += 100",
+        ]
+
+
 class EditInChild(ConsumerStep):
     """A later loader's worker does this when it scales a cached array in place.
 

@@ -58,6 +58,15 @@ def views_in(batches: Any) -> Iterator[events.ViewsSeen]:
             yield events.ViewsSeen(bool(overlap), is_expanded=not any(views["expanded"].strides))
 
 
+def edit(batches: Any) -> events.Edited:
+    """A tensor is edited through an array that shares its memory."""
+    collated = [samples.as_array(part) for part in _walk(batches) if getattr(part, "ndim", 0) > 1]
+    arrays = [array for array in collated if array.dtype.kind in "iuf" and array.flags.writeable]
+    for array in arrays:
+        array.fill(0)
+    return events.Edited(len(arrays))
+
+
 def edit_in_child(batches: Any) -> events.ChildWrote:
     arrays = [array for array in arrays_in(batches) if array.flags.writeable]
     before = [array.copy() for array in arrays]

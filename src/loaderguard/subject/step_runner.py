@@ -272,6 +272,13 @@ class StepRunner(Consumer):
                 is_exact = all(event and not event.changed for event in seen)
                 self._folder.emit(events.ReadWithoutWorkers(is_exact))
 
+    def edit_kept_batches(self) -> None:
+        self._folder.emit(arrays.edit([batch for batch, _ in self._kept]))
+        self._kept.clear()
+
+    def report_crowding(self) -> None:
+        self._folder.emit(events.Crowded())
+
     def edit_kept_batches_in_child(self) -> None:
         self._folder.emit(arrays.edit_in_child([batch for batch, _ in self._kept]))
         self._kept.clear()
@@ -356,10 +363,13 @@ class StepRunner(Consumer):
     def _new_loader(self, number: int, second_probe: Any = None) -> Any:
         assert self._driver is not None
         options = self._target.overrides.keywords(self._scenario, self._supported, number)
-        if self._scenario.options.seed is not None and features.has_global_seed(self._adapter):
-            self._adapter.seed_framework(self._scenario.options.seed_of(number))
-        if self._scenario.options.custom in CALLBACKS:
-            options[self._scenario.options.custom] = self._probe.callback
+        given = self._scenario.options
+        if given.custom == "generator":
+            options["generator"] = self._adapter.make_generator(given.seed_of(number))
+        elif given.seed is not None and features.has_global_seed(self._adapter):
+            self._adapter.seed_framework(given.seed_of(number))
+        if given.custom in CALLBACKS:
+            options[given.custom] = self._probe.callback
         is_second = second_probe is not None
         return self._driver.build(second_probe if is_second else self._probe, options, is_second)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import functools
 import numbers
@@ -17,7 +18,8 @@ _PLAIN = (numbers.Number, bytes, str, datetime.datetime)
 
 @functools.lru_cache(maxsize=None)
 def _maker(name: str, layout: str) -> Any:
-    return eval(f"lambda i: {source_of(name, layout)}", {"numpy": optional_numpy()})
+    modules = {"numpy": optional_numpy(), "collections": collections}
+    return eval(f"lambda i: {source_of(name, layout)}", modules)
 
 
 def extra_of(spec: Dataset, sample: int) -> Any:

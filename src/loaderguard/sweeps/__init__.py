@@ -8,9 +8,14 @@ SWEEPS: tuple[Sweep, ...] = (
     *(sizes.SIZES, sizes.SHARES),
     *(positions.BREAKS, positions.ERRORS, positions.RESUMES, positions.LONG_RUNS),
     sequences.CALLS,
-    values.VALUES,
-    *(arguments.ARGUMENTS, arguments.SEEDS),
-    *(surroundings.INTERPRETERS, surroundings.TWO_LOADERS),
+    *(values.VALUES, values.EDITS),
+    *(arguments.ARGUMENTS, arguments.PREFETCH, arguments.SEEDS),
+    *(
+        surroundings.INTERPRETERS,
+        surroundings.RANK_LEAKS,
+        surroundings.HOSTS,
+        surroundings.TWO_LOADERS,
+    ),
 )
 
 

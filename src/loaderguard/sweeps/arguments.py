@@ -3,16 +3,30 @@
 from ..core.options import CALLBACKS, SAMPLERS
 from ..regression import EPOCH, Family
 from ..scenario import Scenario
+from ..steps import Fill, Finish, Hold, Iter, Next, Release
 from .sizes import for_each_rank
 from .space import BOTH, KINDS, WORKERS, Point, Sweep, scenario_at
 
 
 def _custom(point: Point) -> Scenario | None:
+    if point["custom"] == "__getitems__":
+        return scenario_at(point, EPOCH * 2, batch_size=2, custom="nothing", batched=True)
     return scenario_at(point, EPOCH * 2, batch_size=2)
+
+
+def _paced(point: Point) -> Scenario | None:
+    if point["argument"] == "in_order":
+        steps = [Hold(0), Iter(), Fill(), Next(), Release(), Finish()]
+        return scenario_at(point, steps, length=8, batch_size=2, custom="in_order")
+    factor = 1 if point["argument"] == "little_prefetch" else 40
+    steps = [Iter(), Next(), Fill(), Finish()]
+    return scenario_at(point, steps, length=50, batch_size=1, prefetch_factor=factor)
 
 
 def _seeded(point: Point) -> Scenario | None:
     """With no ranks, three loaders get the seed, the seed again, and the next one."""
+    if point["custom"] == "generator" and not (point["shuffle"] or point["num_workers"]):
+        return None
     loaders = point["world_size"] if point["world_size"] > 1 else 3
     return scenario_at(point, for_each_rank([*EPOCH], loaders), length=24, draws=True)
 
@@ -20,10 +34,28 @@ def _seeded(point: Point) -> Scenario | None:
 ARGUMENTS = Sweep(
     "sweep_arguments",
     Family.DELIVERY,
-    "A sampler, batch_sampler, collate_fn or worker_init_fn is used",
-    {"custom": (*SAMPLERS, *CALLBACKS), "length": (5, 1, 6), **KINDS, "drop_last": BOTH, **WORKERS},
+    "A sampler, batch_sampler, collate_fn, worker_init_fn or __getitems__ is used",
+    {
+        "custom": (*SAMPLERS, *CALLBACKS, "in_order", "__getitems__"),
+        "length": (5, 1, 6),
+        **KINDS,
+        "drop_last": BOTH,
+        **WORKERS,
+    },
     _custom,
     budget=40,
+)
+PREFETCH = Sweep(
+    "sweep_prefetch",
+    Family.FLOW_CONTROL,
+    "prefetch_factor sets the read-ahead, and in_order=False lets a batch overtake",
+    {
+        "argument": ("little_prefetch", "much_prefetch", "in_order"),
+        "num_workers": (2,),
+        "worker_type": WORKERS["worker_type"],
+    },
+    _paced,
+    budget=10,
 )
 SEEDS = Sweep(
     "sweep_seeds",
@@ -35,6 +67,7 @@ SEEDS = Sweep(
         **KINDS,
         "shuffle": BOTH,
         "num_workers": (0, 1, 2),
+        "custom": ("nothing", "generator"),
     },
     _seeded,
     budget=40,

@@ -130,7 +130,7 @@ class _Space:
     def is_cheap(self, case: Scenario) -> bool:
         starts_something = case.options.num_workers or self._capabilities.processes_without_workers
         is_long = case.dataset.length > _MOST_SAMPLES_IF_CHEAP
-        return not (starts_something or is_long or case.separate_ranks)
+        return not (starts_something or is_long or case.separate_ranks or case.leak_check)
 
     def _cost(self, case: Scenario) -> float:
         capabilities, options = self._capabilities, case.options

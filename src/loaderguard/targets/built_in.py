@@ -30,6 +30,7 @@ class Recipe:
     tensor: str = "values"
     draw: str = "None"
     seed: str = ""
+    generator: str = "numpy.random.default_rng({})"
     for_rank: str = ""
     """An argument that stands for the options that it names."""
     extends: str | None = None

@@ -119,7 +119,7 @@ class Overrides:
             **{name: value for name, value in pinned.items() if value != "default"},
             **{name: ast.literal_eval(value) for name, value in own.items()},
         }
-        return _with_sampler(keywords, scenario)
+        return _with_custom_argument(keywords, scenario)
 
     def spread(self, scenario: Scenario, regression: str) -> Iterator[Scenario]:
         """Enough copies to try each value of each option once.
@@ -151,8 +151,13 @@ class Overrides:
             yield name, value
 
 
-def _with_sampler(keywords: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
+def _with_custom_argument(keywords: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
+    """A callback or a generator is no literal, so whoever builds the loader adds it."""
     options = scenario.options
+    if options.custom == "in_order":
+        return {**keywords, "in_order": False}
+    if options.custom == "generator":
+        keywords.pop("seed", None)
     if options.custom not in SAMPLERS:
         return keywords
     order: list[Any] = list(reversed(range(scenario.dataset.length)))

@@ -23,6 +23,7 @@ class TorchAdapter(PyTorchShaped):
         wait_per_worker=5.0,
         grace=5.0,
         keeps_views=True,
+        batched_reads=hasattr(data.Subset, "__getitems__"),
         # Its queues pickle with the default protocol, and protocol 5 keeps an array read-only.
         writable_arrays=pickle.DEFAULT_PROTOCOL < 5,
     )
@@ -54,6 +55,9 @@ class TorchAdapter(PyTorchShaped):
     def seed_framework(self, seed: int) -> None:
         torch.manual_seed(seed)
 
+    def make_generator(self, seed: int) -> Any:
+        return torch.Generator().manual_seed(seed)
+
     def draw(self) -> float:
         return float(torch.rand(1, dtype=torch.float64).item())
 
@@ -75,6 +79,7 @@ TARGET = BuiltIn(
         tensor="torch.tensor(values)",
         draw="torch.rand(1, dtype=torch.float64).item()",
         seed="torch.manual_seed({})",
+        generator="torch.Generator().manual_seed({})",
         for_rank="sampler=torch.utils.data.DistributedSampler("
         "Numbers(), {world_size}, {rank}, {shuffle})",
     ),

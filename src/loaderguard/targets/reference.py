@@ -25,6 +25,7 @@ class ReferenceAdapter(PyTorchShaped):
         survives_signals=True,
         quiet_on_interrupt=True,
         interruptible_start=True,
+        batched_reads=True,
         read_ahead=100,
         wait_per_worker=5.0,
         grace=5.0,

@@ -28,6 +28,8 @@ _OPTIONS: dict[Condition, dict[str, Any]] = {
     Condition.PIECES: {"buffer_size": None},
     Condition.OWN_SAMPLER: {"custom": "nothing"},
     Condition.CALLBACK: {"custom": "nothing"},
+    Condition.GENERATOR: {"custom": "nothing"},
+    Condition.UNORDERED: {"custom": "nothing"},
 }
 _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.ITERABLE: {"kind": "map", "shares": (), "rewinds": False, "ends_late": False},
@@ -56,6 +58,7 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.UNREPEATABLE: {"shuffles": "never"},
     Condition.UNCOLLATED: {"attached": "nothing"},
     Condition.EXTRA_VALUES: {"extra": "nothing", "layout": "vector", "structure": "default"},
+    Condition.BATCHED_READS: {"batched": False},
     Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
 }
 _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
@@ -72,6 +75,10 @@ _STEPS_TO_DROP: dict[Condition, Callable[[steps.Step], bool]] = {
     Condition.TIMEOUT: lambda step: isinstance(step, steps.TimeOut),
     Condition.FAILED_START: lambda step: isinstance(step, steps.FailStart),
     Condition.POOL_USED: lambda step: isinstance(step, steps.Compute),
+    Condition.EDITED: lambda step: isinstance(step, steps.Edit),
+    Condition.MANY_FILES: lambda step: step == steps.Crowd("files"),
+    Condition.MANY_OBJECTS: lambda step: step == steps.Crowd("objects"),
+    Condition.BUSY_THREAD: lambda step: step == steps.Crowd("thread"),
     Condition.FORK: lambda step: isinstance(step, steps.Fork),
     Condition.RESUMED: lambda step: isinstance(step, steps.Save | steps.Load),
     Condition.AFTER_RESUME: lambda step: isinstance(step, steps.Save | steps.Load),

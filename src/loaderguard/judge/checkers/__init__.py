@@ -7,7 +7,15 @@ from ..history import History
 from .arrays import check_private_batches, check_views, check_writable
 from .clean_up import check_clean_up
 from .delivery import check_delivery
-from .effects import check_collate_fn, check_persistence, check_start_method, check_worker_init_fn
+from .effects import (
+    check_batched_reads,
+    check_collate_fn,
+    check_in_order,
+    check_persistence,
+    check_prefetch_factor,
+    check_start_method,
+    check_worker_init_fn,
+)
 from .ending import check_exit_status
 from .epoch_count import check_epoch_count
 from .hooks import check_hook_errors, check_hooks, check_open_file
@@ -62,6 +70,9 @@ CHECKERS: tuple[Checker, ...] = (
     check_start_method,
     check_collate_fn,
     check_worker_init_fn,
+    check_batched_reads,
+    check_in_order,
+    check_prefetch_factor,
     check_clean_up,
     check_exit_status,
     check_output,

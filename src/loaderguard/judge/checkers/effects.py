@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from ... import steps
-from ...core.predicates import Bounded, Measure, never
+from ...core.predicates import Bounded, Measure, OtherOrder, Predicate, never
+from ...datasets.spec import LONG, Dataset
 from ...findings import Finding, Rule
-from ...protocol.events import Batch, HookCalled, Raised, Read
-from ..history import History
+from ...protocol.events import Batch, Held, HookCalled, Raised, Read
+from ..history import History, Idle
 from .epochs import epochs_in
 
+_OTHER_BATCHES = 8
+"""The batches that may be on their way for each worker, beyond those that it prefetches."""
 _PLAIN_USE = (
     *(steps.Build, steps.Iter, steps.Reset, steps.Next, steps.Finish, steps.Break),
     *(steps.Length, steps.DropLoader, steps.Exit),
@@ -64,7 +67,7 @@ def check_start_method(history: History) -> Iterator[Finding]:
 def check_collate_fn(history: History) -> Iterator[Finding]:
     if history.scenario.options.custom != "collate_fn":
         return
-    batches, calls = list(history.all(Batch)), len(list(history.all(HookCalled)))
+    batches, calls = list(history.all(Batch)), _calls_of("callback", history)
     if calls < len(batches):
         yield _ignored(
             "collate_fn",
@@ -96,8 +99,68 @@ def check_worker_init_fn(history: History) -> Iterator[Finding]:
             return
 
 
+def check_batched_reads(history: History) -> Iterator[Finding]:
+    is_promised = history.scenario.dataset.batched and history.capabilities.contract.batched_reads
+    if is_promised and (batch := history.first(Batch)) and not _calls_of("__getitems__", history):
+        yield _ignored(
+            "__getitems__",
+            batch.step,
+            "the dataset's __getitems__() is never called",
+            "a call for each batch",
+            "a __getitem__() for each sample",
+            Bounded(measure=Measure.CALLBACK_CALLS, least=1),
+        )
+
+
+def check_in_order(history: History) -> Iterator[Finding]:
+    """While the first sample is held, another worker's batch must be free to go ahead."""
+    options, epochs = history.scenario.options, epochs_in(history)
+    if options.custom != "in_order" or options.num_workers < 2 or not history.has(Held):
+        return
+    has_a_choice = history.scenario.dataset.length >= 2 * options.batch_size
+    if history.program[1] != steps.Hold(0) or options.shuffle or not (epochs and has_a_choice):
+        return
+    if len(epochs[0].batches) > 1 and epochs[0].samples == sorted(epochs[0].samples):
+        yield _ignored(
+            "in_order",
+            epochs[0].last_step,
+            "finished batches wait for a slow one though in_order is False",
+            "another worker's batch first",
+            "the batches in index order",
+            OtherOrder(epochs[0].steps),
+        )
+
+
+def check_prefetch_factor(history: History) -> Iterator[Finding]:
+    """Loaders count it for each worker or for all, and have queues of their own beside it."""
+    options, dataset = history.scenario.options, history.scenario.dataset
+    is_plain = dataset == Dataset(dataset.length, structure=dataset.structure)
+    if not (options.prefetch_factor and is_plain and options.world_size == 1):
+        return
+    if history.program[1:4] != [steps.Iter(), steps.Next(), steps.Fill()] or history.has(Raised):
+        return
+    if not history.has_at(3, Idle) or "batch_size" not in history.capabilities.supported["map"]:
+        return
+    reads = sum(read.stands_for for read in history.all(Read) if read.step <= 3)
+    least = min(dataset.length, options.prefetch_factor * options.batch_size)
+    most = 2 * options.num_workers * (options.prefetch_factor + _OTHER_BATCHES) * options.batch_size
+    if not least <= reads <= most and dataset.length <= LONG:
+        yield _ignored(
+            "prefetch_factor",
+            3,
+            "the read-ahead does not follow prefetch_factor",
+            f"{least} to {most} samples read",
+            f"{reads} with prefetch_factor={options.prefetch_factor}",
+            Bounded(measure=Measure.READS, least=least, most=most),
+        )
+
+
+def _calls_of(hook: str, history: History) -> int:
+    return sum(call.name == hook for call in history.all(HookCalled))
+
+
 def _ignored(
-    option: str, step: int, message: str, expected: str, received: str, predicate: Bounded
+    option: str, step: int, message: str, expected: str, received: str, predicate: Predicate
 ) -> Finding:
     return Rule.IGNORED_OPTION.broken(
         step, message, expected, received, subject=option, predicate=predicate

@@ -1,11 +1,13 @@
 """Did each sample's extra value arrive as it was read?
 
-A loader may refuse a value, or round it to float32, if it does so with no workers too.
+A loader may refuse a value, if it does so with no workers too. The same goes for making a float32
+of one of Python's floats, which has no dtype. To round any other number, it needs a contract.
 """
 
 from collections.abc import Iterator
 
 from ...core.predicates import Measure, Succeeds, never
+from ...core.values import ARRAYS
 from ...findings import Finding, Rule
 from ...protocol.events import Raised, ReadWithoutWorkers, ValuesSeen
 from ..history import History
@@ -15,8 +17,10 @@ def check_values(history: History) -> Iterator[Finding]:
     if (kind := history.scenario.dataset.extra) == "nothing":
         return
     alone = history.first(ReadWithoutWorkers) if history.scenario.options.num_workers else None
+    may_round = history.capabilities.contract.rounds_to_float32 or kind not in (*ARRAYS, "int")
+    may_round &= not (alone and alone.is_exact)
     for seen in history.all(ValuesSeen):
-        if seen.changed and (not seen.is_only_rounded or (alone and alone.is_exact)):
+        if seen.changed and not (seen.is_only_rounded and may_round):
             how = "rounded" if seen.is_only_rounded else "changed"
             yield Rule.VALUES.broken(
                 seen.step,

@@ -57,7 +57,8 @@ class Access:
     def seeding(self, number: int) -> list[str]:
         """The line that gives the framework its seed, before the build of this number."""
         options = self._plan.scenario.options
-        if options.seed is None or not self._plan.capabilities.has_global_seed:
+        has_its_own = options.custom == "generator"
+        if options.seed is None or has_its_own or not self._plan.capabilities.has_global_seed:
             return []
         call = "adapter.seed_framework({})" if self.through_adapter else self._recipe.seed
         return [call.format(options.seed_of(number))]
@@ -101,6 +102,9 @@ class Access:
         options = {name: ascii(value) for name, value in keywords.items()}
         if scenario.options.custom in CALLBACKS:
             options[scenario.options.custom] = "Numbers().callback"
+        if scenario.options.custom == "generator":
+            call = "adapter.make_generator({})" if self.through_adapter else self._recipe.generator
+            options["generator"] = call.format(scenario.options.seed_of(number or 0))
         if (number is None or self._plan.rank_steps) and "rank" in options:
             options["rank"] = "rank"
         dataset = "dataset" if scenario.dataset.has_set_epoch else "Numbers()"

@@ -57,7 +57,7 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
         head += block("def __init__(self):", "self.note = pathlib.Path(note.name)")
     head += _epoch_hook(scenario.dataset)
     head += [*_hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
-    if scenario.options.custom in CALLBACKS:
+    if scenario.options.custom in CALLBACKS or scenario.dataset.batched:
         notes = [_noted('f"+{os.getpid()}"')] if plan.measures(*_OF_CALLBACKS) else []
         head += block("def callback(self, argument):", *notes, "return argument")
     if scenario.dataset.cached:
@@ -135,7 +135,7 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
 def _notes_of_a_read(plan: Plan) -> Iterator[str]:
     if plan.measures(Measure.READERS_OF_ONE_FILE):
         yield from block("if self.opened_by != os.getpid():", _noted("os.getpid()"))
-    elif plan.measures(*_OF_HOOKS):
+    elif plan.measures(*_OF_HOOKS, Measure.READS):
         yield _noted("i")
     elif plan.measures(Measure.READING_PROCESSES, Measure.READS_BEFORE_CALLBACK):
         yield _noted("os.getpid()")

@@ -192,6 +192,9 @@ def _of_the_dataset(plan: Plan, hook: str) -> dict[Measure, Gauge]:
         Measure.HOOK_CALLS: Gauge("len(spans) - 1", f"a call is left out: {around}", spans),
         Measure.READS_BEFORE_HOOK: Gauge("spans[0]", f"a call is too late: {around}", spans),
         Measure.SAMPLES_BETWEEN_HOOKS: Gauge(fewest, f"a call is too soon: {around}", spans),
+        Measure.READS: Gauge(
+            "len(notes)", "it has read {len(notes)} samples", ["time.sleep(3)", *notes]
+        ),
         Measure.READS_TOO_FAR: Gauge(
             "note.read()", f"it has read as far as sample {plan.too_far_ahead}", ["time.sleep(3)"]
         ),

@@ -103,7 +103,7 @@ def _order(
         test = plan.fail_if("got != sorted(got)", "the samples are out of order: {got}")
         return _over_samples(plan, access, order, test, so_far=test)
     if order.earlier is None:
-        test = plan.fail_if("got == sorted(got)", "the samples are not shuffled: {got}")
+        test = plan.fail_if("got == sorted(got)", "the samples come in index order: {got}")
     elif is_the_same:
         test = plan.fail_if("got != earlier", "expected {earlier} again, got {got}")
     else:
