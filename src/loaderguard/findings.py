@@ -31,6 +31,7 @@ class Kind(StrEnum):
     CRASH = "crash"
     EXIT_NOISE = "exit-noise"
     NO_EFFECT = "no-effect"
+    CHANGED = "changed"
 
 
 class Rule(StrEnum):
@@ -132,6 +133,7 @@ class Rule(StrEnum):
     LATE_TRANSFORM = "late-transform", Kind.EXIT_NOISE, "A read runs during exit and fails"
     FLOOD = "flood", Kind.EXIT_NOISE, "The loader floods the output"
     IGNORED_OPTION = "ignored-option", Kind.NO_EFFECT
+    CHANGED = "changed", Kind.CHANGED
     # The rest are seen only in a user's own job, and each finding has its own title.
     REPLACED = "replaced", Kind.WRONG_DATA
     SAME_SAMPLE = "same-sample", Kind.WRONG_DATA
@@ -268,6 +270,8 @@ class Result:
     """The timeline is empty unless there is a finding."""
     skipped: float = 0.0
     """The seconds of sleep that were skipped, which `seconds` leaves out."""
+    facts: dict[str, str] = field(default_factory=dict, compare=False)
+    """What the loader did, by aspect, for a baseline's record. A report leaves these out."""
 
     @property
     def id(self) -> str:
@@ -289,6 +293,7 @@ class Result:
             "scenario": self.scenario.to_json(),
             "timeline": as_json(self.timeline),
             "skipped": self.skipped,
+            **({} if for_a_report else {"facts": self.facts}),
         }
 
     @staticmethod
@@ -303,4 +308,5 @@ class Result:
             data["reason"],
             [Mark(**{**mark, "what": MarkType(mark["what"])}) for mark in data["timeline"]],
             data.get("skipped", 0.0),
+            data.get("facts", {}),
         )

@@ -186,6 +186,14 @@ class NeverPrints(Predicate):
     """The traceback of the bug's error is not printed."""
 
 
+@dataclass(frozen=True)
+class AsRecorded(Predicate):
+    """An aspect of the loader's behaviour comes to the words that the baseline has for it."""
+
+    aspect: str
+    words: str
+
+
 _TYPES: dict[str, type[Predicate]] = {
     kind.__name__: kind for kind in (*Predicate.__subclasses__(), *Reading.__subclasses__())
 }

@@ -10,6 +10,7 @@ import msgspec
 
 from .. import steps
 from ..contract import Contract
+from ..core.examples import examples
 from ..core.fields import as_json, non_defaults
 from ..core.options import ALWAYS_GIVEN, Options
 from ..datasets import dataset_kinds
@@ -75,6 +76,8 @@ class Capabilities:
     has_gloo: bool = False
     has_global_seed: bool = False
     """Whether its framework's seed fixes its order, where it takes none of its own."""
+    examples: str | None = None
+    """The framework whose examples can be evaluated on it."""
     features: list[str] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     """Features of the target that it is like, which it does not have."""
@@ -249,6 +252,8 @@ class Capabilities:
         if self.contract.reuses_batches and scenario.keeps:
             return "its contract lets it overwrite a batch that the consumer keeps"
         for step in scenario.steps:
+            if isinstance(step, steps.Evaluate) and not self._has_example(step.example):
+                return "the target's framework has no such example"
             if not step.calls_are_optional and not set(step.calls) <= set(self.methods):
                 calls = " and ".join(f"{name}()" for name in step.calls)
                 return f"the loader has no {calls}{self._refusal_of(step.calls[0])}"
@@ -257,6 +262,9 @@ class Capabilities:
         if has_two_iterators(scenario.steps) and not self.allows_two_iterators(scenario):
             return "its contract does not say what two live iterators do"
         return None
+
+    def _has_example(self, name: str) -> bool:
+        return name in examples() and examples()[name].framework == self.examples
 
     @property
     def can_close(self) -> bool:

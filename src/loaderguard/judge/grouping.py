@@ -17,6 +17,7 @@ from .occurrences import Occurrence
 WORST_FIRST = (
     *(Kind.WRONG_DATA, Kind.HANG, Kind.CRASH, Kind.WRONG_ERROR, Kind.ORPHAN),
     *(Kind.LEAK, Kind.NO_EFFECT, Kind.OVERRUN, Kind.SPIN, Kind.STALL, Kind.EXIT_NOISE),
+    Kind.CHANGED,
 )
 _LOST_ITS_PLACE = (
     *(Rule.MIXED, Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH),

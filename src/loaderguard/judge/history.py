@@ -37,6 +37,9 @@ class Idle(Event):
     """The loader has read as far ahead as it will."""
 
     children: int = 0
+    threads: int = 0
+    descriptors: int = 0
+    """The threads and descriptors are the consumer's."""
 
 
 @dataclass(frozen=True)

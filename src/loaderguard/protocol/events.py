@@ -55,6 +55,7 @@ class Loaded(Event):
     framework_for_streams: str | None = None
     has_gloo: bool = False
     has_global_seed: bool = False
+    examples: str | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class Batch(Event):
     texts: list[int | None]
     shown: str | None = None
     """The start of its repr, if it carries no id."""
+    form: str = field(default="", compare=False)
+    """Its types, dtypes and shapes."""
 
     @property
     def samples(self) -> list[int]:
@@ -269,6 +272,13 @@ class HookCalled(Event):
 @dataclass(frozen=True)
 class LengthGiven(Event):
     batches: int
+
+
+@dataclass(frozen=True)
+class Evaluated(Event):
+    """What an example gave or raised, in words."""
+
+    outcome: str
 
 
 @dataclass(frozen=True)

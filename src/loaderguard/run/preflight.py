@@ -84,6 +84,7 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
         framework_for_streams=loaded.framework_for_streams,
         has_gloo=loaded.has_gloo,
         has_global_seed=loaded.has_global_seed,
+        examples=loaded.examples,
     )
 
 

@@ -11,6 +11,7 @@ from ..core.errors import TargetError, own_error
 from ..core.fields import as_json
 from ..findings import Finding, Result, Verdict
 from ..judge.capabilities import Capabilities
+from ..judge.facts import facts_in
 from ..judge.history import History
 from ..judge.occurrences import occurrences_in
 from ..judge.second_look import after_second_look, longer_scenario
@@ -144,7 +145,8 @@ class Session:
             judged, has_ended = judge(history), history.last_step == len(history.program) - 1
             verdict = judged.verdict if has_ended or judged.findings else Verdict.INCONCLUSIVE
             result = Result(sweep, case, verdict, findings=judged.findings, reason=judged.reason)
-            screened.append((result, has_ended))
+            facts = facts_in(history, judged.findings)
+            screened.append((replace(result, facts=facts), has_ended))
         return screened
 
     def history_of(self, scenario: Scenario) -> History:
@@ -172,6 +174,7 @@ def _result_of(regression: str, scenario: Scenario, history: History, judged: Ju
         reason=as_json(judged.reason),
         timeline=timeline_of(history) if judged.findings else [],
         skipped=round(history.skipped, 3),
+        facts=facts_in(history, judged.findings),
     )
 
 

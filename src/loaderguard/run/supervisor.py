@@ -94,7 +94,9 @@ class Supervisor(Actions):
             self._end_if_stuck(idle)
 
     def wait_until_idle(self) -> None:
-        self._reader.record(seen.Idle(len(self._settle().latest.resident) - 1))
+        now = self._settle().latest
+        found = self._reader.tree.resources(now, self._reaper.subject, set(self._reader.readers))
+        self._reader.record(seen.Idle(len(now.resident) - 1, found.threads, found.descriptors))
 
     def measure_cpu(self, seconds: float) -> None:
         self._end_if_spinning(

@@ -8,6 +8,7 @@ from .base import STEP_TYPES, Step
 from .base import called_methods as called_methods
 from .children import Fork, ResumeElsewhere
 from .ending import Exit
+from .examples import Evaluate
 from .inspection import Inspect
 from .iterator import Break, Finish, Interrupt, Iter, IteratorStep, Next, Reset, TimeOut
 from .kept import CompareValues, Edit, EditInChild, Examine
@@ -37,7 +38,7 @@ from .supervised import (
     Signal,
     SupervisorStep,
 )
-from .training import Compute, Crowd, Draw
+from .training import Compute, Crowd, Draw, Seed
 
 __all__ = [
     "STEP_TYPES",
@@ -58,6 +59,7 @@ __all__ = [
     "DropSecond",
     "Edit",
     "EditInChild",
+    "Evaluate",
     "Examine",
     "Exit",
     "FailStart",
@@ -78,6 +80,7 @@ __all__ = [
     "Reset",
     "ResumeElsewhere",
     "Save",
+    "Seed",
     "SetAside",
     "SetDatasetEpoch",
     "SetEpoch",

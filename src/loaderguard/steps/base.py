@@ -104,6 +104,12 @@ class Consumer(ABC):
     def check_generators(self) -> None: ...
 
     @abstractmethod
+    def seed_generators(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def evaluate(self, example: str) -> None: ...
+
+    @abstractmethod
     def report_length(self, batches: int) -> None: ...
 
     @abstractmethod
@@ -153,6 +159,8 @@ class ScriptContext:
     state: State = State()
     """What the program holds before the step."""
     native_call: str = ""
+    factory: str = ""
+    """The target's class or function."""
 
 
 class _StepType(ABCMeta):

@@ -76,3 +76,18 @@ class Crowd(ConsumerStep):
 
     def script(self, context: ScriptContext) -> list[str]:
         return list(_CROWDS[self.by][1:])
+
+
+class Seed(ConsumerStep):
+    name, text = "seed", "seed the program's global random generators"
+    seed = 7
+
+    def perform(self, consumer: Consumer) -> None:
+        consumer.seed_generators(self.seed)
+
+    def script(self, context: ScriptContext) -> list[str]:
+        return [
+            f"random.seed({self.seed})",
+            f'"numpy" in sys.modules and sys.modules["numpy"].random.seed({self.seed})',
+            f'"torch" in sys.modules and sys.modules["torch"].manual_seed({self.seed})',
+        ]

@@ -8,6 +8,7 @@ import os
 from ..protocol.folder import RunFolder
 from ..scenario import Scenario
 from . import notices
+from .generators import seed_all
 from .step_runner import StepRunner
 
 
@@ -18,6 +19,7 @@ class CaseRunner(StepRunner):
         for number, case in enumerate(self._job["cases"]):
             self._start_afresh(Scenario.from_json(case))
             gc.collect()
+            seed_all()  # No case inherits the state of the fork server, or an earlier case's seed.
             notices.REPORTED.clear()
             self._folder = RunFolder(self._folder.path, number)
             self._make_the_dataset()

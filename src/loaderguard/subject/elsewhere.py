@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Callable
 
 from ..protocol.folder import RunFolder
-from .generators import seed_from_the_system
+from .generators import seed_all
 
 
 class Elsewhere:
@@ -21,7 +21,7 @@ class Elsewhere:
         if not self._pid:
             os.close(self._writer)
             if os.read(reader, 1):
-                seed_from_the_system()
+                seed_all()
                 resume(self._state.read_bytes())
             sys.exit(0)
         os.close(reader)

@@ -15,7 +15,7 @@ from ..protocol.events import ANY_KEYWORD, REQUIRED, Loaded
 from ..steps import called_methods
 from ..steps.base import has_method
 from ..targets import Target
-from . import loading
+from . import examples, loading
 from .plain import framework_for_streams
 from .ranks import has_gloo
 
@@ -36,6 +36,7 @@ def describe_target(adapter: Adapter, target: Target, supported: dict[str, list[
         framework_for_streams=framework_for_streams(),
         has_gloo=has_gloo(),
         has_global_seed=has_global_seed(adapter),
+        examples=examples.framework_of(adapter),
     )
 
 

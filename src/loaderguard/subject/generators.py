@@ -27,10 +27,10 @@ def _loaded() -> _Generators:
     return found
 
 
-def seed_from_the_system() -> None:
-    """A new process would start so."""
+def seed_all(number: int | None = None) -> None:
+    """With no number, each is seeded from the system, as in a new process."""
     for seed, _ in _loaded().values():
-        seed(random.SystemRandom().getrandbits(32))
+        seed(random.SystemRandom().getrandbits(32) if number is None else number)
 
 
 class SeededGenerators:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Iterator
 
+from ..core.descriptions import form_of
 from ..datasets.spec import Dataset
 from ..protocol.events import Batch, Decoding
 from ..protocol.folder import RunFolder
@@ -88,7 +89,11 @@ def decode(batch: Any, spec: Dataset, folder: RunFolder) -> Batch:
     for value, count in runs:
         whole, partial = divmod(int(count), width)
         arrays += [int(value) - FIRST] * whole + ([None] if partial else [])
-    return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200])
+    try:
+        form = form_of(batch, len(arrays or texts))
+    except Exception:  # The batch only looks like an array or a mapping.
+        form = type(batch).__name__
+    return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200], form)
 
 
 def _leaves(value: Any, width: int, depth: int) -> Iterator[Any]:

@@ -30,7 +30,8 @@ from . import arrays, features, imports, loading, notices, reaper, samples, trac
 from .driver import Driver
 from .elsewhere import Elsewhere
 from .endless import Passes
-from .generators import SeededGenerators, seed_from_the_system
+from .examples import evaluate
+from .generators import SeededGenerators, seed_all
 from .interrupts import reporting_ctrl_c
 from .probe import SampleReader
 from .raised import describe, despite_handlers, report
@@ -97,7 +98,7 @@ class StepRunner(Consumer):
     def _run_rank(self, rank: int) -> None:
         self._pid, self._builds = os.getpid(), itertools.count(rank)
         if self._scenario.dataset.draws:  # Only the loader is to blame if the ranks draw alike.
-            seed_from_the_system()
+            seed_all()
         self._run_steps(self._scenario.ranks[rank])
 
     def _run_steps(self, numbers: range) -> None:
@@ -288,6 +289,12 @@ class StepRunner(Consumer):
             self._generators = SeededGenerators()
         for name in self._generators.reseeded():
             self._folder.emit(events.Reseeded(name))
+
+    def seed_generators(self, seed: int) -> None:
+        seed_all(seed)
+
+    def evaluate(self, example: str) -> None:
+        self._folder.emit(events.Evaluated(evaluate(example, self._adapter)))
 
     def report_length(self, batches: int) -> None:
         self._folder.emit(events.LengthGiven(batches))

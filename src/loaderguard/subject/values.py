@@ -40,6 +40,6 @@ def seen_in(batch: Any, samples: Sequence[int], spec: Dataset) -> ValuesSeen | N
         return None
     inexact = changed_among(sent, batch, lambda leaf: leaf)
     if not inexact:
-        return ValuesSeen()
+        return ValuesSeen(arrived=repr(arrived)[:300])
     changed = changed_among(sent, batch, _as_float32)
     return ValuesSeen(repr((changed or inexact)[0])[:200], repr(arrived)[:300], not changed)

@@ -21,3 +21,5 @@ class CheckLines:
     """Whether the last step takes the rest of the epoch, however many batches it names."""
     body: Sequence[str] | None = None
     """Lines to have in place of all the steps."""
+    around: str | None = None
+    """A context manager that takes the errors of each step."""

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from ... import steps
 from ...core.native import source_of_native_call
 from ...core.options import CALLBACKS
-from ...core.predicates import EPOCH, INDEX, Measure, Succeeds
+from ...core.predicates import EPOCH, INDEX, AsRecorded, Measure, Succeeds
 from ...core.values import source_of
 from ...datasets.base import noted_block
 from ...datasets.spec import Dataset
 from .access import Access
 from .plan import BAD_SAMPLE, BUG, Plan, block, indented
+from .recorded import logging_of_a_read, logging_of_hooks
 
 _DRAWS = {"random": "random.random()", "numpy": "numpy.random.random()"}
 _SAMPLES = {
@@ -64,6 +65,7 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
         head.append("cache = {}")
     if plan.measures(Measure.FOREIGN_BATCHES):
         head += ["first = 0"]
+    head += logging_of_hooks(plan, head)
     base = access.base_of(scenario.dataset.kind)
     numbers = [f"class Numbers{f'({base})' if base else ''}:", *indented([*head, *methods])]
     others = block("class Others(Numbers):", f"first = {scenario.dataset.length}")
@@ -118,6 +120,7 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
     elif plan.measures(Measure.READS_TOO_FAR):
         yield from block(f"if i == {plan.too_far_ahead}:", leave_note)
     yield from _notes_of_a_read(plan)
+    yield from logging_of_a_read(plan, access)
     yield from _held(plan, "start")
     yield from _beside_the_read(plan)
     if dataset.exiting and plan.in_processes:
@@ -126,6 +129,8 @@ def _before_the_read(plan: Plan, access: Access) -> Iterator[str]:
         yield from block(f"if {_among(dataset.slow)}:", f"time.sleep({dataset.slow_seconds:g})")
     if dataset.failing:
         fail = f"raise {_ERRORS[dataset.error]}"
+        if isinstance(plan.predicate, AsRecorded):  # The record has the harness's own error.
+            fail = f"raise failure({dataset.error!r}, i)"
         if isinstance(plan.predicate, Succeeds) and plan.predicate.after_one_failure:
             yield from block(f"if {_among(dataset.failing)} and {is_first}:", leave_note, fail)
         else:

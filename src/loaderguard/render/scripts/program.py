@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ... import steps
 from ...core.native import source_of_native_call
-from ...core.predicates import Measure, Reading, Steady
+from ...core.predicates import AsRecorded, Measure, Reading, Steady
 from ...core.timeline import MarkType
 from ...findings import Kind
 from ...judge.history import Resource
@@ -20,6 +20,7 @@ from .parent import is_judged_from_outside
 from .plan import Plan, block
 from .predicates import check_for
 from .ranks import ranks_body
+from .recorded import check_of_a_change
 
 
 class Program:
@@ -49,6 +50,8 @@ class Program:
 
     def _chosen_check(self) -> CheckLines:
         plan = self._plan
+        if isinstance(plan.predicate, AsRecorded):
+            return check_of_a_change(plan, plan.predicate)
         if plan.scenario.ranks:
             body = ranks_body(plan, self._access, _lines_of_a_rank)
             return CheckLines(len(plan.program) - 1, body=body)
@@ -63,7 +66,9 @@ class Program:
 
     def _tolerant(self, number: int) -> list[str]:
         lines = self._step(number)
-        if lines and self._may_raise(number):
+        if lines and self.check.around:
+            lines = block(f"with {self.check.around}:", *lines)
+        elif lines and self._may_raise(number):
             lines = block("with contextlib.suppress(Exception):", *lines)
         wait = [f"time.sleep({self._plan.fill_seconds:g})"] if self._waits_before(number) else []
         return [*wait, *self.check.before.get(number, []), *lines]
@@ -106,6 +111,7 @@ class Program:
             build_second=first.replace("Numbers()", "Others()")
             if plan.measures(Measure.FOREIGN_BATCHES)
             else first,
+            factory="adapter.factory" if self._access.through_adapter else first.partition("(")[0],
             state=state_after(plan.program[1:number]),
             native_call=source_of_native_call(plan.capabilities.frameworks),
             rebuilt_each_epoch=plan.capabilities.rebuilt_each_epoch,
