@@ -1,5 +1,6 @@
 import pytest
 
+from loaderguard.core.details import Extent
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.delivery import check_delivery
 from loaderguard.judge.history import Signalled
@@ -201,3 +202,36 @@ def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
 def test_clues_to_a_wrong_batch(items, settings, clues, history):
     (finding,) = check_delivery(history(*items, **settings))
     assert finding.details.clues == clues
+
+
+def test_each_epoch_is_judged_afresh(found):
+    run = [Iter(), Finish(), B, A, C, END, Reset(), Finish(), A, END]
+    assert found(check_delivery, *run) == [(Rule.OUT_OF_ORDER, 2), (Rule.SHORT_EPOCH, 4)]
+
+
+@pytest.mark.parametrize(
+    ("batches", "rules"),
+    [
+        ([B, A, B, C], [Rule.OUT_OF_ORDER]),
+        ([B, A, B], [Rule.OUT_OF_ORDER]),
+        ([B, C], [Rule.OUT_OF_ORDER]),
+        ([B, A], [Rule.OUT_OF_ORDER, Rule.SHORT_EPOCH]),
+        ([B, Batch([None], [0]), C], [Rule.OUT_OF_ORDER, Rule.DAMAGED]),
+    ],
+)
+def test_wrong_batch_explains_only_what_it_replaced_or_jumped_over(batches, rules, found):
+    assert [rule for rule, _ in found(check_delivery, Iter(), Finish(), *batches, END)] == rules
+
+
+def test_finding_has_the_extent_of_its_whole_epoch(history):
+    (whole,) = check_delivery(history(Iter(), Finish(), A, A, A, END))
+    (unfinished,) = check_delivery(history(Iter(), Next(2), A, A))
+    assert (whole.details.extent, unfinished.details.extent) == (Extent(2, 2, of=3), None)
+
+
+def test_extent_exceeds_another_only_in_both_number_and_share():
+    known = Extent(1, 0, of=10)
+    assert Extent(3, 0, of=10).exceeds(known)
+    assert Extent(0, 1, of=10).exceeds(known)
+    assert not Extent(2, 0, of=3).exceeds(known)
+    assert not Extent(10, 0, of=100).exceeds(known)

@@ -92,8 +92,15 @@ def test_draws_follow_the_seed(found):
 )
 def test_value_is_refused_or_rounded_only_as_with_no_workers(with_workers, without, rules, found):
     run = [Iter(), Finish(), with_workers, CompareValues(), *without]
-    settings = {"options": {"num_workers": 1}, "dataset": {"extra": "float64"}}
+    settings = {"options": {"num_workers": 1}, "dataset": {"extra": "float"}}
     assert [rule for rule, _ in found(check_values, *run, **settings)] == rules
+
+
+def test_rounding_an_array_takes_a_contract(found):
+    run = [Iter(), Finish(), ValuesSeen("0.1", "[0.1000001]", True)]
+    array = {"dataset": {"extra": "float64"}}
+    assert found(check_values, *run, **array) == [(Rule.VALUES, 2)]
+    assert found(check_values, *run, **array, contract={"rounds_to_float32": True}) == []
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Close, Finish, Iter, Next, Reset
-from loaderguard.sweeps import SWEEPS, case_with_id
+from loaderguard.sweeps import SWEEPS
 from loaderguard.triage.variation import without
 
 EPOCH, AFTER_A_BREAK = [Iter(), Finish()], [Iter(), Next(), Break(), Iter(), Finish()]
@@ -190,8 +190,13 @@ def conditions_at_the_end(scenario):
 
 @pytest.fixture(scope="module")
 def catalogued():
-    swept = [sweep.case(sweep.plainest) for sweep in SWEEPS]
-    every = [*scenarios_by_id().values(), *swept, case_with_id("sweep_arguments/custom:collate_fn")]
+    swept = [
+        sweep.case({**sweep.plainest, "num_workers": 1, axis: value})
+        for sweep in SWEEPS
+        for axis, values in sweep.axes.items()
+        for value in values[:8]
+    ]
+    every = [*scenarios_by_id().values(), *filter(None, swept)]
     return [(scenario, conditions_at_the_end(scenario)) for scenario in every]
 
 

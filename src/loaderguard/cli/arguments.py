@@ -89,7 +89,10 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
 
 def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-v", "--verbose", action="store_true", help="also print each scenario that fails"
+        "-v",
+        "--verbose",
+        action="store_true",
+        help="also print known bugs in full, and each scenario that fails",
     )
 
 

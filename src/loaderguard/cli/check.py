@@ -6,6 +6,8 @@ from pathlib import Path
 from ..core.errors import UsageError
 from ..engine import events
 from ..engine.check import Check, CheckSettings
+from ..files.baseline_entry import UNEXPLAINED
+from ..files.bug import Bug
 from ..files.report import Report
 from .arguments import (
     add_baseline_arguments,
@@ -61,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--strict-baseline",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="also fail if one of its bugs has gone, or can no longer be checked",
     )
     add_run_arguments(parser, "scenarios")
@@ -77,19 +79,21 @@ def run(arguments: argparse.Namespace) -> int:
         **settings_from(arguments),
         keywords=arguments.k,
         regressions=arguments.regressions or (),
-        strict_baseline=arguments.strict_baseline,
+        strict_baseline=bool(arguments.strict_baseline),
         thorough=arguments.thorough,
+        explains_known=bool(arguments.verbose or arguments.out),
         exit_first=arguments.exitfirst,
         shrink_seconds=arguments.shrink_seconds,
     )
     reports = report_files_from(arguments, settings.target)
-    return Check(settings, reports, _CheckPrinter(arguments.verbose)).run()
+    return Check(settings, reports, _CheckPrinter(arguments.verbose, settings)).run()
 
 
 class _CheckPrinter(Printer):
-    def __init__(self, verbose: bool) -> None:
+    def __init__(self, verbose: bool, settings: CheckSettings) -> None:
         super().__init__()
         self._verbose = verbose
+        self._settings = settings
 
     def _print_heading(self, event: events.Started) -> None:
         print_heading(self._out, "Checking {}", event)
@@ -98,4 +102,12 @@ class _CheckPrinter(Printer):
         if report.results or report.sweeps:
             stale = report.extra["stale_baseline"]
             print_remarks(self._out, (f"In the baseline: {remark}" for remark in stale))
-            print_report(self._out, report, verbose=self._verbose, seconds=self._seconds)
+            known = [bug.id for bug in report.bugs if self._is_shown_in_full(bug)]
+            print_report(
+                self._out, report, verbose=self._verbose, seconds=self._seconds, in_full=known
+            )
+
+    def _is_shown_in_full(self, bug: Bug) -> bool:
+        """Whoever records a bug has to read it, to give its reason."""
+        is_unexplained = (bug.known or "").startswith(UNEXPLAINED)
+        return self._settings.explains_known or (self._settings.update_baseline and is_unexplained)

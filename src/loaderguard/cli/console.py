@@ -3,12 +3,13 @@
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from ..core.wording import counted
 from ..engine.events import Started
 from ..files.bug import Bug
 from ..files.report import Report, Row
@@ -66,7 +67,8 @@ def print_failure(out: Console, result: Result, again: str | None) -> None:
     out.print(textwrap.indent(explain(result) + command, "  "))
 
 
-def print_bugs(out: Console, bugs: Sequence[Bug]) -> None:
+def print_bugs(out: Console, bugs: Sequence[Bug], in_full: Collection[str] = ()) -> None:
+    """A known bug gets one line, unless its id is among those `in_full`."""
     new = [bug for bug in bugs if bug.known is None]
     for number, bug in enumerate(new, 1):
         out.print(escape(f"\nBUG {number}, {bug.kind}: {bug.title}"), style="bold red", end="")
@@ -77,14 +79,24 @@ def print_bugs(out: Console, bugs: Sequence[Bug]) -> None:
     for bug in known:
         line = f"{bug.title} [{heading_of(bug)}]: {bug.known}"
         out.print(escape(f"  {' '.join(line.split())}"))
+        if bug.id in in_full:
+            out.print(textwrap.indent(as_text(bug), "    "), end="\n\n")
 
 
 def print_report(
-    out: Console, report: Report, *, verbose: bool = False, seconds: float | None = None
+    out: Console,
+    report: Report,
+    *,
+    verbose: bool = False,
+    seconds: float | None = None,
+    in_full: Collection[str] = (),
 ) -> None:
     for entry in report.with_verdict(Verdict.FAIL) if verbose else []:
         print_failure(out, entry.result, entry.again)
-    print_bugs(out, report.bugs)
+    print_bugs(out, report.bugs, in_full)
+    for gone in report.extra.get("gone", ()):
+        out.print(escape(f"\nGone: {gone['title']} [{gone['bug']}]"), style="green")
+        out.print(escape(f"  Its entry would excuse its return. Retire it:\n  {gone['retire']}"))
     for line in summary_lines(report):
         out.print(line)
     out.print()
@@ -93,7 +105,9 @@ def print_report(
     for row in rows:
         line = f"{row.name:<{width}}  {row.verdict:<12}  {row.detail}"
         out.print(escape(line), style=_STYLES.get(row.verdict))
-    reasons = Counter(result.reason for result in results if result.verdict is Verdict.UNSUPPORTED)
+    _print_masked(out, report.masked)
+    unsupported = (result for result in results if result.verdict is Verdict.UNSUPPORTED)
+    reasons = Counter(result.reason for result in unsupported if result.id not in report.masked)
     if reasons:
         out.print("\nUnsupported, so not checked:")
     for reason, count in reasons.most_common():
@@ -103,6 +117,13 @@ def print_report(
             out.print(escape(f"\nInconclusive: {result.id}: {result.reason}"))
     took = "" if seconds is None else f" in {seconds:.1f} s"
     out.print(f"\n{escape(headline_of(report))}{took}", style="bold")
+
+
+def _print_masked(out: Console, masked: Mapping[str, str]) -> None:
+    for bug in dict.fromkeys(masked.values()):
+        names = Counter(name.partition("/")[0] for name in masked if masked[name] == bug)
+        out.print(f"\nNot checked, as {bug} is in the way ({counted(names.total(), 'scenario')}):")
+        out.print(textwrap.fill(", ".join(names), 100, initial_indent="  ", subsequent_indent="  "))
 
 
 def _by_family(rows: Sequence[Row]) -> Sequence[Row]:

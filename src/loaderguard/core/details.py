@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,6 +61,38 @@ class PrintedError:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """How much of an epoch is wrong, in batches for each worker."""
+
+    lost: int
+    repeated: int
+    of: int
+
+    @staticmethod
+    def of_samples(lost: int, repeated: int, total: int, in_a_round: int) -> Extent:
+        """`in_a_round` is the number of samples in one batch from each worker."""
+        return Extent(*(-(-samples // in_a_round) for samples in (lost, repeated, total)))
+
+    @staticmethod
+    def widest(extents: Sequence[Extent]) -> Extent | None:
+        """Its `of` is from the longest epoch that was harmed that much."""
+        if not extents:
+            return None
+        most = max(extents, key=lambda extent: (max(extent.lost, extent.repeated), extent.of))
+        return Extent(max(e.lost for e in extents), max(e.repeated for e in extents), most.of)
+
+    def exceeds(self, known: Extent) -> bool:
+        """Whether it is clearly worse, both as a number of batches and as a share of its epoch."""
+        return any(
+            ours > 2 * theirs and 2 * ours * known.of > 3 * theirs * self.of
+            for ours, theirs in ((self.lost, known.lost), (self.repeated, known.repeated))
+        )
+
+    def __str__(self) -> str:
+        return f"loses {self.lost} and repeats {self.repeated} of a worker's {self.of} batches"
+
+
+@dataclass(frozen=True)
 class Details:
     clues: list[Clue] = field(default_factory=list)
     subject: str | None = None
@@ -75,6 +108,8 @@ class Details:
     """The length of a stall."""
     dead_thread: str | None = None
     """The file and function that a thread ran before it died of an error."""
+    extent: Extent | None = None
+    """It is known only for an epoch that was read to its end."""
 
     @property
     def words(self) -> list[str]:
@@ -88,5 +123,6 @@ class Details:
             "clues": [Clue(clue) for clue in data["clues"]],
             "hook_problem": data["hook_problem"] and HookProblem(data["hook_problem"]),
             "printed": [PrintedError(**error) for error in data["printed"]],
+            "extent": data.get("extent") and Extent(**data["extent"]),
         }
         return Details(**{**data, **typed})

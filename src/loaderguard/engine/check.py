@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ..core.errors import UsageError
+from ..files.baseline_entry import BaselineEntry
 from ..files.bug import Bug
 from ..files.own_regressions import Suite
 from ..files.report import Report
@@ -18,7 +19,8 @@ from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
 from ..sweeps import SWEEPS, case_with_id
 from ..triage.bug_folder import BugFolder
-from ..triage.reporting import entry_for, report_of
+from ..triage.masking import Masked, masked_by
+from ..triage.reporting import command_for, entry_for, report_of
 from ..triage.triage import Triage
 from . import events, interruption
 from .baselines import flags_of, load_baseline, update_baseline
@@ -41,6 +43,8 @@ class CheckSettings(Settings):
     strict_baseline: bool = False
     thorough: bool = False
     exit_first: bool = False
+    explains_known: bool = False
+    """Whether known bugs are shrunk too, and get scripts."""
     shrink_seconds: float | None = None
     """By default, shrinking gets half the time that the scenarios took."""
 
@@ -54,12 +58,13 @@ class Check(Command):
             raise UsageError("-x stops at the first bug, so it cannot go with --update-baseline")
         self._settings = settings
         self._baseline = load_baseline(settings)
-        self._folder = BugFolder(settings.out) if settings.out else None
+        self._folder = BugFolder(settings.out, with_known=True) if settings.out else None
         self._suite = Suite.load(settings.regressions, settings.target.overrides)
         self._results: list[Result] = []
         self._sweeps: dict[str, SweepCount] = {}
         self._done = self._left_out = 0
         self._missing_features: list[str] = []
+        self._masked: list[Masked] = []
         self._symptoms_seen: set[str] = set()
         self._triage: Triage | None = None
 
@@ -73,7 +78,8 @@ class Check(Command):
         self._session = session = self._cleanup.enter_context(settings.open_session())
         jobs = min(settings.most_jobs, usable_cores() + 1)
         scripts = bool(self._folder) or self._reports.shows_scripts
-        triage = self._cleanup.enter_context(Triage(session, jobs, scripts=scripts))
+        triage = Triage(session, jobs, scripts=scripts, known=settings.explains_known)
+        self._cleanup.enter_context(triage)
         self._triage, self._confirmations = triage, triage.investigator.confirmations
         if not settings.update_baseline:
             self._missing_features = self._baseline.features_missing_from(session.capabilities)
@@ -83,6 +89,7 @@ class Check(Command):
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
         jobs = settings.jobs or min(settings.most_jobs, useful_jobs)
         runner.run(session, self._baseline, jobs, self._receive, thorough=settings.thorough)
+        self._look_again_for_what_has_gone(triage)
         bugs = self._investigate(triage, time.monotonic() - started)
         interruption.begin_saving()
         if settings.update_baseline and not self._report(()).checked_nothing:
@@ -113,6 +120,19 @@ class Check(Command):
                 self._symptoms_seen.update(found.keys)
                 self._emit(events.FailureSeen(result, found.finding))
 
+    def _look_again_for_what_has_gone(self, triage: Triage) -> None:
+        """A bug that comes and goes may have missed one run."""
+        gone = self._baseline.gone(self._results, self._existing, flags_of(self._session))
+        places = [
+            at
+            for at, result in enumerate(self._results)
+            if result.verdict is Verdict.PASS and any(entry.applies_to(result) for entry in gone)
+        ]
+        again = triage.shown_again([self._results[at] for at in places])
+        for at, result in zip(places, map(self._baseline.applied_to, again), strict=True):
+            if result.verdict is Verdict.KNOWN:
+                self._results[at] = result
+
     def _investigate(self, triage: Triage, seconds_so_far: float) -> list[Bug]:
         if any(result.findings for result in self._results):
             draft = self._report(self._bugs_so_far(triage))
@@ -127,7 +147,21 @@ class Check(Command):
         if triage.begin(self._results, baseline) and seconds:
             self._emit(events.Shrinking(triage.investigator.writes_scripts))
         self._take_back_the_unconfirmed()
-        return triage.bugs(self._ordered_results(), baseline, self._suite.regressions)
+        bugs = triage.bugs(self._ordered_results(), baseline, self._suite.regressions)
+        if self._look_behind(bugs, triage):
+            self._take_back_the_unconfirmed()
+            bugs = triage.bugs(self._ordered_results(), baseline, self._suite.regressions)
+        return bugs
+
+    def _look_behind(self, bugs: Sequence[Bug], triage: Triage) -> bool:
+        """Runs the masked scenarios in other ways, and returns whether there were any."""
+        self._masked = masked_by(bugs, self._baseline, self._suite.regressions)
+        if self._settings.exit_first and any(bug.known is None for bug in bugs):
+            return False
+        results = triage.look_behind(self._masked)
+        self._masked = [one for one, found in zip(self._masked, results, strict=True) if not found]
+        self._results += map(self._baseline.applied_to, filter(None, results))
+        return any(results)
 
     def _take_back_the_unconfirmed(self) -> None:
         if pending := self._confirmations.pending:
@@ -187,9 +221,28 @@ class Check(Command):
         counts = (self._sweeps[sweep.name] for sweep in SWEEPS if sweep.name in self._sweeps)
         extra = {
             "stale_baseline": remarks,
+            "gone": [self._announcement_of(entry) for entry in stale["gone"]],
             "missing_features": self._missing_features,
+            "masked": {one.result.id: one.bug.id for one in self._masked},
             "left_out": self._left_out,
             "sweeps": [asdict(count) for count in counts],
         }
-        entries = (entry_for(result, self._session, self._suite) for result in results)
+        listed = map(self._as_reported, results)
+        entries = (entry_for(result, self._session, self._suite) for result in listed)
         return report_of(self._session, entries, bugs, extra, folder)
+
+    def _announcement_of(self, entry: BaselineEntry) -> dict[str, str]:
+        flags = [f"--baseline={self._settings.baseline}", "--update-baseline"]
+        retire = command_for(entry.catalogued, self._session, self._suite, flags)
+        return {
+            "bug": entry.bug or entry.name,
+            "title": entry.title or str(entry),
+            "retire": retire,
+        }
+
+    def _as_reported(self, result: Result) -> Result:
+        """A known bug excuses itself, and does not vouch for what it has masked."""
+        bug = next((one.bug for one in self._masked if one.result.id == result.id), None)
+        if bug is None or result.verdict is not Verdict.KNOWN:
+            return result
+        return replace(result, verdict=Verdict.UNSUPPORTED, reason=f"masked by {bug.id}")

@@ -41,6 +41,7 @@ def set_up_project(
         return status
     say(f"\n{baseline}: {about_baseline}")
     table = {**settings, **target.overrides.to_json(), "baseline": str(_BASELINE)}
+    table["strict-baseline"] = True  # The entry of a fixed bug would excuse its return.
     say(project.add_settings(Path.cwd(), table))
     for key in ("target", "python") if existing is None else ():
         if settings.get(key, "").startswith(("/", "~", "..")):

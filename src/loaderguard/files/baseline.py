@@ -119,6 +119,11 @@ class Baseline:
             if result.scenario_id in entry.catalogued and entry not in used
         ]
         changes = [
+            f"{entry.bug} {entry.extent}, but this {occurrence.finding.details.extent}"
+            for occurrence, match in matches.items()
+            for entry in self.entries
+            if not match and entry.is_like(occurrence)
+        ] or [
             f"the baseline has {entry}, but this is {occurrence.symptoms[0]}"
             for occurrence, match in matches.items()
             for entry in listed
@@ -195,7 +200,7 @@ class Baseline:
 
         def shows(entry: BaselineEntry, occurrence: Occurrence) -> bool:
             if entry.scenario is None:
-                return entry.covers(occurrence)
+                return entry.is_like(occurrence)
             is_there = occurrence.result.scenario_id == entry.scenario
             return is_there and any(
                 baseline_entries.describes(entry, finding, occurrence.result)

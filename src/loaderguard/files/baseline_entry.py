@@ -5,17 +5,19 @@ from typing import Annotated
 import msgspec
 
 from ..core.conditions import Condition, OptionValue
+from ..core.details import Extent
 from ..findings import Kind, Result
 from ..judge.grouping import Pattern
 from ..judge.occurrences import Occurrence
 from .schema import Line, Words
 
 FROM_FUZZING = "fuzz/"
+UNEXPLAINED = "not yet explained"
 _Option = Annotated[str, msgspec.Meta(pattern=r"\A\w+=.", description="NAME=VALUE")]
 
 
 class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """An entry has `bug` and the five fields after it, or in format 1, `scenario` and the rest."""
+    """An entry has `bug` and the six fields after it, or in format 1, `scenario` and the rest."""
 
     kind: Kind
     reason: Words
@@ -29,6 +31,8 @@ class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
     one_of: tuple[Condition, ...] = ()
     options: tuple[_Option, ...] = ()
     """The values of the target's own options that it needs."""
+    extent: Extent | None = None
+    """The most that it loses and repeats. Without one, it excuses any amount."""
     scenarios: tuple[Words, ...] = ()
     """If all of these pass and the bug shows nowhere, it has gone."""
     scenario: Words | None = None
@@ -44,6 +48,13 @@ class BaselineEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_
             raise ValueError("an entry for a bug has no scenario, step, place or what")
 
     def covers(self, occurrence: Occurrence) -> bool:
+        return self.is_like(occurrence) and not self.is_exceeded_by(occurrence)
+
+    def is_exceeded_by(self, occurrence: Occurrence) -> bool:
+        extent = None if self.intermittent else occurrence.finding.details.extent
+        return bool(extent and self.extent and extent.exceeds(self.extent))
+
+    def is_like(self, occurrence: Occurrence) -> bool:
         """In a scenario that it names, any other symptom is a change."""
         conditions = frozenset(self.conditions) | frozenset(map(OptionValue, self.options))
         pattern = Pattern(self.symptoms, conditions, frozenset(self.one_of))

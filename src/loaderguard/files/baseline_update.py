@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
+from ..core.details import Extent
 from ..core.errors import UsageError
 from ..core.options import without_option_values
 from .baseline import FORMAT, Baseline
-from .baseline_entry import FROM_FUZZING, BaselineEntry
+from .baseline_entry import FROM_FUZZING, UNEXPLAINED, BaselineEntry
 from .bug import Bug
 from .legacy import baseline_entries
 from .reading import Invalid
@@ -53,6 +54,7 @@ def update(
     migrated = {at for _, old in new for at in old}
     removed = {at for at, entry in enumerate(baseline.entries) if entry in gone} - migrated
     document = tomlkit.parse(text)
+    _add_extents(document, bugs)
     if new:
         document["format"] = FORMAT
     if features is not None and document["format"] == FORMAT:
@@ -133,15 +135,33 @@ def _entry(bug: Bug, old: Sequence[BaselineEntry]) -> dict[str, Any]:
         "bug": bug.id,
         "kind": bug.kind.value,
         "title": (title := ascii(bug.title)[1:-1]),
-        "reason": reason or f"not yet explained: {title}",
+        "reason": reason or f"{UNEXPLAINED}: {title}",
         "intermittent": bool(old) and all(entry.intermittent for entry in old),
         "symptoms": bug.symptoms,
         "conditions": [condition for condition in bug.conditions if "=" not in condition],
         "one_of": bug.one_of,
         "options": [condition for condition in bug.conditions if "=" in condition],
+        "extent": _extent_of(bug),
         "scenarios": scenarios[:_MOST_SCENARIOS],
     }
     return {key: value for key, value in entry.items() if value}
+
+
+def _extent_of(bug: Bug) -> tomlkit.items.InlineTable | None:
+    extents = [occurrence.finding.details.extent for occurrence in bug.occurrences]
+    if (widest := Extent.widest(list(filter(None, extents)))) is None:
+        return None
+    table = tomlkit.inline_table()
+    table.update(asdict(widest))
+    return table
+
+
+def _add_extents(document: tomlkit.TOMLDocument, bugs: Sequence[Bug]) -> None:
+    """An entry of an earlier release has none, and would go on excusing any amount."""
+    extents = {bug.id: _extent_of(bug) for bug in bugs}
+    for table in document.get("known", ()):
+        if (extent := extents.get(table.get("bug"))) and "extent" not in table:
+            table["extent"] = extent
 
 
 def _as_table(values: dict[str, Any]) -> str:

@@ -111,6 +111,11 @@ class Report:
         return list(self.extra.get("unchecked", ()))
 
     @property
+    def masked(self) -> Mapping[str, str]:
+        """The id of each scenario that stays unchecked, with that of the bug in its way."""
+        return dict(self.extra.get("masked", {}))
+
+    @property
     def results(self) -> list[Result]:
         return [entry.result for entry in self.entries]
 
@@ -133,6 +138,8 @@ class Report:
             return f"{tally(self.results) or 'no failure'} in {self.extra['scenarios']} scenarios"
         cases = sum(sweep.cases - sweep.not_run for sweep in self.sweeps)
         parts = [tally(self.results), f"{cases} cases swept" if cases else ""]
+        if self.masked:
+            parts.append(f"{len(self.masked)} unchecked behind a bug")
         if left_out := self.extra.get("left_out"):
             parts.append(f"-x left {left_out} scenarios and sweeps unchecked")
         return "; ".join(filter(None, parts)) or "nothing ran"
@@ -270,6 +277,12 @@ class _StoredResult(msgspec.Struct):
         return Entry(result, self.again, extra)
 
 
+class _Gone(msgspec.Struct):
+    bug: str
+    title: str
+    retire: str
+
+
 class _StoredReport(msgspec.Struct):
     target: str
     results: list[_StoredResult]
@@ -279,6 +292,8 @@ class _StoredReport(msgspec.Struct):
     caveat: str | None = None
     stale_baseline: list[str] = []
     scenarios: int = 0
+    masked: dict[str, str] = {}
+    gone: list[_Gone] = []
     sweeps: list[SweepCount] = []
     lost: list[str] = []
     missing_features: list[str] = []

@@ -35,6 +35,7 @@ class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     jobs: Count | None = None
     memory_cap: Count | None = None
     seconds: _Seconds | None = None
+    strict_baseline: bool | None = None
     fresh: bool | None = None
     wall_clock: bool | None = None
 

@@ -20,7 +20,7 @@ def can_share_a_process(scenario: Scenario) -> bool:
     """It cannot if it needs the supervisor, an exit, or processes beside the loader's own."""
     changes_the_process = (steps.Exit, steps.Compute, steps.Crowd)
     apart = (steps.SupervisorStep, steps.Fork, steps.ResumeElsewhere, *changes_the_process)
-    has_such_a_step = scenario.has(*apart)
+    has_such_a_step = any(isinstance(step, apart) for step in scenario.steps)
     return not (has_such_a_step or scenario.leak_check or scenario.separate_ranks)
 
 

@@ -1,4 +1,4 @@
-"""The folder of `--out`. Each new bug has a scenario file, a script and a report to send."""
+"""The folder of `--out`. Each bug has a scenario file, a script and a report to send."""
 
 import itertools
 import os
@@ -27,14 +27,15 @@ def require_folder(folder: Path, flag: str) -> None:
 class BugFolder:
     """Keeps its own files up to date, and never touches those of an earlier run."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, *, with_known: bool = False) -> None:
+        self._with_known = with_known
         self._folder = out / "bugs"
         require_folder(self._folder, "--out")
         self._files: dict[str, Path] = {}
         """The scenario file of each bug that was written, by the bug's id."""
 
     def write(self, bugs: Sequence[Bug], target: Target, versions: Mapping[str, str]) -> list[Bug]:
-        """Returns the bugs with the paths of their files. A known bug has none."""
+        """Returns the bugs with the paths of their files."""
         written = [self._write(bug, target, versions) for bug in bugs]
         # Shrinking may give a bug another id, or join it to another bug.
         for outdated in self._files.keys() - {bug.id for bug in written if bug.file}:
@@ -44,7 +45,7 @@ class BugFolder:
         return written
 
     def _write(self, bug: Bug, target: Target, versions: Mapping[str, str]) -> Bug:
-        if bug.known is not None or bug.scenario is None:
+        if bug.scenario is None or not (bug.known is None or self._with_known):
             return bug
         file = self._files[bug.id] = self._files.get(bug.id) or self._unused_file(bug.id)
         note = ascii(f"{bug.kind}: {bug.finding.message}")[1:-1]

@@ -2,10 +2,11 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import __version__
+from ..core.options import without_option_values
 from ..files.bug import Bug
 from ..files.own_regressions import Suite
 from ..files.report import Entry, Report
@@ -14,6 +15,7 @@ from ..run.session import Session
 from ..targets import MEMORY_CAP_MIB
 from .bug_folder import BugFolder
 from .bugs import with_commands
+from .masking import named_in_the_suite
 
 
 def report_of(
@@ -43,10 +45,14 @@ def report_of(
 
 def entry_for(result: Result, session: Session, suite: Suite) -> Entry:
     """A result with findings gets the command that runs it again."""
-    return Entry(result, _command_for(result, session, suite) if result.findings else None)
+    ids = [named_in_the_suite(result)]
+    return Entry(result, command_for(ids, session, suite) if result.findings else None)
 
 
-def _command_for(result: Result, session: Session, suite: Suite) -> str:
+def command_for(
+    ids: Sequence[str], session: Session, suite: Suite, more: Sequence[str] = ()
+) -> str:
+    """The `check` that runs these scenarios as this session does."""
     target = session.target
     words = ["loaderguard", "check", target.name]
     words += ["--like", target.like] if target.like else []
@@ -55,6 +61,6 @@ def _command_for(result: Result, session: Session, suite: Suite) -> str:
     words += (word for flag in target.overrides.as_flags() for word in flag)
     words += ["--fresh"] if session.fresh else []
     words += ["--wall-clock"] if session.wall_clock else []
-    for path in suite.paths if result.scenario_id in suite.own else ():
+    for path in suite.paths if any(without_option_values(i) in suite.own for i in ids) else ():
         words += ["--regressions", str(path)]
-    return shlex.join([*words, "-k", result.id])
+    return shlex.join([*words, *more, "-k", " or ".join(ids)])

@@ -8,6 +8,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 
 from ..core.conditions import Role
 from ..files.sweep_count import SweepCount
@@ -141,7 +142,12 @@ def _settings_of(case: Scenario) -> set[object]:
 
 
 def _other_forms(found: Group) -> Iterator[Scenario]:
-    """A few cases that show another symptom, or do without a condition that the others have."""
+    """The cases that do most harm, and a few with another symptom or fewer conditions."""
+    extents = {o: extent for o in found.occurrences if (extent := o.finding.details.extent)}
+    for harm in ("lost", "repeated") if extents else ():
+        worst = max(extents, key=lambda other: attrgetter(harm, "of")(extents[other]))
+        if getattr(extents[worst], harm):
+            yield worst.result.scenario
     symptoms = set(found.example.symptoms)
     common = with_role(found.example.conditions, Role.TRIGGER, Role.SETTING)
     left = _MOST_EXAMPLES

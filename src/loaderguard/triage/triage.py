@@ -1,7 +1,7 @@
 """From a run's results to its bugs: it decides which failures to investigate, and in what order.
 
 Shrinking may show that two groups are one bug, so groups with a symptom in common take turns.
-A bug that the baseline knows is not run again. So a green run pays nothing, and meets nothing new.
+A known bug is run again only on request. So a green run pays nothing, and meets nothing new.
 """
 
 import contextlib
@@ -21,7 +21,8 @@ from ..regression import Regression
 from ..run.session import Session
 from .bugs import best_study, bugs_of
 from .investigator import Investigator, with_script
-from .reproducer import Budget
+from .masking import Masked, look_behind
+from .reproducer import RUNS_TO_RULE_OUT, Budget
 from .study import VARIATION, Study
 
 _NOT_STUDIED = "It had not been shrunk when this was written, and may not have been confirmed."
@@ -30,8 +31,12 @@ _Key = tuple[int, int, str]
 
 
 class Triage:
-    def __init__(self, session: Session, jobs: int, *, scripts: bool) -> None:
-        """Unless it is given time to shrink, it only groups and writes scripts."""
+    def __init__(self, session: Session, jobs: int, *, scripts: bool, known: bool = False) -> None:
+        """Unless it is given time to shrink, it only groups and writes scripts.
+
+        With `known`, it also investigates the bugs that the baseline has.
+        """
+        self._studies_known = known
         self.investigator = Investigator(session, scripts=scripts)
         self._session = session
         self._budget: Budget | None = None
@@ -48,7 +53,8 @@ class Triage:
 
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
-        new = [found for found in self._failures(results) if not baseline.match_for(found)]
+        failures = self._failures(results)
+        new = [found for found in failures if self._studies_known or not baseline.match_for(found)]
         waiting = [
             found
             for found in group(map(self._narrowed, new))
@@ -71,6 +77,26 @@ class Triage:
         for script_check in [self._script_check_of(study) for _, study in found if study]:
             script_check.result()
         return [self._with_script(bug, study) if study else bug for bug, study in found]
+
+    def look_behind(self, masked: Sequence[Masked]) -> list[Result | None]:
+        def run(one: Masked) -> Result | None:
+            with self._borrowed_session() as session:
+                return look_behind(one, session)
+
+        return list(self._pool.map(run, masked))
+
+    def shown_again(self, results: Sequence[Result]) -> list[Result]:
+        """For each result, the first of a few more runs that fails, or else the result itself."""
+
+        def run(result: Result) -> Result:
+            with self._borrowed_session() as session:
+                runs = (
+                    session.judge(result.scenario, result.regression)
+                    for _ in range(RUNS_TO_RULE_OUT)
+                )
+                return next((again for again in runs if again.findings), result)
+
+        return list(self._pool.map(run, results))
 
     def bugs_so_far(
         self, results: Sequence[Result], baseline: Baseline, regressions: Sequence[Regression] = ()
@@ -112,7 +138,9 @@ class Triage:
 
     def _confirm_others(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Returns whether shrinking has met a further bug."""
-        met = [other for future in self._studies.values() for other in future.result().others]
+        studies = (future.result() for future in self._studies.values())
+        new = (study for study in studies if not baseline.match_for(study.example))
+        met = [other for study in new for other in study.others]
         unknown = [other for other in met if not baseline.match_for(other)]
         untried = []
         for found in group([*self._others, *self._apart_from(results, unknown)]):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...core.details import Clue
+from ...core.details import Clue, Extent
 from ...core.predicates import (
     Bounded,
     Equals,
@@ -64,6 +64,11 @@ class ExpectedEpoch:
     """The epoch is a resume that a loader cannot be sure to get right, so an error will do."""
     steps: tuple[int, ...] = ()
     """The steps that have read it. A resumed epoch has those from before the save too."""
+    flawed_batch: int = 0
+    """The first wrong batch, from 1. After it, the batches are only counted."""
+    repeats: int = 0
+    is_given_up: bool = False
+    """After a wrong error or a damaged batch, nothing more can be told of this epoch."""
 
     @property
     def may_end(self) -> bool:
@@ -74,11 +79,14 @@ class ExpectedEpoch:
 
     def may_go_on_from(self, last: "ExpectedEpoch") -> None:
         """An endless stream need not start again. After a fault it may go on from anywhere."""
-        was_cut = last.excused or last.has_failed or last.lost_a_worker or not last.positions
+        was_cut = last.excused or last.has_failed or last.lost_a_worker or last.is_given_up
+        was_cut |= not last.positions
         self.positions = [] if was_cut else [*self.positions, *last.positions]
 
     def resumed(self) -> "ExpectedEpoch":
         """What is left of this epoch. Once its end has been seen, that is a whole new one."""
+        if self.flawed_batch or self.is_given_up:
+            return ExpectedEpoch(is_given_up=True, excused=True)
         if self.excused or self.has_failed:
             return ExpectedEpoch(excused=True)
         if self.finished:
@@ -104,6 +112,8 @@ class BatchChecker:
             epoch.delivered.clear()  # A state saved at the last batch may resume the next epoch.
         epoch.batches += 1
         batch = self._without_padding(batch, epoch)
+        if epoch.flawed_batch:
+            return self._after_a_flaw(batch, epoch)
         received, wanted = batch.samples, None
         if not (epoch.excused or epoch.has_failed):
             wanted = self._expected.next_batch(len(epoch.delivered), len(received))
@@ -112,19 +122,44 @@ class BatchChecker:
         if not rule and failures_due and received != wanted:
             return lost_error(batch.step, failures_due, f"samples {ids_in_brief(received)}")
         if not (rule := rule or self._flaw(received, wanted, epoch)):
-            epoch.delivered.update(received)
-            epoch.last_sample = received[-1]
-            epoch.has_just_raised = epoch.was_interrupted = False
-            epoch.largest_batch = max(epoch.largest_batch, len(received))
+            self._count(batch, epoch)
             return None
-        expected = "samples that this epoch has not yet delivered"
-        if len(epoch.delivered) == total:
-            expected = "the end of the epoch"
-        elif wanted:
-            expected = f"samples {ids_in_brief(wanted)}"
-        elif rule in (Rule.BATCH_SIZE, Rule.SHORT_BATCH):
-            expected = f"{self._expected.batch_size} samples"
-        return self._broken(rule, batch, epoch, expected)
+        finding = self._broken(rule, batch, epoch, self._in_its_place(rule, wanted, epoch))
+        if rule not in _FLAWS_OF_ONE_BATCH:
+            epoch.flawed_batch = epoch.batches
+            self._count(batch, epoch)
+        return finding
+
+    def _in_its_place(self, rule: Rule, wanted: list[int] | None, epoch: ExpectedEpoch) -> str:
+        if len(epoch.delivered) == len(self._expected.samples):
+            return "the end of the epoch"
+        if wanted:
+            return f"samples {ids_in_brief(wanted)}"
+        if rule in (Rule.BATCH_SIZE, Rule.SHORT_BATCH):
+            return f"{self._expected.batch_size} samples"
+        return "samples that this epoch has not yet delivered"
+
+    def _after_a_flaw(self, batch: Batch, epoch: ExpectedEpoch) -> Finding | None:
+        self._count(batch, epoch)
+        rule = self._damage(batch)
+        return None if rule is None else self._broken(rule, batch, epoch, "whole samples")
+
+    def _count(self, batch: Batch, epoch: ExpectedEpoch) -> None:
+        received, before = batch.samples, len(epoch.delivered)
+        epoch.delivered.update(received)
+        epoch.repeats += before + len(received) - len(epoch.delivered)
+        epoch.last_sample = received[-1] if received else epoch.last_sample
+        epoch.has_just_raised = epoch.was_interrupted = False
+        epoch.largest_batch = max(epoch.largest_batch, len(received))
+
+    def extent_of(self, epoch: ExpectedEpoch) -> Extent | None:
+        is_cut = epoch.may_end or epoch.has_failed or epoch.lost_a_worker
+        if is_cut or not (epoch.finished and self._expected.whole):
+            return None
+        total, workers = len(self._expected.samples), max(1, self._scenario.options.num_workers)
+        size = self._expected.batch_size or epoch.largest_batch
+        lost = max(0, total - len(epoch.delivered))
+        return Extent.of_samples(lost, epoch.repeats, total, size * workers)
 
     def _broken(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch, expected: str) -> Finding:
         shown = f"samples {ids_in_brief(batch.samples)}"
@@ -210,20 +245,38 @@ class BatchChecker:
             return None
         missing = [sample for sample in self._expected.samples if sample not in epoch.delivered]
         if epoch.has_failed:
-            return self._end_after_an_error(step, epoch, missing, failed)
+            return (
+                None
+                if epoch.flawed_batch
+                else self._end_after_an_error(step, epoch, missing, failed)
+            )
         if unreported := set(missing).intersection(failed, self._dataset.failing):
             lost = lost_error(step, unreported, "the end of the epoch")
             mates = self._expected.batch_mates(unreported)
             is_early = mates is not None and missing[0] not in mates
             return lost.with_clues(Clue.ENDED_EARLY) if is_early else lost
+        if epoch.flawed_batch and not self._ended_early(epoch):
+            return None
         message = f"the epoch ended after {count} of {total} samples"
         return Rule.SHORT_EPOCH.broken(
             step,
             message,
             f"samples {ids_in_brief(missing)}",
             "the end of the epoch",
-            predicate=self._all_that_is_due(epoch),
+            predicate=self._enough(epoch) if epoch.flawed_batch else self._all_that_is_due(epoch),
         )
+
+    def _ended_early(self, epoch: ExpectedEpoch) -> bool:
+        """Whether more is missing than the wrong batches have jumped over or taken the place of."""
+        samples, reached = self._expected.samples, len(epoch.delivered)
+        if self._expected.ordered:
+            places = (at for at, sample in enumerate(samples, 1) if sample in epoch.delivered)
+            reached = max(places, default=0)
+        return epoch.batches > epoch.flawed_batch and reached + epoch.repeats < len(samples)
+
+    def _enough(self, epoch: ExpectedEpoch) -> Bounded:
+        least = len(self._expected.samples)
+        return Bounded(epoch.steps, to_the_end=True, measure=Measure.DISTINCT_SAMPLES, least=least)
 
     def _end_after_an_error(
         self, step: int, epoch: ExpectedEpoch, missing: list[int], failed: Collection[int]

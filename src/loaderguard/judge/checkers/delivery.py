@@ -5,6 +5,7 @@ worker excuses the epoch in which the loader reports it.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ... import steps
 from ...core.predicates import Measure, Predicate, Raises, Succeeds, never
@@ -18,15 +19,31 @@ from .dead_thread import with_dead_thread
 from .effects import refuses_custom_argument
 from .stream import StreamChecker
 
+_MEASURED = (Rule.REPEATED, Rule.OUT_OF_ORDER, Rule.SURPLUS, Rule.SHORT_EPOCH)
+
 
 def check_delivery(history: History) -> Iterator[Finding]:
-    """Only the first finding counts, because whatever follows is most likely its consequence."""
-    replay = _Replay(history)
+    """Each epoch is judged afresh. A finding that an earlier epoch had too is left out."""
+    replay, found = _Replay(history), []
     for position, event in enumerate(history.events):
-        if finding := replay.see(event):
-            clues = clues_to(finding, history, position)
-            yield with_dead_thread(finding.with_clues(*clues), history)
-            return
+        finding, epoch = replay.see(event), replay.epoch_of(history.program[event.step])
+        if finding is None or (epoch and epoch.is_given_up):
+            continue
+        found.append((finding.with_clues(*clues_to(finding, history, position)), epoch))
+        if epoch is None or history.program[event.step].starts_epoch:
+            break  # What a loader owes after its own method has failed is not known.
+        is_its_first_flaw = isinstance(event, events.Batch) and epoch.flawed_batch == epoch.batches
+        epoch.is_given_up = not is_its_first_flaw
+    distinct: dict[object, Finding] = {}
+    for finding, epoch in found:
+        extent = replay.checker.extent_of(epoch) if epoch and finding.rule in _MEASURED else None
+        is_short_too = any(own is epoch and other.rule is Rule.SHORT_EPOCH for other, own in found)
+        if extent and is_short_too:  # Of two findings in one epoch, each answers for its own harm.
+            is_the_loss = finding.rule is Rule.SHORT_EPOCH
+            extent = replace(extent, repeated=0) if is_the_loss else replace(extent, lost=0)
+        key = finding.rule, finding.details.error, extent
+        distinct.setdefault(key, finding.with_details(extent=extent))
+    yield from (with_dead_thread(finding, history) for finding in distinct.values())
 
 
 class _Replay:
@@ -35,7 +52,7 @@ class _Replay:
         self._dataset = history.scenario.dataset
         self._is_unrepeatable = self._dataset.shuffles == "each-pass"
         is_endless = history.capabilities.contract.endless
-        self._checker = (StreamChecker if is_endless else BatchChecker)(history)
+        self.checker = (StreamChecker if is_endless else BatchChecker)(history)
         self._in_child = ExpectedEpoch()
         self._epochs: dict[int, ExpectedEpoch] = {}
         self._latest = self._upcoming = self._saved = ExpectedEpoch()
@@ -52,10 +69,10 @@ class _Replay:
             case events.StepBegan():
                 self._follow(step)
                 self._note_a_read(event.step, step)
-            case events.Batch() if epoch := self._epoch_of(step):
-                return self._checker.batch(event, epoch, self._failed)
-            case events.EndOfEpoch() if epoch := self._epoch_of(step):
-                return self._checker.end(event.step, epoch, self._failed)
+            case events.Batch() if epoch := self.epoch_of(step):
+                return self.checker.batch(event, epoch, self._failed)
+            case events.EndOfEpoch() if epoch := self.epoch_of(step):
+                return self.checker.end(event.step, epoch, self._failed)
             case events.Overwritten(before=before, now=now):
                 message = "a batch that the consumer kept was overwritten"
                 return Rule.OVERWRITTEN.broken(
@@ -73,7 +90,7 @@ class _Replay:
 
     def _note_a_read(self, number: int, step: steps.Step) -> None:
         reads = isinstance(step, steps.Next | steps.Finish | steps.Fork | steps.ResumeElsewhere)
-        if reads and (epoch := self._epoch_of(step)):
+        if reads and (epoch := self.epoch_of(step)):
             epoch.steps += (number,)
         if getattr(step, "keep", False):
             self._keeping.append(number)
@@ -89,14 +106,14 @@ class _Replay:
                 self._lose_a_worker()
             case events.Read(sample=sample), _ if sample in self._dataset.failing:
                 self._fail(sample)
-            case events.Interrupted(), _ if epoch := self._epoch_of(step):
+            case events.Interrupted(), _ if epoch := self.epoch_of(step):
                 epoch.was_interrupted = True
             case events.HookCalled(name=name), _:
                 self._hook_has_failed |= name == self._dataset.failing_hook
             case events.PickleRefused(sample=sample), _:
                 self._fail(sample)
 
-    def _epoch_of(self, step: steps.Step) -> ExpectedEpoch | None:
+    def epoch_of(self, step: steps.Step) -> ExpectedEpoch | None:
         if isinstance(step, steps.IteratorStep):
             return self._epochs.get(step.iterator)
         return self._in_child if isinstance(step, steps.Fork | steps.ResumeElsewhere) else None
@@ -154,7 +171,7 @@ class _Replay:
 
     def _is_excused(self, error: events.Raised, step: steps.Step) -> bool:
         """If so, the error is also booked against its cause."""
-        own = self._epoch_of(step)
+        own = self.epoch_of(step)
         epochs = [own] if own else list(self._epochs.values())
         if self._death_is_unreported or any(epoch.lost_a_worker for epoch in epochs):
             self._death_is_unreported = False
@@ -206,7 +223,7 @@ class _Replay:
         return epoch.may_end
 
     def _wrong_error(self, error: events.Raised, step: steps.Step) -> Finding:
-        has_failed = (self._epoch_of(step) or self._latest).has_failed
+        has_failed = (self.epoch_of(step) or self._latest).has_failed
         predicate: Predicate = Succeeds()
         if FAILURE_MESSAGE in error.full_text:
             rule, expected = Rule.OLD_ERROR, "a new epoch"

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ...core.details import Clue
+from ...core.details import Clue, Extent
 from ...core.predicates import Bounded, Measure
 from ...findings import Finding, Rule
 from ..expectation import may_miss, slack_of_ranks
@@ -50,11 +50,14 @@ def _uncovered(history: History, shares: Sequence[DeliveredEpoch]) -> Iterator[F
         bound = Bounded(measure=Measure.SAMPLES_ON_NO_RANK, most=may_miss(scenario))
         if missing <= may_miss(scenario):
             bound = Bounded(measure=Measure.REPEATS_AMONG_RANKS, most=slack_of_ranks(scenario) - 1)
+        options = scenario.options
+        in_a_round = options.batch_size * options.world_size * max(1, options.num_workers)
         yield Rule.RANKS.broken(
             shares[-1].last_step,
             "the ranks' shares do not add up to the dataset",
             "each sample on one rank",
             f"{missing} missing, {repeated} repeated",
             clues=[] if repeated else [Clue.ONLY_MISSING],
+            extent=Extent.of_samples(missing, repeated, scenario.dataset.length, in_a_round),
             predicate=bound,
         )

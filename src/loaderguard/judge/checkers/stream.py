@@ -58,6 +58,9 @@ class StreamChecker(BatchChecker):
             return self._broken(Rule.REPEATED, batch, epoch, "samples that this pass still lacks")
         return self._broken(Rule.OUT_OF_ORDER, batch, epoch, f"samples {ids_in_brief(wanted)}")
 
+    def extent_of(self, epoch: ExpectedEpoch) -> None:
+        return None
+
     def _of_the_epoch(self, rule: Rule, batch: Batch, epoch: ExpectedEpoch) -> Reading:
         """A stream may begin anywhere, as a new `iter()` need not start it again."""
         if rule is Rule.OUT_OF_ORDER:
