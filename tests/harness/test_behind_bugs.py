@@ -70,7 +70,7 @@ def test_known_bug_does_not_excuse_a_greater_loss(known, selected, check):
     worse = check(f"{known} half", selected, "--shrink-seconds=0")
     assert worse.status == 1
     assert any(bug["title"].startswith("Samples are silently missing") for bug in new_bugs(worse))
-    assert "changed: " in worse.out
+    assert ("loses 1 and repeats 0 of a worker's 10 batches, but" in worse.out) == (known == "tail")
     assert "Shrinking" not in worse.out
 
 
