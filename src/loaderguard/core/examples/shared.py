@@ -1,5 +1,7 @@
 """What the examples of all frameworks have in common. `data` is the framework's module."""
 
+from __future__ import annotations
+
 DEFINITIONS = """\
 class Squares(data.Dataset):
     def __init__(self, length=5, make=lambda i: i * i):
