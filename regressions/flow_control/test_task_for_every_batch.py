@@ -31,6 +31,7 @@ LONG, ONE = Dataset(2500), Options(batch_size=1)
 
 SCENARIOS = [
     *Scenario("nothing-taken", [Iter(), Fill()], ONE, LONG).across(NO_WORKERS, THREADS),
+    *Scenario("one-taken", [Iter(), Next(), Fill()], ONE, LONG).across(NO_WORKERS, WORKERS),
     *Scenario("behind-a-slow-batch", [Hold(1), Iter(), Next(), Fill()], ONE, LONG).across(WORKERS),
     *Scenario(
         "iterable-one-taken", [Iter(), Next(), Fill()], ONE, Dataset(2500, "iterable")

@@ -149,9 +149,9 @@ def test_update_of_a_baseline_with_no_entries(text, tmp_path):
     ("text", "message"),
     [
         ("", "format: the format must be given"),
-        ('format = "2"', "must be given, as 2, not '2'"),
+        ('format = "2"', "must be given, as 3, not '2'"),
         ("format =\u00a02", r"line 1, column 9\), where it has '\\xa02'"),
-        ("# new\nformat = 3", "format: 3 is newer"),
+        ("# new\nformat = 4", "format: 4 is newer"),
         (FORMAT_2.read_text().replace("later-epoch", "later-epcoh"), "Did you mean 'later-epoch'"),
         (FORMAT_2.read_text().replace("symptoms", "# "), "the key 'symptoms' is missing"),
         (FORMAT_2.read_text() + 'step = "next"', "an entry for a bug has no scenario, step"),

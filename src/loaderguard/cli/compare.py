@@ -24,6 +24,8 @@ def run(arguments: argparse.Namespace) -> Status:
     found, out = compare(arguments.old, arguments.new), console()
     if found.lost:
         _print_section(out, f"Lost features ({len(found.lost)})", map(_one_line, found.lost))
+    if found.differences:
+        _print_section(out, "The loader has changed", map(_one_line, found.differences))
     for change in Change:
         if bugs := found.changes.get(change):
             most = None if arguments.verbose else _MOST_SCENARIOS

@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 def shortened(words: str) -> str:
     """Long words are cut, and a digest stands for the rest."""
-    words = words.encode("ascii", "backslashreplace").decode()
+    words = re.sub(r"[^ -~]", lambda found: ascii(found[0])[1:-1], words)
     digest = hashlib.sha256(words.encode()).hexdigest()[:8]
     return words if len(words) <= 220 else f"{words[:200]}... (#{digest})"
 

@@ -5,14 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import UsageError
+from ..core.wording import counted
 from ..files import baseline_scope
 from ..files.baseline import Baseline
 from ..files.baseline_update import update
 from ..files.bug import Bug
+from ..files.record import Seen
 from ..files.writing import require_writable
 from ..findings import Result
 from ..run.session import Session
-from .events import BaselineUpdated, Listener
+from ..triage.changes import versions_of
+from .events import BaselineUpdated, Listener, Remark
 from .settings import Settings
 
 
@@ -49,8 +52,14 @@ def update_baseline(
     emit: Listener,
     results: Sequence[Result] | None = None,
     existing: Collection[str] | None = None,
+    cases: Sequence[Seen] = (),
+    *,
+    is_whole: bool = False,
 ) -> Baseline:
-    """Without the catalogue's `results`, nothing is removed and the features stay as they are."""
+    """Without the catalogue's `results`, nothing is removed and the features stay as they are.
+
+    `cases` go into the record. If the run `is_whole`, they take the place of all that it had.
+    """
     # The file is read again, because it may have been edited during the run.
     old = Baseline.load(path) if path.exists() else Baseline()
     old.require_target(path, session.target)
@@ -64,7 +73,10 @@ def update_baseline(
         )
     if not baseline_scope.covers(flags, old.flags, ()):
         features = None
-    done = update(path, old, bugs, gone, features, target=name, flags=flags)
+    versions, record = versions_of(session), old.record
+    if cases:
+        record = record.updated(cases, versions, whole=is_whole and features is not None)
+    done = update(path, old, bugs, gone, features, target=name, flags=flags, record=record)
     new = Baseline.load(path)
     untested = list(new.untested(results or (), flags))
     removed = [feature for feature in old.features or () if feature not in (new.features or ())]
@@ -73,4 +85,9 @@ def update_baseline(
         kept_for = old.flags or ()
     counts = done.added, done.migrated, done.removed
     emit(BaselineUpdated(path, *counts, gone, removed, untested, kept_for))
+    if cases:
+        recorded = counted(sum(bool(case.steady) for case in cases), "case")
+        emit(Remark(f"{path}: recorded what the loader does in {recorded}"))
+    for accepted in old.record.differences_in(cases, old.record.room_on(versions)):
+        emit(Remark(f"  accepted: {accepted}"))
     return new

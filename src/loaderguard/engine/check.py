@@ -25,6 +25,7 @@ from ..triage.triage import Triage
 from . import events, interruption
 from .baselines import flags_of, load_baseline, update_baseline
 from .command import Command
+from .recording import Recording
 from .report_files import ReportFiles, empty_report
 from .scenario_runner import ScenarioRunner
 from .settings import Settings
@@ -67,6 +68,7 @@ class Check(Command):
         self._masked: list[Masked] = []
         self._symptoms_seen: set[str] = set()
         self._triage: Triage | None = None
+        self._recording = Recording(settings, self._baseline.record, emit)
 
     def _execute(self) -> Report:
         settings = self._settings
@@ -88,15 +90,23 @@ class Check(Command):
         started = time.monotonic()
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
         jobs = settings.jobs or min(settings.most_jobs, useful_jobs)
+        self._recording.begin(session, jobs)
         runner.run(session, self._baseline, jobs, self._receive, thorough=settings.thorough)
         self._look_again_for_what_has_gone(triage)
         bugs = self._investigate(triage, time.monotonic() - started)
+        bugs = self._recording.conclude(bugs, self._suite, self._reports, scripts=scripts)
         interruption.begin_saving()
         if settings.update_baseline and not self._report(()).checked_nothing:
             bugs = self._update_baseline(bugs)
         return self._report(bugs, self._folder)
 
-    def _receive(self, results: Sequence[Result], sweep: SweepCount | None, total: int) -> bool:
+    def _receive(
+        self,
+        results: Sequence[Result],
+        sweep: SweepCount | None,
+        total: int,
+        seen: Sequence[Result],
+    ) -> bool:
         if sweep:
             self._sweeps[sweep.name] = sweep
         for result in results:
@@ -107,6 +117,9 @@ class Check(Command):
         done = self._done = self._done + 1
         failed = sum(result.verdict is Verdict.FAIL for result in self._results)
         self._emit(events.Progress(done, total, f"{done} of {total} scenarios, {failed} failed"))
+        if self._recording.take(seen, looks_at_once=self._settings.exit_first):
+            self._left_out = total - done
+            return False
         if self._settings.exit_first and any(result.verdict is Verdict.FAIL for result in results):
             self._take_back_the_unconfirmed()
             if any(result.verdict is Verdict.FAIL for result in self._results):
@@ -174,7 +187,9 @@ class Check(Command):
     def _update_baseline(self, bugs: Sequence[Bug]) -> list[Bug]:
         path, session, existing = self._settings.baseline, self._session, self._existing
         assert path is not None
-        self._baseline = update_baseline(path, session, bugs, self._emit, self._results, existing)
+        is_whole = not (self._settings.keywords or any(s.not_run for s in self._sweeps.values()))
+        run = self._results, existing, self._recording.cases
+        self._baseline = update_baseline(path, session, bugs, self._emit, *run, is_whole=is_whole)
         self._missing_features = self._baseline.features_missing_from(session.capabilities)
         self._results = [self._baseline.applied_to(result) for result in self._results]
         reasons = {entry.bug: entry.reason for entry in self._baseline.entries}
@@ -225,6 +240,7 @@ class Check(Command):
             "missing_features": self._missing_features,
             "masked": {one.result.id: one.bug.id for one in self._masked},
             "left_out": self._left_out,
+            **self._recording.for_the_report(),
             "sweeps": [asdict(count) for count in counts],
         }
         listed = map(self._as_reported, results)

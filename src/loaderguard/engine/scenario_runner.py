@@ -10,7 +10,7 @@ from ..files.baseline import Baseline
 from ..files.own_regressions import Suite
 from ..files.sweep_count import SweepCount
 from ..findings import Result, Verdict
-from ..plugin.target_run import TargetRun, results_in, sweep_count_in
+from ..plugin.target_run import TargetRun, observed_in, results_in, sweep_count_in
 from ..regression import PACKAGE
 from ..run.session import Session
 from ..scenario import Scenario
@@ -18,8 +18,11 @@ from ..sweeps import SWEEPS
 from ..targets.overrides import Overrides
 from .embedded_pytest import count_selected, flags_for, run_pytest
 
-Receiver = Callable[[Sequence[Result], SweepCount | None, int], bool]
-"""Takes what one scenario or sweep gave, and how many there will be. It says whether to go on."""
+Receiver = Callable[[Sequence[Result], SweepCount | None, int, Sequence[Result]], bool]
+"""Takes what one scenario or sweep gave, how many there will be, and the results that have facts.
+
+It says whether to go on.
+"""
 
 
 class ScenarioRunner:
@@ -63,7 +66,8 @@ class _Results:
         results, count = results_in(report), sweep_count_in(report)
         if report.failed and not (results or count):  # That is our bug, or a killed xdist worker.
             results = [self._inconclusive(report)]
-        if (results or count) and not self._receive(results, count, self._total):
+        observed = observed_in(report)
+        if (results or count) and not self._receive(results, count, self._total, observed):
             pytest.exit("the first bug has been found", pytest.ExitCode.OK)
 
     def _inconclusive(self, report: pytest.TestReport) -> Result:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,10 +17,13 @@ from .baseline_entry import BaselineEntry
 from .baseline_scope import copies_to_run, covers, is_named, name_for
 from .legacy import baseline_entries, with_current_names
 from .reading import Invalid, errors_in, parse_toml, read_text, require_format
+from .record import Record, StoredRecord
 from .schema import Line, Words, validated
 
-FORMAT = 2
-_NEW_FILE = f"# Known bugs. They do not fail a run. Give each its reason.\nformat = {FORMAT}\n"
+FORMAT = 3
+WITHOUT_A_RECORD = 2
+"""A file keeps this format until it has a record, so that older releases can read it."""
+_NEW_FILE = "# Known bugs. They do not fail a run. Give each its reason.\nformat = 2\n"
 
 
 class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,6 +32,7 @@ class _BaselineFile(msgspec.Struct, forbid_unknown_fields=True):
     flags: list[Words] = []
     features: list[Words] | None = None
     known: list[BaselineEntry] = []
+    record: StoredRecord = {}
 
 
 class BaselineMatch(NamedTuple):
@@ -47,6 +51,7 @@ class Baseline:
     target: str | None = None
     flags: Sequence[str] | None = None
     """The flags that its entries were found with. A file that names no target has None."""
+    record: Record = field(default_factory=Record)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -63,7 +68,7 @@ class Baseline:
         # Format 1 knew no features, and an upgrade must not fail a run for what has not changed.
         features = stored.features or () if stored.format == 1 else stored.features
         flags = None if stored.target is None else stored.flags
-        return cls(stored.known, text, features, stored.target, flags)
+        return cls(stored.known, text, features, stored.target, flags, Record.of(stored.record))
 
     def require_target(self, path: Path, target: Target) -> None:
         """`path` is where this baseline is."""

@@ -11,12 +11,13 @@ import tomlkit
 from ..core.details import Extent
 from ..core.errors import UsageError
 from ..core.options import without_option_values
-from .baseline import FORMAT, Baseline
+from .baseline import FORMAT, WITHOUT_A_RECORD, Baseline
 from .baseline_entry import FROM_FUZZING, UNEXPLAINED, BaselineEntry
 from .bug import Bug
 from .legacy import baseline_entries
 from .reading import Invalid
-from .toml_text import comments_of_tables, without_tables
+from .record import Record
+from .toml_text import comments_of_tables, without_table, without_tables
 from .writing import write_text
 
 _MOST_SCENARIOS = 3
@@ -40,12 +41,14 @@ def update(
     *,
     target: str | None = None,
     flags: Sequence[str] = (),
+    record: Record | None = None,
 ) -> Update:
     """A bug takes the place, the reasons and the comments of the old entries that matched it.
 
     `target` and `flags` are the run's. The first update records them for the whole file.
     """
-    by_bug, text = baseline.by_bug, baseline.text.replace("\r\n", "\n")
+    by_bug, record = baseline.by_bug, record or baseline.record
+    text = before = without_table(baseline.text.replace("\r\n", "\n"), "record")
     new = [
         (bug, _old_entries_of(bug, baseline))
         for bug in bugs
@@ -55,9 +58,9 @@ def update(
     removed = {at for at, entry in enumerate(baseline.entries) if entry in gone} - migrated
     document = tomlkit.parse(text)
     _add_extents(document, bugs)
-    if new:
-        document["format"] = FORMAT
-    if features is not None and document["format"] == FORMAT:
+    if new or record.facts:
+        document["format"] = FORMAT if record.facts else WITHOUT_A_RECORD
+    if features is not None and document["format"] != 1:
         document = _with_features(document, features)
     if baseline.target is None and target is not None:
         if flags:
@@ -81,6 +84,15 @@ def update(
         for values, old in tables:
             kept = dict.fromkeys(line for at in old for line in comments[at])
             text += "".join(f"\n{line}" for line in [*kept, _as_table(values)])
+    if (text, record.as_toml()) != (before, baseline.record.as_toml()) or not path.exists():
+        _write(path, text, record, baseline)
+    return Update(sum(not old for _, old in tables), len(removed), len(migrated))
+
+
+def _write(path: Path, text: str, record: Record, baseline: Baseline) -> None:
+    """The record goes last, as it is not for the user to edit."""
+    if record.facts:
+        text = text.rstrip("\n") + f"\n\n{record.as_toml()}"
     try:
         Baseline.parse(text)
     except Invalid as error:
@@ -88,7 +100,6 @@ def update(
             f"{path} is left as it is, as the update would spoil it: {error}"
         ) from None
     write_text(path, text.replace("\n", "\r\n") if "\r\n" in baseline.text else text)
-    return Update(sum(not old for _, old in tables), len(removed), len(migrated))
 
 
 def _with_features(document: tomlkit.TOMLDocument, features: Sequence[str]) -> tomlkit.TOMLDocument:

@@ -24,6 +24,7 @@ from ..judge.status import Status
 from ..judge.titles import title_of
 from ..scenario import Scenario
 from .reading import errors_in
+from .record import Record, Seen
 from .report import read_report
 from .schema import validated
 from .sweep_count import SweepCount
@@ -47,6 +48,8 @@ class Comparison:
     """For each kind of change, the scenarios of each bug."""
     lost: list[str] = field(default_factory=list)
     """The features that the target no longer has."""
+    differences: list[str] = field(default_factory=list)
+    """What the loader does in another way, in words."""
     no_longer_checked: list[str] = field(default_factory=list)
     still_passing: int = 0
     still_failing: int = 0
@@ -55,7 +58,7 @@ class Comparison:
 
     @property
     def status(self) -> Status:
-        if self.lost or Change.BROKE in self.changes or Change.CHANGED in self.changes:
+        if self.lost or self.differences or {Change.BROKE, Change.CHANGED} & set(self.changes):
             return Status.FINDINGS
         return Status.INCONCLUSIVE if self.is_inconclusive else Status.CLEAN
 
@@ -95,6 +98,11 @@ class _Bug(msgspec.Struct):
     one_of: list[str] = []
 
 
+class _Facts(msgspec.Struct):
+    versions: dict[str, str]
+    cases: list[Seen]
+
+
 class _Report(msgspec.Struct):
     results: list[_Result]
     bugs: list[_Bug] = []
@@ -105,6 +113,7 @@ class _Report(msgspec.Struct):
     sweeps: list[SweepCount] = []
     interrupted: bool = False
     exit_status: int | None = None
+    record: _Facts | None = None
 
 
 @dataclass(frozen=True)
@@ -182,7 +191,17 @@ def compare(old_file: Path, new_file: Path) -> Comparison:
         comparison.caveat = f"{new_file} is of a run that was cut short or inconclusive."
     comparison.is_inconclusive = ended_early or checked_nothing or Verdict.INCONCLUSIVE in verdicts
     _compare_jobs(comparison, *reports)
+    _compare_facts(comparison, reports[0].record, reports[1].record)
     return comparison
+
+
+def _compare_facts(comparison: Comparison, old: _Facts | None, new: _Facts | None) -> None:
+    if old is None or new is None:
+        return
+    record = Record().updated(old.cases, old.versions, whole=True)
+    if found := record.differences_in(new.cases, record.room_on(new.versions)):
+        lines = [*map(str, found), *filter(None, [record.other_versions(new.versions)])]
+        comparison.differences = lines
 
 
 def _no_longer_failing(old: _Report, new: _Report) -> list[_Result]:
@@ -200,7 +219,8 @@ def _no_longer_failing(old: _Report, new: _Report) -> list[_Result]:
 def _compare_jobs(comparison: Comparison, old: _Report, new: _Report) -> None:
     """The bugs of `audit` and `watch` have no scenarios, so they go by their ids."""
     before, after = (
-        {bug.id: bug for bug in report.bugs if not report.results} for report in (old, new)
+        {bug.id: bug for bug in report.bugs if not (report.results or report.sweeps)}
+        for report in (old, new)
     )
     changes = {Change.BROKE: [bug for name, bug in after.items() if name not in before]}
     if not (comparison.is_inconclusive or new.results):

@@ -56,6 +56,18 @@ def without_tables(text: str, positions: Collection[int]) -> str:
     return "\n".join(kept).rstrip("\n") + "\n"
 
 
+def without_table(text: str, name: str) -> str:
+    """Take out this `[table]`, if it is there. The comments above and below it stay."""
+    lines, bare = text.split("\n"), [line.strip() for line in _bare(text).split("\n")]
+    headers = [at for at, line in enumerate(bare) if re.match(r"\[+ *[\w-]+ *\]", line)]
+    for start, limit in itertools.pairwise([*headers, len(bare)]):
+        if re.match(rf"\[ *{name} *\]", bare[start]):
+            end = max(at for at in range(start, limit) if bare[at] not in ("", "#")) + 1
+            start -= bool(start and not bare[start - 1])
+            return "\n".join([*lines[:start], *lines[end:]])
+    return text
+
+
 def comments_of_tables(text: str) -> list[list[str]]:
     lines = text.split("\n")
     tables = ("\n".join(lines[table.start : table.stop]) for table in _tables(text))

@@ -14,7 +14,7 @@ from ..core.examples import examples
 from ..core.fields import as_json, non_defaults
 from ..core.options import ALWAYS_GIVEN, Options
 from ..datasets import dataset_kinds
-from ..protocol.events import ANY_KEYWORD
+from ..protocol.events import ANY_KEYWORD, REQUIRED
 from ..scenario import Scenario
 from ..steps.ordering import has_two_iterators
 from .promises import missing_promise
@@ -53,6 +53,8 @@ class Capabilities:
     python: str = ""
     frameworks: dict[str, str] = field(default_factory=dict)
     """Versions, for reports and to know what to preload. No verdict depends on them."""
+    dependencies: dict[str, str] = field(default_factory=dict)
+    """The versions of the other packages that it imports."""
     imports: list[str] = field(default_factory=list)
     """What a fork server may import after the frameworks, in order."""
     not_installed: dict[str, str] = field(default_factory=dict)
@@ -253,7 +255,7 @@ class Capabilities:
             return "its contract lets it overwrite a batch that the consumer keeps"
         for step in scenario.steps:
             if isinstance(step, steps.Evaluate) and not self._has_example(step.example):
-                return "the target's framework has no such example"
+                return "the example is not for this target"
             if not step.calls_are_optional and not set(step.calls) <= set(self.methods):
                 calls = " and ".join(f"{name}()" for name in step.calls)
                 return f"the loader has no {calls}{self._refusal_of(step.calls[0])}"
@@ -264,7 +266,9 @@ class Capabilities:
         return None
 
     def _has_example(self, name: str) -> bool:
-        return name in examples() and examples()[name].framework == self.examples
+        needs = examples()[name].needs if name in examples() else ""
+        has_a_default = self.names_itself(needs) and self.parameters[needs] != REQUIRED
+        return needs == self.examples or (has_a_default and not self.own_adapter)
 
     @property
     def can_close(self) -> bool:

@@ -13,6 +13,8 @@ from ..protocol import events
 from ..scenario import Scenario
 from .history import GaveUp, History, Idle, Observation
 
+IN_THE_BACKGROUND = "in the background"
+"""This fact is no aspect. It says that the run may have had races."""
 _TAKING = (steps.Next, steps.Finish)
 _LETTING_GO = (steps.Break, steps.DropLoader, steps.Close, steps.Collect)
 _IN_WHOLE_EPOCHS = (
@@ -65,6 +67,8 @@ def facts_in(history: History, findings: Sequence[Finding]) -> dict[str, str]:
     idle = next((at for at, event in enumerate(seen) if isinstance(event, Idle)), len(seen))
     log = list(_log_of(history, seen[: idle + 1]))
     words = {name: ASPECTS[name].of(log) for name in _aspects_of(case, history, log)}
+    if any(place != "the consumer" for _, place, _, _ in entries(log, "read")):
+        words[IN_THE_BACKGROUND] = "yes"
     return {name: shortened(text) for name, text in words.items() if text}
 
 

@@ -14,6 +14,7 @@ from ..files import scenario_file
 from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
 from ..regression import Family, Regression, catalogue
+from ..render.bugs import with_title
 from ..render.text import escape, explain
 from ..run.order import priority
 from ..scenario import Scenario
@@ -44,6 +45,11 @@ class Item(pytest.Item):
             return escape(str(excinfo.value))
         return super().repr_failure(excinfo, style)
 
+    def fail_if_changed(self, results: Sequence[Result]) -> None:
+        if bug := TargetRun.of(self.config).change_among(results):
+            self.stash[VERDICT] = Verdict.FAIL
+            pytest.fail(with_title(bug), pytrace=False)
+
 
 class ScenarioItem(Item):
     def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
@@ -67,6 +73,8 @@ class ScenarioItem(Item):
         self.stash[VERDICT] = result.verdict
         if result.verdict is Verdict.FAIL:
             pytest.fail(explain(result), pytrace=False)
+        if not isinstance(self, SavedScenarioItem):
+            self.fail_if_changed([result])
         if result.verdict is Verdict.KNOWN:
             pytest.xfail(escape(f"known: {result.reason}"))
         if result.verdict is not Verdict.PASS:

@@ -18,7 +18,7 @@ from ..sweeps.space import Sweep
 from ..triage.screening import Screening, time_limit
 from .items import Item, ScenarioItem, add_family
 from .options import option
-from .target_run import PRIORITY, SWEPT, TargetRun, overrides_for
+from .target_run import OBSERVED, PRIORITY, SWEPT, TargetRun, overrides_for
 from .verdicts import VERDICT
 
 _CASE = re.compile(r"\w+/[\w:+.-]+")
@@ -68,6 +68,9 @@ class SweepItem(Item):
             if result.findings or result.verdict is Verdict.INCONCLUSIVE or result in named
         ]
         self.stash[SWEPT] = count, results
+        self.stash[OBSERVED] = screening.with_facts
+        if not any(result.verdict is Verdict.FAIL for result in results):
+            self.fail_if_changed(screening.with_facts)
         self._end_with(count.verdict, count.detail, results)
 
     def _spread(self, cases: list[Scenario], run: TargetRun) -> list[Scenario]:

@@ -7,7 +7,8 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -17,8 +18,10 @@ import pytest
 from ..core.errors import UsageError
 from ..files.baseline import Baseline
 from ..files.baseline_entry import BaselineEntry
+from ..files.bug import Bug
+from ..files.record import Record
 from ..files.sweep_count import SweepCount
-from ..findings import Result
+from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
 from ..judge.features import remarks_on
 from ..judge.status import Status
@@ -27,13 +30,17 @@ from ..run.session import Session
 from ..scenario import Scenario
 from ..targets import Target, resolve
 from ..targets.overrides import REPEATABLE, Overrides
+from ..triage.changes import Changes
 from ..triage.confirmation import Confirmations
+from ..triage.reruns import Sighting
 from .options import option
 
 OWN_PYTHON = shlex.join([os.path.normpath(sys.executable), "-P"])
 """The command for our xdist workers. Without -P, they would import a user's own queue.py."""
 RESULT = pytest.StashKey[Result]()
 SWEPT = pytest.StashKey[tuple[SweepCount, list[Result]]]()
+OBSERVED = pytest.StashKey[list[Result]]()
+"""A sweep's cases that gave facts, most of which are in no report."""
 PRIORITY = pytest.StashKey[float]()
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
@@ -41,10 +48,22 @@ _BASELINE = "loaderguard-baseline"
 _FORK_SERVER = "loaderguard-fork-server"
 _PROPERTY = "loaderguard_results"
 _COUNT = "loaderguard_sweep"
+_OBSERVED = "loaderguard_facts"
+_RECORD = "loaderguard-record"
 
 
 def results_in(report: pytest.TestReport) -> list[Result]:
     return [Result.from_json(data) for data in getattr(report, _PROPERTY, ())]
+
+
+def observed_in(report: pytest.TestReport) -> list[Result]:
+    """The results that have facts. Of a sweep's, only the scenario and the facts are carried."""
+    if not hasattr(report, _OBSERVED):
+        return results_in(report)
+    return [
+        Result(sweep, Scenario.from_json(case), Verdict.PASS, facts=facts)
+        for sweep, case, facts in getattr(report, _OBSERVED)
+    ]
 
 
 def sweep_count_in(report: pytest.TestReport) -> SweepCount | None:
@@ -86,6 +105,14 @@ class TargetRun:
             return result
         return apply(self._confirmations.settle([result])[0])
 
+    def change_among(self, results: Sequence[Result]) -> Bug | None:
+        """`check` compares a whole run with the record itself, so that one edit is one bug."""
+        if self._confirmations is None or not self.baseline.record.facts:
+            return None
+        changes = Changes(self.baseline.record, self.session)
+        found = changes.among(Sighting.all_in(results, self.session))
+        return changes.bug_of(found, with_a_script=False) if found else None
+
     def pytest_report_header(self) -> list[str]:
         capabilities, like = self.session.capabilities, self.session.target.like
         missing = self.baseline.features_missing_from(capabilities)
@@ -119,6 +146,8 @@ class TargetRun:
         node.workerinput[_BASELINE] = [
             msgspec.to_builtins(entry) for entry in self.baseline.entries
         ]
+        if self._confirmations is not None:
+            node.workerinput[_RECORD] = self.baseline.record.as_toml()
         spec = node.gateway.spec
         if spec.popen and not (spec.chdir or spec.env) and spec.python in (None, OWN_PYTHON):
             node.workerinput[_FORK_SERVER] = self.session.warm_server
@@ -132,6 +161,12 @@ class TargetRun:
             count, results = item.stash[SWEPT]
             setattr(report, _COUNT, asdict(count))
             setattr(report, _PROPERTY, [result.to_json() for result in results])
+        if OBSERVED in item.stash and call.when == "call":
+            cases = (
+                (result.regression, result.scenario.to_json(with_defaults=False), result.facts)
+                for result in item.stash[OBSERVED]
+            )
+            setattr(report, _OBSERVED, list(cases))
         return report
 
     def pytest_unconfigure(self) -> None:
@@ -175,7 +210,9 @@ def _baseline_of_the_run(config: pytest.Config) -> Baseline:
     """A worker gets the controller's, as it may be on a host that lacks the file."""
     entries = getattr(config, "workerinput", {}).get(_BASELINE)
     if entries is not None:
-        return Baseline(msgspec.convert(entries, list[BaselineEntry]))
+        stored = tomllib.loads(getattr(config, "workerinput", {}).get(_RECORD, ""))
+        record = Record.of(stored.get("record", {}))
+        return Baseline(msgspec.convert(entries, list[BaselineEntry]), record=record)
     baseline, path = baseline_for(config), option(config, "--loader-baseline")
     if path is not None and option(config, "--loader") is None:
         baseline.require_default_target(path, Target("reference"), is_updated=False)

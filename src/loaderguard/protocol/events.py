@@ -56,6 +56,7 @@ class Loaded(Event):
     has_gloo: bool = False
     has_global_seed: bool = False
     examples: str | None = None
+    dependencies: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from ..files.bug import Bug
 from ..files.report import Report
 from ..files.sweep_count import SweepCount
-from ..findings import Result, Verdict
+from ..findings import Kind, Result, Verdict
 from .bugs import as_text, headline_of
 from .text import escape, explain
 
@@ -24,7 +24,8 @@ def as_junit(report: Report) -> str:
             shown_by.setdefault(scenario, []).append(bug)
     cases = [_case(result, shown_by.get(result.id, [])) for result in report.results]
     cases += map(_sweep_case, report.sweeps)
-    cases = cases or [*map(_bug_case, report.new_bugs)] or [_whole_run(report)]
+    apart = [bug for bug in report.new_bugs if bug.kind is Kind.CHANGED or not cases]
+    cases = [*cases, *map(_bug_case, apart)] or [_whole_run(report)]
     if report.exit_status and all(case.find("failure") is None for case in cases):
         cases.append(_status_case(report))
     tags = [child.tag for case in cases for child in case]
@@ -75,7 +76,7 @@ def _status_case(report: Report) -> ElementTree.Element:
 
 
 def _bug_case(bug: Bug) -> ElementTree.Element:
-    """A report on the user's own job has bugs, and no scenario."""
+    """A report on the user's own job has bugs and no scenario, and a change fails no scenario."""
     case = ElementTree.Element("testcase", classname="loaderguard", name=escape(bug.id))
     failure = ElementTree.SubElement(case, "failure", type=bug.kind.value)
     failure.set("message", escape(bug.title))

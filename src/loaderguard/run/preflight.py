@@ -85,6 +85,7 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
         has_gloo=loaded.has_gloo,
         has_global_seed=loaded.has_global_seed,
         examples=loaded.examples,
+        dependencies=loaded.dependencies,
     )
 
 

@@ -36,6 +36,7 @@ def describe_target(adapter: Adapter, target: Target, supported: dict[str, list[
         framework_for_streams=framework_for_streams(),
         has_gloo=has_gloo(),
         has_global_seed=has_global_seed(adapter),
+        dependencies=loading.dependency_versions(),
         examples=examples.framework_of(adapter),
     )
 

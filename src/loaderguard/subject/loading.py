@@ -115,6 +115,18 @@ def framework_versions() -> dict[str, str]:
     return {name: _version_of(name) for name in frameworks() if name in sys.modules}
 
 
+def dependency_versions() -> dict[str, str]:
+    """Of the packages that are loaded and state one. Some of the standard library's do, too."""
+    stdlib, found = os.path.dirname(os.__file__), {}
+    for name, module in list(sys.modules.items()):
+        about = vars(module) if type(module) is ModuleType else {}
+        version, file = about.get("__version__"), str(about.get("__file__") or stdlib)
+        is_standard = file.startswith(stdlib) and "-packages" not in file
+        if isinstance(version, str) and not (is_standard or "." in name or name == "loaderguard"):
+            found[ascii(name)[1:-1]] = ascii(str(version))[1:-1]
+    return found
+
+
 def _version_of(framework: str) -> str:
     version = str(getattr(sys.modules[framework], "__version__", ""))
     version = version or getattr(sys.modules.get(f"{framework}.version"), "VERSION", "")

@@ -12,6 +12,7 @@ from ..core.errors import UsageError
 from ..files import scenario_file
 from ..files.bug import Bug
 from ..files.writing import write_json, write_text
+from ..findings import Kind
 from ..render.markdown import as_bug_report
 from ..targets import Target
 
@@ -51,7 +52,9 @@ class BugFolder:
         note = ascii(f"{bug.kind}: {bug.finding.message}")[1:-1]
         write_json(file, scenario_file.to_json(bug.scenario, target, self._folder, note))
         write_text(file.with_suffix(".md"), as_bug_report(bug, versions))
-        bug = replace(bug, file=str(file), again=shlex.join(["loaderguard", "replay", str(file)]))
+        bug = replace(bug, file=str(file))
+        if bug.kind is not Kind.CHANGED:  # A change shows only against its baseline.
+            bug = replace(bug, again=shlex.join(["loaderguard", "replay", str(file)]))
         script = file.with_suffix(".py")
         if bug.script_text is None:
             script.unlink(missing_ok=True)

@@ -91,7 +91,8 @@ def with_commands(bugs: Iterable[Bug], entries: Iterable[Entry]) -> list[Bug]:
     """Gives each bug the command that runs its plainest scenario again."""
     again = {entry.result.id: entry.again for entry in entries}
     return [
-        replace(bug, again=again.get(bug.scenarios[0])) if bug.scenarios else bug for bug in bugs
+        replace(bug, again=bug.again or again.get(bug.scenarios[0])) if bug.scenarios else bug
+        for bug in bugs
     ]
 
 

@@ -49,6 +49,10 @@ class Screening:
         self._not_run = 0
         self._why_not_run: str | None = None
 
+    @property
+    def with_facts(self) -> list[Result]:
+        return [result for result in self._screened if result.facts]
+
     def run_alone(self, case: Scenario) -> Result | None:
         """None for a new failure that comes and goes. No gate orders a case's races."""
         if case.name not in self._alone:

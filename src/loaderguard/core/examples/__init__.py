@@ -16,28 +16,36 @@ from . import paddlepaddle, pytorch, shared
 
 _FRAMEWORKS = {"torch": pytorch, "paddle": paddlepaddle}
 FRAMEWORKS_WITH_EXAMPLES = tuple(_FRAMEWORKS)
+_ALWAYS_PASSED = ("batch_size", "shuffle", "drop_last", "persistent_workers")
+"""No scenario shows a new default for these. That of `num_workers` may depend on the machine."""
 
 
 @dataclass(frozen=True)
 class Example:
-    framework: str
+    needs: str
+    """A framework, or a parameter that the target's own signature must give a default."""
     setup: str
     """The imports, the seeds, and the definitions that the expression needs."""
     expression: str
-    """It may call `DataLoader`, which is the target's class."""
+    """It may call `DataLoader`, which is the target's class or function."""
+
+    @property
+    def name(self) -> str:
+        digest = hashlib.sha256(f"{self.setup}\n{self.expression}".encode()).hexdigest()
+        return f"{self.needs}-{digest[:8]}"
 
 
 @functools.lru_cache(maxsize=None)
 def examples() -> dict[str, Example]:
-    found = {}
+    default = "inspect.signature(DataLoader).parameters[{!r}].default"
+    found = [Example(name, "import inspect", default.format(name)) for name in _ALWAYS_PASSED]
     for framework, module in _FRAMEWORKS.items():
         definitions = f"{shared.DEFINITIONS}\n{module.DEFINITIONS}".strip().split("\n\n")
         by_name = {re.split(r"\W", text)[1]: text for text in definitions}
         for expression in module.EXPRESSIONS:
             setup = "\n".join([module.SETUP, *_needed_by(expression, by_name)])
-            digest = hashlib.sha256(f"{setup}\n{expression}".encode()).hexdigest()[:8]
-            found[f"{framework}-{digest}"] = Example(framework, setup, expression)
-    return found
+            found.append(Example(framework, setup, expression))
+    return {example.name: example for example in found}
 
 
 def _needed_by(expression: str, definitions: dict[str, str]) -> list[str]:
