@@ -1,5 +1,6 @@
 """The PyTorch-compatible iterator. As in PyTorch, it fixes the settings and owns the workers."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -18,8 +19,10 @@ from .processes import ProcessPool
 from .sources import Source
 from .torch_epoch import InlineTorchStream, TorchEpoch, TorchStream
 from .torch_schedule import Settings, TorchSchedule
-from .torch_worker import TorchWorker, enter_worker_process, prepare_pipe
+from .torch_worker import TorchWorker, collate_after_a_fork, enter_worker_process, prepare_pipe
 from .worker import InfoHook
+
+_IMPORTED_IN = os.getpid()
 
 
 def _is_distributed() -> bool:
@@ -43,6 +46,9 @@ class Engine(BaseLoader):
 
     def __init__(self, loader: Any, schedule: TorchSchedule) -> None:
         self.dataset, self.collate_fn = loader.dataset, loader.collate_fn
+        is_forked = os.getpid() != _IMPORTED_IN
+        if is_forked and not loader.num_workers and self.collate_fn is data.default_collate:
+            self.collate_fn = collate_after_a_fork
         self.batch_size, self.drop_last = loader.batch_size, loader.drop_last
         self.index_sampler, self.generator = loader._index_sampler, loader.generator
         self.num_workers, self.worker_init_fn = loader.num_workers, loader.worker_init_fn

@@ -3,6 +3,7 @@
 import os
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from .worker import Worker
 
 _PIPES = (data.IterDataPipe, data.MapDataPipe)
 _TENSOR_DTYPES = frozenset(map(np.dtype, "?bBhilefdFD"))
+_LEAST_IN_PARALLEL = 32768
+"""PyTorch does an operation on fewer elements in the calling thread."""
 
 
 def _as_torch_info(info: WorkerInfo) -> Any:
@@ -85,6 +88,20 @@ def _stack_arrays(batch: Any, *, collate_fn_map: Any = None) -> Any:
         if traits == {(first.dtype, first.shape)}:
             return torch.from_numpy(np.array(batch))
     return torch_collate.collate_numpy_array_fn(batch, collate_fn_map=collate_fn_map)
+
+
+def collate_after_a_fork(batch: Any) -> Any:
+    """`default_collate` for a forked child, whose main thread's OpenMP pool may have no threads."""
+    table = {**torch_collate.default_collate_fn_map, torch.Tensor: _stack_on_a_new_thread}
+    return torch_collate.collate(batch, collate_fn_map=table)
+
+
+def _stack_on_a_new_thread(batch: Any, *, collate_fn_map: Any = None) -> Any:
+    stack = torch_collate.default_collate_fn_map[torch.Tensor]
+    if len(batch) * batch[0].numel() < _LEAST_IN_PARALLEL:
+        return stack(batch, collate_fn_map=collate_fn_map)
+    with ThreadPoolExecutor(1) as thread:  # OpenMP gives each thread a pool of its own.
+        return thread.submit(stack, batch, collate_fn_map=collate_fn_map).result()
 
 
 _of_thread = threading.local()

@@ -7,7 +7,7 @@ from loaderguard.regression import catalogue
 INTRODUCTION = """\
 # The catalogue
 
-{bugs} publicly documented bugs and {own} faults of this project's own loader, run as {scenarios}
+{bugs} publicly documented bugs and {own} faults that this project has found, run as {scenarios}
 scenarios. Each module's docstring gives the mechanism, and says where the cause is inferred.
 Select a family with `loaderguard check -k FAMILY`, or under pytest with `-m FAMILY`.
 

@@ -154,7 +154,7 @@ class Regression:
 
     @property
     def source(self) -> str:
-        return self.link or "this project's own fault; no public report is known"
+        return self.link or "no public report is known"
 
     @property
     def evidence(self) -> str:
