@@ -24,6 +24,7 @@ from loaderguard.regression import scenarios_by_id
 from loaderguard.run import package_links
 from loaderguard.run.case_reader import can_share_a_process
 from loaderguard.sweeps import SWEEPS, case_with_id
+from loaderguard.sweeps.preemptions import PREEMPTIONS
 from loaderguard.sweeps.selection import select
 
 SOURCE = Path(loader.__file__).parent
@@ -103,7 +104,7 @@ def session_with(group):
 def trials(wanted):
     """Each trial is one scenario of the catalogue, or the cases of one sweep."""
     found = [(name, [case]) for name, case in scenarios_by_id().items()]
-    for sweep in SWEEPS:
+    for sweep in (sweep for sweep in SWEEPS if sweep is not PREEMPTIONS):
         chosen = select(sweep, like_reference().capabilities)
         found.append((sweep.name, list(filter(can_share_a_process, chosen.costly + chosen.cheap))))
     return [(name, cases) for name, cases in found if cases and re.search(wanted, name)]

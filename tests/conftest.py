@@ -116,14 +116,14 @@ def judge(scenarios, session_for):
 def first_confirmed(session_for):
     """first_confirmed(target) searches up to the first failure, and gives it as confirmed."""
 
-    def search(target, given=None, **flags):
+    def search(target, **flags):
         messages = []
 
         def failures():
             return [each.failure for each in messages if isinstance(each, Found)]
 
         with session_for(target, **flags) as session:
-            scenarios = itertools.islice(given or draw_from_all(session.capabilities, 0), 600)
+            scenarios = itertools.islice(draw_from_all(session.capabilities, 0), 600)
             until_found = itertools.takewhile(lambda _: not failures(), scenarios)
             Search(session, 0, math.inf, messages.append).run(until_found)
         assert failures(), f"the search found nothing in {target}"

@@ -18,7 +18,7 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.property_tests.mixture import draw_from_all
 from loaderguard.run.session import Session
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Collect, Delay, Exit, Fill, Finish, Iter, Next, Pause, Reset
+from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
 from loaderguard.targets import resolve
 from loaderguard.triage.reproducer import Reproducer
 from loaderguard.triage.shrink import Shrinker
@@ -35,17 +35,6 @@ def assert_is_ready_to_report(failure, kind, most_steps):
 @pytest.mark.parametrize("name", ["KeepsItsOffset", "WrongAfterThreeEpochs"])
 def test_planted_bug_is_found_shrunk_and_confirmed(name, first_confirmed):
     assert_is_ready_to_report(first_confirmed(f"planted.py:{name}"), "wrong-data", 10)
-
-
-def test_line_of_a_race_is_found_shrunk_and_confirmed(first_confirmed):
-    """The steps are given, as a seed does not fix a search among threads for steps and line alike.
-
-    Here the producer is idle before the second batch, so it runs the same lines in every run.
-    """
-    given = Scenario("given", [Iter(), Next(), Next(), Break()])
-    failure = first_confirmed("planted.py:LosesWakeUp", itertools.repeat(given))
-    assert_is_ready_to_report(failure, "hang", 8)
-    assert failure.result.scenario.has(Delay)
 
 
 @pytest.mark.sampled(one_in=3)

@@ -1,7 +1,6 @@
 """The fuzzer's corpus, and where it preempts."""
 
 import math
-import random
 import shutil
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import pytest
 from loaderguard.files.report import Report
 from loaderguard.findings import Kind
 from loaderguard.fuzzing.corpus import Corpus, reached_in
-from loaderguard.fuzzing.races import RaceExplorer
 from loaderguard.fuzzing.search import Search
 from loaderguard.run.supervisor import Mode
 from loaderguard.scenario import Options, Scenario
@@ -73,16 +71,6 @@ def test_search_runs_what_the_corpus_has_and_adds_to_it(session_for, tmp_path):
         search.run([Scenario("new", [Iter(), Finish()])] * 12)
     assert any("break > iter" in message.covered.get("step_pairs", ()) for message in messages)
     assert len(list(tmp_path.glob("*.json"))) > 1
-
-
-def test_up_to_three_threads_are_preempted(session_for):
-    with session_for("sound.py:ThreadAndQueue") as session:
-        profile = session.run(CYCLE, "test", Mode.RECORD_LINES)[1]
-    explorer = RaceExplorer(random.Random(0))
-    varied = [each for _ in range(9) for each in explorer.variations(CYCLE, profile)]
-    delays = [[e for e in each.steps if isinstance(e, Delay)] for each in varied]
-    assert set(map(len, delays)) == {1, 2, 3}
-    assert {each.collects for listed in delays for each in listed} == {True, False}
 
 
 @pytest.mark.parametrize("collects", [False, True])

@@ -1,4 +1,7 @@
-"""Loaders with one ordering bug each. The class that each derives from is its correct twin."""
+"""Loaders with one ordering bug each. The class that each derives from is its twin without it.
+
+The twins are correct in epochs, breaks, resets and errors. They take no care of exits or signals.
+"""
 
 import contextlib
 import itertools

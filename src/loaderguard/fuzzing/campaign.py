@@ -10,6 +10,7 @@ from ..findings import Result, Verdict
 from ..judge.status import Status, status_of
 from ..render.text import escape
 from ..run.session import Session
+from ..sweeps.preemptions import LINES, PAIRS, PROFILES, STAGES
 from ..triage.bug_folder import BugFolder
 from ..triage.bugs import bugs_of
 from ..triage.reporting import report_of
@@ -30,6 +31,8 @@ class Campaign:
         self._session = session
         self._folder = folder
         self._covered: dict[str, set[str]] = {}
+        self._preempted: Counter[str] = Counter()
+        self._listed: Counter[str] = Counter()
 
     @property
     def scenario_count(self) -> int:
@@ -55,6 +58,8 @@ class Campaign:
         match message:
             case SearchProgress():
                 self.counts.update(message.counts)
+                self._preempted.update(message.preempted)
+                self._listed.update(message.listed)
                 for group, found in message.covered.items():
                     self._covered.setdefault(group, set()).update(found)
             case Found(failure):
@@ -89,11 +94,29 @@ class Campaign:
             "scenarios": self.scenario_count,
             "counts": dict(self.counts),
             "covered": {group: sorted(found) for group, found in self._covered.items()},
+            "preemptions": {
+                stage: {"run": self._preempted[stage], "of": self._listed[stage]}
+                for stage in STAGES
+            },
         }
         if self._errors:
             extra["own_errors"] = list(self._errors)
         entries = map(Entry, self.results)
         return report_of(self._session, entries, self.bugs, extra, self._folder if writes else None)
+
+
+def _preemptions_in(report: Report) -> str:
+    stages = report.extra.get("preemptions")  # A report of an earlier release has none.
+    if not stages or not stages[PROFILES]["of"]:
+        return ""
+    lines, pairs = ("{run} of {of}".format(**stages[stage]) for stage in (LINES, PAIRS))
+    if any(stage["run"] < stage["of"] for stage in stages.values()):
+        ending = "; more seconds would list and run more"
+    elif stages[LINES]["of"]:
+        ending = ", which is all"
+    else:
+        return "Preemptions: none, as no run that passed had Python code and a second thread.\n"
+    return f"Preemptions: {lines} at one line, and {pairs} at two{ending}.\n"
 
 
 def summary_of(report: Report) -> str:
@@ -107,6 +130,7 @@ def summary_of(report: Report) -> str:
     ]
     also = f" (also {', '.join(others)})" if others else ""
     return "".join(escape(f"{error}\n") for error in report.extra.get("own_errors", ())) + (
+        f"{_preemptions_in(report)}"
         f"Covered {size['step_pairs']} pairs of steps, "
         f"{size['epoch_triples']} of {len(EPOCH_ENDINGS) ** 3} runs of three epochs, "
         f"{size['configurations']} configurations and {size['delayed_lines']} delayed lines.\n"

@@ -28,7 +28,7 @@ class FollowUp:
         self._investigator = Investigator(session, scripts=True)
         self._confirmations: list[Future[None]] = []
 
-    def begin(self, first: Failure) -> Failure:
+    def begin(self, first: Failure, *, is_drawn: bool) -> Failure:
         """Returns the failure as shrunk. Its confirmation goes on beside the search."""
         found, investigate = Group([first.occurrence]), self._investigator.investigate
         as_seen = shrunk = investigate(found, self._session, None)
@@ -37,7 +37,7 @@ class FollowUp:
         if left := self.budget.seconds_left:
             most = math.inf if math.isinf(left) else _MOST_SECONDS_TO_SHRINK
             budget = Budget(min(most, _SHARE_TO_SHRINK * left))
-            shrunk = investigate(found, self._session, budget, is_drawn=True)
+            shrunk = investigate(found, self._session, budget, is_drawn=is_drawn)
             forms = [shrunk, replace(as_seen, inherited=shrunk.inherited)]
         failure = self._publish(first.name, shrunk)
         background = self._investigator.background

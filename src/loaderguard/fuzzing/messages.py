@@ -14,6 +14,9 @@ class SearchProgress:
 
     counts: dict[str, int]
     covered: dict[str, list[str]]
+    preempted: dict[str, int]
+    listed: dict[str, int]
+    """The cases of the sweep of preemptions that were run, and that became known, by stage."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One seeded search: it runs new scenarios, races, and the scenarios of a corpus."""
+"""One seeded search: its share of the preemptions, new scenarios, and those of a corpus."""
 
 import contextlib
 import itertools
@@ -9,27 +9,27 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from .. import steps
 from ..files.baseline import Baseline
-from ..findings import Result, Verdict
+from ..findings import Result
 from ..judge.grouping import Group, Pattern
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..run.session import Session
 from ..run.supervisor import Mode
 from ..scenario import Scenario
+from ..sweeps.preemptions import Preemptions
 from .choice import Chooser
 from .corpus import Corpus, reached_in
 from .coverage import orderings
 from .failures import REGRESSION, Failure
 from .follow_up import FollowUp
 from .messages import Found, Message, SearchProgress, Send
-from .races import RaceExplorer
 from .shared_failures import SharedFailures
 from .steering import Steering
 
 _CANDIDATES = 3
 _LEAST_TRACED_SHARE = 0.2
-_RACE_SHARE = 0.3
+_FIRST_PHASE_SHARE, _MOST_FIRST_PHASE_SECONDS = 0.25, 10.0
+"""The time in which only preemptions run. After it they get as much as the other scenarios."""
 _STORED_FOR_EACH_NEW = 0.5
 _SHRINK_SHARE, _LEAST_SHRINK_SECONDS = 0.12, 7.0
 """Extra time for confirming what was found just before the budget ran out."""
@@ -66,32 +66,30 @@ class Search:
         self._is_timed = seconds < math.inf
         self._chance = random.Random(seed)
         self._steering = Steering(random.Random(seed))
-        self._races = RaceExplorer(random.Random(seed))
+        first_phase = min(_FIRST_PHASE_SHARE * seconds, _MOST_FIRST_PHASE_SECONDS)
+        self._first_phase = first_phase if self._is_timed else math.inf
+        self._seconds_preempted = self._seconds_drawn = 0.0
         self._end = time.monotonic() + seconds
         shrink_seconds = shrink_seconds or max(_LEAST_SHRINK_SECONDS, _SHRINK_SHARE * seconds)
         self._follow_up = FollowUp(session, self._send, seconds + shrink_seconds)
         self._last_sent = time.monotonic()
         self._counts: Counter[str] = Counter()
         self._covered: dict[str, set[str]] = {}
+        self._preempted: Counter[str] = Counter()
+        self._listed: Counter[str] = Counter()
         self._chooser = Chooser()
         self._lines: set[str] = set()
         self._runs = self._traces_in_vain = 0
-        self._spent = {True: 0.0, False: 0.0}
-        """What has gone to races, and to the rest."""
 
-    def run(self, scenarios: Iterable[Scenario]) -> None:
+    def run(self, scenarios: Iterable[Scenario], preemptions: Preemptions | None = None) -> None:
         with contextlib.closing(self._follow_up):
+            preemptions = preemptions or Preemptions([])
+            self._listed.update(preemptions.listed)
+            self._preempt_while_due(preemptions)
             for scenario in self._chosen_from(scenarios):
-                is_a_race = self._races.has_threads and self._races_are_due()
-                began, runs = time.monotonic(), self._runs
-                if is_a_race:
-                    self._explore_races(scenario)
-                else:
-                    self._consider(scenario)
-                    self._consider_a_stored_one()
-                # With no limit of time the clock must decide nothing, so runs are counted.
-                spent = time.monotonic() - began if self._is_timed else max(1, self._runs - runs)
-                self._spent[is_a_race] += spent
+                self._consider(scenario)
+                self._consider_a_stored_one()
+                self._preempt_while_due(preemptions)
             self._send_progress()
             self._follow_up.finish()
 
@@ -102,9 +100,6 @@ class Search:
                 return
             if scenario := self._chooser.best(filter(self._is_allowed, drawn)):
                 yield scenario
-
-    def _races_are_due(self) -> bool:
-        return self._spent[True] < _RACE_SHARE * sum(self._spent.values())
 
     def _is_over(self) -> bool:
         return bool(self._runs) and time.monotonic() >= self._end
@@ -125,21 +120,25 @@ class Search:
             scenario.contradiction() or self._session.capabilities.why_unsupported(scenario)
         )
 
-    def _explore_races(self, scenario: Scenario) -> None:
-        scenario = self._races.base_from(scenario)
-        if scenario.contradiction() or not self._steering.allows(scenario):
-            return
-        result, profile = self._session.run(scenario, REGRESSION, Mode.RECORD_LINES)
-        self._cover(reached_in(profile))
-        self._learn_from(self._untraced(result))
-        has_passed = result.verdict is Verdict.PASS
-        for variation in self._races.variations(scenario, profile) if has_passed else []:
-            if not self._is_over() and self._is_allowed(variation):
-                self._consider(variation)
+    def _preempt_while_due(self, cases: Preemptions) -> None:
+        share, waiting = max(self._first_phase, self._seconds_drawn), iter(cases)
+        while self._seconds_preempted < share and not self._is_over():
+            if (case := next(waiting, None)) is None:
+                return
+            result, history = self._session.run(case.scenario, REGRESSION, case.mode)
+            self._seconds_preempted += result.seconds
+            result = self._untraced(result)
+            self._listed.update(cases.learn(case, result, history))
+            self._preempted[case.stage] += 1
+            self._cover(reached_in(history))
+            # A failure that comes and goes needs all the shrinking that a drawn one gets.
+            is_unsteady = bool(result.findings) and not self._untraced(result).findings
+            self._learn_from(result, is_drawn=is_unsteady)
 
     def _consider(self, scenario: Scenario) -> None:
         if self._corpus is None or not self._is_worth_tracing(scenario):
-            self._learn_from(self._session.judge(scenario, REGRESSION, Mode.SHORT_EXIT))
+            result = self._session.judge(scenario, REGRESSION, Mode.SHORT_EXIT)
+            self._learn_from(result)
         else:
             result, history = self._session.run(scenario, REGRESSION, Mode.RECORD_NEW_LINES)
             self._cover(reached := reached_in(history))
@@ -148,6 +147,7 @@ class Search:
             if not result.findings:
                 self._corpus.offer(scenario, set().union(*reached.values()))
             self._learn_from(self._untraced(result))
+        self._seconds_drawn += result.seconds
 
     def _is_worth_tracing(self, scenario: Scenario) -> bool:
         """Tracing nearly doubles the cost of a run, so it gets rarer as it finds less."""
@@ -157,7 +157,7 @@ class Search:
 
     def _untraced(self, result: Result) -> Result:
         """Tracing slows a loader and holds its frames, so a new failure has to show without it."""
-        if self._new_in(result) and not result.scenario.has(steps.Delay):
+        if self._new_in(result):
             return self._session.judge(result.scenario, REGRESSION)
         return result
 
@@ -168,7 +168,7 @@ class Search:
             None if first is None or any(pattern.covers(first) for pattern in self._seen) else first
         )
 
-    def _learn_from(self, result: Result) -> None:
+    def _learn_from(self, result: Result, *, is_drawn: bool = True) -> None:
         self._runs += 1
         self._counts[result.verdict.value] += 1
         self._cover(orderings(result.scenario))
@@ -177,7 +177,7 @@ class Search:
         for failure in self._shared.unread():
             self._remember(failure)
         if occurrence := self._new_in(result):
-            self._examine(occurrence)
+            self._examine(occurrence, is_drawn=is_drawn)
         if time.monotonic() - self._last_sent >= _PROGRESS_SECONDS:
             self._send_progress()
 
@@ -185,7 +185,7 @@ class Search:
         for group, found in covered.items():
             self._covered.setdefault(group, set()).update(found)
 
-    def _examine(self, occurrence: Occurrence) -> None:
+    def _examine(self, occurrence: Occurrence, *, is_drawn: bool) -> None:
         """One symptom may have several causes, so it is shrunk again if none so far covers it."""
         symptom = occurrence.symptoms[0]
         earlier = sum(shrunk == symptom for shrunk in self._shrunk.values())
@@ -200,7 +200,7 @@ class Search:
             # Shrinking may slip to another cause, and this one must not then be shrunk for ever.
             self._seen.append(Pattern(occurrence.symptoms, occurrence.conditions))
             self._send_progress()
-            failure = self._follow_up.begin(first)
+            failure = self._follow_up.begin(first, is_drawn=is_drawn)
             self._remember(failure)
             self._shared.publish(failure)
             self._look_again_at(failure.study.others)
@@ -218,8 +218,11 @@ class Search:
 
     def _send_progress(self) -> None:
         covered = {group: sorted(found) for group, found in self._covered.items()}
-        self._send(SearchProgress(dict(self._counts), covered))
-        self._counts.clear()
+        self._send(
+            SearchProgress(dict(self._counts), covered, {**self._preempted}, {**self._listed})
+        )
+        for counter in (self._counts, self._preempted, self._listed):
+            counter.clear()
         self._covered.clear()
         self._last_sent = time.monotonic()
 

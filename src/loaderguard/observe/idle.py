@@ -12,6 +12,7 @@ _WARM_UP_CPU = 3.75
 _LONGEST_WARM_UP = 10.0
 _BUSY_THREAD = 0.10
 _BUSY_TOTAL = 0.25
+_ROUNDS_IN_VAIN = 5
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class IdlePeriod:
 
     def __init__(self, start: Snapshot) -> None:
         self.latest = self._window_start = self._busy_since = self._unchanged_since = start
+        self._start = start
         self.seconds = 0.0
         """The time in which the threads could have run."""
         self.asleep_seconds = 0.0
@@ -99,6 +101,15 @@ class IdlePeriod:
     @property
     def frozen(self) -> bool:
         return self.frozen_seconds > 0
+
+    @property
+    def only_polls(self) -> bool:
+        """Whether each thread that can wake by itself has done so several times, to no effect."""
+        before = {tid: thread.runs for tid, thread in self._start.threads.items()}
+        return all(
+            thread.untimed_call or thread.runs >= before.get(tid, 0) + _ROUNDS_IN_VAIN
+            for tid, thread in self.latest.threads.items()
+        )
 
     @property
     def is_idle(self) -> bool:

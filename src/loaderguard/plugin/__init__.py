@@ -83,9 +83,10 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 
 def pytest_pycollect_makeitem(collector: pytest.Module, name: str, obj: object) -> Any:
     if name == "test_loaderguard_sweeps":
+        from .preemption_item import collect_preemptions
         from .sweep_items import collect_sweeps
 
-        return list(collect_sweeps(collector))
+        return [*collect_sweeps(collector), *collect_preemptions(collector)]
     if type(obj).__module__ != "loaderguard.regression":
         return None
     from .items import collect_scenarios

@@ -18,6 +18,7 @@ from ..fuzzing.shared_failures import SharedFailures
 from ..judge.capabilities import Capabilities
 from ..render.bugs import with_title
 from ..scenario import Scenario
+from ..sweeps.preemptions import Preemptions, scenes_for
 from ..triage.bug_folder import BugFolder
 from .options import option
 from .target_run import TargetRun, usage_errors_end_the_run
@@ -103,8 +104,12 @@ def search_in(
     request: pytest.FixtureRequest,
     number: int,
     scenarios: Callable[[Capabilities, int], Iterable[Scenario]],
+    searches: int = 0,
 ) -> None:
-    """Run the `number`-th search of this run as the body of a test, which fails on a failure."""
+    """Run the `number`-th search of this run as the body of a test, which fails on a failure.
+
+    The `searches` of a campaign share the sweep of preemptions.
+    """
     config, run = request.config, TargetRun.of(request.config)
     seed = search_seed(option(config, "--fuzz-seed") or 0, number)
     own, to_campaign = Campaign(run.session, seed, None, run.baseline), _sender(config)
@@ -120,7 +125,9 @@ def search_in(
         corpus = Corpus(run.session.target, folder) if folder else None
     shrink_seconds = option(config, "--fuzz-overtime")
     search = Search(run.session, seed, seconds, send, shared, run.baseline, corpus, shrink_seconds)
-    search.run(scenarios(run.session.capabilities, seed))
+    capabilities = run.session.capabilities
+    scenes = scenes_for(capabilities, run.session.target.overrides) if searches else []
+    search.run(scenarios(capabilities, seed), Preemptions(scenes, seed, number, searches))
     request.node.stash[VERDICT] = own.verdict
     if own.verdict is Verdict.FAIL:
         described = map(with_title, own.report().new_bugs)

@@ -13,6 +13,7 @@ from ..findings import Result, Verdict
 from ..render.text import escape, explain
 from ..scenario import Scenario
 from ..sweeps import SWEEPS, case_with_id
+from ..sweeps.preemptions import PREEMPTIONS
 from ..sweeps.selection import select
 from ..sweeps.space import Sweep
 from ..triage.screening import Screening, time_limit
@@ -27,9 +28,12 @@ _CASE = re.compile(r"\w+/[\w:+.-]+")
 def collect_sweeps(module: pytest.Module) -> Iterator[pytest.Item]:
     """A case is an item of its own only if -k names it in full."""
     for sweep in SWEEPS:
-        yield SweepItem.from_parent(module, name=sweep.name, sweep=sweep)
+        if sweep is not PREEMPTIONS:  # It has an item of another kind.
+            yield SweepItem.from_parent(module, name=sweep.name, sweep=sweep)
     for case_id in dict.fromkeys(_CASE.findall(module.config.option.keyword)):
         sweep_name = case_id.partition("/")[0]
+        if sweep_name == PREEMPTIONS.name:
+            continue
         for case in _copies_of(case_with_id(case_id), sweep_name, module.config):
             name = f"{sweep_name}/{case.name}"
             yield ScenarioItem.from_parent(module, name=name, regression=sweep_name, scenario=case)

@@ -301,6 +301,7 @@ class LineRan(Event):
     line: int
     after: str = ""
     """The function that another thread was in, if that one ran the line before this."""
+    source: str = ""
 
 
 class StartStopped(Event):

@@ -234,6 +234,8 @@ class EventReader:
         return os.path.getsize(self._folder.output) >> 20 >= _OUTPUT_CAP_MIB
 
     def _read_events(self) -> bool:
+        """Whether any shows progress. A thread that only polls runs lines too."""
+        has_moved = False
         *lines, self._partial = (self._partial + self._log.read()).split(b"\n")
         for line in filter(None, lines):
             try:
@@ -241,7 +243,8 @@ class EventReader:
             except ValueError:  # Its writer was killed half way.
                 continue
             self._take(data)
-        return bool(lines)
+            has_moved |= data["event"] != events.LineRan.__name__
+        return has_moved
 
     def _take(self, data: dict[str, Any]) -> None:
         rank = data.get("of_rank")

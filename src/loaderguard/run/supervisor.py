@@ -11,7 +11,7 @@ from .. import steps
 from ..judge import history as seen
 from ..judge.checkers.leaks import growing, have_risen
 from ..judge.history import Resource
-from ..observe.idle import SPIN_SECONDS, IdlePeriod, Usage
+from ..observe.idle import SPIN_SECONDS, WINDOW, IdlePeriod, Usage
 from ..observe.linux import outside, procfs
 from ..protocol.events import LOADING, CtrlCHandled, WorkerDied
 from ..protocol.gates import LAST_HOOK_GATE, line_gate, sample_gate, step_gate
@@ -285,6 +285,8 @@ class Supervisor(Actions):
         # A delayed thread goes last, so that all else that can happen does so inside its window.
         gate = min(gates, key=lambda name: getattr(self._holds[name], "sample", math.inf))
         patience = self._holds[gate].seconds
+        if isinstance(self._holds[gate], steps.Delay) and idle.only_polls:
+            patience = min(patience, WINDOW)
         if self._waits_for_current_read(gate):
             self._end_if_spinning(idle)
             patience_if_busy = math.inf if idle.suspect else patience + 2 * SPIN_SECONDS

@@ -161,6 +161,8 @@ class ScriptContext:
     native_call: str = ""
     factory: str = ""
     """The target's class or function."""
+    delays: int = 0
+    """The `delay` steps before this one."""
 
 
 class _StepType(ABCMeta):

@@ -120,6 +120,8 @@ class Delay(SupervisorStep):
     seconds: float = between(0, 60, default=0.1)
     collects: bool = False
     """The garbage collector then runs on that thread, as it may at any line."""
+    source: str = ""
+    """The line's text. With it, the function's lines that read so count, wherever they now are."""
 
     def __str__(self) -> str:
         return super().__str__() + (", and collect garbage there" if self.collects else "")
@@ -131,7 +133,7 @@ class Delay(SupervisorStep):
         supervisor.hold(self)
 
     def script(self, context: ScriptContext) -> list[str]:
-        return ['os.write(armed.fileno(), b"+")  # From now on, `trace` counts.']
+        return [f"armed[{context.delays}] = 1  # From now on, `trace` counts."]
 
 
 class Release(SupervisorStep):
@@ -144,7 +146,7 @@ class Release(SupervisorStep):
         supervisor.release_all()
 
     def script(self, context: ScriptContext) -> list[str]:
-        return []
+        return ["armed[:] = bytes(len(armed))  # Held threads go on."] if context.delays else []
 
 
 class AwaitWorkers(SupervisorStep):

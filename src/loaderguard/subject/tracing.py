@@ -7,6 +7,7 @@ import gc
 import inspect
 import itertools
 import json
+import linecache
 import os
 import sys
 import threading
@@ -16,10 +17,10 @@ from typing import Any, Sequence
 from ..adapter import Adapter
 from ..protocol.events import LineRan
 from ..protocol.folder import RunFolder
-from ..protocol.gates import line_gate
-from ..steps import Delay, Step
+from ..protocol.gates import line_gate, step_gate
+from ..steps import Delay, Hold, Release, Step
 
-_MOST_LINES = 4000
+_MOST_LINES = 10_000
 """Each process records no more than this."""
 _HARNESS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -50,9 +51,12 @@ def start(folder: RunFolder, program: Sequence[Step], own_code: list[str], once:
     delays = [
         (number, step.to_json()) for number, step in enumerate(program) if isinstance(step, Delay)
     ]
+    # A release that ends no hold ends the part of a profile in which threads are to be delayed.
+    has_an_end = Release() in program and not (once or any(isinstance(s, Hold) for s in program))
+    until = folder.gate(step_gate(program.index(Release()))) if has_an_end else None
     if delays or own_code:
         with open(folder.tracing, "w") as file:
-            json.dump({"delays": delays, "own_code": own_code, "once": once}, file)
+            json.dump({"delays": delays, "own_code": own_code, "once": once, "until": until}, file)
         resume(folder)
 
 
@@ -72,11 +76,14 @@ class _Tracer:
         delays: list[tuple[int, dict[str, Any]]],
         own_code: list[str],
         once: bool,
+        until: str | None,
     ) -> None:
+        """Lines are recorded for as long as the gate at the path `until` is closed."""
         self._folder = folder
         self._delays = [(line_gate(number), delay) for number, delay in delays]
-        self._own_code, self._once = own_code, once
+        self._own_code, self._once, self._until = own_code, once, until
         self._delayed_functions = {delay["function"] for _, delay in delays}
+        self._delayed_files = {delay["file"] for _, delay in delays}
         self._is_own = functools.lru_cache(maxsize=None)(functools.partial(lies_in, own_code))
         self._recorded: set[tuple[object, ...]] = set()
         # The function is kept here, because at exit the module's globals go before the loader.
@@ -93,15 +100,16 @@ class _Tracer:
         if self._finalizing():
             return None
         code = frame.f_code
-        if code.co_name in self._delayed_functions or self._is_own(code.co_filename):
+        if self._is_own(code.co_filename):
             return self._on_line
-        return None
+        is_named = code.co_name in self._delayed_functions
+        return self._on_line if is_named and _file_of(frame) in self._delayed_files else None
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         if self._finalizing():
             return None
         if event == "line":
-            if self._own_code:
+            if self._own_code and (self._until is None or os.path.exists(self._until)):
                 self._record(frame)
             for gate, delay in self._delays:
                 if _is_at(frame, delay) and self._is_our_turn(gate, delay["hit"]):
@@ -121,7 +129,8 @@ class _Tracer:
         key = frame.f_code, after or frame.f_lineno
         if not (self._once and key in self._recorded) and next(self._lines) < _MOST_LINES:
             self._recorded.add(key)
-            self._folder.emit(LineRan(thread, _file_of(frame), function, frame.f_lineno, after))
+            file, line = _file_of(frame), frame.f_lineno
+            self._folder.emit(LineRan(thread, file, function, line, after, _source_of(frame)))
 
     def _is_our_turn(self, gate: str, hit: int) -> bool:
         path = self._folder.gate(gate)
@@ -135,8 +144,15 @@ class _Tracer:
 
 
 def _is_at(frame: FrameType, delay: dict[str, Any]) -> bool:
-    is_there = (frame.f_lineno, frame.f_code.co_name) == (delay["line"], delay["function"])
-    return is_there and _file_of(frame) == str(delay["file"])
+    if frame.f_code.co_name != delay["function"] or _file_of(frame) != delay["file"]:
+        return False
+    if delay["source"]:
+        return bool(_source_of(frame) == delay["source"])
+    return bool(frame.f_lineno == delay["line"])
+
+
+def _source_of(frame: FrameType) -> str:
+    return linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
 
 
 def _file_of(frame: FrameType) -> str:

@@ -1,7 +1,7 @@
 """Sweeps: small spaces of ordinary scenarios, of which every point is tried."""
 
 from ..scenario import Scenario
-from . import arguments, positions, recorded, sequences, sizes, surroundings, values
+from . import arguments, positions, preemptions, recorded, sequences, sizes, surroundings, values
 from .space import Sweep
 
 SWEEPS: tuple[Sweep, ...] = (
@@ -17,6 +17,7 @@ SWEEPS: tuple[Sweep, ...] = (
         surroundings.TWO_LOADERS,
     ),
     *(recorded.GLOBAL_SEEDS, recorded.EXAMPLES),
+    preemptions.PREEMPTIONS,
 )
 
 

@@ -70,8 +70,6 @@ def _may_be_the_same(other: Occurrence, bug: Occurrence, conditions: Conditions)
 
 def _without_the_noise(reproducer: Reproducer) -> Reproducer:
     """Returns a reproducer of the shrunk failure. Each stage leaves half of the time."""
-    if reproducer.failure.result.scenario.has(steps.Delay):
-        reproducer = _steadied(reproducer) or reproducer
     shrunk = _shrunk(reproducer)
     if not shrunk.is_flaky and shrunk.always_shows(shrunk.failure.result.scenario):
         return shrunk

@@ -23,6 +23,11 @@ async def take(iterator, batches=None):
         for _ in itertools.islice(itertools.count(), batches):
             yield await iterator.__anext__()
 
+def hold(number, seconds):
+    armed[number], until = 2, time.monotonic() + seconds
+    while armed[number] and time.monotonic() < until:
+        time.sleep(0.01)
+
 class DatasetError(Exception):
     def __init__(self, what, index):
         super().__init__(f"{what}: {index}")
@@ -70,7 +75,7 @@ def errors_logged():
 
 VARIABLES = {
     "note": ["note = tempfile.NamedTemporaryFile()  # Any process can leave a note here."],
-    "armed": ["armed = tempfile.NamedTemporaryFile()"],
+    "armed": ["armed = mmap.mmap(-1, mmap.PAGESIZE)  # Forked workers share it."],
     "shards": ["shards = tempfile.TemporaryDirectory()"],
     "kept": ["kept = []"],
     "alive": ["alive = weakref.WeakSet()"],

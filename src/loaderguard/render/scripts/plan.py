@@ -104,7 +104,7 @@ class Plan:
     @property
     def holds(self) -> dict[steps.Hold | steps.Delay, float]:
         """A script has no gates. It sleeps through the waits that follow, and then a little."""
-        seconds = {}
+        seconds: dict[steps.Hold | steps.Delay, float] = {}
         for number, hold in enumerate(self.program):
             if isinstance(hold, steps.Hold | steps.Delay):
                 later = itertools.takewhile(
@@ -119,7 +119,10 @@ class Plan:
                     for step in later
                 )
                 watched = SPIN_SECONDS if self.finding.kind is Kind.SPIN else 0
-                seconds[hold] = round(waits * self.fill_seconds + hold.seconds + watched + 0.5, 1)
+                # A thread that was delayed earlier has to go on first.
+                earlier = sum(s for step, s in seconds.items() if isinstance(step, steps.Delay))
+                own = waits * self.fill_seconds + hold.seconds + watched + 0.5
+                seconds[hold] = round(earlier + own, 1)
         return dict.fromkeys(seconds, _STUCK_SECONDS) if self.waits_on else seconds
 
     @property

@@ -124,6 +124,7 @@ class Program:
             resets=self._resets_at(number),
             is_its_own_iterator=not {"__iter__", "__getitem__"} & set(plan.capabilities.methods),
             is_asynchronous=plan.capabilities.is_asynchronous,
+            delays=sum(isinstance(earlier, steps.Delay) for earlier in plan.program[:number]),
         )
         lines = step.script(context)
         if (

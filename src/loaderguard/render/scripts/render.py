@@ -133,11 +133,12 @@ def _tracing(plan: Plan) -> Iterator[list[str]]:
     delays = [step for step in plan.program if isinstance(step, steps.Delay)]
     body: list[str] = []
     for number, delay in enumerate(delays):
-        is_there = f"at == ('line', {delay.function!a}, {delay.line})"
+        is_there = f"(event, code.co_name) == ('line', {delay.function!a})"
+        is_there += f" and text == {delay.source!a}" if delay.source else f" and at == {delay.line}"
         is_there += f" and code.co_filename.endswith({delay.file!a})"
-        is_its_turn = f"os.path.getsize(armed.name) > {number}"
-        is_its_turn += f" and next(hits[{number}]) == {delay.hit}"
-        does = [f"time.sleep({plan.holds[delay]:g})", *(["gc.collect()"] if delay.collects else [])]
+        is_its_turn = f"armed[{number}] == 1 and next(hits[{number}]) == {delay.hit}"
+        does = [f"hold({number}, {plan.holds[delay]:g})"]
+        does += ["gc.collect()"] if delay.collects else []
         body += block(f"if {is_there}:", *block(f"if {is_its_turn}:", *does))
     if body:
         head = "def trace(frame, event, argument):  # It holds a thread in the race's window."
@@ -146,9 +147,11 @@ def _tracing(plan: Plan) -> Iterator[list[str]]:
             f"hits = [{', '.join('itertools.count(1)' for _ in delays)}]",
             *block(
                 head,
-                "code, at = frame.f_code, (event, frame.f_code.co_name, frame.f_lineno)",
+                "code, at = frame.f_code, frame.f_lineno",
+                *block(f"if code.co_name not in {functions!a}:", "return None"),
+                "text = linecache.getline(code.co_filename, at or 0).strip()",
                 *body,
-                f"return trace if code.co_name in {functions!a} else None",
+                "return trace",
             ),
         ]
 
