@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from loaderguard.judge.capabilities import Capabilities
 from loaderguard.scenario import Dataset, Options
+from loaderguard.sweeps.sizes import SIZES
 
 T = TypeVar("T")
 
@@ -14,6 +15,11 @@ T = TypeVar("T")
 def weighted(weights: dict[T, int]) -> st.SearchStrategy[T]:
     """The first value should be the plainest: Hypothesis favours it."""
     return st.sampled_from([value for value, weight in weights.items() for _ in range(weight)])
+
+
+def swept(axis: str, weights: dict[Any, int]) -> dict[Any, int]:
+    """These weights, and a weight of one for each other value that the sweep of sizes has."""
+    return weights | {value: 1 for value in SIZES.axes[axis] if value not in weights}
 
 
 def one_in(count: int) -> st.SearchStrategy[bool]:
@@ -46,7 +52,7 @@ def _for_other_options(workers: int) -> dict[str, st.SearchStrategy[Any]]:
 def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
     takes = capabilities.supported[kind]
     buffered = kind in ("chunks", "shards")
-    counts = {0: 3, 1: 2, 2: 3, 3: 1}
+    counts = swept("num_workers", {0: 3, 1: 2, 2: 3})
     if "num_workers" not in takes or capabilities.refuses_workers:
         counts = {0: 1}
     elif capabilities.refuses_no_workers or buffered:
@@ -55,7 +61,8 @@ def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
     if Options(**pinned).needs_workers and len(counts) > 1:
         counts.pop(0, None)
     workers = pinned["num_workers"] if "num_workers" in pinned else draw(weighted(counts))
-    batch_size = draw(weighted({4: 3, 1: 2, 2: 1, 5: 1})) if "batch_size" in takes else 4
+    sizes = swept("batch_size", {4: 3, 1: 2, 5: 1})
+    batch_size = draw(weighted(sizes)) if "batch_size" in takes else 4
     choices: dict[str, st.SearchStrategy[Any]] = {
         "shuffle": one_in(6),
         "drop_last": one_in(6),
@@ -64,7 +71,7 @@ def options(draw: st.DrawFn, capabilities: Capabilities, kind: str) -> Options:
     }
     if workers:
         choices["persistent_workers"] = st.booleans()
-        choices["prefetch_factor"] = weighted({None: 3, 1: 1, 4: 1})
+        choices["prefetch_factor"] = weighted(swept("prefetch_factor", {None: 3, 4: 1}))
         # These are rare, because a new interpreter for each worker takes seconds.
         choices["multiprocessing_context"] = weighted({"default": 60, "spawn": 1, "forkserver": 1})
     choices |= _for_other_options(workers)
@@ -84,14 +91,22 @@ def own_options(draw: st.DrawFn, capabilities: Capabilities) -> dict[str, str]:
     }
 
 
+def _lengths(capabilities: Capabilities, kind: str, chosen: Options) -> dict[int, int]:
+    size = chosen.batch_size
+    lengths = {10 * size: 8, 6 * size + 1: 8, 3 * size - 1: 4, 40 * size: 4, size: 2, 1: 2}
+    if kind in ("chunks", "shards"):  # mostly more than the buffer holds
+        lengths |= {100: 16, 61: 8}
+    lengths[(capabilities.contract.read_ahead + 100) * size] = 2  # more than it may read ahead
+    lengths = swept("length", lengths)
+    if chosen.shuffle:
+        del lengths[0]
+    return lengths
+
+
 @st.composite
 def datasets(draw: st.DrawFn, capabilities: Capabilities, kind: str, chosen: Options) -> Dataset:
     size = chosen.batch_size
-    lengths = {10 * size: 4, 6 * size + 1: 4, 3 * size - 1: 2, 40 * size: 2, size: 1, 1: 1}
-    if kind in ("chunks", "shards"):  # mostly more than the buffer holds
-        lengths |= {100: 8, 61: 4}
-    lengths[(capabilities.contract.read_ahead + 100) * size] = 1  # more than it may read ahead
-    length = draw(weighted(lengths if chosen.shuffle else {**lengths, 0: 1}))
+    length = draw(weighted(_lengths(capabilities, kind, chosen)))
     some = (
         st.lists(
             st.integers(0, min(length, 6 * size) - 1), min_size=1, max_size=2, unique=True

@@ -18,12 +18,13 @@ from .faults import FaultMachine
 from .machine import ScenarioMachine, draw_scenarios
 from .resume import ResumeMachine
 from .shutdown import ShutdownMachine
+from .swept import SweptMachine
 from .two_loaders import TwoLoadersMachine
 from .variety import VarietyMachine
 
 MACHINES: tuple[type[ScenarioMachine], ...] = (
     *(EpochMachine, ManyEpochsMachine, ShutdownMachine, FaultMachine, ResumeMachine),
-    *(TwoLoadersMachine, VarietyMachine, DatasetSideMachine),
+    *(TwoLoadersMachine, VarietyMachine, DatasetSideMachine, SweptMachine),
     *(ChunkEpochMachine, ChunkShutdownMachine),
     *(ShardEpochMachine, ShardShutdownMachine, ShardFaultMachine),
 )

@@ -14,11 +14,15 @@ import pytest
 
 from loaderguard.findings import Result, Rule, Verdict
 from loaderguard.fuzzing.steering import Steering
+from loaderguard.judge.capabilities import Capabilities
 from loaderguard.judge.occurrences import occurrences_in
+from loaderguard.property_tests.machine import draw_scenarios
 from loaderguard.property_tests.mixture import draw_from_all
+from loaderguard.property_tests.swept import SweptMachine
 from loaderguard.run.session import Session
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Collect, Exit, Fill, Finish, Iter, Next, Pause, Reset
+from loaderguard.sweeps.sizes import SIZES
 from loaderguard.targets import resolve
 from loaderguard.triage.reproducer import Reproducer
 from loaderguard.triage.shrink import Shrinker
@@ -47,6 +51,16 @@ def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_run(target, loaders):
     )
     assert first == again != other
     assert {each.contradiction() or found.why_unsupported(each) for each in first} == {None}
+
+
+def test_machines_draw_the_sizes_values_and_arguments_of_the_sweeps():
+    takes = {"map": ["batch_size", "num_workers"]}
+    capabilities = Capabilities(supported=takes, parameters=["sampler"], frameworks={"numpy": "2"})
+    drawn = list(itertools.islice(draw_scenarios(SweptMachine, capabilities, 0), 100))
+    assert {scenario.dataset.length for scenario in drawn} == set(SIZES.axes["length"]) - {0}
+    assert {scenario.options.batch_size for scenario in drawn} > set(SIZES.axes["batch_size"])
+    assert {scenario.options.custom for scenario in drawn} == {"nothing", "sampler"}
+    assert len({(scenario.dataset.extra, scenario.dataset.layout) for scenario in drawn}) > 15
 
 
 NOISY = Scenario(
