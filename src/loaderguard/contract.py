@@ -44,6 +44,8 @@ class Contract:
     """A dataset that has `__getitems__` is read through it."""
     rounds_to_float32: bool = False
     """Numbers are cast to float32 by design, whatever their dtype."""
+    pytorch_sampling: bool = False
+    """Any iterable is a `sampler` or `batch_sampler`, and `batch_size=None` gives bare samples."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

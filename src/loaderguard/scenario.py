@@ -8,7 +8,7 @@ from typing import Any, Callable, Container, Mapping, Sequence
 from .core.errors import suggestion
 from .core.fields import as_json, non_defaults
 from .core.literals import is_literal
-from .core.options import SAMPLERS, Options
+from .core.options import SAMPLERS, UNBATCHED, Options
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
@@ -210,11 +210,11 @@ def _in_custom(scenario: Scenario) -> str | None:
         return f"options.num_workers: must be 1 or more with {options.custom}"
     if options.custom == "generator" and (options.seed is None or options.world_size > 1):
         return "options.custom: a generator needs options.seed, and is not for ranks"
-    has_an_order_already = (
-        options.shuffle or options.world_size > 1 or not scenario.probe.is_indexed
-    )
+    has_an_order_already = options.shuffle or not scenario.probe.is_indexed
     if options.custom in SAMPLERS and (has_an_order_already or scenario.dataset.failing):
-        return "options.custom: a sampler is not for shuffle, ranks, a stream or a failing sample"
+        return "options.custom: a sampler is not for shuffle, a stream or a failing sample"
     if options.custom == "batch_sampler" and options.drop_last:
         return "options.drop_last: is not for a batch_sampler"
+    if options.custom == UNBATCHED and (options.batch_size > 1 or options.drop_last):
+        return "options.custom: unbatched needs a batch_size of 1, and is not for drop_last"
     return None

@@ -21,6 +21,7 @@ from .fields import between, flag, non_defaults, one_of
 ALWAYS_GIVEN = ("batch_size", "num_workers")
 RANK_OPTIONS = ("rank", "world_size")
 SAMPLERS, CALLBACKS = ("sampler", "batch_sampler"), ("collate_fn", "worker_init_fn")
+UNBATCHED = "unbatched"
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,13 @@ class Options:
     """The seconds that `next()` may wait for a batch."""
     seed: int | None = between(0, 1 << 30, default=None, plain=True, on_demand=True, if_required=1)
     """Two builds get this seed, the next two the number after it, and so on."""
-    custom: str = one_of("nothing", *SAMPLERS, *CALLBACKS, "generator", "in_order", on_demand=True)
-    """One more argument. A sampler goes backwards, a generator has the seed, in_order is False."""
+    custom: str = one_of(
+        "nothing", *SAMPLERS, *CALLBACKS, "generator", "in_order", UNBATCHED, on_demand=True
+    )
+    """One more argument. A sampler goes backwards, a generator has the seed, in_order is False.
+
+    `unbatched` passes None as the `batch_size`.
+    """
 
     @property
     def label(self) -> str:

@@ -12,7 +12,7 @@ from .. import steps
 from ..contract import Contract
 from ..core.examples import examples
 from ..core.fields import as_json, non_defaults
-from ..core.options import ALWAYS_GIVEN, Options
+from ..core.options import ALWAYS_GIVEN, SAMPLERS, UNBATCHED, Options
 from ..datasets import dataset_kinds
 from ..protocol.events import ANY_KEYWORD, REQUIRED
 from ..scenario import Scenario
@@ -189,8 +189,8 @@ class Capabilities:
         for name in scenario.own_options:
             if name not in self.parameters and ANY_KEYWORD not in self.parameters:
                 return f"the target takes no {name}"
-        if options.custom != "nothing" and not self.names_itself(options.custom):
-            return f"the target takes no {options.custom}"
+        if reason := self._why_not_this_argument(options):
+            return reason
         is_moved = options.shuffle and scenario.probe.shuffle_moves_shares
         is_dealt = (self.splitter == "loader" or is_moved) and options.num_workers > 1
         if options.drop_last and is_dealt:
@@ -198,6 +198,19 @@ class Capabilities:
         if refusal := self.refuses_workers if options.num_workers else self.refuses_no_workers:
             return f"the target refuses num_workers={options.num_workers}: {refusal}"
         return None
+
+    def _why_not_this_argument(self, options: Options) -> str | None:
+        # A factory with no batch_sampler may well do sums with its batch_size.
+        parameter = "batch_sampler" if options.custom == UNBATCHED else options.custom
+        if parameter != "nothing" and not self.names_itself(parameter):
+            return f"the target takes no {parameter}"
+        if options.custom in SAMPLERS and options.world_size > 1 and not self.is_told_its_rank:
+            return "only its sampler tells the target its rank"
+        return None
+
+    @property
+    def is_told_its_rank(self) -> bool:
+        return "rank" in self.parameters
 
     def names_itself(self, parameter: str) -> bool:
         """What a factory takes only through `**kwargs`, it may well replace with its own."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .. import steps
 from ..core.conditions import AnyCondition, Condition, OptionValue, Role
-from ..core.options import CALLBACKS, SAMPLERS
+from ..core.options import CALLBACKS, SAMPLERS, UNBATCHED
 from ..scenario import Scenario
 from ..steps.ordering import has_two_iterators
 
@@ -113,6 +113,7 @@ def _of_settings(scenario: Scenario) -> dict[Condition, bool]:
         Condition.EXTRA_VALUES: dataset.extra != "nothing",
         Condition.SEPARATE_RANKS: scenario.separate_ranks,
         Condition.OWN_SAMPLER: options.custom in SAMPLERS,
+        Condition.UNBATCHED: options.custom == UNBATCHED,
         Condition.CALLBACK: options.custom in CALLBACKS,
         Condition.GENERATOR: options.custom == "generator",
         Condition.UNORDERED: options.custom == "in_order",

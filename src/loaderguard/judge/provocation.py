@@ -166,7 +166,7 @@ def _of_values(history: History) -> Iterator[str]:
     if scenario.dataset.extra != "nothing" and not history.has(events.ValuesSeen, events.Raised):
         yield "its batches do not hold the samples' extra values as numbers or texts"
     if refuses_custom_argument(history):
-        yield f"the loader refuses a {scenario.options.custom} of PyTorch's kind"
+        yield f"the loader refuses PyTorch's kind of argument for {scenario.options.custom}"
 
 
 def _of_saves(history: History) -> Iterator[str]:

@@ -6,10 +6,12 @@ from .space import Sweep
 
 SWEEPS: tuple[Sweep, ...] = (
     *(sizes.SIZES, sizes.SHARES),
-    *(positions.BREAKS, positions.ERRORS, positions.RESUMES, positions.LONG_RUNS),
+    *(positions.BREAKS, positions.ERRORS, positions.RESUMES, positions.RESTARTS),
+    positions.LONG_RUNS,
     sequences.CALLS,
     *(values.VALUES, values.EDITS),
-    *(arguments.ARGUMENTS, arguments.PREFETCH, arguments.SEEDS),
+    *(arguments.ARGUMENTS, arguments.SAMPLING, arguments.PREFETCH),
+    *(arguments.SEEDS, arguments.RANK_SEEDS),
     *(
         surroundings.INTERPRETERS,
         surroundings.RANK_LEAKS,

@@ -1,9 +1,9 @@
 """Arguments whose effect shows only in a scenario that is made for them."""
 
-from ..core.options import CALLBACKS, SAMPLERS
+from ..core.options import CALLBACKS, SAMPLERS, UNBATCHED
 from ..regression import EPOCH, Family
 from ..scenario import Scenario
-from ..steps import Fill, Finish, Hold, Iter, Next, Release
+from ..steps import Break, Fill, Finish, Hold, Iter, Next, Release
 from .sizes import for_each_rank
 from .space import BOTH, KINDS, WORKERS, Point, Sweep, scenario_at
 
@@ -29,6 +29,23 @@ def _seeded(point: Point) -> Scenario | None:
         return None
     loaders = point["world_size"] if point["world_size"] > 1 else 3
     return scenario_at(point, for_each_rank([*EPOCH], loaders), length=24, draws=True)
+
+
+def _sampling(point: Point) -> Scenario | None:
+    is_unbatched = point["custom"] == UNBATCHED
+    if not is_unbatched and point["world_size"] == 1:
+        return None  # `sweep_arguments` has these.
+    steps = for_each_rank([*EPOCH * 2], point["world_size"])
+    return scenario_at(point, steps, batch_size=1 if is_unbatched else 2)
+
+
+def _seeded_ranks(point: Point) -> Scenario | None:
+    """The last of five loaders is rank 0 with the next seed.
+
+    No epoch is finished, as ranks that run in turn have no group to share it out in.
+    """
+    steps = for_each_rank([Iter(), Next(5), Break()], 5)
+    return scenario_at(point, steps, length=64, shuffle=True, world_size=2)
 
 
 ARGUMENTS = Sweep(
@@ -71,4 +88,27 @@ SEEDS = Sweep(
     },
     _seeded,
     budget=40,
+)
+SAMPLING = Sweep(
+    "sweep_sampling",
+    Family.SHARDING,
+    "batch_size=None, and the program's own sampler or batch_sampler shared among ranks",
+    {
+        "custom": (UNBATCHED, *SAMPLERS),
+        "length": (5, 1, 8),
+        "world_size": (1, 2),
+        **KINDS,
+        "shuffle": BOTH,
+        "num_workers": (0, 2),
+    },
+    _sampling,
+    budget=13,
+)
+RANK_SEEDS = Sweep(
+    "sweep_rank_seeds",
+    Family.RNG,
+    "Another seed gives a rank another order",
+    {"seed": (0, 7), "num_workers": (0, 1)},
+    _seeded_ranks,
+    budget=0,
 )

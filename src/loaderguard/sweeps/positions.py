@@ -66,6 +66,17 @@ def _resume(point: Point, length: int = _LENGTH) -> Scenario | None:
     return scenario_at(point, steps, batch_size=2, length=length, seed=seed)
 
 
+def _restarts(point: Point) -> Scenario | None:
+    """The run is resumed, saved again some batches later, and resumed once more."""
+    first, second = point["batches"], point["then"]
+    if first + second >= _BATCHES:
+        return None
+    restart = [Save(), Break(), *_ANEW * point["new_loader"], Load()]
+    steps = [*_into_an_epoch(first), *restart, *_into_an_epoch(second), *restart, *EPOCH]
+    seed = 5 if point["shuffle"] else None
+    return scenario_at(point, steps, batch_size=2, length=_LENGTH, seed=seed)
+
+
 def _long_run(point: Point) -> Scenario | None:
     make = _resume if point["by"] == "resume" else _leave
     return make({**point, "epoch": 0, "new_loader": True}, length=2 * point["batches"] + 71)
@@ -100,6 +111,21 @@ RESUMES = Sweep(
     },
     _resume,
     budget=170,
+)
+RESTARTS = Sweep(
+    "sweep_restarts",
+    Family.RESUME,
+    "Two resumes in one epoch, after each pair of batches",
+    {
+        "batches": tuple(range(1, _BATCHES)),
+        "then": (1, 0, *range(2, _BATCHES - 1)),
+        "new_loader": (True, False),
+        **KINDS,
+        "shuffle": BOTH,
+        "num_workers": (0, 2),
+    },
+    _restarts,
+    budget=25,
 )
 LONG_RUNS = Sweep(
     "sweep_long_runs",

@@ -13,7 +13,7 @@ from typing import Any, Iterator, Mapping, Sequence
 from ..contract import Contract
 from ..core.errors import TargetError, suggestion
 from ..core.literals import is_literal
-from ..core.options import RANK_OPTIONS, SAMPLERS, Options, options_that
+from ..core.options import RANK_OPTIONS, SAMPLERS, UNBATCHED, Options, options_that
 from ..scenario import Scenario
 
 PLAIN_KINDS = ("map", "iterable")
@@ -156,6 +156,8 @@ def _with_custom_argument(keywords: dict[str, Any], scenario: Scenario) -> dict[
     options = scenario.options
     if options.custom == "in_order":
         return {**keywords, "in_order": False}
+    if options.custom == UNBATCHED:
+        return {**keywords, "batch_size": None}
     if options.custom == "generator":
         keywords.pop("seed", None)
     if options.custom not in SAMPLERS:

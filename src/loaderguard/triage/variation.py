@@ -27,6 +27,7 @@ _OPTIONS: dict[Condition, dict[str, Any]] = {
     Condition.SMALL_PREFETCH: {"prefetch_factor": None},
     Condition.PIECES: {"buffer_size": None},
     Condition.OWN_SAMPLER: {"custom": "nothing"},
+    Condition.UNBATCHED: {"custom": "nothing"},
     Condition.CALLBACK: {"custom": "nothing"},
     Condition.GENERATOR: {"custom": "nothing"},
     Condition.UNORDERED: {"custom": "nothing"},

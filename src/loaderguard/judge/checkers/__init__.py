@@ -29,6 +29,7 @@ from .randomness import (
     check_reseeding,
     check_reshuffle,
     check_seeds,
+    check_seeds_of_ranks,
     check_shuffle,
 )
 from .ranks import check_ranks
@@ -52,6 +53,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_reshuffle,
     check_epoch_number,
     check_seeds,
+    check_seeds_of_ranks,
     check_reseeding,
     check_steady_order,
     check_resumed_order,

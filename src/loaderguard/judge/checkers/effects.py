@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ... import steps
+from ...core.options import SAMPLERS, UNBATCHED
 from ...core.predicates import Bounded, Measure, OtherOrder, Predicate, never
 from ...datasets.spec import LONG, Dataset
 from ...findings import Finding, Rule
@@ -12,6 +13,7 @@ from .epochs import epochs_in
 
 _OTHER_BATCHES = 8
 """The batches that may be on their way for each worker, beyond those that it prefetches."""
+_REFUSALS = ("TypeError", "ValueError", "AssertionError", "NotImplementedError")
 _PLAIN_USE = (
     *(steps.Build, steps.Iter, steps.Reset, steps.Next, steps.Finish, steps.Break),
     *(steps.Length, steps.DropLoader, steps.Exit),
@@ -19,9 +21,15 @@ _PLAIN_USE = (
 
 
 def refuses_custom_argument(history: History) -> bool:
-    """A loader may want another type for the argument than PyTorch does."""
-    is_custom = history.scenario.options.custom != "nothing"
-    return is_custom and history.has(Raised) and not history.has(Batch)
+    """A loader may want another type for the argument than PyTorch does.
+
+    One that promises PyTorch's sampling has to say so. An AttributeError, for one, is a crash.
+    """
+    custom, error = history.scenario.options.custom, history.first(Raised)
+    if custom == "nothing" or error is None or history.has(Batch):
+        return False
+    is_owed = history.capabilities.contract.pytorch_sampling and custom in (*SAMPLERS, UNBATCHED)
+    return not is_owed or error.type in _REFUSALS
 
 
 def check_persistence(history: History) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ... import steps
@@ -84,7 +84,12 @@ def check_shuffle(history: History) -> Iterator[Finding]:
 
 def check_reshuffle(history: History) -> Iterator[Finding]:
     options, capabilities = history.scenario.options, history.capabilities
-    if not options.shuffle or options.world_size > 1 or capabilities.rebuilt_each_epoch:
+    if not options.shuffle or capabilities.rebuilt_each_epoch:
+        return
+    # Ranks agree on an order by the epoch's number, and a rank's few shards may come alike twice.
+    if options.world_size > 1 and not (
+        capabilities.sets_epoch and history.scenario.probe.is_indexed
+    ):
         return
     for old, new in itertools.pairwise(_passes_in(history)):
         # A loader that has set_epoch may keep its order until it is given a new number.
@@ -128,16 +133,7 @@ def check_seeds(history: History) -> Iterator[Finding]:
             if not (old.finished and new.finished and old.number == new.number):
                 break
             if seeds[0] != seeds[1] and _have_one_order(old, new, history):
-                message = f"seeds {seeds[0]} and {seeds[1]} give the same order"
-                yield compared(
-                    Rule.SEED_IGNORED,
-                    old,
-                    new,
-                    message,
-                    "two orders",
-                    "one",
-                    predicate=OtherOrder(new.steps, earlier=old.steps),
-                )
+                yield _seed_ignored(seeds, old, new)
                 return
             is_fixed = history.capabilities.has_a_fixed_order(scenario)
             if seeds[0] == seeds[1] and is_fixed and old.samples != new.samples:
@@ -149,6 +145,31 @@ def check_seeds(history: History) -> Iterator[Finding]:
                     predicate=SameOrder(new.steps, earlier=old.steps),
                 )
                 return
+
+
+def check_seeds_of_ranks(history: History) -> Iterator[Finding]:
+    """A rank's order follows the loader's seed, unless a sampler with its own seed sets it."""
+    scenario, options = history.scenario, history.scenario.options
+    has_a_seed = options.seed is not None and "seed" in history.capabilities.options_for(scenario)
+    if options.world_size == 1 or not (options.shuffle and scenario.probe.is_indexed):
+        return
+    if not (has_a_seed and history.capabilities.is_told_its_rank):
+        return
+    firsts = {epoch.build: epoch for epoch in reversed(epochs_in(history))}
+    for build, old in sorted(firsts.items()):
+        new = firsts.get(build + options.world_size)
+        if new is None or new.number != old.number:
+            continue
+        seeds = options.seed_of(old.build), options.seed_of(new.build)
+        if seeds[0] != seeds[1] and _have_one_order(old, new, history):
+            yield _seed_ignored(seeds, old, new)
+            return
+
+
+def _seed_ignored(seeds: Sequence[int], old: DeliveredEpoch, new: DeliveredEpoch) -> Finding:
+    message = f"seeds {seeds[0]} and {seeds[1]} give the same order"
+    owed = OtherOrder(new.steps, earlier=old.steps)
+    return compared(Rule.SEED_IGNORED, old, new, message, "two orders", "one", predicate=owed)
 
 
 def check_reseeding(history: History) -> Iterator[Finding]:

@@ -41,9 +41,7 @@ def _first_epochs(history: History) -> list[_FirstEpoch]:
 def check_draws_of_ranks(history: History) -> Iterator[Finding]:
     """A loader whose rank only its sampler knows leaves it to the program to seed each rank."""
     capabilities, options = history.capabilities, history.scenario.options
-    is_told = "rank" in capabilities.parameters or capabilities.parameters.keys().isdisjoint(
-        SAMPLERS
-    )
+    is_told = capabilities.is_told_its_rank or capabilities.parameters.keys().isdisjoint(SAMPLERS)
     if options.world_size == 1 or not is_told or capabilities.has_global_seed:
         return
     for one, other in itertools.combinations(_first_epochs(history)[: options.world_size], 2):
