@@ -21,7 +21,7 @@ RACES = [
     ("RewindsBeforeItJoins", "Restarts", "plain", "wrong-data"),
     ("OldThreadFillsTheNewQueue", "LetsGo", "plain", "wrong-data"),
     ("EndsBeforeItNotesTheError", "LetsGo", "around:error", "wrong-error"),
-    ("EmptyAndThenDone", "Polls", "around:error", "wrong-error"),
+    ("EmptyAndThenDone", "Polls", "around:end", "wrong-data"),
     ("ClearsAfterItLooks", "Signals", "plain", "hang"),
     ("EndMarkerOvertakes", "Team", "around:end+num_workers:2", "wrong-data"),
     ("LosesACount", "Team", "around:end+num_workers:2", "hang"),

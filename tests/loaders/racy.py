@@ -251,6 +251,8 @@ class Team(Loader):
     """Threads share a cursor, the last one sends the end marker, and the consumer sorts."""
 
     def __iter__(self):
+        if not self.batches:
+            return
         count = max(1, self.num_workers)
         epoch = TeamEpoch(count)
         threads = [started(self.work, epoch) for _ in range(count)]
