@@ -38,6 +38,18 @@ def test_subclass_that_skips_the_reset_is_caught(cli, tmp_path):
     assert [each["verdict"] for each in done.report["results"]] == ["pass", "pass", "fail"]
 
 
+def test_fork_that_seeds_its_workers_otherwise_fails_the_record_of_stock(cli, edited_copy):
+    case = "sweep_global_seeds/draws:True+num_workers:2"
+    check = ["check", "torch", "-k", case, "--baseline=known.toml", "--json=report.json"]
+    assert cli(*check, "--update-baseline").status == 0
+    edit = ("seed = base_seed + worker_id", "seed = base_seed + 2 * worker_id")
+    fork = edited_copy("torch", "utils/data/_utils/worker.py", edit)
+    done = cli(*check, "--out=out", PYTHONPATH=fork)
+    (bug,) = done.report["bugs"]
+    assert (done.status, bug["kind"]) == (1, "changed")
+    assert (bug["title"], bug["script_shows"]) == ("Reads draw other numbers from random", True)
+
+
 def test_wrappers_own_bug_comes_before_those_that_it_inherits(cli, tmp_path):
     (tmp_path / "wrapper.py").write_text(
         "from torch.utils.data import DataLoader\n"

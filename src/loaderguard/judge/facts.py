@@ -97,8 +97,12 @@ def _aspects_of(case: Scenario, history: History, log: Log) -> Iterator[str]:
 
 def _aspects_of_reads(case: Scenario, log: Log) -> Iterator[str]:
     places = {place for _, place, _, _ in entries(log, "read")}
-    yield from ("calls", *_DRAWS)
-    if any("process" in place for place in places):
+    has_processes = any("process" in place for place in places)
+    yield "calls"
+    # A loader that chooses its own number of workers may go by the machine's cores.
+    if case.options.num_workers or not has_processes:
+        yield from _DRAWS
+    if case.options.num_workers and has_processes:
         yield "workers"
     # A loader may read all of the next epoch ahead, which must not pass for twice the reads.
     epochs, loaders = len(entries(log, "epoch")), case.program.count(steps.Build())

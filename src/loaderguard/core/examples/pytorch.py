@@ -23,6 +23,20 @@ class Batched(Squares):
     def __getitems__(self, indices):
         return [-i for i in indices]
 
+def with_threads(count, action):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        return action()
+    finally:
+        torch.set_num_threads(before)
+
+def count_of_warnings(action):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        action()
+    return sum(warning.category is UserWarning for warning in caught)
+
 def pipe():
     return data.datapipes.iter.IterableWrapper(range(8)).shuffle().sharding_filter()
 """
@@ -121,7 +135,14 @@ EXPRESSIONS = (
     "list(DataLoader([0], num_workers=1, worker_init_fn=lambda n: fail(OSError(n))))",
     "sorted(map(int, DataLoader(range(9), num_workers=2, in_order=False)))",
     "list(DataLoader([0], num_workers=1, multiprocessing_context='fork', timeout=60))",
-    "list(DataLoader(Squares(1, lambda i: torch.get_num_threads()), num_workers=1))",
+    "with_threads(2, lambda: list(DataLoader(Squares(1, lambda i: torch.get_num_threads()),"
+    " num_workers=1)))",
+    # No machine has too few cores for the first, or enough for the second.
+    *(f"count_of_warnings(lambda: DataLoader([0], num_workers={n}))" for n in (1, 100_000)),
+    *(
+        f"plain(list(DataLoader(Stream(1), None, num_workers=3, prefetch_factor={factor})))"
+        for factor in (1, 2)
+    ),
     "list(DataLoader(Squares(1, lambda i: setattr(data.get_worker_info(), 'id', 1)), None,"
     " num_workers=1))",
 )
