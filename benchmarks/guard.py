@@ -41,6 +41,7 @@ from loaderguard.sweeps.recorded import EXAMPLES
 from loaderguard.sweeps.selection import select
 from loaderguard.targets import resolve
 from loaderguard.triage.agreement import agreed
+from loaderguard.triage.causes import KNOWN
 from loaderguard.triage.changes import Changes
 from loaderguard.triage.reruns import Sighting
 
@@ -180,7 +181,7 @@ def first_bug(session, cases, baseline, record):
 def quick_guard(arguments):
     """Returns a function from a mutant to what has caught it."""
     target = resolve(arguments.framework, python=arguments.python)
-    baseline = Baseline.load(HERE.parent / f"tests/frameworks/baselines/{arguments.framework}.toml")
+    baseline = Baseline.load(KNOWN / f"{arguments.framework}.toml")
     if arguments.cache and arguments.cache.exists():
         studied = pickle.loads(arguments.cache.read_bytes())
     else:

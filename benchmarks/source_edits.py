@@ -29,7 +29,8 @@ class Mutant(NamedTuple):
 
     @property
     def id(self):
-        return f"{self.file.rpartition('/')[2]}:{self.node.lineno}:{self.node.col_offset}:{self.operator}"
+        name = self.file.rpartition("/")[2]
+        return f"{name}:{self.node.lineno}:{self.node.col_offset}:{self.operator}"
 
     def applied_to(self, source):
         lines, node = source.encode().splitlines(keepends=True), self.node

@@ -106,9 +106,10 @@ regression = Regression(
         ),
     ],
     signs=[
-        Sign(Rule.TRACEBACK, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE),
+        Sign(Rule.TRACEBACK, Rule.NATIVE_CRASH, Rule.LATE_TRANSFORM, Condition.NEEDS_MODE),
         Sign.in_a_job(
             Rule.TRACEBACK,
+            Rule.NATIVE_CRASH,
             printed=r"(?i)static.(graph|mode)|dynamic.(graph|mode)|dygraph|_static\b",
         ),
         Sign.in_a_job(Rule.TRACEBACK, Clue.LATE_READ),

@@ -13,7 +13,7 @@ INTRODUCTION = """\
 Released loaders against [the catalogue](catalogue.md). A cell gives the kinds of finding, `ok` if
 every scenario that could be checked passes, and nothing if none could. A regression that shares
 another's scenarios shares their findings, whatever their cause. Each
-finding has its reason in [`tests/frameworks/baselines`](../tests/frameworks/baselines).
+finding has its reason in [`src/loaderguard/targets/known`](../src/loaderguard/targets/known).
 
 ```sh
 tox -m frameworks && python docs/generators/scoreboard.py .tox/*/report.json > docs/scoreboard.md

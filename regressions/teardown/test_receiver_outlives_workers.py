@@ -89,7 +89,7 @@ regression = Regression(
     ],
     signs=[
         Sign(Rule.TRACEBACK, Condition.WORKERS),
-        Sign(Rule.TRACEBACK, Condition.WORKERS, Condition.UNFINISHED),
+        Sign(Rule.TRACEBACK, Rule.NATIVE_CRASH, Condition.WORKERS, Condition.UNFINISHED),
         Sign.in_a_job(
             Rule.TRACEBACK,
             printed=r"EOFError|BrokenPipeError|Connection\w*Error|Bad file desc|handle is closed",
@@ -97,5 +97,5 @@ regression = Regression(
     ],
     remedy="The consumer's own thread receives batches, and a worker has no thread that could "
     "outlast it.",
-    shown_on=[Shown("torch 2.13.0", "break-with-spawned-workers-sending", Kind.EXIT_NOISE)],
+    shown_on=[Shown("torch 2.13.0", "break-with-spawned-workers-sending", Kind.CRASH)],
 )

@@ -142,14 +142,17 @@ class BuiltForEachEpoch:
         self._build = build
 
     def __iter__(self) -> Iterator[Any]:
-        return self._unused.pop() if self._unused else self._build()
+        loader = self._unused.pop() if self._unused else self._build()
+        return iter(loader) if hasattr(loader, "__iter__") else loader
 
 
-def build_loader(adapter: Adapter, dataset: Any, options: dict[str, Any]) -> Any:
+def build_loader(
+    adapter: Adapter, dataset: Any, options: dict[str, Any], is_one_shot: bool = False
+) -> Any:
     """A generator is good for one epoch, so a factory that returns one is called for each."""
     loader = adapter.build(dataset, options)
     kind = type(loader)
-    if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
+    if is_one_shot or (hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools")):
         return BuiltForEachEpoch(loader, lambda: adapter.build(dataset, options))
     if not any(
         hasattr(kind, method) for method in ("__iter__", "__getitem__", "__next__", "__aiter__")

@@ -46,6 +46,12 @@ class Contract:
     """Numbers are cast to float32 by design, whatever their dtype."""
     pytorch_sampling: bool = False
     """Any iterable is a `sampler` or `batch_sampler`, and `batch_size=None` gives bare samples."""
+    continues_after_break: bool = False
+    """A new `iter()` goes on with an unfinished epoch, exactly where that was left."""
+    needs_workers: bool = False
+    """It takes at least one worker."""
+    one_shot: bool = False
+    """It is good for one epoch, and is built anew for the next."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -124,6 +124,7 @@ class Rule(StrEnum):
     READ_KILLED = "read-killed", Kind.LEAK, "A read is killed before its grace is over"
     ORPHAN = "orphan", Kind.ORPHAN, "Workers live on"
     EXIT_STATUS = "exit-status", Kind.CRASH
+    NATIVE_CRASH = "native-crash", Kind.CRASH, "A process crashes"
     DESCRIPTORS = (
         "descriptors",
         Kind.CRASH,

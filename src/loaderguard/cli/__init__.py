@@ -14,7 +14,7 @@ from ..engine import interruption
 
 _COMMANDS = {
     **{name: name for name in ("check", "fuzz", "init", "audit", "watch")},
-    **{name: name for name in ("replay", "report", "compare")},
+    **{name: name for name in ("replay", "report", "compare", "explain")},
     "list": "listing",
 }
 """The module of each."""

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..core.errors import UsageError
+from ..core.severity import Severity
 from ..engine import events
 from ..engine.check import Check, CheckSettings
 from ..files.baseline_entry import UNEXPLAINED
@@ -44,6 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-x", "--exitfirst", action="store_true", help="stop at the first bug that is not known"
     )
     parser.add_argument(
+        "--fail-on",
+        choices=[level.value for level in Severity],
+        help="the least severity of a bug that fails the run (default: low)",
+    )
+    parser.add_argument(
         "--shrink-seconds",
         metavar="S",
         type=not_negative,
@@ -82,6 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         strict_baseline=bool(arguments.strict_baseline),
         thorough=arguments.thorough,
         explains_known=bool(arguments.verbose or arguments.out),
+        fail_on=Severity(arguments.fail_on or Severity.LOW),
         exit_first=arguments.exitfirst,
         shrink_seconds=arguments.shrink_seconds,
     )

@@ -9,6 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from ..core.severity import Severity
 from ..core.wording import counted
 from ..engine.events import Started
 from ..files.bug import Bug
@@ -46,7 +47,8 @@ def print_heading(out: Console, form: str, started: Started) -> None:
     like += ", as it is a subclass" if capabilities.base else ""
     habits = [
         "it is driven by async for" if capabilities.is_asynchronous else None,
-        "epochs start with reset()" if capabilities.resets != "never" else None,
+        "epochs start with reset()" if capabilities.resets in ("later", "always") else None,
+        "it is one-shot, so each epoch has a new one" if capabilities.resets == "anew" else None,
         "it splits the stream itself" if capabilities.splitter == "loader" else None,
         capabilities.caveats,
     ]
@@ -67,13 +69,25 @@ def print_failure(out: Console, result: Result, again: str | None) -> None:
     out.print(textwrap.indent(explain(result) + command, "  "))
 
 
-def print_bugs(out: Console, bugs: Sequence[Bug], in_full: Collection[str] = ()) -> None:
-    """A known bug gets one line, unless its id is among those `in_full`."""
-    new = [bug for bug in bugs if bug.known is None]
-    for number, bug in enumerate(new, 1):
-        out.print(escape(f"\nBUG {number}, {bug.kind}: {bug.title}"), style="bold red", end="")
-        out.print(escape(f" [{heading_of(bug)}]"))
-        out.print(textwrap.indent(as_text(bug), "  "))
+def print_bug(out: Console, label: str, bug: Bug) -> None:
+    out.print(escape(f"\n{label}, {bug.kind}: {bug.title}"), style="bold red", end="")
+    out.print(escape(f" [{heading_of(bug)}]"))
+    out.print(textwrap.indent(as_text(bug), "  "))
+
+
+def print_bugs(
+    out: Console, bugs: Sequence[Bug], in_full: Collection[str] = (), *, verbose: bool = False
+) -> None:
+    """A low bug gets one line unless `verbose`, and a known one unless it is among `in_full`."""
+    new = list(enumerate((bug for bug in bugs if bug.known is None), 1))
+    low = [(n, bug) for n, bug in new if bug.severity is Severity.LOW and not verbose]
+    for number, bug in new:
+        if (number, bug) not in low:
+            print_bug(out, f"BUG {number}", bug)
+    if low:
+        out.print("\nOf low severity (-v prints these in full):")
+    for number, bug in low:
+        out.print(escape(f"BUG {number}, {bug.kind}: {bug.title} [{heading_of(bug)}]"))
     if known := [bug for bug in bugs if bug.known is not None]:
         out.print("\nKnown:")
     for bug in known:
@@ -93,7 +107,7 @@ def print_report(
 ) -> None:
     for entry in report.with_verdict(Verdict.FAIL) if verbose else []:
         print_failure(out, entry.result, entry.again)
-    print_bugs(out, report.bugs, in_full)
+    print_bugs(out, report.bugs, in_full, verbose=verbose)
     for gone in report.extra.get("gone", ()):
         out.print(escape(f"\nGone: {gone['title']} [{gone['bug']}]"), style="green")
         out.print(escape(f"  Its entry would excuse its return. Retire it:\n  {gone['retire']}"))

@@ -108,7 +108,7 @@ class _FuzzPrinter(Printer):
     def _print_summary(self, report: Report) -> None:
         for entry in report.with_verdict(Verdict.FAIL) if self._verbose else []:
             print_failure(self._out, entry.result, None)
-        print_bugs(self._out, report.bugs)
+        print_bugs(self._out, report.bugs, verbose=self._verbose)
         for entry in report.with_verdict(Verdict.INCONCLUSIVE):
             self._out.print(f"\nInconclusive: {entry.result.id}: {entry.result.reason}")
         self._out.print(f"\n{summary_of(report)}")

@@ -5,10 +5,11 @@ import time
 
 from rich import progress
 
+from ..core.severity import Severity
 from ..engine import events
 from ..files.report import Report
 from ..judge.features import in_words
-from .console import console
+from .console import console, print_bug
 
 _LINE_EVERY_SECONDS = 5.0
 
@@ -60,6 +61,9 @@ class Printer(abc.ABC):
         match event:
             case events.Remark(text):
                 self._out.print(text)
+            case events.BugConfirmed(bug) if bug.severity is not Severity.LOW:
+                print_bug(self._out, "CONFIRMED", bug)
+                self._out.print()
             case events.Shrinking(scripts):
                 self._out.print(f"Shrinking each bug{', and trying its script' if scripts else ''}")
             case events.Confirming(bugs):

@@ -133,6 +133,17 @@ def condition_named(value: str) -> AnyCondition:
     return OptionValue(value) if "=" in value else Condition(value)
 
 
+UNCOMMON: frozenset[str] = frozenset(
+    [
+        *(Condition.CTRL_C, Condition.INTERRUPTED, Condition.SIGTERM, Condition.KILLED),
+        *(Condition.WORKER_DIES, Condition.FORK, Condition.FAILED_START, Condition.STOPPED_START),
+        *(Condition.WORKER_STUCK, Condition.TIMEOUT, Condition.CYCLE, Condition.READ_COLLECTS),
+        *(Condition.STOP_ITERATION, Condition.TWO_ARGUMENTS, Condition.UNPICKLABLE_ERROR),
+        *(Condition.UNPICKLABLE_SAMPLE, Condition.BLANK),
+    ]
+)
+"""Signals, kills, raw forks, failed starts, stuck reads, and what needs special handling."""
+
 _IMPLIED = {
     Condition.WORKERS: (
         *(Condition.THREADS, Condition.PERSISTENT, Condition.SPAWN, Condition.SEVERAL_WORKERS),

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ..core.errors import UsageError
+from ..core.severity import Severity
 from ..files.baseline_entry import BaselineEntry
 from ..files.bug import Bug
 from ..files.own_regressions import Suite
@@ -15,10 +16,12 @@ from ..files.report import Report
 from ..files.sweep_count import SweepCount
 from ..findings import Result, Verdict
 from ..judge.occurrences import occurrences_in
+from ..judge.severity import reaches
 from ..judge.status import Status
 from ..observe.linux.machine import usable_cores
 from ..sweeps import SWEEPS, case_with_id
 from ..triage.bug_folder import BugFolder
+from ..triage.first_sights import FirstSights
 from ..triage.masking import Masked, masked_by
 from ..triage.reporting import command_for, entry_for, report_of
 from ..triage.triage import Triage
@@ -32,6 +35,8 @@ from .settings import Settings
 
 _UNPROVEN = "it did not show, but one of its scenarios fails in another way or does not exist"
 _LEAST_SHRINK_SECONDS = 15.0
+_LEAST_SCENARIOS_TO_PRINT_EARLY = 30
+"""A shorter run ends about when its bugs are confirmed, and would print each twice in a row."""
 _LEAST_SCENARIOS_FOR_A_JOB = 8
 """Each job imports pytest and the target again, which costs more than a few scenarios do."""
 
@@ -44,6 +49,7 @@ class CheckSettings(Settings):
     strict_baseline: bool = False
     thorough: bool = False
     exit_first: bool = False
+    fail_on: Severity = Severity.LOW
     explains_known: bool = False
     """Whether known bugs are shrunk too, and get scripts."""
     shrink_seconds: float | None = None
@@ -87,6 +93,10 @@ class Check(Command):
             self._missing_features = self._baseline.features_missing_from(session.capabilities)
         self._emit(events.Started(session.target, session.capabilities, self._missing_features))
 
+        self._first_sights = None
+        if selected >= _LEAST_SCENARIOS_TO_PRINT_EARLY and not settings.update_baseline:
+            self._first_sights = FirstSights(triage.first_sight, self._baseline)
+
         started = time.monotonic()
         useful_jobs = math.ceil(selected / _LEAST_SCENARIOS_FOR_A_JOB)
         jobs = settings.jobs or min(settings.most_jobs, useful_jobs)
@@ -114,18 +124,25 @@ class Check(Command):
             if result.verdict is Verdict.FAIL:
                 self._announce(result)
                 self._confirmations.begin(result)
+                if self._first_sights:
+                    self._first_sights.add(result)
+        for bug in self._first_sights.new_bugs() if self._first_sights else ():
+            self._emit(events.BugConfirmed(bug))
         done = self._done = self._done + 1
         failed = sum(result.verdict is Verdict.FAIL for result in self._results)
         self._emit(events.Progress(done, total, f"{done} of {total} scenarios, {failed} failed"))
         if self._recording.take(seen, looks_at_once=self._settings.exit_first):
             self._left_out = total - done
             return False
-        if self._settings.exit_first and any(result.verdict is Verdict.FAIL for result in results):
+        if self._settings.exit_first and any(map(self._fails_the_run, results)):
             self._take_back_the_unconfirmed()
-            if any(result.verdict is Verdict.FAIL for result in self._results):
+            if any(map(self._fails_the_run, self._results)):
                 self._left_out = total - done
                 return False
         return True
+
+    def _fails_the_run(self, result: Result) -> bool:
+        return result.verdict is Verdict.FAIL and reaches(result, self._settings.fail_on)
 
     def _announce(self, result: Result) -> None:
         for found in occurrences_in([result]):
@@ -155,8 +172,7 @@ class Check(Command):
             baseline, seconds = baseline.by_bug, math.inf
         if self._settings.shrink_seconds is not None:
             seconds = self._settings.shrink_seconds
-        if seconds:
-            triage.shrink_for(seconds)
+        triage.shrink_for(seconds)
         if triage.begin(self._results, baseline) and seconds:
             self._emit(events.Shrinking(triage.investigator.writes_scripts))
         self._take_back_the_unconfirmed()
@@ -239,6 +255,7 @@ class Check(Command):
             "gone": [self._announcement_of(entry) for entry in stale["gone"]],
             "missing_features": self._missing_features,
             "masked": {one.result.id: one.bug.id for one in self._masked},
+            "fail_on": self._settings.fail_on,
             "left_out": self._left_out,
             **self._recording.for_the_report(),
             "sweeps": [asdict(count) for count in counts],

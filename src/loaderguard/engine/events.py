@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..files.baseline_entry import BaselineEntry
+from ..files.bug import Bug
 from ..files.report import Report
 from ..findings import Finding, Result
 from ..judge.capabilities import Capabilities
@@ -43,6 +44,13 @@ class FailureSeen:
 
     result: Result
     finding: Finding
+
+
+@dataclass(frozen=True)
+class BugConfirmed:
+    """A new bug, as its first scenario shows it. The report has it shrunk."""
+
+    bug: Bug
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,7 @@ Event = (
     | Remark
     | Progress
     | FailureSeen
+    | BugConfirmed
     | Shrinking
     | Confirming
     | NotConfirmed

@@ -48,7 +48,7 @@ class Recording:
     def conclude(
         self, bugs: Sequence[Bug], suite: Suite, reports: ReportFiles, *, scripts: bool
     ) -> list[Bug]:
-        """Returns the run's bugs. A change joins them, after the other new ones."""
+        """Returns the run's bugs. A change joins them, after the new ones of its severity."""
         if not self._sightings:
             return list(bugs)
         changed: list[Bug] = []
@@ -60,7 +60,7 @@ class Recording:
             # A few second runs tell `compare` which facts it may rely on.
             with contextlib.suppress(TargetError):  # The results stand if the target has gone.
                 self.cases = agreed(self._sightings, self._session, self._jobs, each=False)
-        return sorted([*bugs, *changed], key=lambda bug: bug.known is not None)
+        return sorted([*bugs, *changed], key=lambda b: (b.severity.rank, b.known is not None))
 
     def for_the_report(self) -> dict[str, Any]:
         if not self.cases:

@@ -8,9 +8,11 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from ..core.conditions import Condition
 from ..core.errors import UsageError
 from ..findings import Result, Verdict
 from ..judge.capabilities import Capabilities
+from ..judge.features import ONE_SHOT, SECOND_EPOCH
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..targets import Target
 from .baseline_entry import BaselineEntry
@@ -87,7 +89,15 @@ class Baseline:
 
     def features_missing_from(self, capabilities: Capabilities) -> list[str]:
         wanted = capabilities.lost if self.features is None else self.features
-        return [feature for feature in wanted if feature not in capabilities.features]
+        missing = [name for name in wanted if name not in (*capabilities.features, ONE_SHOT)]
+        # A baseline from before one-shot loaders were recognised has the lack as a bug.
+        is_known = any(Condition.NEW_EPOCH in entry.conditions for entry in self.entries)
+        has_become_one = self.features and ONE_SHOT not in self.features and not is_known
+        return (
+            [*missing, SECOND_EPOCH]
+            if has_become_one and ONE_SHOT in capabilities.features
+            else missing
+        )
 
     @property
     def by_bug(self) -> Self:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, make_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.fields import as_json
+from ..core.severity import Severity
 from ..core.timeline import Mark
 from ..findings import Finding, Kind
 from ..judge.occurrences import Occurrence
+from ..judge.severity import severity_of
 from ..regression import Regression
 from ..scenario import Scenario
 from .scenario_file import StoredScenario
@@ -27,7 +29,12 @@ class Bug:
     report: str | None = None
     """The link of the documented bug that it is, or resembles."""
     inherited: bool = False
-    """Whether the framework underneath has it too."""
+    """Whether the framework or the standard library's pool underneath has it too."""
+    inherited_from: str | None = None
+    cause: str | None = None
+    """What is known of this bug in the stock loader."""
+    producer: str | None = None
+    """For wrong data, the line of the loader's that hands over a batch."""
     file: str | None = None
     """The path of its scenario file, if one was written."""
     script: str | None = None
@@ -67,12 +74,16 @@ class Bug:
         if not all(math.isfinite(mark.start + mark.end) for mark in self.timeline):
             raise ValueError("its timeline has a time that is not a finite number")
 
+    @property
+    def severity(self) -> Severity:
+        return severity_of(self.finding, self.conditions, self.one_of)
+
     def to_json(self) -> dict[str, Any]:
         scenario = self.scenario and self.scenario.to_json()
         finding = self.finding.to_json(for_a_report=True)
         stored = as_json(replace(self, occurrences=()))
         del stored["occurrences"]
-        return {**stored, "finding": finding, "scenario": scenario}
+        return {**stored, "severity": self.severity, "finding": finding, "scenario": scenario}
 
 
 def likeness(regression: Regression | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A run's report as plain data, from which every other form is rendered."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
+from ..core.severity import Severity
 from ..core.timeline import Mark
 from ..findings import Finding, Result, Verdict
 from ..judge.audit.position import Position
@@ -86,11 +88,25 @@ class Report:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """More top-level keys for the JSON. A `summary` takes the place of the count of verdicts."""
     bugs: Sequence[Bug] = ()
-    """The worst comes first, but inherited ones follow the target's own, and known ones those."""
+    """By severity. Within one, the target's own come first, then inherited and known ones."""
 
     @property
     def new_bugs(self) -> list[Bug]:
         return [bug for bug in self.bugs if bug.known is None]
+
+    @property
+    def fail_on(self) -> Severity:
+        return Severity(self.extra.get("fail_on", Severity.LOW))
+
+    @property
+    def failing_bugs(self) -> list[Bug]:
+        return [bug for bug in self.new_bugs if bug.severity.reaches(self.fail_on)]
+
+    @functools.cached_property
+    def tolerated(self) -> set[str]:
+        """The ids of the results that fail only by bugs below `fail_on`."""
+        shown = {name for bug in self.new_bugs for name in bug.scenarios}
+        return shown - {name for bug in self.failing_bugs for name in bug.scenarios}
 
     @property
     def notes(self) -> list[Bug]:
@@ -146,9 +162,13 @@ class Report:
 
     @property
     def status(self) -> Status:
-        if self.new_bugs or self.extra.get("missing_features"):
+        if self.failing_bugs or self.extra.get("missing_features"):
             return Status.FINDINGS
-        return status_of(self._verdicts)
+        verdicts = [
+            Verdict.KNOWN if result.id in self.tolerated else result.verdict
+            for result in self.results
+        ]
+        return status_of([*verdicts, *(sweep.verdict for sweep in self.sweeps)])
 
     @property
     def interrupted(self) -> bool:
@@ -298,6 +318,7 @@ class _StoredReport(msgspec.Struct):
     lost: list[str] = []
     missing_features: list[str] = []
     hints: list[str] = []
+    fail_on: Severity = Severity.LOW
     exit_status: int = 0
     interrupted: bool = False
     job_status: int | None = None

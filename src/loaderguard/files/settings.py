@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from ..core.errors import TargetError
+from ..core.severity import Severity
 from ..targets import Target
 from ..targets.overrides import REPEATABLE, Overrides
 from .reading import Invalid, errors_in, parse_toml, read_bytes, read_text
 from .schema import Count, Line, validated
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9, description="a number above 0")]
+_Time = Annotated[float, msgspec.Meta(ge=0, le=1e9, description="a number from 0 up")]
 _Pairs = Line | list[Line] | dict[str, Any]
 _PATHS = ("baseline", "json", "junit", "markdown", "html")
 
@@ -35,6 +37,8 @@ class _Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     jobs: Count | None = None
     memory_cap: Count | None = None
     seconds: _Seconds | None = None
+    fail_on: Severity | None = None
+    shrink_seconds: _Time | None = None
     strict_baseline: bool | None = None
     fresh: bool | None = None
     wall_clock: bool | None = None

@@ -38,7 +38,7 @@ class FollowUp:
             most = math.inf if math.isinf(left) else _MOST_SECONDS_TO_SHRINK
             budget = Budget(min(most, _SHARE_TO_SHRINK * left))
             shrunk = investigate(found, self._session, budget, is_drawn=is_drawn)
-            forms = [shrunk, replace(as_seen, inherited=shrunk.inherited)]
+            forms = [shrunk, replace(as_seen, inherited_from=shrunk.inherited_from)]
         failure = self._publish(first.name, shrunk)
         background = self._investigator.background
         self._confirmations.append(background.submit(self._confirm, first.name, forms))

@@ -71,7 +71,9 @@ class Capabilities:
     """Flags that its signature suggests."""
     is_asynchronous: bool = False
     resets: str = "never"
-    """Before which epochs `reset()` is called: never, later or always."""
+    """Before which epochs `reset()` is called: never, later or always. With anew, a loader that is
+    good for one epoch is built again in its place.
+    """
     splitter: str = "dataset"
     """Who shares out an iterable dataset among the workers: dataset, loader or nobody."""
     framework_for_streams: str | None = None

@@ -6,6 +6,9 @@ from ..datasets import dataset_kinds
 from ..steps import called_methods
 
 NO_WORKERS = "num_workers=0"
+ONE_SHOT = "one-shot"
+"""This marks a lack: a loader that is found to be one-shot has no second epoch."""
+SECOND_EPOCH = "a second epoch"
 _GO_WITH_ANOTHER = ("rank", "load_state_dict")
 
 
@@ -26,6 +29,6 @@ def remarks_on(
     remarks = {
         f"It has lost what {like} has: ": ", ".join(map(in_words, lost)),
         "BREAK: the baseline asks for what it lacks: ": ", ".join(map(in_words, missing)),
-        "Some of its parameters look like ours. If they are, add: ": " ".join(hints),
+        "These flags may fit it. If they do, add: ": " ".join(hints),
     }
     return [start + rest for start, rest in remarks.items() if rest]

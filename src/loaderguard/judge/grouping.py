@@ -62,7 +62,7 @@ class Group:
         """The plainest of those with the worst symptom."""
         return min(
             self.occurrences,
-            key=lambda occurrence: (severity(occurrence.finding), _complexity(occurrence)),
+            key=lambda occurrence: (harm_of(occurrence.finding), _complexity(occurrence)),
         )
 
     @property
@@ -100,9 +100,15 @@ class Group:
 
     @property
     def id(self) -> str:
+        """Where the scenario decides which form a symptom takes, all forms give one id."""
         example = self.example
         triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
-        essence = [example.symptoms[0], *sorted(trigger.value for trigger in triggers)]
+        symptom = example.symptoms[0]
+        if symptom in _MISPLACED and self.conditions & example.triggers:
+            symptom = f"{Kind.WRONG_DATA}: {Rule.OUT_OF_ORDER}"
+        elif symptom in _MISPLACED and Rule.SHORT_EPOCH in example.keys:
+            symptom = f"{Kind.WRONG_DATA}: {Rule.SHORT_EPOCH}"
+        essence = [symptom, *sorted(trigger.value for trigger in triggers)]
         return f"{example.finding.kind}-{short_digest(essence)}"
 
 
@@ -114,7 +120,7 @@ def short_digest(cause: object) -> str:
 def group(occurrences: Iterable[Occurrence]) -> list[Group]:
     """The worst comes first."""
     remaining = sorted(occurrences, key=_complexity)
-    groups = []
+    groups: dict[str, Group] = {}
     while remaining:
         plainest = _like_the_first(remaining)
         keys = {key for occurrence in plainest for key in occurrence.keys}
@@ -125,15 +131,18 @@ def group(occurrences: Iterable[Occurrence]) -> list[Group]:
             if occurrence.dead_thread in dead or _follows_from(occurrence, keys, plainest)
         }
         remaining = [occurrence for occurrence in remaining if occurrence not in members]
-        groups.append(Group(list(members)))
+        found = Group(list(members))
+        # Two waits in one function, after the same triggers, are one bug to a baseline too.
+        same = groups[found.id].occurrences if found.id in groups else ()
+        groups[found.id] = Group([*same, *members])
     return sorted(
-        groups,
-        key=lambda found: (severity(found.example.finding), -len(found.occurrences), found.id),
+        groups.values(),
+        key=lambda found: (harm_of(found.example.finding), -len(found.occurrences), found.id),
     )
 
 
-def severity(finding: Finding) -> int:
-    """A lost error ends an epoch as if all were well, which is as bad as wrong data."""
+def harm_of(finding: Finding) -> int:
+    """The worst has 0. A lost error ends an epoch as if all were well, as wrong data does."""
     return 1 if finding.rule is Rule.LOST_ERROR else 2 * WORST_FIRST.index(finding.kind)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..contract import Contract
 from ..core.conditions import Condition
 from ..findings import Rule
+from ..steps.base import OTHER_METHOD_NAMES
 from .occurrences import Occurrence
 
 _COUNT = r"(?:n|num|nb|max|number_of)_?"
@@ -38,8 +39,17 @@ def renames_for(parameters: Mapping[str, str], taken: Collection[str]) -> list[s
     return hints
 
 
+def method_renames_for(methods: Collection[str]) -> list[str]:
+    """`methods` are those that the loader has, by our names where they have been renamed."""
+    return [
+        f"--rename {ours}={theirs}"
+        for ours, names in OTHER_METHOD_NAMES.items()
+        for theirs in [name for name in names if name in methods and ours not in methods][:1]
+    ]
+
+
 def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[str, Any]]:
-    """Fields that would allow it. There are none for what takes a break, a reset or a fault."""
+    """Fields that would allow it. There are none for a swallowed error, or after a fault."""
     rule, triggers = occurrence.finding.rule, occurrence.triggers
     if Condition.TWO_ITERATORS in triggers and contract.independent_iterators:
         yield "independent_iterators", False
@@ -49,8 +59,8 @@ def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[
         yield "batched_reads", False
     if rule is Rule.OVERWRITTEN:
         yield "reuses_batches", True
-    if rule is Rule.LOST_ERROR and triggers <= {Condition.RAISES}:
-        yield "skips_failures", True
+    if rule in (Rule.OUT_OF_ORDER, Rule.SHORT_EPOCH) and Condition.UNFINISHED in triggers:
+        yield "continues_after_break", True
     if triggers:
         return
     if rule is Rule.OUT_OF_ORDER:

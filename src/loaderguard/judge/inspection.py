@@ -54,6 +54,7 @@ class Inspection:
     texts: Layout | None = None
     is_plain_iterator: bool = False
     """Whether a `for` loop over its iterator goes on with the epoch."""
+    producer: str | None = None
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -71,4 +72,5 @@ class Inspection:
             Layout.of([(path, number) for path, number in numbers if FIRST <= number <= LAST]),
             Layout.of([text for text in texts if text[1] is not None]),
             answer["is_plain_iterator"],
+            answer["producer"],
         )

@@ -47,7 +47,8 @@ def traceback_printed(
 ) -> Finding:
     first = most_telling(printed)
     frames = [frame_at(*place) for place in reversed(first.frames)]
-    return Rule.TRACEBACK.broken(
+    has_crashed = any(traceback.is_a_crash for traceback in printed)
+    return (Rule.NATIVE_CRASH if has_crashed else Rule.TRACEBACK).broken(
         step,
         f"a traceback was printed: {first.error[:200]}",
         stacks=[Stack("printed", frames)] if frames else [],

@@ -31,6 +31,11 @@ class Occurrence:
     """The thread that died of the error that the scenario provoked, and told nobody."""
 
     @property
+    def identity(self) -> tuple[int, int, str]:
+        """The same each time that one result is read, and another for a second run's result."""
+        return id(self.finding), self.finding.step, self.symptoms[0]
+
+    @property
     def symptoms(self) -> tuple[str, ...]:
         return tuple(f"{self.finding.kind}: {symptom}" for symptom in self.signature.symptoms)
 
@@ -87,7 +92,7 @@ def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence
     deaths = [
         other.keys[0]
         for other in others
-        if other.finding.rule is Rule.TRACEBACK
+        if other.finding.rule in (Rule.TRACEBACK, Rule.NATIVE_CRASH)
         and began <= other.finding.step <= finding.step
         and _DIED_OF_IT.search(other.finding.output or "")
     ]

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import steps
+from ..core.conditions import Role
 from ..findings import Finding, Verdict
 from ..regression import Regression, Sign
-from .conditions import Conditions
+from .conditions import Conditions, conditions_at, with_equivalents, with_role
 from .grouping import Group
 
 _SHARED = 1e-3
@@ -71,10 +72,25 @@ def _best_fit(
         failed = failed or (0.0 if scenarios.isdisjoint(regression.shares) else _SHARED)
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
             ranked.append(((math.inf, failed), regression))
-        elif failed or not _was_run(ids, verdicts):
+        elif (failed or not _was_run(ids, verdicts)) and _has_triggers(regression, evidence):
             fitting = filter(evidence.fits, regression.signs)
             ranked += [((*_specificity(sign), failed), regression) for sign in fitting]
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _has_triggers(regression: Regression, evidence: _Evidence) -> bool:
+    """A bug that takes a trigger which the regression never pulls is another bug."""
+    triggers = with_role(evidence.conditions, Role.TRIGGER)
+    is_shared = not evidence.scenarios.isdisjoint(regression.shares)
+    return (
+        is_shared
+        or any(
+            triggers <= with_equivalents(conditions_at(scenario, step))
+            for scenario in regression.scenarios
+            for step in range(len(scenario.program))
+        )
+        or not triggers
+    )
 
 
 def _specificity(sign: Sign) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from ..core.details import Clue
 from ..findings import Finding, Kind, Rule
 from .conditions import Conditions, as_one_phrase, in_words, listed, with_role
 from .occurrences import Occurrence
-from .signatures import consumer_spins, is_a_native_crash
+from .signatures import consumer_spins
 
 _LONGEST_ERROR = 70
 _IN_THE_SYMPTOM = {Condition.SHUFFLE, Condition.RANKS, Condition.SEEDED}
@@ -82,8 +82,6 @@ def _symptom(example: Occurrence, every: Sequence[Occurrence]) -> str:
     if finding.rule is Rule.UNPROVOKED_ERROR:
         return f"{_CALLS.get(type(example.step), 'The loader')} raises {_error(finding)}"
     if printed := example.signature.printed:
-        if is_a_native_crash(printed):
-            return "A process crashes"
         return f"A traceback is printed ({_short(printed.type)})"
     if leaking := example.signature.leaking:
         return f"The loader leaks {leaking}"

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import pytest
 
 from ..core.errors import TargetError, UsageError
 from ..core.options import without_option_values
+from ..core.severity import Severity
 from ..files import scenario_file
 from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
+from ..judge.severity import reaches
 from ..regression import Family, Regression, catalogue
 from ..render.bugs import with_title
 from ..render.text import escape, explain
@@ -50,6 +53,13 @@ class Item(pytest.Item):
             self.stash[VERDICT] = Verdict.FAIL
             pytest.fail(with_title(bug), pytrace=False)
 
+    def under_fail_on(self, result: Result) -> Result:
+        threshold = Severity(option(self.config, "--loader-fail-on") or Severity.LOW)
+        if result.verdict is not Verdict.FAIL or reaches(result, threshold):
+            return result
+        reason = f"below --loader-fail-on {threshold}: {result.findings[0].message}"
+        return replace(result, verdict=Verdict.KNOWN, reason=reason)
+
 
 class ScenarioItem(Item):
     def __init__(self, *, regression: str, scenario: Scenario, **node: Any) -> None:
@@ -69,7 +79,8 @@ class ScenarioItem(Item):
         return TargetRun.of(self.config).judge(self.scenario, self.regression)
 
     def runtest(self) -> None:
-        result = self.stash[RESULT] = self.judge()
+        self.stash[RESULT] = self.judge()
+        result = self.under_fail_on(self.stash[RESULT])
         self.stash[VERDICT] = result.verdict
         if result.verdict is Verdict.FAIL:
             pytest.fail(explain(result), pytrace=False)

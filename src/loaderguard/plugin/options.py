@@ -16,6 +16,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--loader-thorough": {"action": "store_true", "help": "every case of each sweep"},
     "--loader-memory-cap": {"metavar": "MIB", "type": int, "help": "for any one of its processes"},
     "--loader-baseline": {"metavar": "FILE", "type": Path, "help": "known findings become xfails"},
+    "--loader-fail-on": {
+        "metavar": "high|medium|low",
+        "choices": ["high", "medium", "low"],
+        "help": "findings below this severity become xfails",
+    },
     "--loader-regressions": {
         "metavar": "PATH",
         "type": Path,

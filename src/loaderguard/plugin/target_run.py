@@ -132,11 +132,11 @@ class TargetRun:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
-        """Under xdist the longest scenarios go first. Other tests keep their places."""
+        """Under xdist the scenarios go by their priority. Other tests keep their places."""
         if hasattr(config, "workerinput"):
             ours = [item for item in items if PRIORITY in item.stash]
-            longest = iter(sorted(ours, key=lambda item: -item.stash[PRIORITY]))
-            items[:] = [next(longest) if PRIORITY in item.stash else item for item in items]
+            ordered = iter(sorted(ours, key=lambda item: -item.stash[PRIORITY]))
+            items[:] = [next(ordered) if PRIORITY in item.stash else item for item in items]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

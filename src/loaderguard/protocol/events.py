@@ -99,6 +99,7 @@ class Built(Event):
     rebuilt_each_epoch: bool
     required: dict[str, Any]
     is_asynchronous: bool = False
+    cannot_rewind: bool = False
 
 
 @dataclass(frozen=True)

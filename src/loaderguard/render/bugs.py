@@ -2,10 +2,12 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from .. import steps
 from ..core.fields import non_defaults
+from ..core.severity import Severity
 from ..core.wording import counted
 from ..files.bug import Bug
 from ..files.report import Report
@@ -27,7 +29,7 @@ _OF_SCRIPTS = {
 
 
 def headline_of(report: Report) -> str:
-    """Such as "3 bugs (2 inherited), and 1 known: 200 pass, 9 fail, 4 known"."""
+    """Such as "3 bugs (1 high, 2 low; 2 inherited), and 1 known: 200 pass, 9 fail, 4 known"."""
     new = report.new_bugs
     inherited, known = sum(bug.inherited for bug in new), len(report.bugs) - len(new)
     lacks = len(report.extra.get("missing_features", ()))
@@ -36,8 +38,10 @@ def headline_of(report: Report) -> str:
     if not report.bugs:
         return start + report.headline
     count = counted(len(new), "bug") if new else "no new bug"
-    if inherited:
-        count += f" ({inherited} inherited)"
+    if new:
+        levels = Counter(bug.severity for bug in new)
+        by_severity = ", ".join(f"{levels[level]} {level}" for level in Severity if levels[level])
+        count += f" ({by_severity}; {inherited} inherited)" if inherited else f" ({by_severity})"
     if known:
         count += f", and {known} known"
     return f"{start}{count}; {report.headline}"
@@ -85,11 +89,15 @@ def _facts(bug: Bug) -> Iterator[tuple[str, str | None, bool]]:
     if finding.live_stacks:
         most = max(2, bug.scenario.options.world_size) if bug.scenario else len(finding.stacks)
         yield "where", "\n".join(in_brief(finding.stacks, most)), False
+    elif bug.producer:
+        yield "where", f"batches are handed over at {bug.producer}", False
+    yield "cause", bug.cause, True
     yield from (("note", remark, True) for remark in bug.remarks)
     yield "by design?", bug.flag and f"Then say so with {bug.flag}", False
     yield "fix", bug.advice, True
     yield "similar to", bug.report and f"{bug.resembles}\n{bug.report}", False
     yield "reference", bug.remedy, True
+    yield "rule", finding.rule and f"loaderguard explain {finding.rule}", False
     yield "script", bug.script and f"{bug.script} ({about_script(bug)})", False
     yield "replay", bug.again, False
 
@@ -100,7 +108,8 @@ def heading_of(bug: Bug) -> str:
     parts = [
         bug.id,
         counted(count, "scenario") if count else "",
-        "inherited" if bug.inherited else "",
+        bug.severity,
+        f"inherited from {bug.inherited_from or 'its framework'}" if bug.inherited else "",
     ]
     return ", ".join(filter(None, parts))
 

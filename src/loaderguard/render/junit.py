@@ -1,5 +1,6 @@
 """JUnit XML. Whatever checked nothing, or is known to fail, is skipped with its reason."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from ..files.bug import Bug
@@ -22,7 +23,14 @@ def as_junit(report: Report) -> str:
     for bug in report.bugs:
         for scenario in bug.scenarios:
             shown_by.setdefault(scenario, []).append(bug)
-    cases = [_case(result, shown_by.get(result.id, [])) for result in report.results]
+    below = f"its bugs are below --fail-on {report.fail_on}"
+    results = (
+        replace(result, verdict=Verdict.KNOWN, reason=below)
+        if result.id in report.tolerated
+        else result
+        for result in report.results
+    )
+    cases = [_case(result, shown_by.get(result.id, [])) for result in results]
     cases += map(_sweep_case, report.sweeps)
     apart = [bug for bug in report.new_bugs if bug.kind is Kind.CHANGED or not cases]
     cases = [*cases, *map(_bug_case, apart)] or [_whole_run(report)]
@@ -95,7 +103,7 @@ def _case(result: Result, bugs: list[Bug]) -> ElementTree.Element:
         first = result.findings[0]
         failure = ElementTree.SubElement(case, "failure", type=first.kind.value)
         failure.set("message", escape(first.message))
-        named = "".join(escape(f"bug {bug.id}: {bug.title}\n") for bug in bugs)
+        named = "".join(escape(f"bug {bug.id}: {bug.title} ({bug.severity})\n") for bug in bugs)
         failure.text = named + explain(result)
     elif tag := _TAGS.get(result.verdict):
         ElementTree.SubElement(case, tag, message=escape(f"{result.verdict}: {result.reason}"))

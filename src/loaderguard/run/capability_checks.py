@@ -90,6 +90,18 @@ class CapabilityChecks:
                 return
             self.learn(resets=resets)
 
+    def find_one_shot(self, built: events.Built) -> None:
+        """Python's iterators stay exhausted. One that tries to rewind, and fails, has a bug."""
+        known = self.capabilities
+        if not built.cannot_rewind or known.resets != "never" or known.contract.endless:
+            return
+        listed = [*_EPOCH, steps.Break(), *FIRST_BATCH]
+        history = self.run(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
+        has_ended = history.has(events.EndOfEpoch)
+        if has_ended and all(batch.step != len(listed) for batch in history.all(events.Batch)):
+            methods = [name for name in known.methods if name in ("__iter__", "__getitem__")]
+            self.learn(resets="anew", rebuilt_each_epoch=True, methods=methods)
+
     def find_splitter(self) -> None:
         """Who shares out an iterable dataset among the workers: itself, the loader, or nobody."""
         workers = max(self.worker_counts("iterable"), default=0)

@@ -16,11 +16,11 @@ HARNESS_CODE = tuple(
         "linux",
         "steps",
         "datasets",
-        "targets",
+        *(path for path in (_PACKAGE / "targets").glob("*.py") if not path.match("stdlib_*")),
         "adapter.py",
     )
 )
-"""Our own code that shows in a subject's stacks. The reference loader is not part of it."""
+"""Our own code that shows in a subject's stacks. The loaders that we ship are not part of it."""
 _LINKED = re.compile(r".*/loaderguard-\w+/path/loaderguard/([^/]+)(.*)")
 
 

@@ -6,8 +6,8 @@ from ..contract import Contract
 from ..core.errors import TargetError
 from ..judge import history as seen
 from ..judge.capabilities import Capabilities
-from ..judge.features import NO_WORKERS, features_of
-from ..judge.hints import renames_for
+from ..judge.features import NO_WORKERS, ONE_SHOT, features_of
+from ..judge.hints import method_renames_for, renames_for
 from ..judge.history import History
 from ..judge.refusal import refusal_in
 from ..protocol import events
@@ -18,6 +18,8 @@ from .complaints import complaint_about, describe_error, describe_failure
 from .executor import Executor
 from .learned_imports import learn_imports
 from .supervisor import Mode
+
+_NEEDS_WORKERS = "--contract needs_workers=true"
 
 
 def preflight(target: Target, executor: Executor) -> Capabilities:
@@ -32,7 +34,12 @@ def preflight(target: Target, executor: Executor) -> Capabilities:
     usable = [*filter(is_usable, first.values())][-1]
     checks.learn(imports=learn_imports(executor, checks.histories, usable))
     _try_own_options(target, checks, usable)
+    _check_renamed_methods(target, checks.capabilities)
     checks.find_resets()
+    if not (target.is_built_in or target.like) and (built := usable.first(events.Built)):
+        checks.find_one_shot(built)
+    if not (target.is_built_in or declared.own_adapter):
+        checks.learn(hints=[*declared.hints, *_hints_from(first, checks.capabilities)])
     checks.try_saving()
     if not target.is_built_in:
         checks.try_other_kinds()
@@ -66,9 +73,12 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
     pins, renames = overrides.pins(loaded.supported), overrides.renames
     taken = [*renames, *renames.values(), *overrides.options]
     is_plain = not (target.is_built_in or loaded.own_adapter)
+    contract = overrides.applied_to(Contract(**loaded.contract))
     return loaded, Capabilities(
-        overrides.applied_to(Contract(**loaded.contract)),
+        contract,
         supported,
+        resets="anew" if contract.one_shot else "never",
+        refuses_no_workers="its contract says so" if contract.needs_workers else None,
         python=started.python,
         frameworks=loaded.frameworks,
         not_installed=loaded.not_installed,
@@ -128,7 +138,10 @@ def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChe
     refusals = {count: refusal_in(history) for count, history in first.items()}
     for count, history in first.items():
         if not (history.has(events.Built) or refusals[count] or misbehaved(history)):
-            raise TargetError(complaint_about(history, target))
+            advice = (
+                f"\nIf it needs a worker, add {_NEEDS_WORKERS}" if len(first) > 1 > count else ""
+            )
+            raise TargetError(complaint_about(history, target) + advice)
     usable = next(filter(is_usable, first.values()), None) or next(filter(is_stuck, first.values()))
     workers = next(count for count, history in first.items() if history is usable)
     structure, nested = usable.scenario.dataset.structure, Dataset(400, checks.kind, "nested")
@@ -154,11 +167,25 @@ def _learn_from(first: dict[int, History], target: Target, checks: CapabilityChe
         spawns_workers=any(
             history.is_in_a_child(read) and not read.in_a_fork for history, read in reads
         ),
-        refuses_no_workers=refusals.get(0),
+        refuses_no_workers=refusals.get(0) or checks.capabilities.refuses_no_workers,
         refuses_workers=next(
             (refusal for count, refusal in refusals.items() if count and refusal), None
         ),
     )
+
+
+def _hints_from(first: dict[int, History], found: Capabilities) -> list[str]:
+    works = {count: history.has(events.Batch) for count, history in first.items()}
+    needs_workers = works.get(0) is False and any(works.values()) and not found.refuses_no_workers
+    methods = [*found.methods, *(["close"] if "aclose" in found.methods else [])]
+    return [*method_renames_for(methods), *([_NEEDS_WORKERS] if needs_workers else [])]
+
+
+def _check_renamed_methods(target: Target, found: Capabilities) -> None:
+    has = {"close": found.can_close, "reset": "reset" in found.methods}
+    for ours, theirs in target.overrides.methods.items():
+        if theirs != ours and not has[ours]:
+            raise TargetError(f"--rename: the loader of {target.name} has no method {theirs!r}")
 
 
 def _try_own_options(target: Target, checks: CapabilityChecks, usable: History) -> None:
@@ -180,6 +207,8 @@ def _with_features(
     missing = [*found.lacks, *([] if has_workers else ["num_workers"])]
     methods = [method for method in found.methods if method in ("close", "set_epoch", "state_dict")]
     every = [*loaded.supported, *options, *methods]
+    if found.resets == "anew" and not found.contract.one_shot:
+        every.append(ONE_SHOT)
     if not found.refuses_no_workers:
         every.append(NO_WORKERS)
     features = [feature for feature in features_of(every) if feature not in missing]

@@ -8,6 +8,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 STEP_TYPES: dict[str, type[Step]] = {}
+OTHER_METHOD_NAMES = {
+    "close": ("shutdown", "stop", "terminate", "cleanup", "teardown", "shutdown_workers"),
+    "reset": ("restart", "rewind", "reset_state", "new_epoch"),
+}
+"""The methods that `--rename` can name, and what loaders often call them."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class Consumer(ABC):
     @abstractmethod
     def attempt(self, action: Callable[[Consumer], None]) -> None:
         """Run the action. What it raises is recorded, and the scenario goes on."""
+
+    @abstractmethod
+    def close_of(self, thing: Any) -> Callable[[], object] | None:
+        """The `close` method of a loader or an iterator, under the target's name for it."""
 
     @abstractmethod
     def build(self) -> None:

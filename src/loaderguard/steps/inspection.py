@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import threading
 from collections import deque
@@ -46,6 +47,7 @@ class Inspect(ConsumerStep):
         bases = [name for name, base in known.items() if base in ancestors]
         answer = {
             "classes": sorted(bases, key=lambda name: -len(known[name].__mro__)),
+            "producer": _producer(iterator),
             "leaves": list(_leaves(batch, [])),
             "is_plain_iterator": has_method(iterator, "__iter__")
             and iterator is not consumer.loader,
@@ -64,6 +66,19 @@ def imported(name: str) -> Any:
     for part in [*parts, attribute]:
         found = getattr(found, "__dict__", {}).get(part)
     return found
+
+
+def _producer(iterator: Any) -> str | None:
+    """Where a generator has just yielded, or else where the iterator's `__next__` is."""
+    frame = getattr(iterator, "gi_frame", None)
+    while getattr(getattr(iterator, "gi_yieldfrom", None), "gi_frame", None):
+        iterator = iterator.gi_yieldfrom
+        frame = iterator.gi_frame
+    code = frame.f_code if frame else getattr(type(iterator).__next__, "__code__", None)
+    if code is None or type(iterator).__module__.startswith("loaderguard.subject"):
+        return None
+    line = frame.f_lineno if frame else code.co_firstlineno
+    return f"{os.path.basename(code.co_filename)}:{line} in {code.co_name}"
 
 
 def _leaves(value: Any, path: list[str]) -> Iterator[tuple[list[str], str | float]]:

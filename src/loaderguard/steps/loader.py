@@ -6,7 +6,6 @@ import contextlib
 import gc
 import pickle
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ..core.fields import between
 from .base import Consumer, ConsumerStep, ScriptContext, State, has_method
@@ -41,9 +40,11 @@ class _LoaderStep(ConsumerStep):
             super().execute(consumer)
 
 
-def close(loader: Any, iterators: list[Any]) -> None:
-    for closable in [loader] if has_method(loader, "close") else iterators:
-        closable.close()
+def close(consumer: Consumer, *, second: bool) -> None:
+    loader = consumer.second_loader if second else consumer.loader
+    closables = [loader] if consumer.close_of(loader) else consumer.iterators_of(second=second)
+    for method in filter(None, map(consumer.close_of, closables)):
+        method()
 
 
 class Close(_LoaderStep):
@@ -56,7 +57,7 @@ class Close(_LoaderStep):
         return replace(state, closed=True)
 
     def perform(self, consumer: Consumer) -> None:
-        close(consumer.loader, consumer.iterators_of(second=False))
+        close(consumer, second=False)
 
     def script(self, context: ScriptContext) -> list[str]:
         return [f"{name}.close()" for name in context.closable]
@@ -89,7 +90,7 @@ class SetAside(_LoaderStep):
         return replace(state, has_loader=False, iterators=frozenset(), abandoned=True)
 
     def perform(self, consumer: Consumer) -> None:
-        if has_method(consumer.loader, "close"):
+        if consumer.close_of(consumer.loader):
             consumer.set_aside.append(consumer.loader)
         consumer.set_aside += consumer.iterators.values()
         consumer.loader, consumer.iterators = None, {}

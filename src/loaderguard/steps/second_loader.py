@@ -39,7 +39,7 @@ class CloseSecond(_SecondLoaderStep):
         return replace(state, second="closed")
 
     def perform(self, consumer: Consumer) -> None:
-        close(consumer.second_loader, consumer.iterators_of(second=True))
+        close(consumer, second=True)
 
     def script(self, context: ScriptContext) -> list[str]:
         if "loader" in context.closable:

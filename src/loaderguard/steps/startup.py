@@ -15,12 +15,12 @@ from ..core.fields import one_of
 from .base import Consumer, ConsumerStep, ScriptContext, State
 
 
-def stop_at_first_worker(loader: Any, by: str) -> bool:
+def stop_at_first_worker(loader: Any, by: str, close: Any) -> bool:
     """Start an epoch, and stop it as soon as a process exists. Return whether one ever did."""
     import _thread
 
     consumer, stopped = os.getpid(), []
-    closer = threading.Thread(target=lambda: loader.close(), daemon=True)
+    closer = threading.Thread(target=close, daemon=True)
 
     def watch(frame: Any, event: str, argument: Any) -> None:
         forked = event == "c_return" and argument is os.fork
@@ -72,12 +72,14 @@ class StopStart(ConsumerStep):
         return replace(state, closed=self.by == "close", abandoned=True)
 
     def perform(self, consumer: Consumer) -> None:
-        if consumer.loader is not None and stop_at_first_worker(consumer.loader, self.by):
+        loader = consumer.loader
+        if loader is not None and stop_at_first_worker(loader, self.by, consumer.close_of(loader)):
             consumer.report_stopped_start()
 
     def script(self, context: ScriptContext) -> list[str]:
         source = inspect.getsource(stop_at_first_worker).replace("\n\n", "\n").splitlines()
-        return ["from typing import Any", *source, f"stop_at_first_worker(loader, {self.by!r})"]
+        call = f"stop_at_first_worker(loader, {self.by!r}, lambda: loader.close())"
+        return ["from typing import Any", *source, call]
 
 
 @contextlib.contextmanager

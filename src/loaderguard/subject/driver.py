@@ -14,11 +14,13 @@ if TYPE_CHECKING:
 
 
 class Driver:
-    def __init__(self, adapter: Adapter, folder: RunFolder, resets: str) -> None:
-        """`resets` says before which epochs `reset()` is called: never, later or always."""
+    def __init__(
+        self, adapter: Adapter, folder: RunFolder, resets: str, reset: str = "reset"
+    ) -> None:
+        """`resets` is as the capabilities have it, and `reset` the name of that method."""
         self._adapter = adapter
         self._folder = folder
-        self._resets = resets
+        self._resets, self._reset = resets, reset
         self._has_started = {False: False, True: False}
         """For the first loader, and for the second."""
         self._loops: list[EventLoop] = []
@@ -33,7 +35,7 @@ class Driver:
         if self.loop is not None or _is_asynchronous(self._adapter.factory):
             return self._in_the_loop(lambda: self._adapter.build(dataset, options))
         try:
-            loader = build_loader(self._adapter, dataset, options)
+            loader = build_loader(self._adapter, dataset, options, self._resets == "anew")
         except RuntimeError as error:
             if "no running event loop" not in str(error):
                 raise
@@ -66,9 +68,16 @@ class Driver:
     def start_epoch(self, loader: Any, is_second: bool = False) -> Any:
         is_later, self._has_started[is_second] = self._has_started[is_second], True
         if self._resets == "always" or (self._resets == "later" and is_later):
-            loader.reset()
+            getattr(loader, self._reset)()
         is_a_bare_iterator = has_method(loader, "__next__") and not has_method(loader, "__iter__")
         return loader if is_a_bare_iterator else iter(loader)
+
+
+def cannot_rewind(loader: Any) -> bool:
+    """Whether it is an iterator whose `__iter__`, if it has one, touches nothing."""
+    code = getattr(getattr(type(loader), "__iter__", None), "__code__", None)
+    is_idle = not code.co_names if code else not has_method(loader, "__iter__")
+    return has_method(loader, "__next__") and is_idle
 
 
 def _is_asynchronous(maker: Any) -> bool:

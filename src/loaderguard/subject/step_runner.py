@@ -24,10 +24,10 @@ from ..protocol.folder import FOLDER_VARIABLE, RunFolder
 from ..protocol.gates import LAST_HOOK_GATE, step_gate
 from ..scenario import Options, Scenario
 from ..steps import Build, Exit, ResumeElsewhere, called_methods
-from ..steps.base import Consumer, has_method
+from ..steps.base import OTHER_METHOD_NAMES, Consumer, has_method
 from ..targets import Target
 from . import arrays, features, imports, loading, notices, reaper, samples, tracing, values
-from .driver import Driver
+from .driver import Driver, cannot_rewind
 from .elsewhere import Elsewhere
 from .endless import Passes
 from .examples import evaluate
@@ -145,15 +145,22 @@ class StepRunner(Consumer):
     def build(self) -> None:
         self._has_second = False
         self.loader = self._new_loader(next(self._builds))
+        names = self._target.overrides.methods
         methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__", "__len__")
+        methods += tuple(itertools.chain(*OTHER_METHOD_NAMES.values()))
         self._folder.emit(
             events.Built(
-                [name for name in methods if has_method(self.loader, name)],
+                [name for name in methods if has_method(self.loader, names.get(name, name))],
                 rebuilt_each_epoch=isinstance(self.loader, BuiltForEachEpoch),
                 required=self._adapter.required_options(),
                 is_asynchronous=self._loop is not None,
+                cannot_rewind=cannot_rewind(self.loader),
             )
         )
+
+    def close_of(self, thing: Any) -> Callable[[], object] | None:
+        name = self._target.overrides.methods["close"]
+        return getattr(thing, name) if has_method(thing, name) else None
 
     def build_second(self) -> None:
         self._has_second, spec = True, self._scenario.dataset
@@ -174,7 +181,7 @@ class StepRunner(Consumer):
         self.iterators[iterator] = self._start(loader, is_second)
         with contextlib.suppress(TypeError):  # A compiled class may have no weak references.
             self._old_iterators.append(weakref.ref(self.iterators[iterator]))
-        self._folder.emit(events.Iterating(has_method(self.iterators[iterator], "close")))
+        self._folder.emit(events.Iterating(bool(self.close_of(self.iterators[iterator]))))
 
     def take(self, iterator: Any, batches: int | None, keep: bool = False) -> None:
         length = self._scenario.dataset.length
@@ -357,7 +364,9 @@ class StepRunner(Consumer):
             self._adapter = imports.load_and_record(target, self._folder)
         else:
             self._adapter = loading.load_adapter(target)
-        self._driver = Driver(self._adapter, self._folder, self._resets)
+        self._driver = Driver(
+            self._adapter, self._folder, self._resets, target.overrides.methods["reset"]
+        )
         self._supported = features.supported_by(self._adapter, target)
         features.check_names(self._adapter, target, self._supported)
         self._make_the_dataset()

@@ -64,10 +64,10 @@ class BuiltIn:
     """The adapter's class in the declaring module. `built_in_targets` puts the module before it."""
     module: str
     """The framework's top-level module. It must be safe to import once and fork many times."""
-    requirement: str
-    """What to install to get the framework."""
     factory: str
     """The loader's class, by the name that its users know."""
+    requirement: str = ""
+    """What to install to get the framework. The standard library's pools have none."""
     recipe: Recipe | None = None
     """Without one, scripts go through the adapter, and so need loaderguard."""
     preloaded: bool = True
@@ -99,6 +99,7 @@ def frameworks() -> dict[str, str]:
     found = {
         target.module: target.requirement.partition("=")[0]
         for target in built_in_targets().values()
+        if target.requirement
     }
     # Other frameworks are built on these two, so a program would import them first.
     return {**{name: found[name] for name in ("numpy", "torch")}, **found}

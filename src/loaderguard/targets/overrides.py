@@ -15,6 +15,7 @@ from ..core.errors import TargetError, suggestion
 from ..core.literals import is_literal
 from ..core.options import RANK_OPTIONS, SAMPLERS, UNBATCHED, Options, options_that
 from ..scenario import Scenario
+from ..steps.base import OTHER_METHOD_NAMES as _METHODS
 
 PLAIN_KINDS = ("map", "iterable")
 _FORMS = {"option": "NAME=VALUE", "rename": "OURS=THEIRS", "contract": "FIELD=VALUE"}
@@ -48,7 +49,7 @@ class Overrides:
             is_ours = name in (*options_that("plain"), *RANK_OPTIONS) and name not in _OWN
             for value in values if is_ours else ():
                 _check_ours(name, ast.literal_eval(value))
-        _check_renames(overrides.renames)
+        _check_renames(dict(overrides._pairs("rename")))
         return overrides
 
     def updated_by(self, other: Overrides) -> Overrides:
@@ -79,7 +80,14 @@ class Overrides:
 
     @property
     def renames(self) -> dict[str, str]:
-        return dict(self._pairs("rename"))
+        """Those of parameters."""
+        return {ours: theirs for ours, theirs in self._pairs("rename") if ours not in _METHODS}
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """The target's name for each method that may be renamed."""
+        given = dict(self._pairs("rename"))
+        return {ours: given.get(ours, ours) for ours in _METHODS}
 
     @property
     def contract_fields(self) -> set[str]:
@@ -218,7 +226,7 @@ def _check_ours(name: str, value: Any) -> None:
 
 
 def _check_renames(renames: Mapping[str, str]) -> None:
-    known = ["dataset", *options_that("plain"), *RANK_OPTIONS]
+    known = ["dataset", *options_that("plain"), *RANK_OPTIONS, *_METHODS]
     for ours, theirs in renames.items():
         if ours not in known:
             swapped = f" Did you mean --rename {theirs}={ours}?" if theirs in known else ""
@@ -227,4 +235,6 @@ def _check_renames(renames: Mapping[str, str]) -> None:
                 f"Ours are {', '.join(known)}."
             )
         if not _is_a_name(theirs) or list(renames.values()).count(theirs) > 1:
-            raise TargetError(f"--rename: {theirs[:100]!r} must name a parameter, and only once")
+            raise TargetError(
+                f"--rename: {theirs[:100]!r} must name a parameter or a method, and only once"
+            )

@@ -9,7 +9,7 @@ from ..files.bug import Bug, likeness
 from ..files.report import Entry, Report
 from ..findings import Verdict
 from ..judge.conditions import in_words, with_role
-from ..judge.grouping import Group, group, severity
+from ..judge.grouping import Group, group, harm_of
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..judge.resemblance import resembled
 from ..judge.titles import title_of
@@ -23,7 +23,7 @@ def bugs_of(
     verdicts: Mapping[str, Verdict] | None = None,
     regressions: Sequence[Regression] = (),
 ) -> list[Bug]:
-    """The target's own come first, then inherited ones, then known ones, each the worst first."""
+    """By severity. Within one, the target's own come first, then inherited and known ones."""
     matches = {occurrence: baseline.match_for(occurrence) for occurrence in studied}
     by_entry: dict[str | None, list[Occurrence]] = {}
     for occurrence, match in matches.items():
@@ -36,16 +36,31 @@ def bugs_of(
             known = "; ".join(dict.fromkeys(match.reason for match in own)) or None
             unique = _unused(name or found.id, [bug.id for bug in bugs], baseline, bool(name))
             study = best_study(found.occurrences, studied) or Study.without_a_run(found.example)
+            if name and not study.needs:  # The entry was written from a study of its own.
+                entry = next(entry for entry in baseline.entries if entry.bug == name)
+                proved = with_role([*entry.conditions, *entry.one_of], Role.TRIGGER)
+                title = _title(found, replace(study, needs=proved))
+            else:
+                title = _title(found, study)
             like = resembled(found, regressions or catalogue(), verdicts)
-            bugs.append(_bug(unique, found, study, like, known))
-    return sorted(
-        bugs, key=lambda bug: (bug.known is not None, bug.inherited, severity(bug.finding))
-    )
+            bugs.append(_bug(unique, title, found, study, like, known))
+    return sorted(bugs, key=_place_in_the_report)
 
 
-def _bug(name: str, found: Group, study: Study, like: Regression | None, known: str | None) -> Bug:
+def _place_in_the_report(bug: Bug) -> tuple[int, ...]:
+    return bug.severity.rank, bug.known is not None, bug.inherited, harm_of(bug.finding)
+
+
+def _title(found: Group, study: Study) -> str:
+    """A condition is named only if the bug went without it."""
+    one_of = found.one_of if found.one_of & study.needs else frozenset()
+    return title_of(study.example, found.occurrences, found.conditions & study.needs, one_of)
+
+
+def _bug(
+    name: str, title: str, found: Group, study: Study, like: Regression | None, known: str | None
+) -> Bug:
     example, pattern, needs = study.example, found.pattern, found.conditions & study.needs
-    in_the_title = with_role(found.conditions, Role.TRIGGER) | needs
     scenarios = [shown for shown in found.scenarios if not shown.startswith(f"{VARIATION}/")]
     origin = [] if scenarios else ["It was met while another bug was being shrunk."]
     reasons = (occurrence.result.reason or "" for occurrence in found.occurrences)
@@ -53,11 +68,14 @@ def _bug(name: str, found: Group, study: Study, like: Regression | None, known: 
     return Bug(
         name,
         example.finding.kind,
-        title_of(example, found.occurrences, in_the_title, found.one_of),
+        title,
         example.finding,
         example.place,
         scenarios,
-        inherited=study.inherited,
+        inherited=study.inherited_from is not None,
+        inherited_from=study.inherited_from,
+        cause=study.cause,
+        producer=study.producer,
         scenario=replace(example.result.scenario, name=name),
         timeline=example.result.timeline,
         needs=in_words(needs),
@@ -82,7 +100,7 @@ def best_study(
     """The study with the worst symptom and the plainest example, if any has been made."""
 
     def rank(study: Study) -> tuple[int, ...]:
-        return severity(study.example.finding), len(study.conditions), study.example.finding.step
+        return harm_of(study.example.finding), len(study.conditions), study.example.finding.step
 
     return min(filter(None, map(studied.get, occurrences)), key=rank, default=None)
 

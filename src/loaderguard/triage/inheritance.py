@@ -1,9 +1,12 @@
-"""Runs a target's bugs on the bare framework that it is built on."""
+"""Runs a target's bugs on the bare framework or pool that it is built on."""
 
+import itertools
 import threading
 from dataclasses import replace
 
 from ..core.errors import TargetError
+from ..core.stacks import Owner
+from ..findings import Kind
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..run.session import Session
 from ..targets.overrides import Overrides
@@ -18,36 +21,16 @@ class Frameworks:
         self._lock = threading.Lock()
         self._sessions: dict[str, Session | None] = {}
 
-    def has_it_too(self, occurrence: Occurrence, session: Session) -> bool:
-        scenario, built_in = occurrence.result.scenario, session.target.built_in
-        is_built_on_another = built_in and built_in.recipe and built_in.recipe.extends
-        if session.target.is_built_in and not is_built_on_another:
-            return False
-        if (name := self._inspector.framework_under(session, scenario)) is None:
-            return False
-        with self._lock:
-            if name not in self._sessions:
-                self._sessions[name] = self._bare(name, session)
-            if (bare := self._sessions[name]) is None:
-                return False
-            # The framework gets those of the target's own options that it has too.
-            given = {name: values[0] for name, values in session.target.overrides.options.items()}
-            given = {
-                name: value
-                for name, value in given.items()
-                if name not in session.capabilities.pins
-            }
-            given.update(scenario.own_options)
-            shared = {k: v for k, v in given.items() if k in bare.capabilities.parameters}
-            runs = (
-                bare.judge(replace(scenario, own_options=shared), "inherited")
-                for _ in range(RUNS_TO_RULE_OUT)
-            )
-            return any(
-                other.symptoms[0] == occurrence.symptoms[0]
-                for result in runs
-                for other in occurrences_in([result])
-            )
+    def source_of(self, occurrence: Occurrence, session: Session) -> tuple[str, Occurrence] | None:
+        """The built-in target underneath that has this bug too, and the bug as it shows there."""
+        for name in self._inspector.targets_under(session, occurrence.result.scenario):
+            with self._lock:
+                if name not in self._sessions:
+                    self._sessions[name] = self._bare(name, session)
+                bare = self._sessions[name]
+                if bare and (found := _shown_on(bare, occurrence, session)):
+                    return name, found
+        return None
 
     def _bare(self, name: str, session: Session) -> Session | None:
         target = replace(session.target, name=name, like=None, overrides=Overrides())
@@ -59,3 +42,38 @@ class Frameworks:
     def close(self) -> None:
         for session in filter(None, self._sessions.values()):
             session.close()
+
+
+def _shown_on(bare: Session, occurrence: Occurrence, session: Session) -> Occurrence | None:
+    """The bare loader gets those of the target's own options that it has too."""
+    scenario, pins = occurrence.result.scenario, session.capabilities.pins
+    options = session.target.overrides.options
+    given = {name: values[0] for name, values in options.items() if name not in pins}
+    given.update(scenario.own_options)
+    shared = {name: value for name, value in given.items() if name in bare.capabilities.parameters}
+    is_a_framework = bare.target.built_in and bare.target.built_in.requirement
+    symptom = _exact_symptom if is_a_framework else _symptom_in_the_pool
+    for _ in range(RUNS_TO_RULE_OUT):
+        result = bare.judge(replace(scenario, own_options=shared), "inherited")
+        for other in occurrences_in([result]):
+            if symptom(other) == symptom(occurrence):
+                return other
+    return None
+
+
+def _exact_symptom(occurrence: Occurrence) -> object:
+    return occurrence.symptoms[0]
+
+
+def _symptom_in_the_pool(occurrence: Occurrence) -> object:
+    """The symptom less the loader's own function, as two loaders on one pool name theirs apart."""
+    finding, printed = occurrence.finding, occurrence.signature.printed
+    if finding.kind in (Kind.HANG, Kind.STALL):
+        frames = next((stack.frames for stack in finding.stacks if stack.is_the_consumer), [])
+        called = [*itertools.takewhile(lambda frame: frame.owner is Owner.PYTHON, frames)]
+        return finding.kind, called[-1].file if called else occurrence.symptoms[0]
+    if printed:
+        return finding.rule, printed.type
+    if finding.details.error:
+        return finding.rule, finding.details.error.partition(":")[0]
+    return occurrence.symptoms[0]

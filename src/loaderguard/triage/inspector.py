@@ -37,8 +37,14 @@ class Inspector:
             self._answers[key] = Inspection.of(session.history_of(scenario))
         return self._answers[key]
 
-    def framework_under(self, session: Session, like: Scenario) -> str | None:
-        """The built-in target that this one subclasses or wraps."""
-        names = {target.factory: name for name, target in built_in_targets().items()}
-        used = (names[loader_class] for loader_class in self.inspect(session, like).classes)
-        return next((name for name in used if name != session.target.name), None)
+    def targets_under(self, session: Session, like: Scenario) -> list[str]:
+        """The built-in targets that this one subclasses or wraps: a framework, and then pools."""
+        targets, own = built_in_targets(), session.target.built_in
+        names = {target.factory: name for name, target in targets.items()}
+        used = [names[loader_class] for loader_class in self.inspect(session, like).classes]
+        used += ["asyncio"] if session.capabilities.is_asynchronous else []
+        others = [name for name in dict.fromkeys(used) if name != session.target.name]
+        frameworks = [name for name in others if targets[name].requirement]
+        if own and session.target.is_built_in and not (own.recipe and own.recipe.extends):
+            frameworks = []
+        return [*frameworks[:1], *(name for name in others if not targets[name].requirement)]

@@ -5,22 +5,27 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from ..core.conditions import Role
 from ..core.errors import TargetError, own_error
+from ..findings import Kind
+from ..judge.conditions import with_role
 from ..judge.grouping import Group
 from ..judge.occurrences import Occurrence
 from ..render.scripts import NoScriptError
 from ..run.session import Session
 from ..run.supervisor import Mode
+from .causes import cause_of
 from .confirmation import Confirmations
 from .inheritance import Frameworks
 from .inspector import Inspector
-from .minimise import minimise
+from .minimise import identify, minimise, minimise_drawn, steadiest
 from .reproducer import Budget, Reproducer
 from .script_writer import first_that_shows, plans_for, script_of
 from .study import Study
 from .suggestion import flag_for
 
 _MOST_IN_THE_BACKGROUND = 8
+_ROUNDS_FOR_A_RACE = 3
 
 
 class Investigator:
@@ -32,6 +37,9 @@ class Investigator:
         self.confirmations = Confirmations(session)
         self.background = ThreadPoolExecutor(_MOST_IN_THE_BACKGROUND, "investigation")
         """For the stages that mostly wait on the wall clock."""
+        self._identifying: dict[object, threading.Lock] = {}
+        self._identified: dict[object, tuple[Occurrence, Study]] = {}
+        """Each failure is kept with its study, as its identity holds only while it lives."""
         self._inspector = Inspector()
         self._frameworks = Frameworks(self._inspector, self.cancelled)
 
@@ -42,9 +50,12 @@ class Investigator:
         study = Study.without_a_run(found.example)
         try:
             if budget is not None:
-                study = minimise(found, session, budget, is_drawn=is_drawn)
-                inherited = self._frameworks.has_it_too(study.example, session)
-                study = replace(study, inherited=inherited, flag=flag_for(study.example, session))
+                if is_drawn:
+                    study = minimise_drawn(found, session, budget)
+                else:
+                    study = minimise(found, self.identify(found, session), session, budget)
+                study = self._with_origin(study, session)
+                study = replace(study, flag=flag_for(study.example, found.occurrences, session))
             if self.writes_scripts:
                 plans = plans_for(study.example, found.occurrences, session, self._inspector)
                 study = replace(study, plans=plans)
@@ -53,6 +64,25 @@ class Investigator:
         except Exception as error:
             return replace(study, remarks=(f"Its study is incomplete: {own_error(error)}",))
         return study
+
+    def identify(self, found: Group, session: Session) -> Study:
+        """This is done once for a failure, whether it is first asked for early or late."""
+        failure = steadiest(found)
+        with self._identifying.setdefault(failure.identity, threading.Lock()):
+            if failure.identity not in self._identified:
+                self._identified[failure.identity] = failure, identify(failure, session)
+            return self._identified[failure.identity][1]
+
+    def _with_origin(self, study: Study, session: Session) -> Study:
+        example, target = study.example, session.target
+        if example.finding.kind is Kind.WRONG_DATA:
+            producer = self._inspector.inspect(session, example.result.scenario).producer
+            study = replace(study, producer=producer)
+        cause = cause_of(example, target.name) if target.is_built_in else None
+        if source := self._frameworks.source_of(example, session):
+            name, there = source
+            return replace(study, inherited_from=name, cause=cause or cause_of(there, name))
+        return replace(study, cause=cause)
 
     def confirm_other(self, other: Occurrence, session: Session) -> Occurrence | None:
         """A failure that shrinking has met must show in every run, and on the wall clock too."""
@@ -66,14 +96,16 @@ class Investigator:
         return found
 
     def try_script(self, study: Study) -> Study:
-        """The study, with only the plan to offer, and whether that showed the bug."""
+        """The study, with only the plan whose script has shown the bug."""
         if not study.plans:
             return study
         try:
-            plan, shows = first_that_shows(study.plans, self.cancelled)
+            may_be_a_race = study.tries or with_role(study.conditions, Role.TIMING)
+            rounds = _ROUNDS_FOR_A_RACE if may_be_a_race else 1
+            plan, runs = first_that_shows(study.plans, self.cancelled, rounds)
         except Exception as error:
             return _without_a_script(study, error)
-        return replace(study, plans=[plan], script_shows=shows)
+        return replace(study, plans=[plan], script_shows=True, script_runs=runs)
 
     def close(self, pools: Sequence[ThreadPoolExecutor] = ()) -> None:
         """`pools` are the caller's own, whose threads may be in one of these methods."""
@@ -89,8 +121,9 @@ def with_script(study: Study, title: str) -> Study:
     """The text is written last, because a bug's title depends on how it is grouped."""
     if not study.plans:
         return study
+    runs = study.script_runs if study.script_shows else 0
     try:
-        return replace(study, script=script_of(study.plans[0], title, study.script_shows))
+        return replace(study, script=script_of(study.plans[0], title, runs))
     except Exception as error:
         return _without_a_script(study, error)
 

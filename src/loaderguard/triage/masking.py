@@ -80,7 +80,7 @@ def _is_masked(found: Occurrence, needs: Conditions, regression: Regression) -> 
     if not _own_triggers(scenario, needs) and (not kinds or finding.kind in kinds):
         return False
     later = scenario.program[finding.step + 1 :]
-    if finding.kind in _END_THE_RUN:
+    if finding.kind in _END_THE_RUN and finding.rule is not Rule.NATIVE_CRASH:
         return bool(later)
     is_about_data = not kinds or not kinds.isdisjoint((Kind.WRONG_DATA, Kind.WRONG_ERROR))
     is_in_the_last_epoch = not any(step.starts_epoch for step in later)

@@ -22,35 +22,53 @@ from .variation import without
 
 _NEVER_ADOPTED = (Condition.NO_WORKERS, Condition.FULL_PREFETCH, Condition.SMALL_PREFETCH)
 """Workers make no scenario plainer, and the other two may be all that makes a failure sure."""
+_QUICK_SECONDS = 3.0
 _MOST_DELAYS_TO_TRY = 30
 
 
-def minimise(found: Group, session: Session, budget: Budget, *, is_drawn: bool) -> Study:
+def identify(failure: Occurrence, session: Session) -> Study:
+    """Finds the triggers that a failure needs. Its id comes from those, so this has no budget."""
+    return _identify(Reproducer(failure, session))
+
+
+def _identify(reproducer: Reproducer) -> Study:
+    variations = _Variations(reproducer)
+    if reproducer.budget.has_time():
+        variations.cut_off_the_rest()
+    variations.try_without_each(Role.TRIGGER)
+    common, best = reproducer.common, variations.best
+    needs, others = variations.needs & common, reproducer.others
+    return Study(best, common, needs, is_flaky=reproducer.is_flaky, others=others)
+
+
+def minimise_drawn(found: Group, session: Session, budget: Budget) -> Study:
     """A drawn scenario is mostly noise, so it is first shrunk hard. A regression is small."""
-    reproducer = Reproducer(_steadiest(found), session, budget)
-    if is_drawn:
-        reproducer = _without_the_noise(reproducer)
-        found = Group([reproducer.failure])
+    reproducer = _without_the_noise(Reproducer(steadiest(found), session, budget))
+    return minimise(Group([reproducer.failure]), _identify(reproducer), session, budget)
+
+
+def minimise(found: Group, identified: Study, session: Session, budget: Budget) -> Study:
+    """Goes on from `identify`, to the settings and the steps that the failure needs."""
+    met, is_flaky = list(identified.others), identified.is_flaky
+    reproducer = Reproducer(identified.example, session, budget, met, is_flaky)
+    reproducer.common &= identified.conditions
     own = [condition for condition in reproducer.common if isinstance(condition, OptionValue)]
     reproducer.common -= {*_NEVER_ADOPTED, *own} - found.conditions  # The run has shown as much.
-    variations = _Variations(reproducer)
-    if budget.has_time():
-        variations.cut_off_the_rest()
+    variations = _Variations(reproducer, identified.needs)
     for name, values in session.capabilities.varied.items():
         if budget.has_time():
             variations.try_other_values(name, values)
-    # A condition that says more goes first, as it may settle those that it implies.
-    for condition in sorted(Condition, key=lambda one: (one.role.value, -len(one.implies))):
-        if budget.has_time():
-            variations.try_without(condition)
+    variations.try_without_each(Role.SETTING, Role.TIMING)
     best = Shrinker(variations.best, reproducer).trim()
     remarks = () if budget.has_time() else ("There was no time to finish shrinking it.",)
-    common = reproducer.common & found.example.conditions
+    # The triggers stay as they were identified, so that the id does not depend on the budget.
+    triggers = with_role(identified.conditions, Role.TRIGGER)
+    common = (reproducer.common | triggers) & found.example.conditions
     others = [other for other in reproducer.others if not _may_be_the_same(other, best, common)]
     return Study(best, common, variations.needs & common, remarks=remarks, others=others)
 
 
-def _steadiest(found: Group) -> Occurrence:
+def steadiest(found: Group) -> Occurrence:
     """What takes several workers may be a race between them, which a held read decides."""
     example = found.example
     held = [
@@ -105,9 +123,9 @@ def _steadied(reproducer: Reproducer) -> Reproducer | None:
 
 
 class _Variations:
-    def __init__(self, reproducer: Reproducer) -> None:
+    def __init__(self, reproducer: Reproducer, needs: Conditions = frozenset()) -> None:
         self.best = reproducer.failure
-        self.needs: Conditions = frozenset()
+        self.needs = needs
         self._reproducer = reproducer
 
     def cut_off_the_rest(self) -> None:
@@ -119,7 +137,13 @@ class _Variations:
         if not scenario.leak_check and step < len(scenario.steps):
             self._adopt_if_it_shows(replace(scenario, steps=scenario.steps[:step]))
 
-    def try_without(self, condition: Condition) -> None:
+    def try_without_each(self, *roles: Role) -> None:
+        # A condition that says more goes first, as it may settle those that it implies.
+        for condition in sorted(Condition, key=lambda one: (one.role.value, -len(one.implies))):
+            if condition.role in roles and self._reproducer.budget.has_time():
+                self._try_without(condition)
+
+    def _try_without(self, condition: Condition) -> None:
         reproducer = self._reproducer
         is_implied = any(condition in needed.implies for needed in self.needs)
         # A spin or an overrun is judged in the wait, so that would seem to be needed.
@@ -135,10 +159,27 @@ class _Variations:
             return
         # One run says little about a matter of timing.
         shows = reproducer.ever_shows if condition.role is Role.TIMING else reproducer.shows
-        if (found := shows(varied)) is None:
+        if (found := shows(varied)) is None and condition.role is Role.TRIGGER:
+            self._look_again_without(condition, varied)
+        elif found is None:
             self._note_that_it_needs(condition)
         elif condition not in _NEVER_ADOPTED and self._is_steady(condition, varied):
             self.best = found
+
+    def _look_again_without(self, trigger: Condition, varied: Scenario) -> None:
+        """A run that passes says that the trigger is needed only if the failure is steady."""
+        reproducer, result = self._reproducer, self.best.result
+        if reproducer.was_inconclusive:
+            return
+        is_worth_a_control = result.scenario.options.num_workers and result.seconds < _QUICK_SECONDS
+        if not reproducer.is_flaky and (
+            not is_worth_a_control or reproducer.shows(result.scenario)
+        ):
+            self.needs |= {trigger}
+            return
+        reproducer.is_flaky = True
+        if not reproducer.ever_shows(varied) and reproducer.ever_shows(result.scenario):
+            self.needs |= {trigger}
 
     def try_other_values(self, name: str, values: Sequence[str]) -> None:
         scenario = self.best.result.scenario

@@ -7,18 +7,12 @@ from dataclasses import replace
 from ..core.predicates import Bounded, Measure, Succeeds
 from ..findings import Kind
 from ..judge.occurrences import Occurrence
-from ..render.scripts import Plan, render_script
+from ..render.scripts import NoScriptError, Plan, render_script
 from ..run.session import Session
 from ..steps import Finish
 from ..steps.ordering import repaired
 from .inspector import Inspector
 from .script_check import script_shows_its_bug
-
-_NOTES = {
-    True: None,
-    False: "NOTE: it did NOT show the bug when it was tried. `loaderguard replay` may.",
-    None: "NOTE: it has not been tried.",
-}
 
 
 def plans_for(
@@ -53,11 +47,19 @@ def plans_for(
     return [plainest, replace(faithful, is_cautious=True)]
 
 
-def script_of(plan: Plan, title: str, shows: bool | None) -> str:
-    return render_script(replace(plan, title=title), _NOTES[shows])
+def script_of(plan: Plan, title: str, runs: int) -> str:
+    """`runs` is how many it took to show the bug, or 0 if the script has not been tried."""
+    notes = {0: "NOTE: it has not been tried.", 1: None}
+    note = notes.get(runs, f"NOTE: the bug is a race, and showed in 1 of {runs} runs.")
+    return render_script(replace(plan, title=title), note)
 
 
-def first_that_shows(plans: Sequence[Plan], cancelled: threading.Event) -> tuple[Plan, bool]:
-    """If none does, it is the first. This raises NoScriptError if none can be written."""
-    showing = next((plan for plan in plans if script_shows_its_bug(plan, cancelled)), None)
-    return showing or plans[0], showing is not None
+def first_that_shows(
+    plans: Sequence[Plan], cancelled: threading.Event, rounds: int = 1
+) -> tuple[Plan, int]:
+    """The plan, and the round in which it showed. This raises NoScriptError if none does."""
+    for number in range(1, rounds + 1):
+        for plan in plans:
+            if script_shows_its_bug(plan, cancelled):
+                return plan, number
+    raise NoScriptError("none that was written showed the bug")

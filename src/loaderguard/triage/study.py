@@ -18,7 +18,12 @@ class Study:
     """The conditions that held in every run that showed the bug."""
     needs: Conditions = frozenset()
     """The conditions without which a run did not show the bug."""
-    inherited: bool = False
+    inherited_from: str | None = None
+    """The built-in target underneath that has the bug too."""
+    cause: str | None = None
+    producer: str | None = None
+    """For wrong data, the line of the loader's that hands over a batch."""
+    is_flaky: bool = False
     flag: str | None = None
     """The `--contract` under which it is no failure."""
     remarks: tuple[str, ...] = ()
@@ -27,6 +32,8 @@ class Study:
     script: str | None = None
     script_shows: bool | None = None
     """Whether the script showed the bug. This is None until it has been tried."""
+    script_runs: int = 1
+    """How many runs of the script it took to show the bug."""
     reproduced: int = 0
     tries: int = 0
     """Runs of the example on the wall clock. Only `fuzz` counts them."""

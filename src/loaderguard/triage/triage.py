@@ -15,7 +15,7 @@ from ..core.conditions import Condition
 from ..files.baseline import Baseline
 from ..files.bug import Bug
 from ..findings import Kind, Result, Verdict
-from ..judge.grouping import Group, group, severity
+from ..judge.grouping import Group, group, harm_of
 from ..judge.occurrences import Occurrence, occurrences_in
 from ..regression import Regression
 from ..run.session import Session
@@ -26,8 +26,6 @@ from .reproducer import RUNS_TO_RULE_OUT, Budget
 from .study import VARIATION, Study
 
 _NOT_STUDIED = "It had not been shrunk when this was written, and may not have been confirmed."
-
-_Key = tuple[int, int, str]
 
 
 class Triage:
@@ -42,7 +40,7 @@ class Triage:
         self._budget: Budget | None = None
         self._idle_sessions: queue.SimpleQueue[Session] = queue.SimpleQueue()
         self._pool = ThreadPoolExecutor(jobs, "triage")
-        self._studies: dict[_Key, Future[Study]] = {}
+        self._studies: dict[object, Future[Study]] = {}
         self._script_checks: dict[Occurrence, Future[Study]] = {}
         self._others: list[Occurrence] = []
         """The confirmed failures that shrinking has met."""
@@ -51,6 +49,24 @@ class Triage:
     def shrink_for(self, seconds: float) -> None:
         self._budget = Budget(seconds)
 
+    def first_sight(self, found: Group) -> Future[Study | None]:
+        """Confirms and identifies the failure of one result, or gives None if it was false."""
+
+        def identified() -> Study | None:
+            if self._budget is not None:  # The scenarios are over, and every bug is taken in turn.
+                return None
+            with self._borrowed_session() as session:
+                return self.investigator.identify(found, session)
+
+        def confirmed() -> Study | None:
+            result = found.example.result
+            with contextlib.suppress(Exception):  # The full study meets it again, and says so.
+                if self.investigator.confirmations.settle([result])[0] is result:
+                    return self._pool.submit(identified).result()
+            return None
+
+        return self.investigator.background.submit(confirmed)
+
     def begin(self, results: Sequence[Result], baseline: Baseline) -> bool:
         """Start on the groups that have no study yet, and return whether there were any."""
         failures = self._failures(results)
@@ -58,11 +74,11 @@ class Triage:
         waiting = [
             found
             for found in group(map(self._narrowed, new))
-            if self._studies.keys().isdisjoint(map(_key, found.occurrences))
+            if self._studies.keys().isdisjoint(one.identity for one in found.occurrences)
         ]
         first_of_symptom = {found.example.keys[0]: found for found in reversed(waiting)}
         for found in sorted(first_of_symptom.values(), key=_turn):
-            self._studies[_key(found.example)] = self._pool.submit(self._investigate, found)
+            self._studies[found.example.identity] = self._pool.submit(self._investigate, found)
         return bool(waiting)
 
     def bugs(
@@ -160,7 +176,7 @@ class Triage:
             return self.investigator.confirm_other(marked, session)
 
     def _study_of(self, occurrence: Occurrence) -> Study | None:
-        return _result_of(self._studies.get(_key(occurrence)))
+        return _result_of(self._studies.get(occurrence.identity))
 
     def _narrowed(self, occurrence: Occurrence) -> Occurrence:
         done = self._study_of(occurrence)
@@ -217,7 +233,7 @@ def _result_of(future: Future[Study] | None) -> Study | None:
 def _turn(found: Group) -> tuple[object, ...]:
     """A spawned worker imports the framework in each run, so such a study is the longest."""
     is_forked = Condition.SPAWN not in found.conditions
-    return is_forked, not _sleeps(found), severity(found.example.finding)
+    return is_forked, not _sleeps(found), harm_of(found.example.finding)
 
 
 def _sleeps(found: Group) -> bool:
@@ -228,8 +244,3 @@ def _sleeps(found: Group) -> bool:
 def _failures_in(results: Sequence[Result]) -> list[Occurrence]:
     failed = (Verdict.FAIL, Verdict.KNOWN)
     return occurrences_in(result for result in results if result.verdict in failed)
-
-
-def _key(occurrence: Occurrence) -> _Key:
-    """A confirmation may put another result in this one's place, and that is studied afresh."""
-    return id(occurrence.finding), occurrence.finding.step, occurrence.symptoms[0]

@@ -2,5 +2,6 @@
 
 
 def with_current_names(text: str) -> str:
-    """Version 0.1.0 had the test dataset's errors in another module."""
+    """Earlier releases had the test dataset's errors elsewhere, and took a crash for noise."""
+    text = text.replace("exit-noise: a native crash", "crash: a native crash")
     return text.replace("loaderguard.subject.probe.Probe", "loaderguard.subject.faults.Probe")

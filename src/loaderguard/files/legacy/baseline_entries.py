@@ -13,16 +13,16 @@ def entries_for(
 ) -> list[BaselineEntry]:
     """The entries that together account for the finding. A saved scenario goes by identity too."""
     is_generated = result.id.startswith((FROM_FUZZING, SWEEP_PREFIX))
-    if from_file or is_generated:
-        identity = Identity.of(finding, result)
-        if same := [entry for entry in entries if _identity_of(entry) == identity]:
-            return same[:1]
+    identity = Identity.of(finding, result)
+    same = [entry for entry in entries if _identity_of(entry) == identity]
+    if same and (from_file or is_generated):
+        return same[:1]
     if is_generated:
         return []
     listed = [
         entry
         for entry in entries
-        if (entry.scenario, entry.kind) == (result.scenario_id, finding.kind)
+        if (entry.scenario, entry.kind) == (result.scenario_id, identity.kind)
     ]
     for entry in listed:
         # Version 0.1.0 wrote one entry, without `what`, for all findings of a kind.

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import signal
+from collections.abc import Iterator
 from typing import Any
 
 from ...core.details import Clue, Details, HookProblem, PrintedError
@@ -10,6 +11,7 @@ from ...core.fields import as_json
 from ...core.stacks import Role
 from ...findings import Kind, Rule
 from ...judge.history import Resource
+from ...judge.tracebacks import FATAL_HEADINGS
 from . import with_current_names
 
 _RULES_OF_MESSAGES = {
@@ -54,6 +56,8 @@ def upgrade(report: dict[str, Any]) -> None:
                 for finding in holder[part] if key == "results" else [holder[part]]:
                     if "details" not in finding:
                         _upgrade_finding(finding)
+                if key == "results":
+                    holder[part] = [new for old in holder[part] for new in _crash_apart(old)]
                 if "symptoms" in holder:
                     holder["symptoms"] = [*map(with_current_names, holder["symptoms"])]
 
@@ -69,6 +73,18 @@ def _upgrade_finding(finding: dict[str, Any]) -> None:
     finding["rule"] = rule = _rule_of(finding, message)
     finding["summary"] = message.partition(", at ")[0]
     finding["details"] = as_json(_details_of(finding, rule, message))
+
+
+def _crash_apart(finding: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Earlier releases counted a native crash among the tracebacks."""
+    printed = finding["details"]["printed"] if finding["rule"] == Rule.TRACEBACK else []
+    crashes = [error for error in printed if error["type"].startswith(FATAL_HEADINGS)]
+    noise = [error for error in printed if error not in crashes]
+    if crashes:
+        details = {**finding["details"], "printed": crashes}
+        yield {**finding, "kind": Kind.CRASH, "rule": Rule.NATIVE_CRASH, "details": details}
+    if noise or not crashes:
+        yield {**finding, "details": {**finding["details"], "printed": noise}} if noise else finding
 
 
 def _rule_of(finding: dict[str, Any], message: str) -> Rule | None:

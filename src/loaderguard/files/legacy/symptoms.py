@@ -34,7 +34,7 @@ class Identity(NamedTuple):
         if finding.details.error:
             # One `__next__` raises every error, so the type has to tell them apart.
             place = f"{place} {finding.details.error.partition(':')[0]}"
-        return cls(finding.kind, _SAME_CALL.get(step, step), place)
+        return cls(_kind_of(finding), _SAME_CALL.get(step, step), place)
 
 
 _SIDE_EFFECTS = {
@@ -59,14 +59,14 @@ class Symptoms:
     def of(cls, finding: Finding, result: Result) -> Self:
         identity = Identity.of(finding, result)
         # Output is printed by any thread at any time, and `what` has the place of each traceback.
-        step_varies = finding.kind is Kind.EXIT_NOISE or finding.rule in _NOTICED_ANYWHERE
+        step_varies = identity.kind is Kind.EXIT_NOISE or finding.rule in _NOTICED_ANYWHERE
         place_varies = (
             step_varies
             or Clue.BUSY in finding.details.clues
             or finding.rule is Rule.ENDLESS_READING
         )
         return cls(
-            finding.kind,
+            identity.kind,
             None if step_varies else identity.step,
             None if place_varies else identity.place or "",
             frozenset(_what(finding)),
@@ -76,11 +76,15 @@ class Symptoms:
         return self.step in (None, step) and self.place in (None, place or "")
 
 
+def _kind_of(finding: Finding) -> Kind:
+    return Kind.EXIT_NOISE if finding.rule is Rule.NATIVE_CRASH else finding.kind
+
+
 def _what(finding: Finding) -> list[str]:
     rule, details = finding.rule, finding.details
     if rule in (Rule.DEADLOCK, Rule.DEADLINE):  # The kernel decides which of the two shows.
         return ["no progress"]
-    if rule is Rule.TRACEBACK:
+    if rule in (Rule.TRACEBACK, Rule.NATIVE_CRASH):
         return [str(printed) for printed in details.printed]
     if rule is Rule.CENSUS:
         return [name for name in details.resources if name not in _SIDE_EFFECTS] or details.words

@@ -151,7 +151,10 @@ class _Replay:
                 positions=[]
             )  # An endless stream may go on from anywhere.
             return
-        if self._upcoming is not self._latest:
+        goes_on = self._history.capabilities.contract.continues_after_break
+        if self._upcoming is not self._latest and goes_on:
+            self._upcoming = self._latest.resumed()
+        elif self._upcoming is not self._latest:
             self._upcoming.may_go_on_from(self._latest)
         self._epochs[iterator] = self._latest = self._upcoming
         self._upcoming = ExpectedEpoch()

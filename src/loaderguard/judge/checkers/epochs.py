@@ -49,7 +49,9 @@ def epochs_in(history: History) -> list[DeliveredEpoch]:
             case StepBegan(), steps.SetEpoch(epoch=told):
                 number = told
             case StepBegan(), steps.Iter(iterator=0) | steps.Reset(iterator=0):
-                epochs.append(DeliveredEpoch(build, number, event.step, event.step))
+                is_unfinished = epochs and epochs[-1].build == build and not epochs[-1].finished
+                if not (is_unfinished and history.capabilities.contract.continues_after_break):
+                    epochs.append(DeliveredEpoch(build, number, event.step, event.step))
                 number = None
             case (Batch() | EndOfEpoch()) as read, steps.IteratorStep(iterator=0):
                 epochs[-1].add(read)

@@ -37,22 +37,20 @@ def check_output(history: History) -> Iterator[Finding]:
             continue
         if not any(_is_part_of(printed, earlier) for _, earlier in unexcused.values()):
             unexcused.setdefault(_name_of(history, printed), (step, printed))
-    if not unexcused:
-        return
-    printed_all = [printed for _, printed in unexcused.values()]
-    first = most_telling(printed_all)
-    has_crashed = any(printed.is_a_crash for printed in printed_all)
-    yield traceback_printed(
-        next(step for step, printed in unexcused.values() if printed is first),
-        printed_all,
-        history.frame,
+    crashes = {name: found for name, found in unexcused.items() if found[1].is_a_crash}
+    noise = {
+        name: (step, printed)
+        for name, (step, printed) in unexcused.items()
         # Whether the loader gets to report the crashed worker is a race.
-        errors=[
-            name
-            for name, (_, traceback) in unexcused.items()
-            if not (has_crashed and _OF_A_DEATH.search("\n".join(traceback.errors)))
-        ],
-    )
+        if name not in crashes and not (crashes and _OF_A_DEATH.search("\n".join(printed.errors)))
+    }
+    of_the_crash = {name: found for name, found in unexcused.items() if name not in noise}
+    for errors, shown in ((crashes, of_the_crash), (noise, noise)):
+        if errors:
+            tracebacks = [printed for _, printed in shown.values()]
+            first = most_telling(tracebacks)
+            step = next(step for step, printed in shown.values() if printed is first)
+            yield traceback_printed(step, tracebacks, history.frame, list(errors))
 
 
 def printed_tracebacks(history: History) -> Iterator[tuple[int, Traceback]]:

@@ -167,8 +167,14 @@ def _embedded(file: str) -> str:
             node.returns = None
         elif isinstance(node, ast.arg):
             node.annotation = None
-    tree.body = [node for node in tree.body if not _is_for_the_harness(node)]
+    tree.body = [_unannotated(node) for node in tree.body if not _is_for_the_harness(node)]
     return ast.unparse(tree)
+
+
+def _unannotated(node: ast.stmt) -> ast.stmt:
+    if isinstance(node, ast.AnnAssign) and node.value:
+        return ast.copy_location(ast.Assign([node.target], node.value), node)
+    return node
 
 
 def _is_for_the_harness(node: ast.stmt) -> bool:

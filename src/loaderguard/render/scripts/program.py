@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 
 from ... import steps
@@ -21,6 +22,8 @@ from .plan import Plan, block
 from .predicates import check_for
 from .ranks import ranks_body
 from .recorded import check_of_a_change
+
+_METHOD = re.compile(r"\b(loader|other|iterator|second)\.(close|reset)\(\)")
 
 
 class Program:
@@ -126,7 +129,7 @@ class Program:
             is_asynchronous=plan.capabilities.is_asynchronous,
             delays=sum(isinstance(earlier, steps.Delay) for earlier in plan.program[:number]),
         )
-        lines = step.script(context)
+        lines = [self._with_its_own_names(line) for line in step.script(context)]
         if (
             isinstance(step, steps.Iter | steps.Reset)
             and plan.occurrence.signature.leaking == Resource.ITERATORS
@@ -137,6 +140,10 @@ class Program:
         if not number and plan.scenario.has(steps.ResumeElsewhere):
             lines = [*steps.ResumeElsewhere.script_of_the_process(first), *lines]
         return lines
+
+    def _with_its_own_names(self, line: str) -> str:
+        names = self._plan.target.overrides.methods
+        return _METHOD.sub(lambda call: f"{call[1]}.{names[call[2]]}()", line)
 
     def _most_batches(self) -> int | None:
         """Where to stop an epoch that may not end. A stream is read through two passes."""

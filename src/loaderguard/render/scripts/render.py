@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from ... import steps
-from ...core.predicates import Exits, Returns
+from ...core.predicates import Returns
 from ...findings import Kind
 from . import linux
 from .access import FACTORY, Access
@@ -122,7 +122,7 @@ def _setup(plan: Plan, access: Access) -> Iterator[str]:
 
 
 def _last_hook(plan: Plan) -> list[str]:
-    is_at_exit = plan.finding.kind is Kind.EXIT_NOISE or isinstance(plan.predicate, Exits)
+    is_at_exit = plan.finding.kind in (Kind.EXIT_NOISE, Kind.CRASH)
     if not (is_at_exit and plan.holds and plan.scenario.dataset.needs_mode):
         return []
     seconds = sum(plan.holds.values())
