@@ -1,8 +1,6 @@
 """`check` from end to end: how many bugs there are, what each needs, and its files."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -43,7 +41,7 @@ def test_two_bugs_are_two_and_each_has_its_own_needs(cli, loaders):
         ("wrong-error", ["when the dataset raises"], None),
     ]
     assert done.out.count("\n  loader:  ") == 4
-    assert "2 bugs; 4 fail" in done.out
+    assert "2 bugs (2 high); 4 fail" in done.out
 
 
 @pytest.mark.thorough
@@ -65,7 +63,7 @@ def test_baseline_and_compare_know_a_bug_in_scenarios_that_they_have_not_seen(
     assert compared.out.startswith("Not new, but in scenarios that the old report lacks (1)")
 
 
-def test_script_that_does_not_show_its_bug_says_so(cli, tmp_path):
+def test_script_that_does_not_show_its_bug_is_not_offered(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "def load(dataset):\n"
         "    is_probe = type(dataset).__module__.startswith('loaderguard')\n"
@@ -73,10 +71,8 @@ def test_script_that_does_not_show_its_bug_says_so(cli, tmp_path):
     )
     done = check(cli, "mine.py:load", "remainder-of-one[no", "--out=out")
     (bug,) = done.report["bugs"]
-    assert bug["script_shows"] is False
-    assert "did NOT show the bug" in done.out
-    assert "did NOT show the bug" in (tmp_path / bug["script"]).read_text()
-    assert subprocess.run([sys.executable, tmp_path / bug["script"]]).returncode == 0
+    assert (bug["script"], list(tmp_path.glob("out/bugs/*.py"))) == (None, [])
+    assert "It has no script" in done.out
 
 
 def test_hang_shows_the_traceback_of_the_thread_that_died(cli, loaders):

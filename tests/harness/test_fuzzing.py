@@ -121,6 +121,18 @@ def test_steering_avoids_what_contains_a_known_failure_and_nothing_else():
     assert all(steering.allows(replace(NOISY, options=Options())) for _ in range(100))
 
 
+def test_search_that_breaks_off_is_no_pass(tmp_path, loaders):
+    program = (
+        "import sys, loaderguard.cli, loaderguard.fuzzing.search as search\n"
+        "search.Search._preempt_while_due = lambda *_: 1 / 0\n"
+        "sys.exit(loaderguard.cli.main())"
+    )
+    command = [sys.executable, "-c", program, "fuzz", f"{loaders}/sound.py:generator", "--jobs=1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "ZeroDivisionError" in done.stdout
+
+
 def test_interrupted_campaign_keeps_both_of_two_bugs_merged_from_two_workers(tmp_path, loaders):
     (tmp_path / "findings").mkdir()
     (tmp_path / "findings/wrong-data-at-next.json").write_text("an earlier campaign's")

@@ -70,6 +70,6 @@ def test_native_destructor_is_seen_in_whole_exits(session_for):
         "unpicklable_sample/in-mid-epoch",
     ],
 )
-def test_costly_scenarios_are_run_first(scenarios, costly):
+def test_cheapest_scenarios_are_run_first_and_no_costly_one_last(scenarios, costly):
     cheap = scenarios["remainder_dropped/remainder-of-one[2-workers]"]
-    assert priority(scenarios[costly]) > priority(cheap)
+    assert priority(cheap) > priority(scenarios[costly]) > min(map(priority, scenarios.values()))

@@ -53,6 +53,12 @@ def identities(result):
     return [(bug.id, list(bug.pattern.symptoms)) for bug in group(occurrences_in([result]))]
 
 
+def todays_identities(name):
+    """A bug has `now` if it has another id than in a release, whose entries must still match."""
+    bugs = (bug | bug.get("now", {}) for bug in EXPECTED[name]["bugs"])
+    return [(bug["id"], bug["symptoms"]) for bug in bugs]
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_history_gives_the_same_bugs(name):
     found = [
@@ -60,7 +66,7 @@ def test_history_gives_the_same_bugs(name):
         for bug in group(occurrences_in([judged(name)]))
     ]
     bugs = EXPECTED[name]["bugs"]
-    assert identities(judged(name)) == [(bug["id"], bug["symptoms"]) for bug in bugs]
+    assert identities(judged(name)) == todays_identities(name)
     assert [(title, like and like.name) for title, like in found] == [
         (bug["title"], bug["resembles"]) for bug in bugs
     ]
@@ -69,7 +75,7 @@ def test_history_gives_the_same_bugs(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_rewording_every_message_and_label_changes_no_id_and_no_match(name):
     result, expected = judged(name, reword=True), EXPECTED[name]
-    assert identities(result) == [(bug["id"], bug["symptoms"]) for bug in expected["bugs"]]
+    assert identities(result) == todays_identities(name)
     by_scenario = [{"scenario": result.id, **entry} for entry in expected["format_1"]]
     by_bug = [
         {"bug": bug["id"], "kind": bug["symptoms"][0].partition(":")[0]}
@@ -88,8 +94,10 @@ def test_finding_as_version_0_1_0_stored_it_is_the_same_bug(name):
     stored = [finding.to_json() for finding in result.findings]
     for finding in stored:
         del finding["details"], finding["summary"]
-    upgrade({"results": [{"findings": stored}]})
-    converted = replace(result, findings=[Finding.from_json(finding) for finding in stored])
+        if finding["rule"] == "native-crash":
+            finding.update(kind="exit-noise", rule="traceback")
+    upgrade({"results": [old := {"findings": stored}]})
+    converted = replace(result, findings=list(map(Finding.from_json, old["findings"])))
     assert identities(converted) == identities(result)
 
 

@@ -156,3 +156,56 @@ class _Counting:
         indices, out = next(self.rest), queue.Queue()
         threading.Thread(target=lambda: out.put(read(self.dataset, indices))).start()
         return out.get()
+
+
+class OneShot:
+    def __init__(self, dataset, batch_size):
+        self.batches = generator(dataset, batch_size)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.batches)
+
+
+class FailsToRewind(OneShot):
+    def __iter__(self):
+        self.batches = iter(self.batches)
+        return self
+
+
+class GoesOnAfterABreak:
+    def __init__(self, dataset, batch_size):
+        self.dataset, self.batches, self.position = dataset, index_batches(dataset, batch_size), 0
+
+    def __iter__(self):
+        while self.position < len(self.batches):
+            self.position += 1
+            yield read(self.dataset, self.batches[self.position - 1])
+        self.position = 0
+
+
+class SkipsABatchAfterABreak(GoesOnAfterABreak):
+    def __iter__(self):
+        self.position += bool(self.position)
+        return super().__iter__()
+
+
+class Rewinds(OneShot):
+    def __init__(self, dataset, batch_size):
+        self.dataset, self.batch_size = dataset, batch_size
+        self.rewind()
+
+    def rewind(self):
+        self.batches = generator(self.dataset, self.batch_size)
+
+
+class HangsInShutdown(ThreadAndQueue):
+    def shutdown(self):
+        threading.Event().wait()
+
+
+def needs_a_worker(dataset, batch_size, num_workers):
+    assert 1 / num_workers
+    return ThreadPool(dataset, batch_size, num_workers)

@@ -10,7 +10,10 @@ from ..judge.occurrences import Occurrence, occurrences_in
 from ..triage.study import Study
 
 REGRESSION = "fuzz"
-_PLAIN_FIELDS = ("inherited", "flag", "script", "script_shows", "reproduced", "tries")
+_PLAIN_FIELDS = (
+    *("inherited_from", "cause", "producer", "flag"),
+    *("script", "script_shows", "reproduced", "tries"),
+)
 
 
 @dataclass(frozen=True)

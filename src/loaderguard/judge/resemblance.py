@@ -81,15 +81,10 @@ def _best_fit(
 def _has_triggers(regression: Regression, evidence: _Evidence) -> bool:
     """A bug that takes a trigger which the regression never pulls is another bug."""
     triggers = with_role(evidence.conditions, Role.TRIGGER)
-    is_shared = not evidence.scenarios.isdisjoint(regression.shares)
-    return (
-        is_shared
-        or any(
-            triggers <= with_equivalents(conditions_at(scenario, step))
-            for scenario in regression.scenarios
-            for step in range(len(scenario.program))
-        )
-        or not triggers
+    return not triggers or any(
+        triggers <= with_equivalents(conditions_at(scenario, step))
+        for scenario in (*regression.scenarios, *map(regression.scenario, regression.shares))
+        for step in range(len(scenario.program))
     )
 
 

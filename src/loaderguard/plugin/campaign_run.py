@@ -84,7 +84,7 @@ class CampaignRun:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # A search that fails with no verdict has met our own bug, or its node was lost.
-        if report.failed and "test_campaign" in report.nodeid and not verdict_in(report):
+        if report.failed and "::test_search[" in report.nodeid and not verdict_in(report):
             self._abort(report.longreprtext)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -36,10 +36,10 @@ def preflight(target: Target, executor: Executor) -> Capabilities:
     _try_own_options(target, checks, usable)
     _check_renamed_methods(target, checks.capabilities)
     checks.find_resets()
-    if not (target.is_built_in or target.like) and (built := usable.first(events.Built)):
-        checks.find_one_shot(built)
     if not (target.is_built_in or declared.own_adapter):
         checks.learn(hints=[*declared.hints, *_hints_from(first, checks.capabilities)])
+    if not (target.is_built_in or target.like) and (built := usable.first(events.Built)):
+        checks.find_one_shot(built)
     checks.try_saving()
     if not target.is_built_in:
         checks.try_other_kinds()

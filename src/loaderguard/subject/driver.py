@@ -80,6 +80,14 @@ def cannot_rewind(loader: Any) -> bool:
     return has_method(loader, "__next__") and is_idle
 
 
+def needs_no_argument(loader: Any, method: str) -> bool:
+    try:
+        inspect.signature(getattr(type(loader), method)).bind(loader)
+    except (AttributeError, TypeError, ValueError):
+        return False
+    return True
+
+
 def _is_asynchronous(maker: Any) -> bool:
     """A class that has both ways of iterating is driven in the plain one. None is no way."""
     if isinstance(maker, type):

@@ -27,7 +27,7 @@ from ..steps import Build, Exit, ResumeElsewhere, called_methods
 from ..steps.base import OTHER_METHOD_NAMES, Consumer, has_method
 from ..targets import Target
 from . import arrays, features, imports, loading, notices, reaper, samples, tracing, values
-from .driver import Driver, cannot_rewind
+from .driver import Driver, cannot_rewind, needs_no_argument
 from .elsewhere import Elsewhere
 from .endless import Passes
 from .examples import evaluate
@@ -147,7 +147,8 @@ class StepRunner(Consumer):
         self.loader = self._new_loader(next(self._builds))
         names = self._target.overrides.methods
         methods = (*called_methods(), "reset", "aclose", "__iter__", "__getitem__", "__len__")
-        methods += tuple(itertools.chain(*OTHER_METHOD_NAMES.values()))
+        other_names = itertools.chain(*OTHER_METHOD_NAMES.values())
+        methods += tuple(name for name in other_names if needs_no_argument(self.loader, name))
         self._folder.emit(
             events.Built(
                 [name for name in methods if has_method(self.loader, names.get(name, name))],
