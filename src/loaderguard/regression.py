@@ -173,6 +173,7 @@ def catalogue() -> Sequence[Regression]:
     )
 
 
+@functools.lru_cache(maxsize=None)
 def scenarios_by_id() -> dict[str, Scenario]:
     return {
         f"{regression.name}/{scenario.name}": scenario

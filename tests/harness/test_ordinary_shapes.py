@@ -2,7 +2,7 @@
 
 import pytest
 
-BREAK = "structure_queue and break-then-iterate and no-workers"
+BREAK = "two-breaks-then-a-whole-epoch[no"
 REMAINDER = "remainder_dropped and remainder-of-one"
 
 

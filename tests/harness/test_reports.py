@@ -109,7 +109,7 @@ def test_stored_report_of_format_1_opens(cli, tmp_path):
     assert (done.status, done.out.strip()) == (0, "Unchanged: 1 passing, 1 failing")
     assert cli("report", STORED, *ALL[1:]).status == 0  # AllenNLP is not installed.
     assert (
-        "allennlp: 1 bug (1 high); 1 pass, 1 fail, 1 unsupported"
+        "allennlp: 1 bug (1 medium); 1 pass, 1 fail, 1 unsupported"
         in Page((tmp_path / "page.html").read_text()).text
     )
     assert ElementTree.parse(tmp_path / "junit.xml").find("testsuite").get("failures") == "1"

@@ -13,9 +13,7 @@ from loaderguard.triage.first_sights import FirstSights
 from loaderguard.triage.study import Study
 
 THREE_BUGS = """
-import sys
-
-def load(dataset, batch_size):
+def load(dataset, batch_size, num_workers):
     for start in range(0, len(dataset) - batch_size + 1, batch_size):
         try:
             yield [dataset[i] for i in range(start, start + batch_size)]
@@ -28,7 +26,7 @@ def load(dataset, batch_size):
 """
 HIGH = "remainder-of-one[no"
 MEDIUM = "getitem-raises-it[no"
-LOW = "exception_with_arguments and no-workers"
+LOW = "exception_with_arguments and two-arguments[2-workers]"
 ON_A_POOL = """
 import multiprocessing
 
@@ -131,3 +129,9 @@ def test_explain_prints_a_rule_or_a_kind_and_names_the_nearest(cli):
     done = cli("explain", "dedlock")
     assert done.status == 2
     assert "'deadlock'" in done.err
+
+
+def test_hang_and_the_callback_that_caused_it_are_one_bug_with_a_known_cause(cli):
+    (bug,) = cli("check", "asyncio", "-k", MEDIUM, "--json=report.json").report["bugs"]
+    assert bug["kind"] == "hang"
+    assert bug["cause"].startswith("In stock asyncio: ")

@@ -10,7 +10,9 @@ from ..findings import Finding, Kind, Result, Rule
 from .conditions import Conditions, conditions_at, with_role
 from .signatures import Signature, is_a_native_crash, signatures_of
 
-_DIED_OF_IT = re.compile(r"^(Exception in thread|Process \S+:|Fatal Python|terminate called)", re.M)
+_DIED_OF_IT = re.compile(
+    r"^(Exception in (thread|callback)|Process \S+:|Fatal Python|terminate called)", re.M
+)
 _MAKE_A_READ_RAISE = {
     *(Condition.RAISES, Condition.HOOK_RAISES, Condition.BLANK, Condition.UNPICKLABLE_SAMPLE),
     *(Condition.TIMEOUT, Condition.WORKER_DIES, Condition.CTRL_C, Condition.SIGTERM),
@@ -82,7 +84,7 @@ def _of_result(result: Result) -> list[Occurrence]:
 
 
 def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence:
-    """A thread or worker that dies of an error leaves `next()` to hang, or to wait and raise."""
+    """A thread, callback or worker that dies leaves `next()` to hang, or to wait and raise."""
     finding, program = occurrence.finding, occurrence.result.scenario.program
     if not isinstance(occurrence.step, steps.Next | steps.Finish) or not (
         finding.kind is Kind.HANG or finding.rule is Rule.UNPROVOKED_ERROR

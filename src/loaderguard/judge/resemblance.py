@@ -72,9 +72,10 @@ def _best_fit(
         failed = failed or (0.0 if scenarios.isdisjoint(regression.shares) else _SHARED)
         if failed and regression.link and not regression.signs:  # A user's own need have no sign.
             ranked.append(((math.inf, failed), regression))
-        elif (failed or not _was_run(ids, verdicts)) and _has_triggers(regression, evidence):
-            fitting = filter(evidence.fits, regression.signs)
-            ranked += [((*_specificity(sign), failed), regression) for sign in fitting]
+        elif failed or not _was_run(ids, verdicts):
+            fitting = [sign for sign in regression.signs if evidence.fits(sign)]
+            if fitting and _has_triggers(regression, evidence):
+                ranked += [((*_specificity(sign), failed), regression) for sign in fitting]
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 FATAL_HEADINGS = ("Fatal Python error", "terminate called")
 _TRACEBACK = "Traceback (most recent call last)"
 _UNCAUGHT = re.compile(
-    r"Exception ignored|Exception in thread|Error in atexit|^Process \S+:$"
+    r"Exception ignored|Exception in (thread|callback)|Error in atexit|^Process \S+:$"
     r"|Fatal Python error|terminate called"
 )
 _IS_NOISE = re.compile(rf"{re.escape(_TRACEBACK)}|Exception i[gn]|Fatal Python|terminate called")
