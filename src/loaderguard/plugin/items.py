@@ -66,7 +66,7 @@ class ScenarioItem(Item):
         super().__init__(**node)
         self.regression = regression
         self.scenario = scenario
-        self.stash[PRIORITY] = priority(scenario)
+        self.stash[PRIORITY] = lambda: priority(scenario)
         self.extra_keyword_matches.add(f"{regression}/{scenario.name}")
         self.extra_keyword_matches |= _sharing(
             without_option_values(f"{regression}/{scenario.name}")

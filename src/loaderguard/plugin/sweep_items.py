@@ -48,7 +48,7 @@ class SweepItem(Item):
     def __init__(self, *, sweep: Sweep, **node: Any) -> None:
         super().__init__(**node)
         self.sweep = sweep
-        self.stash[PRIORITY] = sweep.budget
+        self.stash[PRIORITY] = lambda: sweep.budget
         self.add_marker("loaderguard")
         add_family(self, sweep.family)
         if self.config.pluginmanager.hasplugin("timeout"):  # Each case has its own deadline.

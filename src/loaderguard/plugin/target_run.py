@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -41,7 +41,8 @@ RESULT = pytest.StashKey[Result]()
 SWEPT = pytest.StashKey[tuple[SweepCount, list[Result]]]()
 OBSERVED = pytest.StashKey[list[Result]]()
 """A sweep's cases that gave facts, most of which are in no report."""
-PRIORITY = pytest.StashKey[float]()
+PRIORITY = pytest.StashKey[Callable[[], float]]()
+"""It is costly, so it is only worked out for the items that are selected."""
 _NAME = "loaderguard-target"
 _CONFIRMS = "loaderguard-confirms"
 _BASELINE = "loaderguard-baseline"
@@ -129,13 +130,14 @@ class TargetRun:
         if is_ours and self.baseline.features_missing_from(self.session.capabilities):
             session.exitstatus = session.exitstatus or Status.FINDINGS
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         """Under xdist the scenarios go by their priority. Other tests keep their places."""
         if hasattr(config, "workerinput"):
             ours = [item for item in items if PRIORITY in item.stash]
-            ordered = iter(sorted(ours, key=lambda item: -item.stash[PRIORITY]))
+            ordered = iter(sorted(ours, key=lambda item: -item.stash[PRIORITY]()))
             items[:] = [next(ordered) if PRIORITY in item.stash else item for item in items]
 
     @pytest.hookimpl(optionalhook=True)
