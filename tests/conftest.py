@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -204,6 +205,12 @@ def cli(tmp_path, preloaded_cli):
         return SimpleNamespace(status=status, out=out, err=err, report=report)
 
     return run
+
+
+@pytest.fixture
+def reader(tmp_path):
+    """Follows the manual's commands, in a folder that has the examples."""
+    return runpy.run_path(str(Path(__file__).parent / "docs/reader.py"))["Reader"](tmp_path)
 
 
 @pytest.fixture(scope="session")

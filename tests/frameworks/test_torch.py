@@ -101,7 +101,7 @@ def test_bisect_recipe_finds_the_commit_that_planted_a_hang(tmp_path):
     for number, source in enumerate([sound, sound, hangs, hangs]):
         (tmp_path / "fork.py").write_text(f"{source}# {number}\n")
         run(f"git add fork.py && git commit -qm 'change {number}'")
-    guide = (Path(__file__).parents[2] / "docs/baselines.md").read_text()
+    guide = (Path(__file__).parents[2] / "docs/how-to.md").read_text()
     recipe = re.search(r"git bisect start BAD GOOD\n(.*?)```", guide, re.DOTALL)[1]
     said = run(f"git bisect start HEAD HEAD~3\n{recipe}")
     assert "change 2" in said.partition("is the first bad commit")[2]

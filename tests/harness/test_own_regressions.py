@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-GUIDE = (Path(__file__).parents[2] / "docs/own-regressions.md").read_text()
-MODULE = re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1]
+GUIDE = (Path(__file__).parents[2] / "docs/how-to.md").read_text()
+MODULE = re.search(r"## Write your own regression.*?```python\n(.*?)```", GUIDE, re.DOTALL)[1]
 SAVED = {"format": 1, "target": "gone.py:Loader", "steps": [{"step": "iter"}, {"step": "finish"}]}
 THIRD_SKIPS = """\
 class Loader:

@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -66,14 +65,6 @@ def test_every_regression_has_a_variant_a_link_a_sign_and_a_remedy(regression):
 def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, session_for):
     with session_for(f"loaderguard.loader:{name}", "reference") as session:
         assert list(session.capabilities.supported) == kinds
-
-
-def test_catalogue_page_is_current():
-    root = Path(__file__).parents[2]
-    made = subprocess.check_output(
-        [sys.executable, root / "docs/generators/catalogue.py"], text=True
-    )
-    assert (root / "docs/catalogue.md").read_text() == made
 
 
 @pytest.mark.parametrize("selection", [("-m", "reset_epoch"), ("-k", "reset-epoch")])
