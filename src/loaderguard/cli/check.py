@@ -53,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--shrink-seconds",
         metavar="S",
         type=not_negative,
-        help="the most time for shrinking; 0 skips it (default: half that of the scenarios)",
+        help="the most time for shrinking; with 0, only what sets each bug off is found "
+        "(default: half that of the scenarios)",
     )
     add_report_arguments(parser)
     parser.add_argument(

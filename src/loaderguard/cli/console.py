@@ -91,7 +91,8 @@ def print_bugs(
     if known := [bug for bug in bugs if bug.known is not None]:
         out.print("\nKnown:")
     for bug in known:
-        line = f"{bug.title} [{heading_of(bug)}]: {bug.known}"
+        reason = str(bug.known).removesuffix(f": {bug.title}")
+        line = f"{bug.title} [{heading_of(bug)}]: {reason}"
         out.print(escape(f"  {' '.join(line.split())}"))
         if bug.id in in_full:
             out.print(textwrap.indent(as_text(bug), "    "), end="\n\n")

@@ -15,6 +15,7 @@ from typing import Any
 
 import msgspec
 
+from ..core.wording import counted
 from ..files.records import RecordFolder
 from ..files.report import Report
 from ..judge.audit.experiments import Limits, Run
@@ -53,6 +54,8 @@ class Experimenter:
         experiment = Experiment(
             asdict(self.target), str(folder), self.limits.batches, seconds, **settings
         )
+        if experiment.workers is not None:
+            doing += f", with {counted(experiment.workers, 'worker')}"
         with open(folder / "output", "wb") as output:
             pipes: dict[str, Any] = {
                 "stdin": subprocess.DEVNULL,
