@@ -44,6 +44,8 @@ class Contract:
     """A dataset that has `__getitems__` is read through it."""
     rounds_to_float32: bool = False
     """Numbers are cast to float32 by design, whatever their dtype."""
+    keeps_dtypes: bool = False
+    """Samples that agree in their dtype are batched in that dtype."""
     pytorch_sampling: bool = False
     """Any iterable is a `sampler` or `batch_sampler`, and `batch_size=None` gives bare samples."""
     continues_after_break: bool = False

@@ -8,7 +8,7 @@ from typing import Any, Callable, Container, Mapping, Sequence
 from .core.errors import suggestion
 from .core.fields import as_json, non_defaults
 from .core.literals import is_literal
-from .core.options import SAMPLERS, UNBATCHED, Options
+from .core.options import CALLBACKS, SAMPLERS, UNBATCHED, Options
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
@@ -167,7 +167,7 @@ def _in_dataset(dataset: Dataset) -> str | None:
     for name, samples in dataset.special_samples.items():
         if max(samples, default=-1) >= dataset.length:
             return f"dataset.{name}: the dataset has no sample {max(samples)}"
-    if dataset.failing_hook != "none" and not dataset.hooks:
+    if dataset.failing_hook not in ("none", "callback") and not dataset.hooks:
         return "dataset.failing_hook: needs dataset.hooks"
     if dataset.extra != "nothing" and dataset.structure != "dict":
         return "dataset.structure: must be dict, for an extra value"
@@ -208,6 +208,8 @@ def _in_custom(scenario: Scenario) -> str | None:
     options = scenario.options
     if options.custom in ("worker_init_fn", "in_order") and not options.num_workers:
         return f"options.num_workers: must be 1 or more with {options.custom}"
+    if scenario.dataset.failing_hook == "callback" and options.custom not in CALLBACKS:
+        return "options.custom: must be collate_fn or worker_init_fn, for a callback that fails"
     if options.custom == "generator" and (options.seed is None or options.world_size > 1):
         return "options.custom: a generator needs options.seed, and is not for ranks"
     has_an_order_already = options.shuffle or not scenario.probe.is_indexed

@@ -154,6 +154,9 @@ LAWS = [
     ("RefusesEmptyInWorkers", "Stacks", f"values/layout:empty{WORKER}", "unprovoked-error"),
     ("Rounds", "Stacks", "values/extra:float64", "values"),
     ("IgnoresStrides", "Stacks", "values/layout:large-transposed", "values"),
+    ("SplitsTexts", "Stacks", "values/extra:even-text", "values"),
+    ("PadsTheLastRank", "PadsEachRank", "shares/length:7+world_size:3+drop_last:True", "ranks"),
+    ("HidesCallbackErrors", "Hooked", "failing_callbacks/num_workers:0", "lost-message"),
     ("SkipsTheCopyOfOne", "Copies", "edits/batch_size:1", "no-sample"),
     ("Selects", "Polls", "hosts/plain", "unprovoked-error"),
     ("WideWindow", "Windowed", "prefetch/plain", "ignored-option"),
@@ -188,6 +191,20 @@ def test_script_fails_only_while_the_bug_is_there(faulty, sound, case, session_f
         fixed = script.replace(f"import {faulty} as", f"import {sound} as")
         assert fixed != script
         assert run_script(fixed, plan, threading.Event())[0] == 0, fixed
+
+
+def test_dtypes_are_owed_only_under_the_contract(judge, session_for):
+    case, contract = case_with_id("sweep_values/plain"), ["keeps_dtypes=true"]
+    assert judge("swept.py:Widens", case).verdict is Verdict.PASS
+    assert judge("swept.py:Stacks", case, contract=contract).verdict is Verdict.PASS
+    with session_for("swept.py:Widens", contract=contract) as session:
+        (found,) = occurrences_in([session.judge(case, "test")])
+        plan = plans_for(found, [], session, Inspector())[0]
+    assert found.finding.rule is Rule.DTYPE
+    script = render_script(plan)
+    assert run_script(script, plan, threading.Event())[0] == 1, script
+    fixed = script.replace("import Widens as", "import Stacks as")
+    assert run_script(fixed, plan, threading.Event())[0] == 0, fixed
 
 
 def test_batched_reads_are_owed_only_under_the_contract(judge):

@@ -1,7 +1,7 @@
 import numpy
 import pytest
 
-from loaderguard.core.values import changed_among
+from loaderguard.core.values import changed_among, new_dtypes
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.effects import (
     check_collate_fn,
@@ -10,7 +10,7 @@ from loaderguard.judge.checkers.effects import (
     check_worker_init_fn,
 )
 from loaderguard.judge.checkers.seeded_draws import check_draws_of_ranks, check_draws_of_seeds
-from loaderguard.judge.checkers.values import check_values
+from loaderguard.judge.checkers.values import check_dtypes, check_values
 from loaderguard.protocol.events import (
     Batch,
     EndOfEpoch,
@@ -94,6 +94,28 @@ def test_value_is_refused_or_rounded_only_as_with_no_workers(with_workers, witho
     run = [Iter(), Finish(), with_workers, CompareValues(), *without]
     settings = {"options": {"num_workers": 1}, "dataset": {"extra": "float"}}
     assert [rule for rule, _ in found(check_values, *run, **settings)] == rules
+
+
+def test_keeping_the_dtype_takes_a_contract(found):
+    run = [Iter(), Finish(), ValuesSeen(new_dtype="float64")]
+    array = {"dataset": {"extra": "float32"}}
+    assert found(check_dtypes, *run, **array) == []
+    assert found(check_dtypes, *run, **array, contract={"keeps_dtypes": True}) == [(Rule.DTYPE, 2)]
+
+
+@pytest.mark.parametrize(
+    ("sent", "arrived", "dtypes"),
+    [
+        ([numpy.float32(1)], numpy.ones(1), ["float64"]),
+        ([True], numpy.ones(1, "int64"), ["int64"]),
+        ([numpy.ones(1, ">i4")], numpy.ones(1, "<i4"), []),
+        ([numpy.float32(1)], [1.0], []),
+        ([numpy.int8(1), numpy.int64(1)], numpy.ones(2, "int64"), []),
+        ([numpy.array(["a"])], numpy.array(["a"], "U5"), []),
+    ],
+)
+def test_only_numbers_that_agree_in_their_dtype_must_keep_it(sent, arrived, dtypes):
+    assert new_dtypes(sent, {"extra": arrived, "other": numpy.ones(1, "int8")}) == dtypes
 
 
 def test_rounding_an_array_takes_a_contract(found):

@@ -97,6 +97,13 @@ def test_ranks_share_the_dataset_in_equally_many_batches(first, second, findings
     assert found(check_ranks, *items, options={"world_size": 2}) == findings
 
 
+@pytest.mark.parametrize(("second", "findings"), [([3, 4], []), ([4, 0], [(Rule.RANKS, 7)])])
+def test_no_sample_is_repeated_while_another_is_dropped(second, findings, found):
+    items = [*epoch([0, 1]), DropLoader(), Build(), *epoch(second)]
+    options = {"world_size": 2, "batch_size": 2, "drop_last": True}
+    assert found(check_ranks, *items, options=options, dataset={"length": 5}) == findings
+
+
 ONE, OTHER = [*range(10, 20), *range(10)], range(19, -1, -1)
 
 

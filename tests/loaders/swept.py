@@ -1,6 +1,7 @@
 """Loaders whose faults need a size, a position, a value or a setting that only a sweep has."""
 
 import collections
+import contextlib
 import itertools
 import os
 import random
@@ -228,3 +229,42 @@ class Generated:
 class IgnoresGenerator(Generated):
     def choose(self, generator):
         return numpy.random.default_rng()
+
+
+class Widens(Stacks):
+    def stack(self, arrays):
+        batch = super().stack(arrays)
+        return batch.astype(float) if batch.dtype == "float32" else batch
+
+
+class SplitsTexts(Stacks):
+    def read(self, indices):
+        batch = super().read(indices)
+        if "extra" in batch and batch["extra"].dtype.kind == "U":
+            batch["extra"] = numpy.stack([list(text) for text in batch["extra"]])
+        return batch
+
+
+class PadsEachRank(Plain):
+    def __init__(self, dataset, batch_size, drop_last=False, rank=0, world_size=1):
+        size = -(-len(dataset) // world_size)
+        share = [at % len(dataset) for at in self.places(size, rank, world_size)]
+        batches = [[share[at] for at in batch] for batch in index_batches(share, batch_size)]
+        self.dataset = dataset
+        self.batches = [batch for batch in batches if len(batch) == batch_size or not drop_last]
+
+    def places(self, size, rank, world_size):
+        return range(rank, size * world_size, world_size)
+
+
+class PadsTheLastRank(PadsEachRank):
+    def places(self, size, rank, world_size):
+        return range(rank * size, (rank + 1) * size)
+
+
+class HidesCallbackErrors(Hooked):
+    def read(self, indices):
+        samples = read(self.dataset, indices)
+        with contextlib.suppress(Exception):
+            return self.collate(samples)
+        raise RuntimeError("the batch could not be made")

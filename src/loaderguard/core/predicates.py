@@ -29,6 +29,7 @@ class Measure(enum.Enum):
     FOREIGN_BATCHES = "foreign-batches"
     OVERWRITTEN_BATCHES = "overwritten-batches"
     CHANGED_VALUES = "changed-values"
+    CHANGED_DTYPES = "changed-dtypes"
     LENGTH_ERROR = "length-error"
     # These are taken of an endless stream.
     JUMPS = "jumps"

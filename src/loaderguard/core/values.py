@@ -67,6 +67,9 @@ OTHERS = {
     "none": "None",
     "text": r'"\u4e2d\n" * i',
     "bytes": r'b"\xff\x00a" * i',
+    # A loader that takes these for sequences can split them only if their lengths agree.
+    "even-text": '"ab" + str(i % 10)',
+    "even-bytes": 'b"ab" + bytes([i % 256])',
     "list": "[i, i + 1, i + 2]",
     "empty-list": "[]",
     "ragged-list": "list(range(1 + i % 3))",
@@ -92,7 +95,7 @@ def source_of(name: str, layout: str) -> str:
     return LAYOUTS[layout].format(ARRAYS[name]) if name in ARRAYS else OTHERS[name]
 
 
-# Scripts carry a copy of the two functions below.
+# Scripts carry a copy of the functions below.
 
 
 def leaves_of(value: Any, is_inside: bool = True) -> Any:
@@ -123,3 +126,27 @@ def changed_among(sent: Any, batch: Any, rounded: Any) -> Any:
                 break
             unclaimed[leaf] -= 1
     return changed
+
+
+def dtypes_in(value: Any, is_inside: bool = True) -> Any:
+    """The names of the dtypes in a value. Unless `is_inside`, only those under the key `extra`."""
+    if hasattr(value, "keys"):
+        parts = [(value[key], is_inside or key == "extra") for key in list(value.keys())]
+    elif isinstance(value, (list, tuple)):
+        parts = [(part, is_inside) for part in value]
+    elif is_inside and hasattr(value, "dtype"):
+        return {str(getattr(value.dtype, "name", value.dtype)).split(".")[-1].lower()}
+    else:
+        return {"bool"} if is_inside and isinstance(value, bool) else set()
+    return {name for part, inside in parts for name in dtypes_in(part, inside)}
+
+
+def new_dtypes(sent: Any, batch: Any) -> Any:
+    """The dtypes in the batch other than the one dtype of numbers that all the values have."""
+    first, *others = [dtypes_in(value) for value in sent] or [set()]
+    are_numbers = all(
+        name.startswith(("bool", "int", "uint", "float", "complex")) for name in first
+    )
+    if len(first) != 1 or not are_numbers or any(own != first for own in others):
+        return []
+    return sorted(dtypes_in(batch, is_inside=False) - first)

@@ -70,7 +70,8 @@ class Dataset:
     """The garbage collector runs inside the read of these, on whatever thread that is."""
     hooks: bool = False
     """The dataset has `on_epoch_begin()` and `on_epoch_end()`."""
-    failing_hook: str = one_of("none", "on_epoch_begin", "on_epoch_end")
+    failing_hook: str = one_of("none", "on_epoch_begin", "on_epoch_end", "callback")
+    """`callback` is what the loader is given as its `collate_fn` or `worker_init_fn`."""
     open_file: bool = False
     """The dataset reads through an open file, and has `reopen()` for a worker to call."""
     pickling: str = one_of("works", "once", "into-an-error")

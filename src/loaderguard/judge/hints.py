@@ -55,6 +55,8 @@ def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[
         yield "independent_iterators", False
     if rule is Rule.VALUES:
         yield "rounds_to_float32", True
+    if rule is Rule.DTYPE:
+        yield "keeps_dtypes", False
     if occurrence.finding.details.subject == "__getitems__":
         yield "batched_reads", False
     if rule is Rule.OVERWRITTEN:

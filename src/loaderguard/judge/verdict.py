@@ -14,7 +14,7 @@ from .shortage import shortage_in
 
 _STAND_ALONE = (
     *(Rule.DRAWS, Rule.VALUES, Rule.HOOKS, Rule.EPOCH_NUMBER, Rule.RESEEDS, Rule.SHARED_FILE),
-    *(Rule.IGNORED_OPTION, Rule.NOT_UNWOUND, Rule.READ_KILLED),
+    *(Rule.DTYPE, Rule.IGNORED_OPTION, Rule.NOT_UNWOUND, Rule.READ_KILLED),
 )
 _OF_SHUFFLING = (Rule.NOT_SHUFFLED, Rule.RESHUFFLE, Rule.SEED_IGNORED)
 """Wrong batches are no cause of any of these, and so must not hide them."""

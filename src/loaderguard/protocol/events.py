@@ -184,6 +184,8 @@ class ValuesSeen(Event):
     arrived: str = ""
     is_only_rounded: bool = False
     """Whether the values are right to the precision of float32."""
+    new_dtype: str | None = None
+    """The dtype that right values arrived in, if it is not their own."""
 
 
 @dataclass(frozen=True)

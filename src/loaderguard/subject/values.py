@@ -8,7 +8,7 @@ import functools
 import numbers
 from typing import Any, Sequence
 
-from ..core.values import changed_among, leaves_of, source_of
+from ..core.values import ARRAYS, changed_among, leaves_of, new_dtypes, source_of
 from ..datasets.spec import Dataset
 from ..protocol.events import ValuesSeen
 from .samples import optional_numpy
@@ -40,6 +40,9 @@ def seen_in(batch: Any, samples: Sequence[int], spec: Dataset) -> ValuesSeen | N
         return None
     inexact = changed_among(sent, batch, lambda leaf: leaf)
     if not inexact:
-        return ValuesSeen(arrived=repr(arrived)[:300])
+        # Beside other numbers, one that has no dtype would seem to have changed it.
+        has_one_dtype = spec.extra in (*ARRAYS, "flag")
+        converted = new_dtypes(sent, batch) if has_one_dtype else []
+        return ValuesSeen(arrived=repr(arrived)[:300], new_dtype=next(iter(converted), None))
     changed = changed_among(sent, batch, _as_float32)
     return ValuesSeen(repr((changed or inexact)[0])[:200], repr(arrived)[:300], not changed)

@@ -10,7 +10,7 @@ SWEEPS: tuple[Sweep, ...] = (
     positions.LONG_RUNS,
     sequences.CALLS,
     *(values.VALUES, values.EDITS),
-    *(arguments.ARGUMENTS, arguments.SAMPLING, arguments.PREFETCH),
+    *(arguments.ARGUMENTS, arguments.FAILING_CALLBACKS, arguments.SAMPLING, arguments.PREFETCH),
     *(arguments.SEEDS, arguments.RANK_SEEDS),
     *(
         surroundings.INTERPRETERS,

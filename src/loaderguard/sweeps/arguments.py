@@ -14,6 +14,10 @@ def _custom(point: Point) -> Scenario | None:
     return scenario_at(point, EPOCH * 2, batch_size=2)
 
 
+def _failing(point: Point) -> Scenario | None:
+    return scenario_at(point, EPOCH, length=5, batch_size=2, failing_hook="callback")
+
+
 def _paced(point: Point) -> Scenario | None:
     if point["argument"] == "in_order":
         steps = [Hold(0), Iter(), Fill(), Next(), Release(), Finish()]
@@ -61,6 +65,14 @@ ARGUMENTS = Sweep(
     },
     _custom,
     budget=40,
+)
+FAILING_CALLBACKS = Sweep(
+    "sweep_failing_callbacks",
+    Family.ERRORS,
+    "An error in collate_fn or worker_init_fn reaches the consumer",
+    {"custom": CALLBACKS, **KINDS, **WORKERS, "num_workers": (2, 0)},
+    _failing,
+    budget=9,
 )
 PREFETCH = Sweep(
     "sweep_prefetch",

@@ -23,6 +23,7 @@ class TorchAdapter(PyTorchShaped):
         wait_per_worker=5.0,
         grace=5.0,
         keeps_views=True,
+        keeps_dtypes=True,
         pytorch_sampling=True,
         batched_reads=hasattr(data.Subset, "__getitems__"),
         # Its queues pickle with the default protocol, and protocol 5 keeps an array read-only.

@@ -26,6 +26,7 @@ class ReferenceAdapter(PyTorchShaped):
         quiet_on_interrupt=True,
         interruptible_start=True,
         batched_reads=True,
+        keeps_dtypes=True,
         pytorch_sampling=True,
         read_ahead=100,
         wait_per_worker=5.0,

@@ -34,7 +34,7 @@ from .randomness import (
 )
 from .ranks import check_ranks
 from .seeded_draws import check_draws_of_ranks, check_draws_of_seeds
-from .values import check_values
+from .values import check_dtypes, check_values
 
 Checker = Callable[[History], Iterable[Finding]]
 
@@ -68,6 +68,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_writable,
     check_views,
     check_values,
+    check_dtypes,
     check_persistence,
     check_start_method,
     check_collate_fn,

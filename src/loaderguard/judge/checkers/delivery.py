@@ -243,6 +243,11 @@ class _Replay:
             rule, expected = Rule.LOST_MESSAGE, describe_probe_error(self._failed)
             message = "the dataset's error reached the consumer without its message"
             predicate = Raises(with_its_message=True)
+        elif self._hook_has_failed and self._dataset.failing_hook == "callback":
+            rule, expected = Rule.LOST_MESSAGE, f"an error that says '{FAILURE_MESSAGE}s'"
+            callback = self._history.scenario.options.custom
+            message = f"the error of {callback} reached the consumer without its message"
+            predicate = Raises(with_its_message=True)
         else:
             rule, expected = Rule.UNPROVOKED_ERROR, "no error"
             since = " since the dataset's error" if self._failed else ""

@@ -28,6 +28,8 @@ def refuses_custom_argument(history: History) -> bool:
     custom, error = history.scenario.options.custom, history.first(Raised)
     if custom == "nothing" or error is None or history.has(Batch):
         return False
+    if history.scenario.dataset.failing_hook == "callback" and _calls_of("callback", history):
+        return False
     is_owed = history.capabilities.contract.pytorch_sampling and custom in (*SAMPLERS, UNBATCHED)
     return not is_owed or error.type in _REFUSALS
 

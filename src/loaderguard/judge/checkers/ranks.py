@@ -46,10 +46,13 @@ def _uncovered(history: History, shares: Sequence[DeliveredEpoch]) -> Iterator[F
     samples = [sample for epoch in shares for sample in epoch.samples]
     missing = scenario.dataset.length - len(set(samples))
     repeated = len(samples) - len(set(samples))
-    if missing > may_miss(scenario) or repeated >= slack_of_ranks(scenario):
+    # A loader that picks the samples has no need to repeat one while it leaves another out.
+    picks = scenario.probe.is_indexed and not scenario.dataset.splits_by_rank
+    most_repeated = 0 if missing and picks else slack_of_ranks(scenario) - 1
+    if missing > may_miss(scenario) or repeated > most_repeated:
         bound = Bounded(measure=Measure.SAMPLES_ON_NO_RANK, most=may_miss(scenario))
         if missing <= may_miss(scenario):
-            bound = Bounded(measure=Measure.REPEATS_AMONG_RANKS, most=slack_of_ranks(scenario) - 1)
+            bound = Bounded(measure=Measure.REPEATS_AMONG_RANKS, most=most_repeated)
         options = scenario.options
         in_a_round = options.batch_size * options.world_size * max(1, options.num_workers)
         yield Rule.RANKS.broken(

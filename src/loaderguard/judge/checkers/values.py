@@ -13,6 +13,23 @@ from ...protocol.events import Raised, ReadWithoutWorkers, ValuesSeen
 from ..history import History
 
 
+def check_dtypes(history: History) -> Iterator[Finding]:
+    """Many loaders cast by design, so only a contract forbids it."""
+    contract, kind = history.capabilities.contract, history.scenario.dataset.extra
+    every = list(history.all(ValuesSeen))
+    if not contract.keeps_dtypes or contract.rounds_to_float32 or any(s.changed for s in every):
+        return
+    if seen := next((seen for seen in every if seen.new_dtype), None):
+        yield Rule.DTYPE.broken(
+            seen.step,
+            f"values of the kind {kind} arrive in another dtype",
+            "their own dtype",
+            str(seen.new_dtype),
+            subject=kind,
+            predicate=never(Measure.CHANGED_DTYPES, [seen.step]),
+        )
+
+
 def check_values(history: History) -> Iterator[Finding]:
     if (kind := history.scenario.dataset.extra) == "nothing":
         return

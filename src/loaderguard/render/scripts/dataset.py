@@ -60,7 +60,9 @@ def dataset_blocks(plan: Plan, access: Access) -> list[list[str]]:
     head += [*_hook_methods(plan), *_PICKLING.get(scenario.dataset.pickling, ())]
     if scenario.options.custom in CALLBACKS or scenario.dataset.batched:
         notes = [_noted('f"+{os.getpid()}"')] if plan.measures(*_OF_CALLBACKS) else []
-        head += block("def callback(self, argument):", *notes, "return argument")
+        fails = scenario.dataset.failing_hook == "callback"
+        end = f'raise ValueError("{BAD_SAMPLE}")' if fails else "return argument"
+        head += block("def callback(self, argument):", *notes, end)
     if scenario.dataset.cached:
         head.append("cache = {}")
     if plan.measures(Measure.FOREIGN_BATCHES):

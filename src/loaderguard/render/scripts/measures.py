@@ -94,6 +94,11 @@ def gauge_of_a_batch(plan: Plan, bound: Bounded) -> Gauge | None:
                 f"changed = changed_among(sent, batch, lambda x: {rounded})",
             ]
             return Gauge("changed", "{changed[0]!r} is not in {batch!r:.600}", lines)
+        case Measure.CHANGED_DTYPES:
+            dataset = plan.scenario.dataset
+            sent = f"[{source_of(dataset.extra, dataset.layout)} for i in {plan.samples}]"
+            lines = [f"sent = {sent}", "dtypes = new_dtypes(sent, batch)"]
+            return Gauge("dtypes", "{sent[0]!r} arrived as {dtypes[0]}", lines)
         case Measure.DAMAGED_BATCHES:
             message = "this is no batch of whole samples: {batch!r:.300}"
             return Gauge("not is_whole", message, _is_whole(plan))
