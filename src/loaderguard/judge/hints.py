@@ -48,19 +48,22 @@ def method_renames_for(methods: Collection[str]) -> list[str]:
     ]
 
 
+_ALLOWED_BY: dict[Rule | None, tuple[str, bool]] = {
+    Rule.VALUES: ("rounds_to_float32", True),
+    Rule.DTYPE: ("keeps_dtypes", False),
+    Rule.OVERWRITTEN: ("reuses_batches", True),
+}
+
+
 def contracts_for(occurrence: Occurrence, contract: Contract) -> Iterator[tuple[str, Any]]:
     """Fields that would allow it. There are none for a swallowed error, or after a fault."""
     rule, triggers = occurrence.finding.rule, occurrence.triggers
     if Condition.TWO_ITERATORS in triggers and contract.independent_iterators:
         yield "independent_iterators", False
-    if rule is Rule.VALUES:
-        yield "rounds_to_float32", True
-    if rule is Rule.DTYPE:
-        yield "keeps_dtypes", False
+    if rule in _ALLOWED_BY:
+        yield _ALLOWED_BY[rule]
     if occurrence.finding.details.subject == "__getitems__":
         yield "batched_reads", False
-    if rule is Rule.OVERWRITTEN:
-        yield "reuses_batches", True
     if rule in (Rule.OUT_OF_ORDER, Rule.SHORT_EPOCH) and Condition.UNFINISHED in triggers:
         yield "continues_after_break", True
     if triggers:
