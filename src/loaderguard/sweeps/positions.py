@@ -125,7 +125,7 @@ RESTARTS = Sweep(
         "num_workers": (0, 2),
     },
     _restarts,
-    budget=25,
+    budget=130,
 )
 LONG_RUNS = Sweep(
     "sweep_long_runs",
