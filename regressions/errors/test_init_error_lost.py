@@ -46,7 +46,7 @@ regression = Regression(
     link="https://github.com/pytorch/pytorch/pull/20150",
     scenarios=SCENARIOS,
     variants=[Variant(DiesOfItsInit, "worker-init-raises", Kind.WRONG_ERROR, Step)],
-    signs=[Sign(Rule.LOST_MESSAGE, Condition.CALLBACK, Condition.HOOK_RAISES)],
+    signs=[Sign(Rule.LOST_MESSAGE, Condition.CALLBACK_RAISES)],
     remedy="A worker sends that error to the consumer as it sends one from a read.",
     why_not_shown="The releases of PyTorch that had it have not been tried.",
 )

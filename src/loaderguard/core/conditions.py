@@ -93,6 +93,7 @@ class Condition(StrEnum):
     SEPARATE_RANKS = "separate-ranks", Role.TRIGGER, "when the ranks are separate interpreters"
     OWN_SAMPLER = "own-sampler", Role.TRIGGER, "with the program's own sampler"
     UNBATCHED = "unbatched", Role.TRIGGER, "with batch_size=None"
+    CALLBACK_RAISES = "callback-raises", Role.TRIGGER, "when a collate_fn or worker_init_fn raises"
     CALLBACK = "callback", Role.TRIGGER, "with a collate_fn or worker_init_fn"
     GENERATOR = "own-generator", Role.TRIGGER, "with the program's own generator"
     BATCHED_READS = "batched-reads", Role.TRIGGER, "when the dataset has __getitems__()"

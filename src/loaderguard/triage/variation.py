@@ -52,6 +52,7 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.TEXT: {"structure": "default"},
     Condition.CACHED: {"cached": False},
     Condition.HOOK_RAISES: {"failing_hook": "none"},
+    Condition.CALLBACK_RAISES: {"failing_hook": "none"},
     Condition.LATE_END: {"ends_late": False},
     Condition.NATIVE: {"native": ()},
     Condition.READ_COLLECTS: {"collecting": ()},
