@@ -52,6 +52,7 @@ THROUGH_ANOTHER_BUG = {
     "order_drawn_early",
     "receiver_outlives_workers",
     "same_iterator_new_epoch",
+    "saved_at_the_end",
     "shutdown_only_asks",
     "smallest_look_ahead",
 }

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_ADAPTERS = [path for path in _PACKAGE.glob("targets/*.py") if not path.match("stdlib_*")]
 HARNESS_CODE = tuple(
     str(_PACKAGE / part)
     for part in (
@@ -16,7 +17,7 @@ HARNESS_CODE = tuple(
         "linux",
         "steps",
         "datasets",
-        *(path for path in (_PACKAGE / "targets").glob("*.py") if not path.match("stdlib_*")),
+        *(f"targets/{path.name}" for path in _ADAPTERS),
         "adapter.py",
     )
 )
