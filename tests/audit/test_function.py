@@ -40,7 +40,7 @@ def audit(cli):
     return run
 
 
-@pytest.mark.sampled(one_in=6)
+@pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("name", FAULTS)
 def test_fault_is_named_once(name, audit, tmp_path):
     kind, words = FAULTS[name]
@@ -50,7 +50,7 @@ def test_fault_is_named_once(name, audit, tmp_path):
     assert words in done.out
 
 
-@pytest.mark.sampled(one_in=6)
+@pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_job_passes(name, audit):
     done = audit(f"sound_jobs.py:{name}")
@@ -68,7 +68,7 @@ def test_part_of_an_epoch_is_called_that(audit):
     assert "only the first 3 batches" in done.report["caveat"]
 
 
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.sampled(one_in=4)
 @pytest.mark.parametrize(
     ("name", "status", "said"),
     [

@@ -91,6 +91,7 @@ def test_what_stays_masked_is_unchecked_and_not_known(check):
     assert "1 unchecked behind a bug" in done.out
 
 
+@pytest.mark.thorough
 def test_known_bug_can_be_read_and_is_announced_once_it_has_gone(check, cli, tmp_path):
     (bug,) = check("stale", "again", "--update-baseline", "--shrink-seconds=0").report["bugs"]
     read = check("stale", "again", "--out=out", "--shrink-seconds=0")

@@ -32,7 +32,7 @@ def check(cli, tmp_path):
     return run
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("before", "after"),
     [

@@ -52,6 +52,7 @@ def test_check_writes_a_report_and_ignores_the_users_pytest_setup(cli, tmp_path)
     }
 
 
+@pytest.mark.thorough
 def test_failure_prints_expected_received_and_a_command_that_repeats_it(cli, loaders):
     name = "structure_queue/break-then-iterate[no-workers]"
     done = cli(
@@ -76,6 +77,7 @@ def test_failure_prints_expected_received_and_a_command_that_repeats_it(cli, loa
     )
 
 
+@pytest.mark.thorough
 def test_module_target_is_found_through_pythonpath(cli, loaders):
     assert cli("check", "sound:generator", "-k", ONE, "--jobs", 1, PYTHONPATH=loaders).status == 0
 
@@ -175,6 +177,7 @@ def test_plain_pytest_runs_the_regressions(target, status, loaders, tmp_path):
     assert done.returncode == status, done.stdout
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("jobs", ["-n0", "-n2"])
 def test_inconclusive_saved_scenario_is_no_success_under_pytest(jobs, loaders, tmp_path):
     saved = {

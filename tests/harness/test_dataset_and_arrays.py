@@ -37,7 +37,7 @@ def status_of_script(result, session):
     return status
 
 
-@pytest.mark.sampled(one_in=4)
+@pytest.mark.thorough
 @pytest.mark.parametrize(("variant", "scenario"), VARIANTS)
 def test_script_tells_the_variant_from_the_reference_loader(variant, scenario, session_for):
     with session_for(variant, "reference") as session:

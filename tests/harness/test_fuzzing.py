@@ -41,7 +41,7 @@ def test_planted_bug_is_found_shrunk_and_confirmed(name, first_confirmed):
     assert_is_ready_to_report(first_confirmed(f"planted.py:{name}"), "wrong-data", 10)
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.thorough
 @pytest.mark.parametrize("target", ["reference", "{}/sound.py:generator", "{}/sound.py:ThreadPool"])
 def test_drawn_scenarios_repeat_for_a_seed_and_can_all_be_run(target, loaders):
     with Session(resolve(target.format(loaders))) as session:

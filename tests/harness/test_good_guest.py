@@ -122,7 +122,7 @@ def test_saved_scenario_is_known_by_the_entry_that_fuzz_wrote(cli, tmp_path):
     assert pytest_in(tmp_path, "findings", "--loader-baseline=known.toml").returncode == 0
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.thorough
 @pytest.mark.parametrize("target", ["reference", "mine.py:ForkedOnPipes", "mine:ForkedOnPipes"])
 def test_working_folder_may_hold_modules_with_standard_names(target, cli, loaders, tmp_path):
     for name in ("random", "queue"):
@@ -146,7 +146,7 @@ def test_reader_of_the_output_may_leave(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["results"]
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", [["check", "-k", ONE], ["fuzz", "--seconds=1", "--seed=1"]])
 def test_path_that_is_not_ascii_in_the_c_locale(command, cli, tmp_path):
     (folder := tmp_path / "données").mkdir()

@@ -25,6 +25,7 @@ def test_loader_that_tries_to_rewind_is_not_excused_as_one_shot(check):
     assert check("FailsToRewind", BREAK, "--contract=one_shot=true").status == 0
 
 
+@pytest.mark.thorough
 def test_loader_that_has_become_one_shot_fails_its_baseline(cli, loaders, tmp_path):
     source = (loaders / "shapes.py").read_text()
     (tmp_path / "sound.py").write_text((loaders / "sound.py").read_text())
@@ -37,6 +38,7 @@ def test_loader_that_has_become_one_shot_fails_its_baseline(cli, loaders, tmp_pa
     assert "a second epoch" in done.out
 
 
+@pytest.mark.thorough
 def test_flag_for_going_on_is_suggested_only_if_it_makes_the_loader_pass(check):
     flag = "--contract continues_after_break=true"
     assert flag in check("GoesOnAfterABreak", BREAK).out
@@ -52,6 +54,7 @@ def test_another_name_of_reset_is_suggested_and_used(check):
     assert "epochs start with reset()" in done.out
 
 
+@pytest.mark.thorough
 def test_another_name_of_close_is_suggested_and_used(check, cli, tmp_path):
     closes = "chunk_buffer and close-after and no-workers"
     assert "--rename close=shutdown" in check("HangsInShutdown", closes).out

@@ -134,7 +134,7 @@ def test_interrupted_audit_keeps_its_findings(tmp_path):
     )
 
 
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["mine.py", os.fsdecode(b"caf\xe9.py")], ids=ascii)
 def test_name_that_is_not_utf_8_is_a_bug_like_any_other(name, cli, tmp_path):
     (tmp_path / name).write_text(

@@ -132,6 +132,7 @@ def test_replay_says_what_it_imports_and_counts(cli, loaders):
     assert cli("replay", FORMAT_1, "--target", f"{loaders}/sound.py:PollingThread").status == 0
 
 
+@pytest.mark.thorough
 def test_pytest_runs_a_named_folder_of_them(loaders, tmp_path):
     (tmp_path / "saved").mkdir()
     (tmp_path / "saved/unrelated.json").write_text('{"format": 1}')

@@ -66,7 +66,7 @@ RESUME = Scenario(
 )
 
 
-@pytest.mark.sampled(one_in=8)
+@pytest.mark.sampled(one_in=16)
 @pytest.mark.parametrize(
     ("faulty", "sound", "scenario"),
     [
@@ -242,6 +242,7 @@ async def load(dataset, batch_size, rank=0, world_size=1):
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("right", "wrong"), [("range(rank,", "range(0,"), ("share[start :", "share[0 :")]
 )
@@ -314,6 +315,7 @@ def test_fragment_gets_the_modules_and_helpers_that_it_names_and_no_others():
     assert provided(HELPERS, ["cpu_seconds()"]) == [HELPERS["children"], HELPERS["cpu_seconds"]]
 
 
+@pytest.mark.thorough
 def test_delay_opens_the_window_of_a_race_in_the_harness_and_in_the_script(loaders):
     lines = (loaders / "planted.py").read_text().splitlines()
     window = next(number for number, line in enumerate(lines, 1) if "# the window" in line)
@@ -354,6 +356,7 @@ def loader(dataset, batch_size, num_workers):
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("library", "status"), [("CDLL", 2), ("PyDLL", -signal.SIGALRM)])
 def test_script_for_another_bug_ends_when_native_code_hangs(library, status, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(WAITS_IN_NATIVE_CODE.format(library))

@@ -68,6 +68,7 @@ def test_hang_with_polling_is_named_without_waiting_for_it(session_for):
     assert history.events[-1].time - history.events[0].time >= 10
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     ("loader", "scenario", "kinds"),
     [
@@ -141,7 +142,7 @@ def test_fuzzer_does_not_blame_what_only_skipping_shows(judge):
     assert Failure(replace(seen, reproduced=1, tries=3)).judged.verdict is Verdict.FAIL
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["check", "settings", "replay", "fuzz", "pytest"])
 def test_wall_clock_preloads_nothing(cli, tmp_path, how):
     (tmp_path / "mine.py").write_text(

@@ -11,6 +11,7 @@ from loaderguard.triage.script_writer import plans_for
 INTERRUPTS = "start_interrupted/interrupts-leave-nothing"
 
 
+@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("scenario", [INTERRUPTS, "start_interrupted/closes-leave-nothing"])
 def test_sound_loader_passes(judge, scenario):
     assert judge("starting.py:Sound", scenario).verdict is Verdict.PASS

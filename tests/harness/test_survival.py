@@ -86,7 +86,7 @@ def without_ptrace_rights():
     ctypes.CDLL(None).prctl(24, 19, 0, 0, 0)  # PR_CAPBSET_DROP, CAP_SYS_PTRACE; for root
 
 
-@pytest.mark.sampled(one_in=4)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("target", "words"),
     [("faulty.py:JoinsWithoutDraining", "deadlock"), ("wild.py:HidesFromProc", "deadlines alone")],

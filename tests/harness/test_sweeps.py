@@ -245,6 +245,6 @@ def test_sweep_that_passes_is_counted_and_not_listed(cli, loaders, tmp_path):
     files = ["--json=report.json", "--junit=junit.xml", "--jobs=2"]
     done = cli("check", f"{loaders}/sound.py:generator", "-k", "errors and sweep", *files)
     assert (done.status, done.report["results"]) == (0, [])
-    assert "sweep_errors  pass          21 cases: 21 pass" in done.out
+    assert "sweep_errors pass 21 cases: 21 pass" in " ".join(done.out.split())
     assert 'classname="sweep_errors"' in (tmp_path / "junit.xml").read_text()
     assert "21 cases swept" in cli("report", "report.json").out

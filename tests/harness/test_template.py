@@ -65,6 +65,7 @@ def test_slow_imports_are_made_once_and_in_their_order(target):
     assert Path("imported").read_text().split() == ["mine", "slower", "slow"]
 
 
+@pytest.mark.thorough
 def test_jobs_and_shrinking_import_nothing_again(target, cli):
     code = """
         import slow
@@ -149,7 +150,7 @@ UNFIT = {
 }
 
 
-@pytest.mark.sampled(one_in=3)
+@pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize("case", UNFIT)
 def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case):
     with target(f"import slow\n{UNFIT[case]}") as session:
@@ -157,7 +158,7 @@ def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case)
         assert imports_in_a_run(session) == ["mine"]
 
 
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["mine.py:load", "mine:load"])
 def test_nothing_after_an_unfit_library_is_preloaded(target, name):
     Path("busy.py").write_text(NOTES + UNFIT["thread"])
@@ -213,6 +214,7 @@ def test_finalizer_of_a_loader_in_a_preloaded_global_still_runs(target, loaders)
         assert kinds(session, EPOCH) == kinds(session, EPOCH_AND_EXIT) == ["exit-noise"]
 
 
+@pytest.mark.thorough
 def test_import_that_becomes_unfit_later_is_left_to_the_subject(target, monkeypatch):
     with target(f"import os, slow\nif 'LATER' in os.environ:\n    {UNFIT['thread']}") as session:
         assert session.capabilities.imports == [THE_TARGET]

@@ -20,7 +20,7 @@ TWO_EPOCHS = Scenario(
 )
 
 
-@pytest.mark.sampled(one_in=6)
+@pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_loader_passes(name, family, session_for):

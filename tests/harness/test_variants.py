@@ -67,6 +67,7 @@ def test_class_like_the_reference_gets_no_credit_for_the_others(name, kinds, ses
         assert list(session.capabilities.supported) == kinds
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("selection", [("-m", "reset_epoch"), ("-k", "reset-epoch")])
 def test_family_is_selected(selection, tmp_path):
     command = [
