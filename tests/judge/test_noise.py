@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from loaderguard.findings import Rule
 from loaderguard.judge.checkers.noise import check_late_transform, check_output
+from loaderguard.judge.tracebacks import tracebacks_in
 from loaderguard.protocol import events
 from loaderguard.steps import Break, Collect, Exit, Finish, Iter, KillWorker
 
@@ -80,6 +83,32 @@ def test_thread_may_report_a_refused_sample_late_but_a_finaliser_may_not(found):
 def test_interleaved_tracebacks_of_two_workers_share_their_excuse(found):
     lines = handled("KeyboardInterrupt").splitlines(keepends=True)
     assert found(check_output, Exit("SIGINT"), "".join(line * 2 for line in lines)) == []
+
+
+IN_A_FINALISER = """\
+Exception ignored in: <function Workers.__del__ at 0x7f8cfa2e8a40>
+Traceback (most recent call last):
+  File "/project/mine.py", line 10, in __del__
+    self.stop()
+  File "/project/mine.py", line 14, in stop
+    assert self.parent == os.getpid()
+AssertionError: not my child
+""".splitlines(keepends=True)
+
+
+@given(st.permutations([0, 1, 2] * len(IN_A_FINALISER)))
+def test_workers_that_print_one_traceback_at_once_do_not_move_its_place(turns):
+    workers = [iter(IN_A_FINALISER) for _ in range(3)]
+    printed = tracebacks_in("".join(next(workers[turn]) for turn in turns))
+    assert {(one.error, one.frames[-1][2]) for one in printed} == {
+        ("AssertionError: not my child", "stop")
+    }
+
+
+def test_traceback_that_was_cut_off_hides_no_other(history):
+    cut = IN_A_FINALISER[:3] + IN_A_FINALISER
+    (finding,) = check_output(history(Iter(), Break(), "".join(cut) + UNRELATED))
+    assert finding.details.words == ["AssertionError in mine.py:stop", "KeyError in mine.py:fill"]
 
 
 def test_ctrl_c_must_be_quiet_where_the_contract_says_so(found):

@@ -8,7 +8,8 @@ FATAL_HEADINGS = ("Fatal Python error", "terminate called")
 _TRACEBACK = "Traceback (most recent call last)"
 _UNCAUGHT = re.compile(
     r"Exception ignored|Exception in (thread|callback)|Error in atexit|^Process \S+:$"
-    r"|Fatal Python error|terminate called"
+    r"|Fatal Python error|terminate called",
+    re.MULTILINE,
 )
 _IS_NOISE = re.compile(rf"{re.escape(_TRACEBACK)}|Exception i[gn]|Fatal Python|terminate called")
 _LEADS_ON = re.compile(r'During handling of the above|was the direct cause of the|^"""$')
@@ -41,7 +42,16 @@ class Traceback:
     @property
     def frames(self) -> list[tuple[str, int, str]]:
         """The frames of the first cause, outermost first."""
-        return printed_frames(self.text.partition(self.error)[0] if self.errors else self.text)
+        text = self.text.partition(self.error)[0] if self.errors else self.text
+        frames = printed_frames(text)
+        # Of workers that print the same frames at once, the one in the lead has them in order.
+        return list(dict.fromkeys(frames)) if text.count(_TRACEBACK) > 1 else frames
+
+    @property
+    def has_a_copy_unfinished(self) -> bool:
+        """More processes have begun to print it than have come to their error."""
+        begun = max(self.text.count(_TRACEBACK), len(_UNCAUGHT.findall(self.text)))
+        return begun > len(self.errors)
 
     @property
     def is_a_crash(self) -> bool:
@@ -88,8 +98,14 @@ def _starts_one(line: str, previous: str, current: Traceback | None) -> bool:
         return True
     if not current.errors:  # It is still being printed, unless it was only a crash's last words.
         return current.is_a_crash
+    if current.has_a_copy_unfinished and _unnumbered(line) in map(_unnumbered, current.lines):
+        return False
     # Wrappers quote a worker's traceback inside their own message.
     is_quoted = (_ANY_ERROR.fullmatch(line) and ": " + _TRACEBACK in line) or (
         line.startswith(_TRACEBACK) and previous == current.errors[-1] and ":" in previous[-2:]
     )
     return not (is_quoted or line.startswith("Original ") or _LEADS_ON.search(previous))
+
+
+def _unnumbered(line: str) -> str:
+    return re.sub(r"0x[0-9a-f]+|\d+", "", line)

@@ -68,6 +68,9 @@ class ForkServer:
             "learned": preloads.learned,
         }
         script = expose(self.folder) / "subject" / "main.py"
+        environment = {**os.environ, **variables}
+        # Unbuffered, the tracebacks of two workers mix within a line, and lose their place.
+        environment.pop("PYTHONUNBUFFERED", None)
         with open(self._log, "wb") as log:
             try:
                 self._process = subprocess.Popen(
@@ -76,7 +79,7 @@ class ForkServer:
                     stdout=log,
                     stderr=log,
                     pass_fds=[control],
-                    env={**os.environ, **variables},
+                    env=environment,
                     start_new_session=True,
                 )
             except OSError as error:
