@@ -27,6 +27,11 @@ def load(dataset, batch_size, num_workers):
 HIGH = "remainder-of-one[no"
 MEDIUM = "getitem-raises-it[no"
 LOW = "exception_with_arguments and two-arguments[2-workers]"
+FORGETS_ITS_END = """
+def load(dataset, batch_size):
+    for start in range(0, len(dataset) - batch_size, batch_size):
+        yield [dataset[i] for i in range(start, start + batch_size)]
+"""
 ON_A_POOL = """
 import multiprocessing
 
@@ -80,6 +85,14 @@ def test_fail_on_under_pytest(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed" in done.stdout
     assert "1 xfailed" in done.stdout
+
+
+def test_fail_on_under_pytest_sees_that_a_bug_needs_no_fork(tmp_path):
+    (tmp_path / "mine.py").write_text(FORGETS_ITS_END)
+    command = [sys.executable, "-m", "pytest", "--pyargs", "loaderguard.regressions", "-q"]
+    command += ["--loader=mine.py:load", "--loader-fail-on=high", "-k", "child-drops-its-copy[no"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 failed" in done.stdout
 
 
 def test_bug_of_the_pool_is_inherited_and_the_loaders_own_is_not(check):

@@ -15,12 +15,13 @@ from ..core.severity import Severity
 from ..files import scenario_file
 from ..files.own_regressions import Suite
 from ..findings import Result, Verdict
-from ..judge.severity import reaches
 from ..regression import Family, Regression, catalogue
 from ..render.bugs import with_title
 from ..render.text import escape, explain
 from ..run.order import priority
+from ..run.session import Session
 from ..scenario import Scenario
+from ..triage.grading import bug_reaches
 from .options import option
 from .target_run import (
     PRIORITY,
@@ -53,9 +54,9 @@ class Item(pytest.Item):
             self.stash[VERDICT] = Verdict.FAIL
             pytest.fail(with_title(bug), pytrace=False)
 
-    def under_fail_on(self, result: Result) -> Result:
+    def under_fail_on(self, result: Result, session: Session) -> Result:
         threshold = Severity(option(self.config, "--loader-fail-on") or Severity.LOW)
-        if result.verdict is not Verdict.FAIL or reaches(result, threshold):
+        if result.verdict is not Verdict.FAIL or bug_reaches(result, threshold, session):
             return result
         reason = f"below --loader-fail-on {threshold}: {result.findings[0].message}"
         return replace(result, verdict=Verdict.KNOWN, reason=reason)
@@ -76,11 +77,14 @@ class ScenarioItem(Item):
             self.add_marker(pytest.mark.timeout(_BACKSTOP_SECONDS))
 
     def judge(self) -> Result:
-        return TargetRun.of(self.config).judge(self.scenario, self.regression)
+        return self.judge_in(TargetRun.of(self.config), self.scenario)
+
+    def judge_in(self, run: TargetRun, scenario: Scenario, *, from_file: bool = False) -> Result:
+        self.stash[RESULT] = run.judge(scenario, self.regression, from_file=from_file)
+        return self.under_fail_on(self.stash[RESULT], run.session)
 
     def runtest(self) -> None:
-        self.stash[RESULT] = self.judge()
-        result = self.under_fail_on(self.stash[RESULT])
+        result = self.judge()
         self.stash[VERDICT] = result.verdict
         if result.verdict is Verdict.FAIL:
             pytest.fail(explain(result), pytrace=False)
@@ -106,7 +110,7 @@ class SavedScenarioItem(ScenarioItem):
         config = self.config
         if option(config, "--loader") is not None:
             scenario = self.saved.scenario_under(overrides_for(config))
-            return TargetRun.of(config).judge(scenario, self.regression, from_file=True)
+            return self.judge_in(TargetRun.of(config), scenario, from_file=True)
         like, python, cap = (
             option(config, f"--loader-{name}") for name in ("like", "python", "memory-cap")
         )
@@ -115,7 +119,7 @@ class SavedScenarioItem(ScenarioItem):
             baseline = baseline_for(self.config)
         print(escape(f"importing {target.name} in {target.python}"))
         with contextlib.closing(TargetRun(session_for(config, target), baseline)) as run:
-            return run.judge(self.scenario, self.regression, from_file=True)
+            return self.judge_in(run, self.scenario, from_file=True)
 
 
 class SavedScenario(pytest.File):

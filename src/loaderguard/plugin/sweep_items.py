@@ -73,7 +73,7 @@ class SweepItem(Item):
         ]
         self.stash[SWEPT] = count, results
         self.stash[OBSERVED] = screening.with_facts
-        results = list(map(self.under_fail_on, results))
+        results = [self.under_fail_on(result, run.session) for result in results]
         if not any(result.verdict is Verdict.FAIL for result in results):
             self.fail_if_changed(screening.with_facts)
         self._end_with(count.verdict, count.detail, results)

@@ -19,7 +19,7 @@ from .text import escape
 _WIDTH, _LABEL = 100, 11
 _PRINTED_LINES = 4
 _OUR_FRAME = re.compile(
-    r'  File ".*/loaderguard/(?:subject|protocol|datasets|targets)/.*\n(?:    .*\n)*'
+    r'  File ".*/loaderguard/(?:subject|protocol|datasets|targets)/(?!stdlib_).*\n(?:    .*\n)*'
 )
 _OF_SCRIPTS = {
     True: "tried, and it shows the bug",

@@ -13,8 +13,8 @@ from .stdlib_shared import batches_of, read_from
 
 
 class OnAsyncio:
-    def __init__(self, *arguments: Any) -> None:
-        self.dataset, self.size, self.workers = arguments
+    def __init__(self, dataset: Any, size: int, workers: int) -> None:
+        self.dataset, self.size, self.workers = dataset, size, workers
 
     async def __aiter__(self) -> AsyncIterator[list[Any]]:
         loop = asyncio.get_running_loop()

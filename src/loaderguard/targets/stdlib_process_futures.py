@@ -13,8 +13,8 @@ from .stdlib_shared import hold, read, through_a_window
 
 
 class OnProcessFutures:
-    def __init__(self, *arguments: Any) -> None:
-        self.dataset, self.size, self.workers, self.method = arguments
+    def __init__(self, dataset: Any, size: int, workers: int, method: str | None) -> None:
+        self.dataset, self.size, self.workers, self.method = dataset, size, workers, method
 
     def __iter__(self) -> Iterator[list[Any]]:
         context = multiprocessing.get_context(self.method)

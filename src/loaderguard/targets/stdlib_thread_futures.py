@@ -13,8 +13,8 @@ from .stdlib_shared import read_from, through_a_window
 
 
 class OnThreadFutures:
-    def __init__(self, *arguments: Any) -> None:
-        self.dataset, self.size, self.workers = arguments
+    def __init__(self, dataset: Any, size: int, workers: int) -> None:
+        self.dataset, self.size, self.workers = dataset, size, workers
 
     def __iter__(self) -> Iterator[list[Any]]:
         executor = ThreadPoolExecutor(self.workers)
