@@ -7,6 +7,7 @@ from ... import steps
 from ...core.predicates import Bounded, Measure, OtherOrder, Reading, SameOrder, never
 from ...findings import Finding, Rule
 from ...protocol import events
+from ..expectation import expectation
 from ..history import History, Signalled
 from .epochs import DeliveredEpoch, compared, epochs_in
 from .randomness import LEAST_SHUFFLED
@@ -20,6 +21,8 @@ def check_steady_order(history: History) -> Iterator[Finding]:
     is_fixed = history.capabilities.has_a_fixed_order(scenario) and not scenario.options.shuffle
     if not is_fixed or scenario.options.world_size > 1 or history.has(*_DISTURBANCES):
         return
+    if expectation(scenario, history.capabilities).ordered:
+        return  # Each epoch is held to the dataset's own order, and one fault is one finding.
     for old, new in itertools.pairwise(epoch for epoch in epochs_in(history) if epoch.finished):
         if old.samples != new.samples and sorted(old.samples) == sorted(new.samples):
             yield compared(
