@@ -63,6 +63,28 @@ def check(earlier, target, chosen, variations):
         yield name, *cost, f"{base / seconds:.1f}x", verdicts
 
 
+def waits(python, target, baseline):
+    """The seconds to the first bug in full, to the end with scripts, and against the baseline."""
+    command = [python, "-m", "loaderguard", "check", *target]
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.monotonic()
+        with subprocess.Popen([*command, "--out=."], cwd=folder, stdout=subprocess.PIPE) as check:
+            steps = [time.monotonic() for line in check.stdout if line.startswith(b"  steps ")]
+        ended = time.monotonic()
+        subprocess.run([*command, "--baseline", baseline], cwd=folder, stdout=subprocess.DEVNULL)
+    return steps[0] - started, ended - started, time.monotonic() - ended
+
+
+def compare_waits(earlier, target, baselines):
+    before, now = map(waits, (earlier, sys.executable), (target, target), baselines)
+    names = "The first bug in full", "The whole run, with scripts", "A run against its baseline"
+    rows = zip(names, before, now, strict=True)
+    table(
+        ["", "Earlier", "Now", "Ratio"],
+        ((name, f"{old:.0f} s", f"{new:.0f} s", f"{new / old:.2f}") for name, old, new in rows),
+    )
+
+
 def fuzz(earlier, target, seconds, seed, variations):
     base, budget = None, [f"--seconds={seconds}", f"--seed={seed}"]
     for python, options in [
@@ -88,6 +110,13 @@ def main():
     parser.add_argument("--wall-clock", action="store_true", help="also run with that option")
     parser.add_argument("--baseline", type=os.path.abspath, help="also run with this baseline")
     parser.add_argument("--fuzz", metavar="S", type=float, help="fuzz for this long instead")
+    parser.add_argument(
+        "--waits",
+        nargs=2,
+        type=os.path.abspath,
+        metavar=("EARLIER_BASELINE", "BASELINE"),
+        help="time each version's own default check instead",
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     target = [arguments.target, "--python", os.path.abspath(arguments.python)]
@@ -100,6 +129,9 @@ def main():
     ]
     with tempfile.TemporaryDirectory() as folder:
         earlier = os.path.abspath(arguments.earlier or install(arguments.commit, Path(folder)))
+        if arguments.waits:
+            compare_waits(earlier, target, arguments.waits)
+            return
         if arguments.fuzz:
             rows = list(fuzz(earlier, target, arguments.fuzz, arguments.seed, variations))
         else:

@@ -18,9 +18,7 @@ def history():
     With a status, the program gets to its exit.
     """
 
-    def make(
-        *items, options=None, dataset=None, contract=None, can=None, also=(), status=0, **facts
-    ):
+    def make(*items, options=None, dataset=None, contract=None, can=None, status=0, **facts):
         steps = [each for each in items if isinstance(each, Step)]
         scenario = Scenario(
             "literal",
@@ -28,7 +26,8 @@ def history():
             Options(**{"batch_size": 2, **(options or {})}),
             Dataset(**{"length": 6, **(dataset or {})}),
         )
-        supported = dict.fromkeys([scenario.dataset.kind, *also], ["batch_size", "num_workers"])
+        kinds = [scenario.dataset.kind, *facts.pop("other_kinds", ())]
+        supported = {kind: ["batch_size", "num_workers"] for kind in kinds}
         capabilities = Capabilities(Contract(**contract or {}), supported, **can or {})
         made = History(scenario, capabilities, status=status, **facts)
         ending = [Exit()] if status == 0 and not scenario.has(Exit) else []

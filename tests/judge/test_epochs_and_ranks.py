@@ -130,7 +130,7 @@ def test_len_is_the_number_of_batches(length, findings, found):
 def test_stream_has_one_order_in_every_epoch(found):
     one, other = epoch([0, 1], [2, 3]), epoch([2, 3], [0, 1])
     stream = {"dataset": {"kind": "iterable", "length": 4}, "options": {"num_workers": 2}}
-    stream["also"] = ["map"]  # Only such a loader is known to take its streams in turn.
+    stream["other_kinds"] = ["map"]  # Only such a loader is known to take its streams in turn.
     assert found(check_steady_order, *other, *one, dataset={"length": 4}) == []
     assert found(check_steady_order, *one, *one, **stream) == []
     assert found(check_steady_order, *one, *other, **stream) == [(Rule.ORDER_CHANGES, 5)]
