@@ -64,6 +64,7 @@ def test_a_healthy_job_gets_a_summary_and_its_own_output(audit, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_workers_are_followed_under_each_start_method(method, audit):
     done = audit(f"train(multiprocessing_context={method!r})", "faulty")
     (bug,) = done.report["bugs"]

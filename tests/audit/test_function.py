@@ -42,6 +42,7 @@ def audit(cli):
 
 @pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow
 def test_fault_is_named_once(name, audit, tmp_path):
     kind, words = FAULTS[name]
     done = audit(f"faulty_jobs.py:{name}")
@@ -52,6 +53,7 @@ def test_fault_is_named_once(name, audit, tmp_path):
 
 @pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("name", SOUND)
+@pytest.mark.slow
 def test_sound_job_passes(name, audit):
     done = audit(f"sound_jobs.py:{name}")
     assert (done.status, done.report["bugs"]) == (0, []), done.out + done.err
@@ -83,6 +85,7 @@ def test_part_of_an_epoch_is_called_that(audit):
         ("Slow", 3, "raise --hang-after"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_no_fault_of_the_loading_is_no_finding(name, status, said, cli, tmp_path):
     (tmp_path / "job.py").write_text(OWN_FAULTS)
     hang_after = 0.5 if name == "Slow" else 20

@@ -12,6 +12,7 @@ def test_first_command_of_the_readme_passes(reader):
     assert reader.run(command, "chunk_buffer  pass ...") == 0
 
 
+@pytest.mark.slow
 def test_guard_my_fork(reader):
     assert reader.follow(reader.blocks(GUARD, "console|diff")) == [0, 0, 1, 0]
 

@@ -153,6 +153,7 @@ def test_entry_found_with_other_flags_keeps_them_and_any_title(tmp_path):
     assert (entry.flags, entry.title) == ((FAST,), r'caf\udce9 \x1b """\n')
 
 
+@pytest.mark.slow
 def test_entry_stays_until_its_own_target_passes_with_its_own_option(cli, tmp_path):
     (tmp_path / "mine.py").write_text(LOADER)
     updating = ["-k", ONE, "--baseline=known.toml", "--update-baseline"]

@@ -64,6 +64,7 @@ def new_bugs(done):
 
 
 @pytest.mark.parametrize(("known", "selected"), [("stale", "again"), ("tail", "whole")])
+@pytest.mark.slow
 def test_known_bug_does_not_excuse_a_greater_loss(known, selected, check):
     assert check(known, selected, "--update-baseline").status == 0
     assert check(known, selected).status == 0

@@ -11,6 +11,7 @@ def check(cli, target, selection, *more):
     return cli("check", target, "-k", selection, "--jobs=1", "--json=report.json", *more)
 
 
+@pytest.mark.slow
 def test_one_hang_is_one_bug_with_its_files(cli, loaders, tmp_path):
     done = check(cli, f"{loaders}/faulty.py:JoinsWithoutDraining", STOPS, "--out=out")
     (bug,) = done.report["bugs"]

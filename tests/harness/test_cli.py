@@ -27,6 +27,7 @@ def test_list_names_the_regressions(cli):
     assert set(done.out.split()) >= SAMPLE
 
 
+@pytest.mark.slow
 def test_check_writes_a_report_and_ignores_the_users_pytest_setup(cli, tmp_path):
     (tmp_path / "conftest.py").write_text("raise SystemExit('must not be read')")
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-flag")
@@ -169,6 +170,7 @@ def test_missing_framework_says_what_to_install_and_where(cli, tmp_path):
     ("target", "status"),
     [("sound.py:generator", 0), ("faulty.py:aborts_at_exit", 1), ("sound.py:nope", 2)],
 )
+@pytest.mark.slow
 def test_plain_pytest_runs_the_regressions(target, status, loaders, tmp_path):
     command = ["--pyargs", "loaderguard.regressions", "--loader", f"{loaders}/{target}", "-k", ONE]
     done = subprocess.run(

@@ -13,6 +13,7 @@ class Loader(DataLoader):
 QUICK = ["-k", "remainder-of-one and no-workers"]
 
 
+@pytest.mark.slow
 def test_subclass_is_like_its_base_and_the_first_line_says_so(cli, loaders):
     done = cli(
         "check", f"{loaders}/shapes.py:Subclass", "-k", "iterable-remainder or draws-over-two"

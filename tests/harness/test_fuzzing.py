@@ -37,6 +37,7 @@ def assert_is_ready_to_report(failure, kind, most_steps):
 
 @pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("name", ["KeepsItsOffset", "WrongAfterThreeEpochs"])
+@pytest.mark.slow
 def test_planted_bug_is_found_shrunk_and_confirmed(name, first_confirmed):
     assert_is_ready_to_report(first_confirmed(f"planted.py:{name}"), "wrong-data", 10)
 
@@ -133,6 +134,7 @@ def test_search_that_breaks_off_is_no_pass(tmp_path, loaders):
     assert "ZeroDivisionError" in done.stdout
 
 
+@pytest.mark.slow
 def test_interrupted_campaign_keeps_both_of_two_bugs_merged_from_two_workers(tmp_path, loaders):
     (tmp_path / "findings").mkdir()
     (tmp_path / "findings/wrong-data-at-next.json").write_text("an earlier campaign's")

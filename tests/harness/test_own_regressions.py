@@ -38,6 +38,7 @@ def verdicts(report):
 
 @pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.slow
 def test_own_scenarios_are_reported_and_baselined_as_ours_are(jobs, guard, cli, tmp_path):
     command = ["check", "mine.py:Loader", f"--jobs={jobs}", "-k", "third_epoch or guard/plain"]
     done = cli(*command, "--regressions=guard", "--json=report.json")

@@ -73,6 +73,7 @@ def assert_is_a_confirmed_race(failure, kind):
     assert failure.study.script_shows
 
 
+@pytest.mark.slow
 def test_race_is_found_shrunk_and_confirmed(session_for):
     with session_for("planted.py:LosesWakeUp") as session:
         failure = first_failure(session, "plain")

@@ -66,6 +66,7 @@ def check(cli):
     return run
 
 
+@pytest.mark.slow
 def test_edit_that_breaks_no_law_is_one_bug_until_it_is_accepted(check, edit, cli, tmp_path):
     def status_of_the_script():
         return subprocess.run([sys.executable, bug["script"]], cwd=tmp_path).returncode

@@ -196,6 +196,7 @@ RESUME = Scenario(
     ],
     ids=lambda value: value.partition(":")[2] if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_script_tells_the_faulty_loader_from_the_sound_one(
     faulty, sound, scenario, scenarios, session_for
 ):

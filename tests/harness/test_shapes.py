@@ -52,6 +52,7 @@ def test_sound_shape_passes(target, flags, played, session_for, scenarios):
         ("shapes.py:ResetKeepsTheRest", {}, BREAK, "wrong-data"),
     ],
 )
+@pytest.mark.slow
 def test_faulty_shape_fails_and_so_does_its_script(
     target, flags, scenario, kind, cli, loaders, scenarios, tmp_path
 ):

@@ -112,6 +112,7 @@ def test_hang_is_found_with_no_ptrace_rights(target, words, loaders, tmp_path):
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.slow
 def test_subjects_end_when_the_supervisor_is_killed(jobs, loaders, tmp_path):
     os.mkfifo(ready := tmp_path / "ready")
     segment = f"loaderguard-test-{uuid.uuid4().hex}"

@@ -152,6 +152,7 @@ UNFIT = {
 
 @pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize("case", UNFIT)
+@pytest.mark.slow
 def test_module_that_cannot_be_forked_gives_way_to_what_it_imports(target, case):
     with target(f"import slow\n{UNFIT[case]}") as session:
         assert session.capabilities.imports == ["slow"]

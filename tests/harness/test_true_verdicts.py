@@ -110,6 +110,7 @@ def late_server():
     ("name", "other_program"),
     [("reads_a_pipe", "fifo"), ("reads_a_pipe", "pipe"), ("asks_a_server", "late_server")],
 )
+@pytest.mark.slow
 def test_wait_for_another_program_is_no_deadlock_and_no_stall(
     name, other_program, request, monkeypatch, judge
 ):

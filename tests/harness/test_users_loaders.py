@@ -23,6 +23,7 @@ TWO_EPOCHS = Scenario(
 @pytest.mark.sampled(one_in=12)
 @pytest.mark.parametrize("family", Family)
 @pytest.mark.parametrize("name", SOUND)
+@pytest.mark.slow
 def test_sound_loader_passes(name, family, session_for):
     played = [s for each in catalogue() if each.family is family for s in each.scenarios]
     with session_for(f"sound.py:{name}") as session:
@@ -109,6 +110,7 @@ def test_spin_names_the_busy_thread(judge):
 
 
 @pytest.mark.parametrize("name", ["stacks_arrays", "own_batch_size", "SlowToBuild"])
+@pytest.mark.slow
 def test_unusual_loader_passes(name, judge):
     assert judge(f"sound.py:{name}", TWO_EPOCHS).verdict is Verdict.PASS
 

@@ -68,6 +68,7 @@ def test_worst_comes_first_and_a_low_bug_gets_one_line(check):
     assert check(THREE_BUGS, [LOW], "-v").out.count("\n  rule ") == 1
 
 
+@pytest.mark.slow
 def test_fail_on_sets_the_status_and_what_junit_fails(check, tmp_path):
     assert check(THREE_BUGS, [MEDIUM], "--fail-on=medium").status == 1
     done = check(THREE_BUGS, [MEDIUM], "--fail-on=high", "--junit=junit.xml")

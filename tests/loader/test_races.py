@@ -78,6 +78,7 @@ def close_from_a_thread(loader, threads):
 @pytest.mark.parametrize(
     "options", [FORK, {"num_workers": 2, "worker_type": "thread"}], ids=["processes", "threads"]
 )
+@pytest.mark.slow
 def test_close_from_another_thread_at_any_line(options):
     before = resources()
     for number in itertools.count():
@@ -108,6 +109,7 @@ def idle_thread():
 
 @pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
+@pytest.mark.slow
 def test_a_handler_that_raises_at_any_line(number, monkeypatch, mapped_slots):
     def deliver():
         # Python calls the handler like this, whichever thread the kernel gave the signal to.

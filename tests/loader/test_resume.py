@@ -225,6 +225,7 @@ def test_state_that_does_not_fit_changes_nothing(damage, message):
 
 @pytest.mark.sampled(one_in=5)
 @pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.slow
 def test_random_streams_differ_by_worker_and_epoch_and_repeat_for_a_seed(persistent, start_method):
     def draws(seed):
         loader = DataLoader(

@@ -81,6 +81,7 @@ def test_batching_on_top_of_a_queue_that_is_longer_than_any_shard(reader):
     assert [len(batch) for batch in DataLoader(records, 32)] == [32] * 12 + [16]
 
 
+@pytest.mark.slow
 def test_process_batcher_on_the_process_reader_loses_nothing(reader, start_method):
     records = reader(num_workers=2, multiprocessing_context=start_method)
     batches = list(DataLoader(records, 32, num_workers=2, multiprocessing_context=start_method))

@@ -43,6 +43,7 @@ def watch(cli):
         ("worker_has_died", 1, "batches.get(timeout=0.3)", "dead_worker"),
     ],
 )
+@pytest.mark.slow
 def test_hang_is_named_and_the_job_is_ended(
     name, hang_after, line, resembles, watch, job, tmp_path
 ):
@@ -77,6 +78,7 @@ SOUND = [
 
 
 @pytest.mark.usefixtures("stacks")
+@pytest.mark.slow
 def test_sound_jobs_get_no_word_from_us_even_with_kill(watching, job, tmp_path):
     def run(name):
         (folder := tmp_path / name).mkdir()
@@ -157,6 +159,7 @@ def test_bad_input(arguments, said, cli):
     ],
     ids=["stuck", "asleep", "at-work"],
 )
+@pytest.mark.slow
 def test_look_at_a_running_job_leaves_it_alone(script, status, start, cli):
     process = start([sys.executable, "-c", script])
     process.stdout.readline()

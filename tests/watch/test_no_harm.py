@@ -34,6 +34,7 @@ def open_the_gate(tmp_path, monkeypatch):
     return connect
 
 
+@pytest.mark.slow
 def test_healthy_jobs_outlast_a_suspicion_with_their_status_and_files(
     start, watching, job, tmp_path
 ):
@@ -117,6 +118,7 @@ def test_job_that_only_sleeps_is_suspected_and_not_killed(watching, job, tmp_pat
         ("ends_at_once_while_its_child_saves", ""),
     ],
 )
+@pytest.mark.slow
 def test_kill_lets_a_checkpoint_finish(name, printed, watching, job, tmp_path):
     watcher = watching(job(name, mark := str(uuid.uuid4())), "--hang-after", 1, "--kill")
     assert (watcher.communicate()[0], watcher.returncode) == (printed, 1)
@@ -127,6 +129,7 @@ def test_kill_lets_a_checkpoint_finish(name, printed, watching, job, tmp_path):
 @pytest.mark.parametrize(
     "script", ['"$@" | cat', '"$@" & trap "kill $!" TERM; wait'], ids=["piped", "forwarded"]
 )
+@pytest.mark.slow
 def test_kill_lets_a_checkpoint_finish_behind_a_script(script, watching, job, tmp_path):
     command = ["sh", "-c", script, "-", *job("logs_and_saves_after_a_silence")]
     watcher = watching(command, "--hang-after", 1, "--kill")
@@ -134,6 +137,7 @@ def test_kill_lets_a_checkpoint_finish_behind_a_script(script, watching, job, tm
 
 
 @pytest.mark.usefixtures("stacks")
+@pytest.mark.slow
 def test_kill_reaches_ranks_in_their_own_sessions_that_ignore_sigterm(watching, job):
     command = job("launches_ranks_that_hang", mark := str(uuid.uuid4()))
     watcher = watching(command, "--hang-after", 1, "--kill", "--grace", 0.5)
@@ -151,6 +155,7 @@ def test_kill_reaches_ranks_in_their_own_sessions_that_ignore_sigterm(watching, 
         ("leaves_a_process", [], ["orphan"]),
     ],
 )
+@pytest.mark.slow
 def test_helper_outlives_watch_and_can_still_print(
     name, flags, kinds, watching, job, open_the_gate
 ):
@@ -162,6 +167,7 @@ def test_helper_outlives_watch_and_can_still_print(
     assert "the upload goes on" in watcher.stderr.read()
 
 
+@pytest.mark.slow
 def test_kill_ends_a_process_that_was_left_behind(watching, job):
     watcher = watching(job("leaves_a_process", mark := str(uuid.uuid4())), "--kill")
     assert (watcher.wait(), running(mark)) == (1, [])
