@@ -58,6 +58,13 @@ def test_title_holds_no_process_id():
     assert title == 'next() raises RuntimeError ("worker (pid(s) N) exited")'
 
 
+def test_batch_that_an_edit_has_reached_is_not_called_mixed():
+    (one,) = group(occurrences_in([failed("epoch", EPOCH, wrong(Rule.MIXED, EPOCH))]))
+    assert title_of(one.example, one.occurrences, frozenset([Condition.EDITED])) == (
+        "A batch holds changed values after the consumer has written into a batch"
+    )
+
+
 def test_one_hang_through_break_reset_close_and_exit_is_one_bug():
     at_exit = consumer(Frame("threading.py", 1, "_shutdown", owner=Owner.PYTHON))
     results = [

@@ -58,6 +58,8 @@ def title_of(
     if example.finding.rule is Rule.DRAWS:  # Its message says whether it takes two epochs.
         named -= {Condition.NEW_EPOCH}
     symptom = _symptom(example, [example, *every])
+    if Condition.EDITED in needs and example.finding.rule in (Rule.MIXED, Rule.DAMAGED):
+        symptom = "A batch holds changed values"  # No other sample's parts are in it.
     if example.finding.rule is Rule.IGNORED_OPTION:  # Its message names the option.
         return symptom
     if "(" not in symptom.partition(" ")[0]:
