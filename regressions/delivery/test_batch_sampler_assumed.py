@@ -9,7 +9,7 @@ from typing import Any
 from loaderguard.findings import Kind, Rule
 from loaderguard.loader.dataloader import DataLoader
 from loaderguard.loader.schedule import Schedule
-from loaderguard.regression import EPOCH, Condition, Family, Regression, Sign, Variant
+from loaderguard.regression import EPOCH, Condition, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Build
 
@@ -33,5 +33,7 @@ regression = Regression(
     variants=[Variant(LooksIntoTheBatchSampler, "list-of-batches", Kind.WRONG_ERROR, Build)],
     signs=[Sign(Rule.UNPROVOKED_ERROR, Condition.OWN_SAMPLER)],
     remedy="It needs nothing of a batch sampler but to iterate over it.",
-    why_not_shown="accelerate 0.24.0 has it, but is too old for the built-in target.",
+    shown_on=[
+        Shown("accelerate 0.24.0", "list-of-batches", Kind.WRONG_ERROR, fixed="accelerate 0.24.1")
+    ],
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from types import MappingProxyType
-from typing import Any, Callable, ClassVar, Generic, Iterator, Mapping
+from typing import Any, Callable, ClassVar, Generic, Iterator, Mapping, Sequence
 
 from .contract import Contract
 from .core.options import ALWAYS_GIVEN, RANK_OPTIONS, options_that, values_if_required
@@ -22,6 +22,8 @@ class Adapter:
     """The function or class that makes a loader. `--like` replaces it with the user's."""
     forwarded: ClassVar[tuple[str, ...]] = ALWAYS_GIVEN
     """The options that a `**kwargs` in the factory's signature is taken to accept."""
+    presets: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """Sets of the factory's own keywords, with literal values, under which the same laws hold."""
     renames: Mapping[str, str] = MappingProxyType({})
     """The factory's name for each of our options that it calls otherwise. `--rename` sets it."""
     _in_mode = True

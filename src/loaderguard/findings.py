@@ -88,6 +88,7 @@ class Rule(StrEnum):
     SEED_DRAWS = "seed-draws", Kind.WRONG_DATA, "One seed gives different random numbers"
     VALUES = "values", Kind.WRONG_DATA
     DTYPE = "dtype", Kind.WRONG_DATA, "Values arrive in another dtype"
+    AXES = "axes", Kind.WRONG_DATA, "Batches differ in their number of axes"
     RESEEDS = "reseeds", Kind.WRONG_DATA
     RESUMED_ORDER = "resumed-order", Kind.WRONG_DATA, "The order is not that of an unbroken run"
     ORDER_CHANGES = "order-changes", Kind.WRONG_DATA, "The order changes without shuffle"

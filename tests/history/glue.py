@@ -208,3 +208,30 @@ def one_process(dataset, batch_size, num_workers, multiprocessing_context=None):
     finally:
         worker.kill()
         worker.join()
+
+
+class MxnetLoader:
+    def __init__(self, dataset, batch_size, num_workers):
+        from mxnet import gluon
+
+        self.loader = gluon.data.DataLoader(dataset, batch_size, num_workers=num_workers)
+
+    def __iter__(self):
+        return (batch.asnumpy() for batch in self.loader)
+
+
+class ChainerLoader:
+    def __init__(self, dataset, batch_size, num_workers):
+        self.arguments = dataset, batch_size, False, False, num_workers
+        self.iterator = None
+
+    def __iter__(self):
+        from chainer.iterators import MultiprocessIterator
+
+        self.close()
+        self.iterator = MultiprocessIterator(*self.arguments)
+        return self.iterator
+
+    def close(self):
+        if self.iterator is not None:
+            self.iterator.finalize()

@@ -41,6 +41,17 @@ def form_of(value: Any, samples: int | None = None, depth: int = 0) -> str:
     return name
 
 
+def axes_of(value: Any, depth: int = 0) -> int:
+    """The most indices that it takes to reach a number in one of a batch's arrays, or 0."""
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        return depth + len(value.shape)
+    if depth < 6 and hasattr(value, "keys"):
+        value = [value[key] for key in itertools.islice(value.keys(), 12)]
+    if depth < 6 and isinstance(value, (list, tuple)):
+        return max((axes_of(part, depth + 1) for part in value[:12]), default=0)
+    return 0
+
+
 def contents_of(value: Any) -> str:
     """Like `repr`, with every type and dtype, and with no address."""
     name = type(value).__name__

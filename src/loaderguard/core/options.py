@@ -22,6 +22,7 @@ ALWAYS_GIVEN = ("batch_size", "num_workers")
 RANK_OPTIONS = ("rank", "world_size")
 SAMPLERS, CALLBACKS = ("sampler", "batch_sampler"), ("collate_fn", "worker_init_fn")
 UNBATCHED = "unbatched"
+MOST_PRESETS = 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Options:
 
     `unbatched` passes None as the `batch_size`.
     """
+    preset: int = between(0, MOST_PRESETS, default=0, on_demand=True)
+    """Which of its adapter's `presets` the loader is given, counted from 1."""
 
     @property
     def label(self) -> str:

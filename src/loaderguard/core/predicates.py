@@ -30,6 +30,7 @@ class Measure(enum.Enum):
     OVERWRITTEN_BATCHES = "overwritten-batches"
     CHANGED_VALUES = "changed-values"
     CHANGED_DTYPES = "changed-dtypes"
+    DIFFERENT_AXES = "different-axes"
     LENGTH_ERROR = "length-error"
     # These are taken of an endless stream.
     JUMPS = "jumps"

@@ -67,6 +67,8 @@ class Capabilities:
     """The values that `--option` allows for options of ours."""
     varied: dict[str, list[str]] = field(default_factory=dict)
     """The values, as literals, of each `--option` that has several."""
+    presets: list[dict[str, str]] = field(default_factory=list)
+    """The sets of its own keywords that its adapter lists, with each value as a literal."""
     hints: list[str] = field(default_factory=list)
     """Flags that its signature suggests."""
     is_asynchronous: bool = False
@@ -120,7 +122,7 @@ class Capabilities:
         scenario = self._on_its_own_kind(scenario)
         if scenario.options.timeout and not scenario.options.num_workers and self.has_workers:
             scenario = replace(scenario, options=replace(scenario.options, num_workers=1))
-        own = dict(scenario.own_options)
+        own = {**(self._preset_of(scenario) or {}), **scenario.own_options}
         chosen = {name: ast.literal_eval(own.pop(name)) for name in self.pins if name in own}
         options = self.with_pins(scenario.options, chosen)
         has_workers = bool(scenario.options.num_workers), bool(options.num_workers)
@@ -129,6 +131,11 @@ class Capabilities:
         )
         pinned = replace(scenario, options=options, own_options=own)
         return scenario if is_another or pinned.contradiction() else pinned
+
+    def _preset_of(self, scenario: Scenario) -> dict[str, str] | None:
+        """None if there is no such preset, or the user's factory does not name its keywords."""
+        preset = dict(enumerate(self.presets, 1)).get(scenario.options.preset)
+        return preset if preset and all(map(self.names_itself, preset)) else None
 
     def with_pins(self, options: Options, chosen: Mapping[str, Any] | None = None) -> Options:
         """A pin replaces a count or a default. What else a scenario sets is what it is about."""
@@ -227,6 +234,7 @@ class Capabilities:
             or scenario.has(steps.Save)
             or scenario.options.custom == "generator",
             "custom": True,
+            "preset": self._preset_of(scenario) is not None,
         }
         return [name for name, is_needless in needless.items() if is_needless]
 

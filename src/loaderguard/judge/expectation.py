@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..core.options import SAMPLERS
+from ..core.options import SAMPLERS, Options
 from ..scenario import Scenario
 from .capabilities import Capabilities
 
@@ -61,6 +61,11 @@ def expectation(scenario: Scenario, capabilities: Capabilities) -> Expectation:
         batch_size=options.batch_size if takes_size else None,
         short_batches=short_batches,
     )
+
+
+def least_full_batch(options: Options) -> int:
+    """Loaders differ on whether `batch_size` is for each rank, or for all of them together."""
+    return options.batch_size // options.world_size
 
 
 def slack_of_ranks(scenario: Scenario) -> int:

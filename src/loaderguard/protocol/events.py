@@ -57,6 +57,7 @@ class Loaded(Event):
     has_global_seed: bool = False
     examples: str | None = None
     dependencies: dict[str, str] = field(default_factory=dict)
+    presets: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Batch(Event):
     """The start of its repr, if it carries no id."""
     form: str = field(default="", compare=False)
     """Its types, dtypes and shapes."""
+    axes: int | None = field(default=None, compare=False)
+    """How deep its arrays' numbers lie, counting containers and axes. None if that is not known."""
 
     @property
     def samples(self) -> list[int]:

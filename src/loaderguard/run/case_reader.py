@@ -21,7 +21,9 @@ def can_share_a_process(scenario: Scenario) -> bool:
     changes_the_process = (steps.Exit, steps.Compute, steps.Crowd)
     apart = (steps.SupervisorStep, steps.Fork, steps.ResumeElsewhere, *changes_the_process)
     has_such_a_step = any(isinstance(step, apart) for step in scenario.steps)
-    return not (has_such_a_step or scenario.leak_check or scenario.separate_ranks)
+    # A preset may make the ranks depend on each other, and cases run theirs in turn.
+    needs_a_group = scenario.separate_ranks or (scenario.options.preset and scenario.ranks)
+    return not (has_such_a_step or scenario.leak_check or needs_a_group)
 
 
 class CaseReader(EventReader):

@@ -96,6 +96,7 @@ def _load(target: Target, executor: Executor) -> tuple[events.Loaded, Capabiliti
         has_global_seed=loaded.has_global_seed,
         examples=loaded.examples,
         dependencies=loaded.dependencies,
+        presets=loaded.presets,
     )
 
 

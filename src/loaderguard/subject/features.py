@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Iterator
 
 from ..adapter import Adapter
 from ..contract import Contract
 from ..core.errors import TargetError, suggestion
-from ..core.options import options_that
+from ..core.literals import is_literal
+from ..core.options import MOST_PRESETS, options_that
 from ..datasets import dataset_kinds
 from ..protocol.events import ANY_KEYWORD, REQUIRED, Loaded
 from ..steps import called_methods
@@ -38,7 +40,23 @@ def describe_target(adapter: Adapter, target: Target, supported: dict[str, list[
         has_global_seed=has_global_seed(adapter),
         dependencies=loading.dependency_versions(),
         examples=examples.framework_of(adapter),
+        presets=presets_of(adapter),
     )
+
+
+def presets_of(adapter: Adapter) -> list[dict[str, str]]:
+    """Each value is given as a Python literal."""
+    name, presets = type(adapter).__name__, adapter.presets
+    are_valid = isinstance(presets, (list, tuple)) and all(
+        isinstance(preset, Mapping) and all(is_literal(ascii(value)) for value in preset.values())
+        for preset in presets
+    )
+    if not are_valid or len(presets) > MOST_PRESETS:
+        raise TargetError(
+            f"{name}.presets must list at most {MOST_PRESETS} dicts of keywords with literal "
+            f"values, such as [{{'fast': True}}], not {presets!r:.100}"
+        )
+    return [{key: ascii(value) for key, value in preset.items()} for preset in presets]
 
 
 def supported_by(adapter: Adapter, target: Target) -> dict[str, list[str]]:

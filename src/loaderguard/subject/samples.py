@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Iterator
 
-from ..core.descriptions import form_of
+from ..core.descriptions import axes_of, form_of
 from ..datasets.spec import Dataset
 from ..protocol.events import Batch, Decoding
 from ..protocol.folder import RunFolder
@@ -90,10 +90,10 @@ def decode(batch: Any, spec: Dataset, folder: RunFolder) -> Batch:
         whole, partial = divmod(int(count), width)
         arrays += [int(value) - FIRST] * whole + ([None] if partial else [])
     try:
-        form = form_of(batch, len(arrays or texts))
+        form, axes = form_of(batch, len(arrays or texts)), axes_of(batch)
     except Exception:  # The batch only looks like an array or a mapping.
-        form = type(batch).__name__
-    return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200], form)
+        form, axes = type(batch).__name__, None
+    return Batch(arrays, texts, None if arrays or texts else repr(batch)[:200], form, axes)
 
 
 def _leaves(value: Any, width: int, depth: int) -> Iterator[Any]:

@@ -11,7 +11,7 @@ SWEEPS: tuple[Sweep, ...] = (
     sequences.CALLS,
     *(values.VALUES, values.EDITS),
     *(arguments.ARGUMENTS, arguments.FAILING_CALLBACKS, arguments.SAMPLING, arguments.PREFETCH),
-    *(arguments.SEEDS, arguments.RANK_SEEDS),
+    *(arguments.PRESETS, arguments.SEEDS, arguments.RANK_SEEDS),
     *(
         surroundings.INTERPRETERS,
         surroundings.RANK_LEAKS,

@@ -1,9 +1,9 @@
 """Arguments whose effect shows only in a scenario that is made for them."""
 
-from ..core.options import CALLBACKS, SAMPLERS, UNBATCHED
+from ..core.options import CALLBACKS, MOST_PRESETS, SAMPLERS, UNBATCHED
 from ..regression import EPOCH, Family
 from ..scenario import Scenario
-from ..steps import Break, Fill, Finish, Hold, Iter, Next, Release
+from ..steps import Break, Fill, Finish, Hold, Iter, Length, Next, Release
 from .sizes import for_each_rank
 from .space import BOTH, KINDS, WORKERS, Point, Sweep, scenario_at
 
@@ -52,6 +52,15 @@ def _seeded_ranks(point: Point) -> Scenario | None:
     return scenario_at(point, steps, length=64, shuffle=True, world_size=2)
 
 
+def _preset(point: Point) -> Scenario | None:
+    """Two ranks can halve a batch, and the longer dataset leaves a remainder for `len()`."""
+    counted = [Length()] if point["kind"] == "map" and point["length"] % 4 else []
+    if point["world_size"] > 1 and point["num_workers"]:
+        return None
+    steps = for_each_rank([*counted, *EPOCH * 2], point["world_size"])
+    return scenario_at(point, steps, batch_size=4)
+
+
 ARGUMENTS = Sweep(
     "sweep_arguments",
     Family.DELIVERY,
@@ -85,6 +94,20 @@ PREFETCH = Sweep(
     },
     _paced,
     budget=10,
+)
+PRESETS = Sweep(
+    "sweep_presets",
+    Family.DELIVERY,
+    "Two epochs under each set of the target's own options that its adapter lists",
+    {
+        "preset": tuple(range(1, MOST_PRESETS + 1)),
+        "length": (16, 19),
+        "world_size": (1, 2),
+        **KINDS,
+        "num_workers": (0, 2),
+    },
+    _preset,
+    budget=40,
 )
 SEEDS = Sweep(
     "sweep_seeds",

@@ -15,7 +15,7 @@ from ..core.options import RANK_OPTIONS
 from .built_in import BuiltIn, Recipe
 from .pytorch import TorchAdapter
 
-HAS_TORCHDATA = accelerate.utils.is_torchdata_stateful_dataloader_available()
+HAS_TORCHDATA = getattr(accelerate.utils, "is_torchdata_stateful_dataloader_available", bool)()
 
 
 def collate_as_tensors(samples: list[Any]) -> Any:
@@ -25,18 +25,45 @@ def collate_as_tensors(samples: list[Any]) -> Any:
 
 
 def make_loader(
-    dataset: Any, rank: int = 0, world_size: int = 1, stateful: bool = HAS_TORCHDATA, **options: Any
+    dataset: Any,
+    rank: int = 0,
+    world_size: int = 1,
+    sampler: Any = None,
+    batch_sampler: Any = None,
+    collate_fn: Any = None,
+    worker_init_fn: Any = None,
+    stateful: bool = HAS_TORCHDATA,
+    split_batches: bool = False,
+    dispatch_batches: bool | None = None,
+    **options: Any,
 ) -> Any:
     """The accelerator finds its rank and the world's size in the environment."""
-    if world_size > 1 and isinstance(dataset, torch.utils.data.IterableDataset):
-        options["collate_fn"] = collate_as_tensors
-    config = accelerate.DataLoaderConfiguration(use_stateful_dataloader=stateful)
-    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=config)
-    return accelerator.prepare(torch.utils.data.DataLoader(dataset, **options))
+    is_a_stream = isinstance(dataset, torch.utils.data.IterableDataset)
+    if (world_size > 1 and is_a_stream) or dispatch_batches:
+        collate_fn = collate_fn or collate_as_tensors
+    loader = torch.utils.data.DataLoader(
+        dataset,
+        sampler=sampler,
+        batch_sampler=batch_sampler,
+        collate_fn=collate_fn,
+        worker_init_fn=worker_init_fn,
+        **options,
+    )
+    settings = {"split_batches": split_batches, "dispatch_batches": dispatch_batches}
+    if stateful:
+        settings["use_stateful_dataloader"] = True
+    if hasattr(accelerate, "DataLoaderConfiguration"):
+        settings = {"dataloader_config": accelerate.DataLoaderConfiguration(**settings)}
+    return accelerate.Accelerator(cpu=True, **settings).prepare(loader)
 
 
 class AccelerateAdapter(TorchAdapter):
     factory = make_loader
+    presets = (
+        {"split_batches": True},
+        {"dispatch_batches": True},
+        {"split_batches": True, "dispatch_batches": True},
+    )
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         """accelerate deals out a stream among the ranks too, so the dataset must not."""

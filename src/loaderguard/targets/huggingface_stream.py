@@ -22,14 +22,38 @@ class Loader(StatefulDataLoader):  # type: ignore[misc]
         self.dataset.set_epoch(epoch)
 
 
+def same(records: Any) -> Any:
+    return records
+
+
+def through(stream: Any, operation: str) -> Any:
+    """Each of these leaves the records as they are."""
+    if operation == "select_columns":
+        return stream.select_columns(["id"])
+    if operation == "rename_column":
+        return stream.rename_column("id", "old").rename_column("old", "id")
+    if operation == "filter":
+        return stream.filter(bool)
+    return stream.map(same, batched=operation == "batched_map", batch_size=3)
+
+
 def make_loader(
-    dataset: Any, shuffle: bool = False, rank: int = 0, world_size: int = 1, **options: Any
+    dataset: Any,
+    shuffle: bool = False,
+    rank: int = 0,
+    world_size: int = 1,
+    typed: bool = False,
+    operations: tuple[str, ...] = (),
+    **options: Any,
 ) -> Any:
     shards = dataset.shards
     cache = os.path.dirname(shards[0])  # Even a stream makes a lock file in its cache.
+    features = datasets.Features(id=datasets.Value("int64")) if typed else None
     stream = datasets.load_dataset(
-        "json", data_files=shards, split="train", streaming=True, cache_dir=cache
+        "json", data_files=shards, split="train", streaming=True, cache_dir=cache, features=features
     )
+    for operation in operations:
+        stream = through(stream, operation)
     if shuffle:
         stream = stream.shuffle(seed=0)
     if world_size > 1:
@@ -39,6 +63,11 @@ def make_loader(
 
 class HuggingFaceAdapter(TorchAdapter):
     factory = make_loader
+    presets = tuple(
+        {"typed": typed, "operations": operations}
+        for operations in (("map", "select_columns"), ("filter", "rename_column"), ("batched_map",))
+        for typed in (False, True)
+    )
 
     def supported(self) -> dict[str, tuple[str, ...]]:
         return {"jsonl": self.options_in_signature()}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ...findings import Finding
 from ..history import History
-from .arrays import check_private_batches, check_views, check_writable
+from .arrays import check_axes, check_private_batches, check_views, check_writable
 from .clean_up import check_clean_up
 from .delivery import check_delivery
 from .effects import (
@@ -64,6 +64,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_hook_errors,
     check_open_file,
     check_epoch_count,
+    check_axes,
     check_private_batches,
     check_writable,
     check_views,

@@ -2,10 +2,30 @@
 
 from collections.abc import Iterator
 
-from ...core.predicates import Measure, never
+from ...core.predicates import Bounded, Measure, never
 from ...findings import Finding, Rule
-from ...protocol.events import ArraysSeen, ChildWrote, Read, ViewsSeen
+from ...protocol.events import ArraysSeen, Batch, ChildWrote, Read, ViewsSeen
 from ..history import History
+
+
+def check_axes(history: History) -> Iterator[Finding]:
+    """However many samples a batch has, a model must be able to index it in the same way."""
+    if history.scenario.dataset.has_odd_samples:
+        return
+    first_of_step: dict[int, Batch] = {}
+    for batch in history.all(Batch):
+        if batch.axes is None or not batch.samples:
+            continue
+        first = first_of_step.setdefault(batch.step, batch)
+        if batch.axes != first.axes:
+            yield Rule.AXES.broken(
+                batch.step,
+                "two batches of one epoch differ in their number of axes",
+                f"{first.form}, for n = {len(first.samples)}",
+                f"{batch.form}, for n = {len(batch.samples)}",
+                predicate=Bounded((batch.step,), measure=Measure.DIFFERENT_AXES, most=1),
+            )
+            return
 
 
 def check_private_batches(history: History) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ from ...datasets.spec import FAILURE_MESSAGE
 from ...findings import Finding, Rule
 from ...protocol.events import Batch
 from ...steps import BuildSecond, Interrupt, Next, TimeOut
-from ..expectation import expectation
+from ..expectation import expectation, least_full_batch
 from ..history import History
 
 _PROBLEMS = {
@@ -339,7 +339,7 @@ class BatchChecker:
         expected = self._expected
         size = expected.batch_size or len(received)
         if not expected.whole:  # A rank's share may be padded, which `check_ranks` judges.
-            return Rule.BATCH_SIZE if len(received) > size else None
+            return Rule.BATCH_SIZE if len(received) > size else self._on_a_rank(received, epoch)
         if len(set(received)) < len(received) or not epoch.delivered.isdisjoint(received):
             return Rule.REPEATED
         if wanted is not None and received != wanted:
@@ -354,6 +354,12 @@ class BatchChecker:
             return Rule.SURPLUS
         epoch.short_batches += len(received) < size
         return Rule.SHORT_BATCH if epoch.short_batches > expected.short_batches else None
+
+    def _on_a_rank(self, received: list[int], epoch: ExpectedEpoch) -> Rule | None:
+        if self._expected.batch_size is None or epoch.excused or epoch.has_failed:
+            return None
+        epoch.short_batches += len(received) < least_full_batch(self._scenario.options)
+        return Rule.SHORT_BATCH if epoch.short_batches > self._expected.short_batches else None
 
 
 def lost_error(step: int, failed: Collection[int], received: str) -> Finding:

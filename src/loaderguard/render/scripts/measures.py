@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...core.predicates import INDEX, Bounded, Measure
 from ...core.values import source_of
+from ...judge.expectation import least_full_batch
 from ...judge.history import Resource
 from ...judge.inspection import Layout
 from ...subject.generators import DRAWN_FIRST, MOST_DRAWN
@@ -68,12 +69,13 @@ def gauge_of_samples(plan: Plan, bound: Bounded) -> Gauge | None:
 
 def gauge_of_a_batch(plan: Plan, bound: Bounded) -> Gauge | None:
     """The gauges that are read at each `batch`."""
-    length, size = plan.scenario.dataset.length, plan.scenario.options.batch_size
+    length = plan.scenario.dataset.length
     match bound.measure:
         case Measure.BATCH_SIZE:
             return Gauge("len(got)", "a batch of {got}", [f"got = {plan.samples}"])
         case Measure.SHORT_BATCHES:
-            lines = [f"got = {plan.samples}", f"short += [got] if len(got) < {size} else []"]
+            full = least_full_batch(plan.scenario.options)
+            lines = [f"got = {plan.samples}", f"short += [got] if len(got) < {full} else []"]
             return Gauge("len(short)", "these batches are short: {short}", lines, ["short = []"])
         case Measure.MIXED_BATCHES:
             texts = plan.layout(plan.inspection.texts).expression()
@@ -154,6 +156,12 @@ def _of_the_program(plan: Plan) -> dict[Measure, Gauge]:
             "len(loader) is {length}, and the epoch has {batches} batches",
             start=["length, batches = len(loader), 0"],
             each_batch=["batches += 1"],
+        ),
+        Measure.DIFFERENT_AXES: Gauge(
+            "len(forms)",
+            "the batches differ in their axes: {list(forms.values())}",
+            start=["forms = {}"],
+            each_batch=["forms[axes_of(batch)] = form_of(batch)"],
         ),
         Measure.IDLE_CPU_SECONDS: Gauge(
             "used",
