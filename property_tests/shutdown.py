@@ -44,6 +44,11 @@ class ShutdownMachine(ScenarioMachine):
         self.do(steps.Close())
         self.do(steps.SetAside(), only_if=keep and self.scenario.leak_check)
 
+    @precondition(lambda self: self.can(steps.Reuse("loader")))
+    @rule(what=st.sampled_from(["iterator", "loader"]))
+    def use_what_was_closed(self, what: str) -> None:
+        self.do(steps.Reuse(what))
+
     @precondition(lambda self: self.state.has_loader)
     @rule()
     def drop_the_loader(self) -> None:

@@ -1,12 +1,14 @@
 """Orderings of epochs, on the values and arguments of the sweeps.
 
-A sweep runs each of them with fixed steps. Here they meet other steps, sizes and options.
+A sweep runs each of them with fixed steps. Here they meet other steps, sizes and options, and
+the sweep's fixed values are joined by generated ones.
 """
 
 from dataclasses import replace
 
 from hypothesis import strategies as st
 
+from loaderguard.core.values import DRAWN
 from loaderguard.scenario import Dataset, Scenario
 from loaderguard.sweeps.arguments import ARGUMENTS
 from loaderguard.sweeps.sizes import SIZES
@@ -14,6 +16,7 @@ from loaderguard.sweeps.space import Sweep
 from loaderguard.sweeps.values import VALUES
 
 from .epochs import EpochMachine
+from .values import drawn_values
 
 
 @st.composite
@@ -38,12 +41,13 @@ class SweptMachine(EpochMachine):
         plain = Dataset(length, self.scenario.dataset.kind)
         options = replace(self.scenario.options, multiprocessing_context="default")
         self.scenario = replace(self.scenario, options=options, dataset=plain)
-        if data.draw(st.booleans()):
-            case = data.draw(cases(ARGUMENTS))
-            options = replace(options, custom=case.options.custom)
+        sweep = data.draw(st.sampled_from([None, ARGUMENTS, VALUES]))
+        if sweep is None:
+            dataset = Dataset(structure="dict", extra=DRAWN, drawn=data.draw(drawn_values()))
         else:
-            case = data.draw(cases(VALUES))
-        dataset = replace(case.dataset, length=length, kind=plain.kind)
+            case = data.draw(cases(sweep))
+            options, dataset = replace(options, custom=case.options.custom), case.dataset
+        dataset = replace(dataset, length=length, kind=plain.kind)
         varied = replace(self.scenario, options=options, dataset=dataset)
         if not (varied.contradiction() or self.capabilities.why_unsupported(varied)):
             self.scenario = varied

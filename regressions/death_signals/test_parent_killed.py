@@ -3,6 +3,7 @@
 PyTorch's workers waited on their queue and never checked whether the parent still existed. The fix
 checks at intervals. A worker can block in two places: waiting for a request, or sending a batch
 that is too large for its pipe. Small batches and tensors in shared memory hide the second.
+A worker that looks only between reads also stays for as long as its read is stuck.
 """
 
 import contextlib
@@ -31,6 +32,7 @@ from loaderguard.steps import (
     Exit,
     Fill,
     Finish,
+    Hold,
     Iter,
     Next,
 )
@@ -49,6 +51,11 @@ SCENARIOS = [
         [*FULL, Exit("SIGKILL")],
         Options(num_workers=2),
         Dataset(200, text_bytes=MIB),
+    ),
+    Scenario(
+        "sigkill-with-a-worker-stuck",
+        [Hold(5, stuck=True), *FULL, Exit("SIGKILL")],
+        Options(num_workers=2),
     ),
     Scenario(
         "sigkill-between-epochs",

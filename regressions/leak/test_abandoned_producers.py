@@ -63,6 +63,12 @@ SCENARIOS = [
         Dataset(40, array_bytes=MIB),
     ),
     Scenario(
+        "one-loader-large-batches-in-flight",
+        repeated_with_census(Iter(), Next(), Fill(), Break()),
+        Options(3, num_workers=1, persistent_workers=True),
+        Dataset(40, array_bytes=2 * MIB),
+    ),
+    Scenario(
         "new-loaders-large-batches",
         [Iter(), Next(2)],
         Options(num_workers=2),

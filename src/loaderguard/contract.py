@@ -54,6 +54,8 @@ class Contract:
     """It takes at least one worker."""
     one_shot: bool = False
     """It is good for one epoch, and is built anew for the next."""
+    ends_loudly: bool = False
+    """A closed loader raises, as does an iterator that `close()` or a newer one has cut short."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

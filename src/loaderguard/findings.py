@@ -111,6 +111,7 @@ class Rule(StrEnum):
     LOST_ERROR = "lost-error", Kind.WRONG_ERROR, "No error reaches the consumer"
     LOST_MESSAGE = "lost-message", Kind.WRONG_ERROR, "The error's message is lost"
     UNPROVOKED_ERROR = "unprovoked-error", Kind.WRONG_ERROR
+    STILL_ANSWERS = "still-answers", Kind.WRONG_ERROR, "What has been ended raises no error"
     OLD_ERROR = "old-error", Kind.WRONG_ERROR, "An old error is raised again"
     NO_RECOVERY = "no-recovery", Kind.WRONG_ERROR, "The loader still raises"
     DIES_OF_SIGTERM = "dies-of-sigterm", Kind.WRONG_ERROR, "The loader breaks down"

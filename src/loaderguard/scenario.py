@@ -9,6 +9,7 @@ from .core.errors import suggestion
 from .core.fields import as_json, non_defaults
 from .core.literals import is_literal
 from .core.options import CALLBACKS, SAMPLERS, UNBATCHED, Options
+from .core.values import DRAWN, are_values
 from .datasets import dataset_kinds
 from .datasets.base import Probe
 from .datasets.spec import Dataset
@@ -171,6 +172,8 @@ def _in_dataset(dataset: Dataset) -> str | None:
         return "dataset.failing_hook: needs dataset.hooks"
     if dataset.extra != "nothing" and dataset.structure != "dict":
         return "dataset.structure: must be dict, for an extra value"
+    if dataset.extra == DRAWN and not are_values(dataset.drawn):
+        return "dataset.drawn: must be a list of numbers, texts, containers or arrays, as a literal"
     if dataset.batched and dataset.kind != "map":
         return "dataset.kind: must be map, for batched reads"
     has_passes = dataset.counts_epochs or dataset.shuffles == "each-pass"

@@ -61,6 +61,7 @@ def test_machines_draw_the_sizes_values_and_arguments_of_the_sweeps():
     assert {scenario.options.batch_size for scenario in drawn} > set(SIZES.axes["batch_size"])
     assert {scenario.options.custom for scenario in drawn} == {"nothing", "sampler"}
     assert len({(scenario.dataset.extra, scenario.dataset.layout) for scenario in drawn}) > 15
+    assert len({scenario.dataset.drawn for scenario in drawn}) > 10
 
 
 NOISY = Scenario(

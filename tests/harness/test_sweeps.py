@@ -155,6 +155,7 @@ LAWS = [
     ("Rounds", "Stacks", "values/extra:float64", "values"),
     ("IgnoresStrides", "Stacks", "values/layout:large-transposed", "values"),
     ("SplitsTexts", "Stacks", "values/extra:even-text", "values"),
+    ("Squeezes", "Stacks", "sizes/plain", "axes"),
     ("PadsTheLastRank", "PadsEachRank", "shares/length:7+world_size:3+drop_last:True", "ranks"),
     ("HidesCallbackErrors", "Hooked", "failing_callbacks/num_workers:0", "lost-message"),
     ("SkipsTheCopyOfOne", "Copies", "edits/batch_size:1", "no-sample"),
@@ -213,6 +214,34 @@ def test_batched_reads_are_owed_only_under_the_contract(judge):
     assert judge("swept.py:Plain", case).verdict is Verdict.UNSUPPORTED
     (finding,) = judge("swept.py:Plain", case, contract=["batched_reads=true"]).findings
     assert finding.rule is Rule.IGNORED_OPTION
+
+
+WITH_PRESETS = """\
+from loaderguard import Adapter
+
+def load(dataset, fast=False, label=None):
+    return ([dataset[i]] for i in range(len(dataset) - fast))
+
+class Mine(Adapter):
+    factory = load
+    presets = [{"label": "a"}, {"fast": True}, {"unknown": 1}]
+"""
+
+
+def test_each_preset_that_the_factory_names_is_swept(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(WITH_PRESETS)
+    found = cli("check", "mine.py:Mine", "--json=report.json", "-k", "sweep_presets")
+    (count,), (result,), (bug,) = (found.report[key] for key in ("sweeps", "results", "bugs"))
+    assert (count["passed"], count["failed"]) == (1, 1)
+    assert result["scenario"]["own_options"] == {"fast": "True"}
+    assert "fast=True" in bug["script"]
+
+
+def test_preset_that_is_no_literal_is_refused(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(WITH_PRESETS.replace('"a"', "print"))
+    done = cli("check", "mine.py:Mine", "-k", "sweep_presets")
+    assert done.status == 2
+    assert "Mine.presets must list" in done.err
 
 
 LOSES_ONE_OF_SEVEN = """\

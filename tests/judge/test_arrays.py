@@ -1,12 +1,31 @@
+import numpy
 import pytest
 
+from loaderguard.core.descriptions import axes_of
 from loaderguard.findings import Rule
-from loaderguard.judge.checkers.arrays import check_private_batches, check_views, check_writable
+from loaderguard.judge.checkers.arrays import (
+    check_axes,
+    check_private_batches,
+    check_views,
+    check_writable,
+)
 from loaderguard.judge.provocation import not_provoked
-from loaderguard.protocol.events import ArraysSeen, ChildWrote, Read, ViewsSeen
+from loaderguard.protocol.events import ArraysSeen, Batch, ChildWrote, Read, ViewsSeen
 from loaderguard.steps import EditInChild, Examine, Iter, Next
 
 KEPT = [Iter(), Next(keep=True), Read(0).at(pid=2)]
+
+
+def test_batch_of_one_keeps_its_axis(found):
+    full = [check_axes, Iter(), Next(2), Batch([0, 1], [], axes=2)]
+    assert found(*full, Batch([2], [], axes=2)) == []
+    assert found(*full, Batch([2], [], axes=None)) == []
+    assert found(*full, Batch([2], [], axes=1)) == [(Rule.AXES, 2)]
+
+
+def test_axes_count_containers_and_only_reach_arrays():
+    sample = {"values": numpy.ones(3), "name": [[["deep"]]]}
+    assert [axes_of(batch) for batch in (sample, [sample], [sample] * 2, "text")] == [2, 3, 3, 0]
 
 
 def test_child_may_not_change_a_kept_array(found):

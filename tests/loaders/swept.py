@@ -237,6 +237,11 @@ class Widens(Stacks):
         return batch.astype(float) if batch.dtype == "float32" else batch
 
 
+class Squeezes(Stacks):
+    def stack(self, arrays):
+        return arrays[0] if len(arrays) == 1 else super().stack(arrays)
+
+
 class SplitsTexts(Stacks):
     def read(self, indices):
         batch = super().read(indices)

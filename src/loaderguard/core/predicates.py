@@ -64,6 +64,7 @@ class Measure(enum.Enum):
     WAITING_CPU_SECONDS = "waiting-cpu-seconds"
     RESEEDINGS = "reseedings"
     CLOSED_DESCRIPTORS = "closed-descriptors"
+    ANSWERS = "answers"
     SURVIVED_SIGNALS = "survived-signals"
     # A parent takes these of the program.
     OUTPUT_FLOODS = "output-floods"

@@ -1,13 +1,19 @@
 """The values that a sample can carry beside its id, and how to tell that they have changed.
 
 Each is the source of an expression in `i`, the sample's number. The test dataset evaluates it and
-a script prints it. A scenario holds only its name.
+a script prints it. A scenario holds only its name, unless the values were drawn: those it holds as
+a literal, so that it runs in the same way without Hypothesis.
 """
 
 from __future__ import annotations
 
+import ast
 import collections
+import math
+import re
 from typing import Any
+
+from .literals import is_literal
 
 
 def _array(dtype: str, values: str) -> str:
@@ -89,13 +95,58 @@ OTHERS = {
     "narrow-then-wide": 'numpy.array([i + 1000], "int64") if i % 2 else numpy.array([i], "int8")',
     "ints-then-floats": "numpy.array([i + 0.5]) if i % 2 else numpy.array([i])",
 }
+DRAWN = "drawn"
+_ARRAY_KEYS = {"dtype", "shape", "bytes", "transposed"}
 
 
-def source_of(name: str, layout: str) -> str:
+def source_of(name: str, layout: str, drawn: str) -> str:
+    if name == DRAWN:
+        values = ast.literal_eval(drawn)
+        return f"value_of({values!a}[i % {len(values)}], numpy)"
     return LAYOUTS[layout].format(ARRAYS[name]) if name in ARRAYS else OTHERS[name]
 
 
+def are_values(drawn: str) -> bool:
+    """Whether the text is a list from which `value_of` can make each sample's value."""
+    values = ast.literal_eval(drawn) if is_literal(drawn) else None
+    return isinstance(values, list) and bool(values) and _is_a_value(values)
+
+
+def _is_a_value(literal: Any) -> bool:
+    if isinstance(literal, dict) and "dtype" in literal:
+        return set(literal) == _ARRAY_KEYS and _is_an_array(literal)
+    if isinstance(literal, (dict, list, tuple)):
+        return all(map(_is_a_value, literal.values() if isinstance(literal, dict) else literal))
+    if isinstance(literal, float):
+        return math.isfinite(literal)  # An infinity can be read as a literal, but not written.
+    return isinstance(literal, (int, str, bytes))
+
+
+def _is_an_array(literal: dict[str, Any]) -> bool:
+    dtype, shape, data = literal["dtype"], literal["shape"], literal["bytes"]
+    if not re.fullmatch(r"[<>|](b1|[iu][1248]|f[248]|c(8|16)|[SU][1-9]\d?)", str(dtype)):
+        return False
+    if not isinstance(shape, tuple) or not all(type(n) is int and n >= 0 for n in shape):
+        return False
+    size = int(dtype[2:]) * (4 if dtype[1] == "U" else 1)
+    for length in shape:
+        size *= length
+    return isinstance(data, bytes) and len(data) == size
+
+
 # Scripts carry a copy of the functions below.
+
+
+def value_of(literal: Any, numpy: Any) -> Any:
+    """A dict that has a `dtype` stands for an array."""
+    if isinstance(literal, dict) and "dtype" in literal:
+        array = numpy.frombuffer(literal["bytes"], literal["dtype"]).reshape(literal["shape"])
+        return array.copy().T if literal["transposed"] else array.copy()
+    if isinstance(literal, dict):
+        return {key: value_of(part, numpy) for key, part in literal.items()}
+    if isinstance(literal, (list, tuple)):
+        return type(literal)(value_of(part, numpy) for part in literal)
+    return literal
 
 
 def leaves_of(value: Any, is_inside: bool = True) -> Any:

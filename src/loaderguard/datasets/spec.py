@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..core.fields import between, one_of
-from ..core.values import ARRAYS, LAYOUTS, OTHERS
+from ..core.values import ARRAYS, DRAWN, LAYOUTS, OTHERS, source_of
 
 FAILURE_MESSAGE = "the probe dataset fails on sample"
 LONG, STRIDE = 20_000, 100
@@ -84,12 +84,18 @@ class Dataset:
     """A `finally` block surrounds each read, or each pass of an iterable."""
     attached: str = one_of("nothing", "array", "read-only", "views")
     """What each sample's text carries past collation: an array, or views of a tensor."""
-    extra: str = one_of("nothing", *ARRAYS, *OTHERS)
+    extra: str = one_of("nothing", *ARRAYS, *OTHERS, DRAWN)
     """The kind of value that each sample, which must be a dict, also has under the key `extra`."""
     layout: str = one_of(*LAYOUTS)
     """The shape and strides of that value, if it is an array."""
     batched: bool = False
     """A map-style dataset also has `__getitems__`."""
+    drawn: str = ""
+    """With the extra value `drawn`, a list as a Python literal. Samples take its values in turn."""
+
+    @property
+    def source_of_extra(self) -> str:
+        return source_of(self.extra, self.layout, self.drawn)
 
     @property
     def has_set_epoch(self) -> bool:

@@ -306,7 +306,9 @@ class Capabilities:
         return "set_epoch" in self.methods
 
     def allows_two_iterators(self, scenario: Scenario) -> bool:
-        shared = scenario.options.persistent_workers or scenario.probe.has_one_cursor
+        is_taken_over = self.contract.ends_loudly and scenario.has(steps.Reuse)
+        shares_workers = scenario.options.persistent_workers and not is_taken_over
+        shared = shares_workers or scenario.probe.has_one_cursor
         return self.contract.independent_iterators and not shared and self.resets == "never"
 
     def to_json(self) -> dict[str, Any]:

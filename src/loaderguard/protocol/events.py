@@ -131,6 +131,13 @@ class EndOfEpoch(Event):
 
 
 @dataclass(frozen=True)
+class Answered(Event):
+    """An iterator or a loader that had been ended was asked for a batch, and raised no error."""
+
+    with_a_batch: bool
+
+
+@dataclass(frozen=True)
 class Overwritten(Event):
     """A batch that the consumer kept has changed."""
 

@@ -7,6 +7,7 @@ script spells it. The last two are abstract, so mypy objects to a step that lack
 from .base import STEP_TYPES, Step
 from .base import called_methods as called_methods
 from .children import Fork, ResumeElsewhere
+from .ended import Reuse
 from .ending import Exit
 from .examples import Evaluate
 from .inspection import Inspect
@@ -79,6 +80,7 @@ __all__ = [
     "Release",
     "Reset",
     "ResumeElsewhere",
+    "Reuse",
     "Save",
     "Seed",
     "SetAside",

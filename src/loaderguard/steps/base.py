@@ -87,6 +87,10 @@ class Consumer(ABC):
     def take_until_interrupted(self, iterator: Any, batches: int) -> None: ...
 
     @abstractmethod
+    def reuse(self, *, anew: bool) -> None:
+        """Record whether the first iterator, or a new one, answers without an error."""
+
+    @abstractmethod
     def read_a_new_loader(self) -> None:
         """Record an epoch of a loader that is built for the purpose and not kept."""
 

@@ -233,6 +233,13 @@ class StepRunner(Consumer):
         except interruption:
             self._folder.emit(events.Interrupted())
 
+    def reuse(self, *, anew: bool) -> None:
+        if anew:
+            self.iterators.pop(0, None)
+        with contextlib.suppress(Exception):
+            iterator = self._start(self.loader) if anew else self.iterators.pop(0)
+            self._folder.emit(events.Answered(next(iterator, self) is not self))
+
     def read_a_new_loader(self) -> None:
         self.take(self._start(self._new_loader(0)), None)
 

@@ -8,7 +8,7 @@ import functools
 import numbers
 from typing import Any, Sequence
 
-from ..core.values import ARRAYS, changed_among, leaves_of, new_dtypes, source_of
+from ..core.values import ARRAYS, DRAWN, changed_among, leaves_of, new_dtypes, value_of
 from ..datasets.spec import Dataset
 from ..protocol.events import ValuesSeen
 from .samples import optional_numpy
@@ -17,13 +17,13 @@ _PLAIN = (numbers.Number, bytes, str, datetime.datetime)
 
 
 @functools.lru_cache(maxsize=None)
-def _maker(name: str, layout: str) -> Any:
-    modules = {"numpy": optional_numpy(), "collections": collections}
-    return eval(f"lambda i: {source_of(name, layout)}", modules)
+def _maker(spec: Dataset) -> Any:
+    names = {"numpy": optional_numpy(), "collections": collections, "value_of": value_of}
+    return eval(f"lambda i: {spec.source_of_extra}", names)
 
 
 def extra_of(spec: Dataset, sample: int) -> Any:
-    return _maker(spec.extra, spec.layout)(sample)
+    return _maker(spec)(sample)
 
 
 def _as_float32(leaf: Any) -> Any:
@@ -41,7 +41,9 @@ def seen_in(batch: Any, samples: Sequence[int], spec: Dataset) -> ValuesSeen | N
     inexact = changed_among(sent, batch, lambda leaf: leaf)
     if not inexact:
         # Beside other numbers, one that has no dtype would seem to have changed it.
-        has_one_dtype = spec.extra in (*ARRAYS, "flag")
+        has_one_dtype = spec.extra in (*ARRAYS, "flag") or (
+            spec.extra == DRAWN and all(hasattr(value, "dtype") for value in sent)
+        )
         converted = new_dtypes(sent, batch) if has_one_dtype else []
         return ValuesSeen(arrived=repr(arrived)[:300], new_dtype=next(iter(converted), None))
     changed = changed_among(sent, batch, _as_float32)

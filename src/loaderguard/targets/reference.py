@@ -25,6 +25,7 @@ class ReferenceAdapter(PyTorchShaped):
         survives_signals=True,
         quiet_on_interrupt=True,
         interruptible_start=True,
+        ends_loudly=True,
         batched_reads=True,
         keeps_dtypes=True,
         pytorch_sampling=True,

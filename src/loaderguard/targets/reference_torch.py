@@ -17,6 +17,7 @@ from loaderguard.loader.torch import DataLoader
 class ReferenceTorchAdapter(TorchAdapter):
     contract = replace(
         ReferenceAdapter.contract,
+        ends_loudly=False,  # As in PyTorch, a second `iter()` restarts a persistent iterator.
         keeps_views=True,
         writable_arrays=TorchAdapter.contract.writable_arrays,
     )

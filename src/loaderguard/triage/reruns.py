@@ -13,7 +13,6 @@ from typing import Any, Self
 
 from .. import steps
 from ..core.fields import non_defaults
-from ..core.values import source_of
 from ..findings import Result
 from ..judge.facts import IN_THE_BACKGROUND, case_in
 from ..run.case_reader import can_share_a_process
@@ -73,7 +72,7 @@ class Sighting:
             [[step.name, non_defaults(step)] for step in case.steps],
             non_defaults(case.options),
             non_defaults(dataset),
-            dataset.extra != "nothing" and source_of(dataset.extra, dataset.layout),
+            dataset.extra != "nothing" and dataset.source_of_extra,
             {k: ascii(v) for k, v in overrides.keywords(case, capabilities.supported).items()},
             overrides.renames,
         ]

@@ -59,7 +59,12 @@ _DATASET: dict[Condition, dict[str, Any]] = {
     Condition.HOOK_SHUFFLES: {"shuffles": "never"},
     Condition.UNREPEATABLE: {"shuffles": "never"},
     Condition.UNCOLLATED: {"attached": "nothing"},
-    Condition.EXTRA_VALUES: {"extra": "nothing", "layout": "vector", "structure": "default"},
+    Condition.EXTRA_VALUES: {
+        "extra": "nothing",
+        "layout": "vector",
+        "drawn": "",
+        "structure": "default",
+    },
     Condition.BATCHED_READS: {"batched": False},
     Condition.LARGE: {"array_bytes": 8, "text_bytes": 0},
 }

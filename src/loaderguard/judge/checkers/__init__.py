@@ -33,6 +33,7 @@ from .randomness import (
     check_shuffle,
 )
 from .ranks import check_ranks
+from .reuse import check_reuse
 from .seeded_draws import check_draws_of_ranks, check_draws_of_seeds
 from .values import check_dtypes, check_values
 
@@ -77,6 +78,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_batched_reads,
     check_in_order,
     check_prefetch_factor,
+    check_reuse,
     check_clean_up,
     check_exit_status,
     check_output,

@@ -7,7 +7,7 @@ of one of Python's floats, which has no dtype. To round any other number, it nee
 from collections.abc import Iterator
 
 from ...core.predicates import Measure, Succeeds, never
-from ...core.values import ARRAYS
+from ...core.values import ARRAYS, DRAWN
 from ...findings import Finding, Rule
 from ...protocol.events import Raised, ReadWithoutWorkers, ValuesSeen
 from ..history import History
@@ -34,7 +34,8 @@ def check_values(history: History) -> Iterator[Finding]:
     if (kind := history.scenario.dataset.extra) == "nothing":
         return
     alone = history.first(ReadWithoutWorkers) if history.scenario.options.num_workers else None
-    may_round = history.capabilities.contract.rounds_to_float32 or kind not in (*ARRAYS, "int")
+    is_exact = kind in (*ARRAYS, "int", DRAWN)  # A drawn float of Python's fits a float32.
+    may_round = history.capabilities.contract.rounds_to_float32 or not is_exact
     may_round &= not (alone and alone.is_exact)
     for seen in history.all(ValuesSeen):
         if seen.changed and not (seen.is_only_rounded and may_round):

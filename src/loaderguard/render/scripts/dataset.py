@@ -6,7 +6,6 @@ from ... import steps
 from ...core.native import source_of_native_call
 from ...core.options import CALLBACKS
 from ...core.predicates import EPOCH, INDEX, AsRecorded, Measure, Succeeds
-from ...core.values import source_of
 from ...datasets.base import noted_block
 from ...datasets.spec import Dataset
 from .access import Access
@@ -194,7 +193,7 @@ def _sample(plan: Plan, access: Access) -> Iterator[str]:
             text = f"{wrapper}({text}) if {_among(samples)} else {text}"
     sample = _SAMPLES[dataset.structure].format(values=values, text=text)
     if dataset.extra != "nothing":
-        sample = f'{sample[:-1]}, "extra": {source_of(dataset.extra, dataset.layout)}}}'
+        sample = f'{sample[:-1]}, "extra": {dataset.source_of_extra}}}'
     yield f"return self.cache.setdefault(i, ({sample}))" if dataset.cached else f"return {sample}"
 
 

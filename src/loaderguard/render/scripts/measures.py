@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...core.predicates import INDEX, Bounded, Measure
-from ...core.values import source_of
 from ...judge.expectation import least_full_batch
 from ...judge.history import Resource
 from ...judge.inspection import Layout
@@ -92,13 +91,13 @@ def gauge_of_a_batch(plan: Plan, bound: Bounded) -> Gauge | None:
             as_float32 = "numpy.float32(x) if isinstance(x, (int, float)) else x"
             rounded = as_float32 if bound.of else "x"
             lines = [
-                f"sent = [{source_of(dataset.extra, dataset.layout)} for i in {plan.samples}]",
+                f"sent = [{dataset.source_of_extra} for i in {plan.samples}]",
                 f"changed = changed_among(sent, batch, lambda x: {rounded})",
             ]
             return Gauge("changed", "{changed[0]!r} is not in {batch!r:.600}", lines)
         case Measure.CHANGED_DTYPES:
             dataset = plan.scenario.dataset
-            sent = f"[{source_of(dataset.extra, dataset.layout)} for i in {plan.samples}]"
+            sent = f"[{dataset.source_of_extra} for i in {plan.samples}]"
             lines = [f"sent = {sent}", "dtypes = new_dtypes(sent, batch)"]
             return Gauge("dtypes", "{sent[0]!r} arrived as {dtypes[0]}", lines)
         case Measure.DAMAGED_BATCHES:
@@ -162,6 +161,12 @@ def _of_the_program(plan: Plan) -> dict[Measure, Gauge]:
             "the batches differ in their axes: {list(forms.values())}",
             start=["forms = {}"],
             each_batch=["forms[axes_of(batch)] = form_of(batch)"],
+        ),
+        Measure.ANSWERS: Gauge(
+            "answered",
+            "it had been ended, and raised no error",
+            start=["answered = False"],
+            each_batch=["answered = True"],
         ),
         Measure.IDLE_CPU_SECONDS: Gauge(
             "used",
