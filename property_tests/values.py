@@ -15,21 +15,18 @@ _DTYPES = st.one_of(
     arrays.byte_string_dtypes(max_len=4),
     arrays.unicode_string_dtypes(max_len=4),
 )
-_TEXT = st.text(max_size=5)
+_SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3)
 _SCALARS: list[st.SearchStrategy[Any]] = [
     st.integers(-(2**63), 2**63 - 1),
     st.floats(allow_nan=False, allow_infinity=False, width=32),
     st.booleans(),
-    _TEXT,
+    st.text(max_size=5),
     st.binary(max_size=5),
 ]
 
 
-@st.composite
-def _like_arrays(draw: st.DrawFn) -> st.SearchStrategy[Any]:
-    dtype = draw(_DTYPES)
-    shape = draw(arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3))
-    form = {"dtype": dtype.str, "shape": shape, "transposed": draw(st.booleans())}
+def _like_arrays(dtype: Any, shape: tuple[int, ...], transposed: bool) -> st.SearchStrategy[Any]:
+    form = {"dtype": dtype.str, "shape": shape, "transposed": transposed}
     # numpy would drop a NUL at the end of a text.
     texts = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=dtype.itemsize // 4)
     made = arrays.arrays(dtype, shape, elements=texts if dtype.kind == "U" else None)
@@ -48,6 +45,6 @@ def _like_containers(parts: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
 @st.composite
 def drawn_values(draw: st.DrawFn) -> str:
     """A form is drawn first, and then some values of that form, so that most can be collated."""
-    leaves = _like_arrays() | st.sampled_from(_SCALARS)
+    leaves = st.builds(_like_arrays, _DTYPES, _SHAPES, st.booleans()) | st.sampled_from(_SCALARS)
     form = draw(st.recursive(leaves, _like_containers, max_leaves=4))
     return ascii([draw(form) for _ in range(_SAMPLES)])

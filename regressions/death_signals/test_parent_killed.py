@@ -3,7 +3,8 @@
 PyTorch's workers waited on their queue and never checked whether the parent still existed. The fix
 checks at intervals. A worker can block in two places: waiting for a request, or sending a batch
 that is too large for its pipe. Small batches and tensors in shared memory hide the second.
-A worker that looks only between reads also stays for as long as its read is stuck.
+A worker that looks only between reads also stays for as long as its read is stuck, which only
+`survives_signals` forbids.
 """
 
 import contextlib

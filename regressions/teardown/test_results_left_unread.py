@@ -11,6 +11,8 @@ import socket
 from loaderguard.findings import Kind
 from loaderguard.loader.dataloader import DataLoader, Parts
 from loaderguard.loader.processes import ProcessPool
+from loaderguard.loader.transport import Transport
+from loaderguard.loader.worker import Channel, Worker
 from loaderguard.regression import HANGS, MIB, Family, Regression, Shown, Sign, Variant
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Close, Fill, Hold, Iter, Next
@@ -21,6 +23,12 @@ IN_FLIGHT = Scenario(
     Options(num_workers=2),
     Dataset(40, text_bytes=MIB // 4),
 )
+
+
+class WorkerWithNoSharedMemory(Worker):
+    def serve(self, channel: Channel, transport: Transport) -> None:
+        vars(transport)["_create"] = lambda size: None
+        super().serve(channel, transport)
 
 
 class PoolThatStopsReading(ProcessPool):
@@ -36,7 +44,7 @@ class PoolThatStopsReading(ProcessPool):
 
 
 class JoinsUnheardWorkers(DataLoader):
-    parts = Parts(process_pool=PoolThatStopsReading)
+    parts = Parts(worker=WorkerWithNoSharedMemory, process_pool=PoolThatStopsReading)
 
 
 regression = Regression(

@@ -13,7 +13,7 @@ class Contract:
     independent_iterators: bool = False
     """Without persistent workers, two live iterators each give a whole epoch."""
     survives_signals: bool = False
-    """Workers outlast a Ctrl-C that the program handles, and die quietly with the program."""
+    """Workers outlast a Ctrl-C that the program handles, and die with it, quietly and at once."""
     quiet_on_interrupt: bool = False
     """Ctrl-C prints no traceback but the program's own."""
     skips_failures: bool = False

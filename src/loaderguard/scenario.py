@@ -91,6 +91,10 @@ class Scenario:
     def keeps(self) -> bool:
         return any(getattr(step, "keep", False) for step in self.steps)
 
+    @property
+    def is_killed(self) -> bool:
+        return Exit("SIGKILL") in self.steps or Exit("SIGTERM") in self.steps
+
     def has(self, *kinds: type[Step]) -> bool:
         return any(isinstance(step, kinds) for step in self.steps)
 

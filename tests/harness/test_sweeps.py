@@ -230,11 +230,11 @@ class Mine(Adapter):
 
 def test_each_preset_that_the_factory_names_is_swept(cli, tmp_path):
     (tmp_path / "mine.py").write_text(WITH_PRESETS)
-    found = cli("check", "mine.py:Mine", "--json=report.json", "-k", "sweep_presets")
+    found = cli("check", "mine.py:Mine", "--json=report.json", "--out=out", "-k", "sweep_presets")
     (count,), (result,), (bug,) = (found.report[key] for key in ("sweeps", "results", "bugs"))
     assert (count["passed"], count["failed"]) == (1, 1)
     assert result["scenario"]["own_options"] == {"fast": "True"}
-    assert "fast=True" in bug["script"]
+    assert "fast=True" in (tmp_path / bug["script"]).read_text()
 
 
 def test_preset_that_is_no_literal_is_refused(cli, tmp_path):

@@ -39,6 +39,13 @@ PADDED = {"dataset": {"length": 5}, "contract": {"pads_last_batch": True}}
 UNORDERED = {"contract": {"ordered": False}}
 
 
+def test_full_batch_on_a_rank_has_at_least_its_share_of_the_batch_size(found):
+    ranks = {"options": {"batch_size": 4, "world_size": 2}}
+    assert found(check_delivery, Iter(), Finish(), A, batch(4), END, **ranks) == []
+    small = [batch(0), batch(2), batch(4)]
+    assert found(check_delivery, Iter(), Finish(), *small, END, **ranks) == [(Rule.SHORT_BATCH, 2)]
+
+
 @pytest.mark.parametrize(
     ("events", "settings"),
     [

@@ -98,6 +98,11 @@ def _of_holds(history: History) -> Iterator[str]:
             yield "no read reached the sample that is held"
         if any(step.stuck for step in holds) and not any(map(history.is_in_a_child, reached)):
             yield "no worker process was stuck: a thread has to be let go"
+        is_let_go = (
+            history.scenario.is_killed and not history.capabilities.contract.survives_signals
+        )
+        if is_let_go and any(step.stuck for step in holds):
+            yield "the read was let go after the kill, as its contract lacks survives_signals"
 
 
 def _of_samples(history: History) -> Iterator[str]:

@@ -342,7 +342,11 @@ class Supervisor(Actions):
         return self._reader.monitor.has_lingered(idle, self._contract.linger, at_gates)
 
     def _look_for_orphans(self) -> None:
-        self.release_all()
+        """A read stays stuck if the contract says that a killed program takes its workers along."""
+        stays_stuck = self._contract.survives_signals and self._history.scenario.is_killed
+        for gate, hold in list(self._holds.items()):
+            if not (stays_stuck and getattr(hold, "stuck", False)):
+                self._release(gate)
         while self._reader.tree.snapshot().threads:
             idle = self._tick()
             if idle and (outlived := self._reader.monitor.orphans(idle, self._contract.linger)):
