@@ -2,7 +2,8 @@
 
 A mutant lacks one statement, or has one condition negated. Each first meets a few everyday
 scenarios. The survivors then meet everything in small groups, to save time: where a group fails,
-each of its mutants is tried alone on that scenario, and only that counts.
+each of its mutants is tried alone on that scenario, and only that counts. One mutant of a group
+can hide another, so name a survivor's place to try it alone. `mutants_left.toml` has the reasons.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import math
 import re
 import shutil
 import tempfile
+import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +44,7 @@ EVERYDAY = (
     "sweep_breaks/num_workers:2+worker_type:thread",
     "sweep_errors/num_workers:2",
 )
+LEFT = tomllib.loads(Path(__file__).with_name("mutants_left.toml").read_text())
 GROUP_SIZE, MOST_SUSPECTS = 8, 3
 
 
@@ -140,6 +143,13 @@ def killers_in(group, wanted):
     return killers
 
 
+def fate_of(survivor):
+    for group, reasons in LEFT.items():
+        if survivor.place in reasons:
+            return f"SURVIVED ({group}): {reasons[survivor.place]}"
+    return "SURVIVED"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("places", nargs="*", help="only these, such as lifecycle.py:60")
@@ -155,9 +165,10 @@ def main():
         groups = [survivors[first::count] for first in range(count)]
         for found in pool.map(functools.partial(killers_in, wanted=arguments.k), groups):
             killers |= found
-    rows = ([m.place, f"`{m}`", killers.get(m.place, "SURVIVED")] for m in chosen)
+    rows = ([m.place, f"`{m}`", killers.get(m.place) or fate_of(m)] for m in chosen)
     table(["Place", "Mutant", "Killed by"], rows)
-    print(f"{len(killers)} of {len(chosen)} mutants are killed")
+    aside = sum(m.place in LEFT["set-aside"] and m.place not in killers for m in chosen)
+    print(f"{len(killers)} of {len(chosen)} mutants are killed, and {aside} are set aside")
 
 
 if __name__ == "__main__":

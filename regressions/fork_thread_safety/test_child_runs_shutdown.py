@@ -6,6 +6,8 @@ only prints an error, but a shutdown that got further would stop the parent's wo
 
 A child of `os.fork()` that exits normally also runs its parent's exit hooks. One of those is
 `multiprocessing`'s, which terminates every daemon process that the parent has started.
+A `Process` runs no exit hooks, and joins its own children, so there a loader needs another way to
+stop the workers of an unfinished epoch.
 """
 
 import atexit
@@ -50,6 +52,7 @@ SCENARIOS = [
         [Iter(), Next(), Fill(), Fork(drops=True), Fill(), Finish()],
         dataset=Dataset(100),
     ).across(NO_WORKERS, WORKERS),
+    Scenario("child-leaves-its-own-epoch", [Fork(leaves=True)], Options(num_workers=2)),
     *Scenario(
         "child-runs-the-exit-hooks",
         [Iter(), Next(), Fill(), Fork(raw=True), Fill(), Finish()],

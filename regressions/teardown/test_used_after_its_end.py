@@ -22,7 +22,7 @@ from loaderguard.steps import Close, Fill, Finish, Iter, Next, Reuse
 
 SCENARIOS = [
     *Scenario("asked-after-close", [Iter(), Next(), Fill(), Close(), Reuse()]).across(
-        NO_WORKERS, PERSISTENT
+        NO_WORKERS, PERSISTENT, {"worker_type": "inline"}
     ),
     *Scenario("started-after-close", [Iter(), Next(), Close(), Reuse("loader")]).across(
         NO_WORKERS, PERSISTENT

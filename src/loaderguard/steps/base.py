@@ -95,6 +95,10 @@ class Consumer(ABC):
         """Record an epoch of a loader that is built for the purpose and not kept."""
 
     @abstractmethod
+    def leave_a_new_loader(self) -> None:
+        """Take two batches from a loader that is built for the purpose, and hold its iterator."""
+
+    @abstractmethod
     def resume_elsewhere(self) -> None:
         """Record the rest of the saved epoch, in a process that has had no loader before."""
 

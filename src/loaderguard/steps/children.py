@@ -22,10 +22,13 @@ class Fork(ConsumerStep):
     """The child lets go of its copies of the loader and the iterators."""
     raw: bool = False
     """Whether the child comes from `os.fork()`, and so runs exit hooks, unlike a `Process`."""
+    leaves: bool = False
+    """The child takes two batches from a new loader, and ends with that iterator still held."""
 
     def __str__(self) -> str:
         doing = {
             "reads an epoch from a new loader": self.reads,
+            "leaves a new loader's epoch unfinished": self.leaves,
             "drops its copy of the iterator": self.drops,
             "exits as a program does": self.raw,
         }
@@ -59,6 +62,8 @@ class Fork(ConsumerStep):
     def _in_child(self, consumer: Consumer) -> None:
         if self.reads:
             consumer.read_a_new_loader()
+        if self.leaves:
+            consumer.leave_a_new_loader()
         if self.drops:
             consumer.loader, consumer.second_loader, consumer.iterators = None, None, {}
         gc.collect()
@@ -66,7 +71,10 @@ class Fork(ConsumerStep):
     def script(self, context: ScriptContext) -> list[str]:
         read = [f"for batch in {context.first_build}:", "    pass"] if self.reads else []
         drop = ["globals().update(loader=None, iterator=None)"] if self.drops else []
-        body = [f"    {line}" for line in [*(context.each_batch or read), *drop, "gc.collect()"]]
+        leaving = [f"kept.append(iter({context.first_build}))", *["next(kept[-1], None)"] * 2]
+        leave = leaving if self.leaves else []
+        lines = [*(context.each_batch or read), *leave, *drop, "gc.collect()"]
+        body = [f"    {line}" for line in lines]
         failed = '    sys.exit("BUG: the forked child failed")'
         if self.raw:
             wait = ["if os.waitpid(forked, 0)[1]:", failed]

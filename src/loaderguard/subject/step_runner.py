@@ -243,6 +243,11 @@ class StepRunner(Consumer):
     def read_a_new_loader(self) -> None:
         self.take(self._start(self._new_loader(0)), None)
 
+    def leave_a_new_loader(self) -> None:
+        self.set_aside.append(self._start(self._new_loader(0)))
+        for _ in range(2):  # A worker that the exit meets as it starts would make this a race.
+            next(self.set_aside[-1], None)
+
     def resume_elsewhere(self) -> None:
         self._elsewhere.resume(self.saved_state)
 
