@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+
+from loaderguard.core.values import leaves_of, value_of
+from loaderguard.protocol.samples import FIRST, LAST
 
 _SAMPLES = 3
 _DTYPES = st.one_of(
@@ -42,9 +46,15 @@ def _like_containers(parts: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
     )
 
 
+def _holds_no_id(literal: Any) -> bool:
+    """A batch's samples are told by the numbers in this range, wherever those are."""
+    leaves = leaves_of(value_of(literal, numpy))
+    return not any(isinstance(leaf, int | float) and FIRST <= leaf <= LAST for leaf in leaves)
+
+
 @st.composite
 def drawn_values(draw: st.DrawFn) -> str:
     """A form is drawn first, and then some values of that form, so that most can be collated."""
     leaves = st.builds(_like_arrays, _DTYPES, _SHAPES, st.booleans()) | st.sampled_from(_SCALARS)
     form = draw(st.recursive(leaves, _like_containers, max_leaves=4))
-    return ascii([draw(form) for _ in range(_SAMPLES)])
+    return ascii([draw(form.filter(_holds_no_id)) for _ in range(_SAMPLES)])

@@ -2,7 +2,8 @@
 
 accelerate's dispatcher divided its length by the number of ranks. That is right where it deals out
 whole batches, and wrong with `split_batches`, where each rank gets a part of every batch. That
-takes a preset of the target's.
+takes a preset of the target's. Each of the two settings alone had a wrong length before, in
+huggingface/accelerate#121 and #175.
 """
 
 from loaderguard.findings import Kind, Rule
@@ -13,12 +14,15 @@ from loaderguard.steps import Build, DropLoader, Finish, Length
 
 COUNTED = [Length(), *EPOCH]
 PLAIN = "length_disagrees/one-rank-of-two"
-PRESET = Scenario(
-    "counted-with-a-preset",
-    [*COUNTED, DropLoader(), Build(), *COUNTED],
-    Options(world_size=2, preset=3),
-    Dataset(16),
-)
+SCENARIOS = [
+    Scenario(
+        f"counted-with-preset-{preset}",
+        [*COUNTED, DropLoader(), Build(), *COUNTED],
+        Options(world_size=2, preset=preset),
+        Dataset(16),
+    )
+    for preset in (1, 2, 3)
+]
 
 
 class DividesItsLength(DataLoader):
@@ -31,10 +35,14 @@ regression = Regression(
     family=Family.SHARDING,
     title="A length that is already one rank's is divided among the ranks",
     link="https://github.com/huggingface/accelerate/pull/509",
-    scenarios=[PRESET],
+    scenarios=SCENARIOS,
     shares=[PLAIN],
     variants=[Variant(DividesItsLength, PLAIN, Kind.WRONG_DATA, Finish)],
     signs=[Sign(Rule.LENGTH, Condition.RANKS)],
     remedy="Its length is that of the rank's own batch sampler.",
-    shown_on=[Shown("accelerate 0.10.0", PRESET.name, Kind.WRONG_DATA, fixed="accelerate 0.11.0")],
+    shown_on=[
+        Shown(
+            "accelerate 0.10.0", "counted-with-preset-3", Kind.WRONG_DATA, fixed="accelerate 0.11.0"
+        )
+    ],
 )

@@ -49,7 +49,9 @@ def make_loader(
         worker_init_fn=worker_init_fn,
         **options,
     )
-    settings = {"split_batches": split_batches, "dispatch_batches": dispatch_batches}
+    settings: dict[str, Any] = {"split_batches": split_batches}
+    if dispatch_batches is not None:  # An old release lacks the later settings.
+        settings["dispatch_batches"] = dispatch_batches
     if stateful:
         settings["use_stateful_dataloader"] = True
     if hasattr(accelerate, "DataLoaderConfiguration"):
