@@ -24,6 +24,10 @@ def collate_as_tensors(samples: list[Any]) -> Any:
     return torch.utils.data.default_collate(numbers)
 
 
+def one_as_tensors(sample: Any) -> Any:
+    return collate_as_tensors([sample])
+
+
 def make_loader(
     dataset: Any,
     rank: int = 0,
@@ -40,7 +44,8 @@ def make_loader(
     """The accelerator finds its rank and the world's size in the environment."""
     is_a_stream = isinstance(dataset, torch.utils.data.IterableDataset)
     if (world_size > 1 and is_a_stream) or dispatch_batches:
-        collate_fn = collate_fn or collate_as_tensors
+        is_unbatched = options.get("batch_size", 1) is None
+        collate_fn = collate_fn or (one_as_tensors if is_unbatched else collate_as_tensors)
     loader = torch.utils.data.DataLoader(
         dataset,
         sampler=sampler,
