@@ -13,7 +13,7 @@ class Contract:
     independent_iterators: bool = False
     """Without persistent workers, two live iterators each give a whole epoch."""
     survives_signals: bool = False
-    """Workers outlast a Ctrl-C that the program handles, and die quietly with the program."""
+    """Workers outlast a Ctrl-C that the program handles, and die with it, quietly and at once."""
     quiet_on_interrupt: bool = False
     """Ctrl-C prints no traceback but the program's own."""
     skips_failures: bool = False
@@ -54,6 +54,8 @@ class Contract:
     """It takes at least one worker."""
     one_shot: bool = False
     """It is good for one epoch, and is built anew for the next."""
+    ends_loudly: bool = False
+    """A closed loader raises, as does an iterator that `close()` or a newer one has cut short."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -30,6 +30,7 @@ class Measure(enum.Enum):
     OVERWRITTEN_BATCHES = "overwritten-batches"
     CHANGED_VALUES = "changed-values"
     CHANGED_DTYPES = "changed-dtypes"
+    DIFFERENT_AXES = "different-axes"
     LENGTH_ERROR = "length-error"
     # These are taken of an endless stream.
     JUMPS = "jumps"
@@ -63,6 +64,7 @@ class Measure(enum.Enum):
     WAITING_CPU_SECONDS = "waiting-cpu-seconds"
     RESEEDINGS = "reseedings"
     CLOSED_DESCRIPTORS = "closed-descriptors"
+    ANSWERS = "answers"
     SURVIVED_SIGNALS = "survived-signals"
     # A parent takes these of the program.
     OUTPUT_FLOODS = "output-floods"

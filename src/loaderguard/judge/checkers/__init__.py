@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ...findings import Finding
 from ..history import History
-from .arrays import check_private_batches, check_views, check_writable
+from .arrays import check_axes, check_private_batches, check_views, check_writable
 from .clean_up import check_clean_up
 from .delivery import check_delivery
 from .effects import (
@@ -33,6 +33,7 @@ from .randomness import (
     check_shuffle,
 )
 from .ranks import check_ranks
+from .reuse import check_reuse
 from .seeded_draws import check_draws_of_ranks, check_draws_of_seeds
 from .values import check_dtypes, check_values
 
@@ -64,6 +65,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_hook_errors,
     check_open_file,
     check_epoch_count,
+    check_axes,
     check_private_batches,
     check_writable,
     check_views,
@@ -76,6 +78,7 @@ CHECKERS: tuple[Checker, ...] = (
     check_batched_reads,
     check_in_order,
     check_prefetch_factor,
+    check_reuse,
     check_clean_up,
     check_exit_status,
     check_output,
