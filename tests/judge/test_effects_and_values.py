@@ -79,6 +79,14 @@ def test_draws_follow_the_seed(found):
     ]
 
 
+def test_reads_before_the_epoch_do_not_count_against_the_seed(found):
+    draw = {"draws": {"numpy": 0.1}}
+    left_over = [Read(0, draws={"numpy": 0.7}), Read(1, draws={"numpy": 0.8})]
+    run = [*epoch(2, **draw), *ANEW, *epoch(3, *left_over, **draw)]
+    seeded = {"options": {"seed": 1}, "dataset": {"draws": True}, "can": {"has_global_seed": True}}
+    assert found(check_draws_of_seeds, *run, **seeded) == []
+
+
 @pytest.mark.parametrize(
     ("with_workers", "without", "rules"),
     [

@@ -17,7 +17,11 @@ from .epochs import DeliveredEpoch, epochs_in
 class _FirstEpoch:
     epoch: DeliveredEpoch
     draws: dict[str, dict[int, float]]
-    """For each generator, what a worker process drew for each sample."""
+    """For each generator, what a worker process drew for each sample.
+
+    A loader that prefetches before `iter()` has read some earlier, and those are left out. If it
+    then throws that work away, the later read is the one that is delivered.
+    """
 
 
 def _first_epochs(history: History) -> list[_FirstEpoch]:
@@ -34,7 +38,7 @@ def _first_epochs(history: History) -> list[_FirstEpoch]:
     for first, read in itertools.product(found, filter(history.is_in_a_child, history.all(Read))):
         if first.epoch.first_step <= read.step <= first.epoch.last_step:
             for generator, number in read.draws.items():
-                first.draws.setdefault(generator, {}).setdefault(read.sample, number)
+                first.draws.setdefault(generator, {})[read.sample] = number
     return found
 
 
@@ -71,7 +75,10 @@ def check_draws_of_seeds(history: History) -> Iterator[Finding]:
     for old, new in itertools.pairwise(_first_epochs(history)):
         seeds = options.seed_of(old.epoch.build), options.seed_of(new.epoch.build)
         for generator in sorted(old.draws.keys() & new.draws.keys()):
-            is_repeated = old.draws[generator] == new.draws[generator]
+            before, now = old.draws[generator], new.draws[generator]
+            if not (in_both := before.keys() & now.keys()):
+                continue
+            is_repeated = all(before[sample] == now[sample] for sample in in_both)
             comparison = new.epoch.steps, generator
             if seeds[0] != seeds[1] and is_repeated:
                 yield Rule.DRAWS.broken(
