@@ -77,6 +77,24 @@ def test_failure_that_shrinking_meets_is_a_bug_if_it_is_confirmed(
     assert (tmp_path / "mine.py.spent").exists() == (not others)
 
 
+def test_slow_failure_that_is_met_with_no_time_left_is_only_named(
+    session_for, scenarios, tmp_path, monkeypatch
+):
+    (tmp_path / "mine.py").write_text(HIDES_A_SECOND_FAULT.format("pass"))
+    monkeypatch.setattr("loaderguard.triage.triage._QUICK_RUN_SECONDS", 0)
+    with (
+        session_for(f"{tmp_path}/mine.py:load") as session,
+        Triage(session, 1, scripts=False) as triage,
+    ):
+        results = [session.judge(scenarios[ONE], "test")]
+        triage.shrink_for(200)
+        triage.begin(results, Baseline())
+        triage.shown_again(results)  # The one thread has then finished the study.
+        triage.shrink_for(0)
+        (bug,) = triage.bugs(results, Baseline())
+    assert any("no time to confirm it" in remark for remark in bug.remarks)
+
+
 @pytest.mark.thorough
 def test_baseline_that_has_such_a_bug_passes_strictly(cli, tmp_path):
     (tmp_path / "mine.py").write_text(HIDES_A_SECOND_FAULT.format("pass"))

@@ -26,6 +26,7 @@ from .reproducer import RUNS_TO_RULE_OUT, Budget
 from .study import VARIATION, Study
 
 _NOT_STUDIED = "It had not been shrunk when this was written, and may not have been confirmed."
+_QUICK_RUN_SECONDS = 2.0
 
 
 class Triage:
@@ -45,6 +46,8 @@ class Triage:
         self._others: list[Occurrence] = []
         """The confirmed failures that shrinking has met."""
         self._others_tried: set[object] = set()
+        self._others_left: list[Occurrence] = []
+        """The failures that shrinking has met, and that there was no time to confirm."""
 
     def shrink_for(self, seconds: float) -> None:
         self._budget = Budget(seconds)
@@ -171,6 +174,10 @@ class Triage:
         return bool(confirmed)
 
     def _confirm_other(self, other: Occurrence) -> Occurrence | None:
+        is_slow = other.result.seconds > _QUICK_RUN_SECONDS
+        if is_slow and self._budget and not self._budget.has_time():
+            self._others_left.append(other)  # Its study would take many such runs.
+            return None
         marked = replace(other, result=replace(other.result, regression=VARIATION))
         with self._borrowed_session() as session:
             return self.investigator.confirm_other(marked, session)
@@ -198,7 +205,13 @@ class Triage:
     def _with_script(self, bug: Bug, study: Study) -> Bug:
         checked = _result_of(self._script_checks.get(study.example)) or study
         study = with_script(checked, bug.title)
-        remarks = list(dict.fromkeys([*bug.remarks, *study.remarks]))
+        left = {other.identity for other in self._others_left}
+        unconfirmed = (
+            f"Shrinking met another failure, with no time to confirm it: {other.finding.message}"
+            for other in study.others
+            if other.identity in left
+        )
+        remarks = list(dict.fromkeys([*bug.remarks, *study.remarks, *unconfirmed]))
         return replace(
             bug, script_text=study.script, script_shows=study.script_shows, remarks=remarks
         )
