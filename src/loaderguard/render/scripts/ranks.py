@@ -29,6 +29,7 @@ def ranks_body(plan: Plan, access: Access, lines_of: Callable[[Plan], list[str]]
     one_rank = block(
         "def run_rank(rank):",
         f'os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="{world_size}")',
+        f'os.environ.update(LOCAL_WORLD_SIZE="{world_size}", MASTER_ADDR="127.0.0.1")',
         *(['os.environ["GLOO_SOCKET_IFNAME"] = "lo"', join] if plan.capabilities.has_gloo else []),
         *([plan.timer("the epoch")] if isinstance(plan.predicate, Returns) else []),
         *(_own_generators(plan) if plan.scenario.dataset.draws else []),
