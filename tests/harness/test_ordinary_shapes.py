@@ -75,3 +75,15 @@ def test_loader_that_needs_a_worker_is_told_of_the_flag(check):
     done = check("needs_a_worker", REMAINDER)
     assert flag in done.out + done.err
     assert check("needs_a_worker", REMAINDER, *flag.split()).status == 0
+
+
+def test_pools_own_refusal_of_no_workers_is_no_bug(check):
+    done = check("ResetsOnThreads", REMAINDER)
+    assert done.status == 0, done.out
+    assert "must be at least 1" in done.out
+
+
+def test_reset_is_found_though_the_loader_fails_with_no_workers(check):
+    done = check("BreaksWithNoThreads", "two-breaks-then-a-whole-epoch[2-workers")
+    assert done.status == 0, done.out
+    assert "epochs start with reset()" in done.out

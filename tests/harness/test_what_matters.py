@@ -32,6 +32,14 @@ def load(dataset, batch_size):
     for start in range(0, len(dataset) - batch_size, batch_size):
         yield [dataset[i] for i in range(start, start + batch_size)]
 """
+ON_ASYNCIO = """
+import asyncio
+
+async def load(dataset, batch_size):
+    for start in range(0, len(dataset), batch_size):
+        indices = range(start, min(start + batch_size, len(dataset)))
+        yield await asyncio.to_thread(lambda: [dataset[i] for i in indices])
+"""
 ON_A_POOL = """
 import multiprocessing
 
@@ -102,6 +110,12 @@ def test_bug_of_the_pool_is_inherited_and_the_loaders_own_is_not(check):
     assert own["producer"].startswith("mine.py:")
     assert (inherited["inherited"], inherited["inherited_from"]) == (True, "multiprocessing-pool")
     assert "https://" in inherited["cause"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="asyncio has been mended")
+def test_hang_in_an_await_is_inherited_from_asyncio(check):
+    (bug,) = check(ON_ASYNCIO, ["getitem-raises-it[no"]).report["bugs"]
+    assert (bug["kind"], bug["inherited_from"]) == ("hang", "asyncio")
 
 
 def test_id_does_not_depend_on_the_selection_or_the_time_for_shrinking(cli, loaders):

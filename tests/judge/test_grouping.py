@@ -15,7 +15,7 @@ from loaderguard.judge.resemblance import resembled
 from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
 from loaderguard.scenario import Dataset, Options, Scenario
-from loaderguard.steps import Break, Close, Finish, Iter, Next, Reset
+from loaderguard.steps import Break, Close, Finish, Fork, Iter, Next, Reset
 from loaderguard.sweeps import SWEEPS
 from loaderguard.triage.variation import without
 
@@ -163,6 +163,47 @@ def test_a_threads_death_and_the_wait_for_it_are_one_bug():
     )
     stall = Rule.STALL.broken(2, "", stacks=[consumer(Frame("a.py", 1, "__next__"))])
     assert len(bugs(failed("dies", EPOCH, death, stall, error(2, "RuntimeError: gone")))) == 1
+
+
+def test_traceback_of_a_forked_child_and_the_hang_after_it_are_one_bug():
+    printed = Rule.TRACEBACK.broken(2, "", printed=[PrintedError("AssertionError")])
+    waits = hang(3, consumer(Frame("mine.py", 5, "__next__")))
+    assert len(bugs(failed("fork", [Iter(), Fork(), Finish()], printed, waits))) == 1
+    assert len(bugs(failed("plain", [Iter(), Next(), Finish()], printed, waits))) == 2
+
+
+def test_crash_of_a_forked_child_and_its_status_are_one_bug():
+    crash = Rule.NATIVE_CRASH.broken(1, "", printed=[PrintedError("Fatal Python error")])
+    status = error(1, "ChildProcessError: the forked child ended with status -11")
+    (one,) = group(occurrences_in([failed("fork", [Fork()], status, crash)]))
+    assert one.example.finding is crash
+
+
+def test_pools_traceback_joins_the_loaders_own_of_that_type():
+    def beside(other):
+        printed = [PrintedError("AttributeError", "a.py:close"), other]
+        return bugs(failed("exit", EPOCH, Rule.TRACEBACK.broken(3, "", printed=printed)))
+
+    assert len(beside(PrintedError("AttributeError"))) == 1
+    assert len(beside(PrintedError("OSError"))) == 2
+    assert len(beside(PrintedError("AttributeError", "a.py:other"))) == 2
+
+
+def test_each_of_two_tracebacks_is_shown_with_its_own_text():
+    texts = [f'{DIED}\n  File "a.py", line 1, in f\n{name}: x' for name in ("KeyError", "OSError")]
+    printed = [PrintedError("KeyError", "a.py:f"), PrintedError("OSError", "a.py:f")]
+    both = Rule.TRACEBACK.broken(3, "", output="\n".join(texts), printed=printed)
+    shown = [found.evidence for found in occurrences_in([failed("exit", EPOCH, both)])]
+    assert [finding.output for finding in shown] == texts
+    assert shown[1].message == "a traceback was printed: OSError: x"
+
+
+def test_lost_message_has_one_id_whichever_error_comes_instead():
+    def id_with(text):
+        lost = error(2, text, Rule.LOST_MESSAGE)
+        return group(occurrences_in([failed("raises", EPOCH, lost, failing=(1,))]))[0].id
+
+    assert id_with("BrokenPool: a process has ended") == id_with("BrokenPool: it is not usable")
 
 
 def test_thread_that_dies_of_any_provoked_error_is_one_bug_and_of_its_own_error_another():

@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import queue
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from sound import ForkedOnPipes, ThreadAndQueue, ThreadPool, generator, index_batches, read
 
@@ -113,6 +114,26 @@ class Resets:
 
     def __next__(self):
         return next(self.batches)
+
+
+class ResetsOnThreads(Resets):
+    """With no threads it fails only when it is read."""
+
+    def __init__(self, dataset, batch_size, num_workers):
+        super().__init__(dataset, batch_size)
+        self.count = num_workers
+
+    def __next__(self):
+        if not self.count:
+            raise self.error
+        with ThreadPoolExecutor(self.count) as pool:
+            return pool.submit(super().__next__).result()
+
+    error = ValueError("Number of processes must be at least 1")
+
+
+class BreaksWithNoThreads(ResetsOnThreads):
+    error = ZeroDivisionError()
 
 
 class ResetKeepsTheRest(Resets):

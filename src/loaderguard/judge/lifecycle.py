@@ -39,6 +39,10 @@ def most_telling(printed: Sequence[Traceback]) -> Traceback:
     return min(printed, key=lambda traceback: not traceback.errors)
 
 
+def printed_in_words(traceback: Traceback) -> str:
+    return f"a traceback was printed: {traceback.error[:200]}"
+
+
 def traceback_printed(
     step: int,
     printed: Sequence[Traceback],
@@ -50,7 +54,7 @@ def traceback_printed(
     has_crashed = any(traceback.is_a_crash for traceback in printed)
     return (Rule.NATIVE_CRASH if has_crashed else Rule.TRACEBACK).broken(
         step,
-        f"a traceback was printed: {first.error[:200]}",
+        printed_in_words(first),
         stacks=[Stack("printed", frames)] if frames else [],
         output="\n".join(traceback.text for traceback in printed)[:SHOWN].rstrip(),
         printed=list(errors),

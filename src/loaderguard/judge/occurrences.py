@@ -8,7 +8,9 @@ from .. import steps
 from ..core.conditions import Condition, Role
 from ..findings import Finding, Kind, Result, Rule
 from .conditions import Conditions, conditions_at, with_role
+from .lifecycle import printed_in_words
 from .signatures import Signature, is_a_native_crash, signatures_of
+from .tracebacks import tracebacks_in
 
 _DIED_OF_IT = re.compile(
     r"^(Exception in (thread|callback)|Process \S+:|Fatal Python|terminate called)", re.M
@@ -59,6 +61,20 @@ class Occurrence:
         printed = self.signature.printed
         return (printed and not is_a_native_crash(printed) and printed.place) or self.finding.place
 
+    @property
+    def evidence(self) -> Finding:
+        """The finding, with only this occurrence's traceback if it has several."""
+        finding, printed = self.finding, list(self.finding.details.printed)
+        if finding.rule is not Rule.TRACEBACK or self.signature.printed is None or not printed[1:]:
+            return finding
+        own = dict(zip(printed, tracebacks_in(finding.output or ""), strict=False))
+        if (traceback := own.get(self.signature.printed)) is None:  # The output has been cut.
+            return finding
+        stacks = finding.stacks if self.signature.printed == printed[0] else []
+        return replace(
+            finding, message=printed_in_words(traceback), output=traceback.text, stacks=stacks
+        )
+
     def again_in(self, result: Result) -> "Occurrence | None":
         """The same symptom in another run of the same target."""
         return next((new for new in occurrences_in([result]) if self.keys[0] in new.keys), None)
@@ -84,8 +100,15 @@ def _of_result(result: Result) -> list[Occurrence]:
 
 
 def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence:
-    """A thread, callback or worker that dies leaves `next()` to hang, or to wait and raise."""
+    """A thread, callback or worker that dies leaves `next()` to hang, or to wait and raise.
+
+    So does a forked child that fails halfway through its parent's shutdown. One that crashes
+    also ends with a status that the fork step raises for.
+    """
     finding, program = occurrence.finding, occurrence.result.scenario.program
+    if isinstance(occurrence.step, steps.Fork) and finding.rule is Rule.UNPROVOKED_ERROR:
+        crashes = [other.keys[0] for other in others if other.finding.rule is Rule.NATIVE_CRASH]
+        return replace(occurrence, keys=(*occurrence.keys, *crashes))
     if not isinstance(occurrence.step, steps.Next | steps.Finish) or not (
         finding.kind is Kind.HANG or finding.rule is Rule.UNPROVOKED_ERROR
     ):
@@ -96,7 +119,7 @@ def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence
         for other in others
         if other.finding.rule in (Rule.TRACEBACK, Rule.NATIVE_CRASH)
         and began <= other.finding.step <= finding.step
-        and _DIED_OF_IT.search(other.finding.output or "")
+        and (isinstance(other.step, steps.Fork) or _DIED_OF_IT.search(other.finding.output or ""))
     ]
     waits = [
         other.finding

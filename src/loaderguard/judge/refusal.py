@@ -8,6 +8,7 @@ from .history import History
 
 _TYPES = ("ValueError", "AssertionError", "NotImplementedError")
 _WORKERS = re.compile(r"[a-z]_workers\b|\bworkers\b|\b(an?|one|1) worker\b", re.IGNORECASE)
+_SIZE_OF_A_POOL = re.compile(r"(\b|_)(threads|processes|jobs)\b.*\b(must|should)", re.IGNORECASE)
 _BY_DESIGN = re.compile(r"support|implement|allow|must|should|only|require|expect|\btakes? no\b")
 _FROM_ANOTHER_ERROR = re.compile(r"During handling of the above|was the direct cause of the")
 
@@ -23,7 +24,8 @@ def refusal_in(history: History) -> str | None:
     sources = [frame.source for frame in frames if frame.owner is not Owner.HARNESS]
     if not history.scenario.options.num_workers:
         # The loader may leave the check to a pool, as `multiprocessing.Pool(0)` makes it.
-        return error.message if _WORKERS.search(" ".join([error.message, *sources])) else None
+        names_workers = _WORKERS.search(" ".join([error.message, *sources]))
+        return error.message if names_workers or _SIZE_OF_A_POOL.search(error.message) else None
     # This would excuse half of the catalogue, so the loader has to say it in so many words.
     is_by_design = error.type != "ValueError" or _BY_DESIGN.search(error.message)
     asserted = [source for source in sources[:1] if source.startswith("assert ")]

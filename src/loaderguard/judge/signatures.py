@@ -53,11 +53,7 @@ def signatures_of(finding: Finding, step: steps.Step) -> list[Signature]:
     if rule in _WAITS:
         return [_of_a_wait(finding, step)]
     if details.printed:
-        named = {_name_of(printed): printed for printed in reversed(details.printed)}
-        return [
-            Signature([name], has_its_own_place=True, printed=named[name])
-            for name in dict.fromkeys(map(_name_of, details.printed))
-        ]
+        return _of_tracebacks(details.printed)
     if details.error is not None:
         return [_of_an_error(finding, without_incidentals(details.error))]
     if rule is Rule.CENSUS:
@@ -104,10 +100,24 @@ def _name_of(printed: PrintedError) -> str:
     return NATIVE_CRASH if is_a_native_crash(printed) else str(printed)
 
 
+def _of_tracebacks(printed: Sequence[PrintedError]) -> list[Signature]:
+    """Where the loader's clean-up fails, that of the pool under it often fails in the same way."""
+    named = {_name_of(error): error for error in reversed(printed)}
+    signatures = []
+    for name in dict.fromkeys(map(_name_of, printed)):
+        error = named[name]
+        alike = [_name_of(other) for other in printed if other.place and other.type == error.type]
+        keys = [name] if error.place else [name, *alike[:1]]
+        signatures.append(Signature([name], keys, has_its_own_place=True, printed=error))
+    return signatures
+
+
 def _of_an_error(finding: Finding, error: str) -> Signature:
     if finding.rule in _NOTICED_ANYWHERE:
         return Signature([str(finding.rule)], [str(finding.rule), error])
     placed = f"{error}, in {finding.place}" if finding.place else error
+    if finding.rule is Rule.LOST_MESSAGE:  # A race may decide which error comes instead.
+        return Signature([str(finding.rule), placed])
     # A type with no message, such as a bare assertion's, says too little without its place.
     return Signature([placed], [error if ":" in error else placed])
 

@@ -51,7 +51,8 @@ class StackReader:
             if self.ranks and pid == self.consumer:
                 continue  # It only waits for the ranks.
             role, process = self._role_of(pid)
-            threads = self._threads_of(pid, spinner or pid, now) if self._answers(pid) else []
+            asked = spinner or _running_thread(pid, now)
+            threads = self._threads_of(pid, asked, now) if self._answers(pid) else []
             for thread in threads:
                 frames = self._frames(thread.body)
                 name = "main thread" if thread.is_main else _thread_name(frames)
@@ -150,6 +151,12 @@ class StackReader:
                 break  # The rest is the parent's stack at the time of the fork.
             frames.append(self.resolver.frame(_unescaped(file), int(line), _unescaped(function)))
         return frames
+
+
+def _running_thread(pid: int, now: Snapshot) -> int:
+    """The thread to ask. faulthandler can crash on the frames of one that runs while it reads."""
+    running = (tid for tid, thread in now.threads_of(pid).items() if thread.state == "R")
+    return next(running, pid)
 
 
 def _is_in_the_event_loop(frames: list[Frame]) -> bool:

@@ -53,6 +53,13 @@ class CapabilityChecks:
         }
         return [count for count, refused in refusals.items() if not refused]
 
+    def _fewest_that_work(self) -> int:
+        """A number of workers at which the loader fails would teach nothing about its epochs."""
+        counts = self.worker_counts(self.kind)
+        delivered = (history for history in self.histories if history.has(events.Batch))
+        working = {history.scenario.options.num_workers for history in delivered}
+        return next((count for count in counts if count in working), counts[0])
+
     def run(
         self,
         listed: Sequence[steps.Step],
@@ -85,7 +92,7 @@ class CapabilityChecks:
             return
         listed = [*_EPOCH, steps.Break(), *FIRST_BATCH]
         for resets in ("later", "never"):
-            history = self.run(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
+            history = self.run(listed, self._fewest_that_work(), Dataset(8, self.kind))
             if any(batch.step == len(listed) for batch in history.all(events.Batch)):
                 return
             self.learn(resets=resets)
@@ -96,7 +103,7 @@ class CapabilityChecks:
         if not built.cannot_rewind or known.resets != "never" or known.contract.endless:
             return
         listed = [*_EPOCH, steps.Break(), *FIRST_BATCH]
-        history = self.run(listed, self.worker_counts(self.kind)[0], Dataset(8, self.kind))
+        history = self.run(listed, self._fewest_that_work(), Dataset(8, self.kind))
         has_ended = history.has(events.EndOfEpoch)
         if has_ended and all(batch.step != len(listed) for batch in history.all(events.Batch)):
             methods = [name for name in known.methods if name in ("__iter__", "__getitem__")]

@@ -69,7 +69,7 @@ def _bug(
         name,
         example.finding.kind,
         title,
-        example.finding,
+        example.evidence,
         example.place,
         scenarios,
         inherited=study.inherited_from is not None,

@@ -19,13 +19,12 @@ from .confirmation import Confirmations
 from .inheritance import Frameworks
 from .inspector import Inspector
 from .minimise import identify, minimise, minimise_drawn, steadiest
-from .reproducer import Budget, Reproducer
+from .reproducer import Budget, Reproducer, tries_of_a_race
 from .script_writer import first_that_shows, plans_for, script_of
 from .study import Study
 from .suggestion import flag_for
 
 _MOST_IN_THE_BACKGROUND = 8
-_ROUNDS_FOR_A_RACE = 3
 
 
 class Investigator:
@@ -79,7 +78,7 @@ class Investigator:
             producer = self._inspector.inspect(session, example.result.scenario).producer
             study = replace(study, producer=producer)
         cause = cause_of(example, target.name) if target.is_built_in else None
-        if source := self._frameworks.source_of(example, session):
+        if source := self._frameworks.source_of(example, session, is_flaky=study.is_flaky):
             name, there = source
             return replace(study, inherited_from=name, cause=cause or cause_of(there, name))
         return replace(study, cause=cause)
@@ -100,8 +99,8 @@ class Investigator:
         if not study.plans:
             return study
         try:
-            may_be_a_race = study.tries or with_role(study.conditions, Role.TIMING)
-            rounds = _ROUNDS_FOR_A_RACE if may_be_a_race else 1
+            is_timed = with_role(study.conditions, Role.TIMING)
+            rounds = tries_of_a_race() if study.is_flaky or study.tries or is_timed else [1]
             plan, runs = first_that_shows(study.plans, self.cancelled, rounds)
         except Exception as error:
             return _without_a_script(study, error)

@@ -60,12 +60,15 @@ def minimise(found: Group, identified: Study, session: Session, budget: Budget) 
             variations.try_other_values(name, values)
     variations.try_without_each(Role.SETTING, Role.TIMING)
     best = Shrinker(variations.best, reproducer).trim()
-    remarks = () if budget.has_time() else ("There was no time to finish shrinking it.",)
+    remarks = [] if budget.has_time() else ["There was no time to finish shrinking it."]
+    if is_flaky := reproducer.is_flaky:
+        remarks.append("It comes and goes, so what it needs is only a hint.")
     # The triggers stay as they were identified, so that the id does not depend on the budget.
     triggers = with_role(identified.conditions, Role.TRIGGER)
     common = (reproducer.common | triggers) & found.example.conditions
     others = [other for other in reproducer.others if not _may_be_the_same(other, best, common)]
-    return Study(best, common, variations.needs & common, remarks=remarks, others=others)
+    needs = variations.needs & common
+    return Study(best, common, needs, is_flaky=is_flaky, remarks=tuple(remarks), others=others)
 
 
 def steadiest(found: Group) -> Occurrence:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from .. import steps
@@ -18,6 +18,7 @@ _RUNS_TO_BE_SURE = 3
 _RUNS_TO_BE_SURE_OF_A_RACE = 6
 _SECONDS_TO_CONFIRM = 20.0
 _RUNS_FOR_A_RATE, _SECONDS_FOR_A_RATE = 5, 4.0
+_MOST_TRIES_OF_A_RACE, _SECONDS_FOR_A_RACE = 15, 10.0
 
 _WAITS = (Kind.HANG, Kind.STALL)
 _JUDGED_WITH_THE_EXIT = (Kind.EXIT_NOISE, Kind.ORPHAN, Kind.LEAK, Kind.CRASH)
@@ -114,6 +115,14 @@ class Reproducer:
         if self.is_hasty and finding.kind in _WAITS:
             return Mode.STOP_AT_FIRST_STALL
         return Mode.SHORT_EXIT
+
+
+def tries_of_a_race() -> Iterator[int]:
+    """Counts from 1. A rare race needs many tries, which it gets as long as they are quick."""
+    budget = Budget(_SECONDS_FOR_A_RACE)
+    for number in range(1, _MOST_TRIES_OF_A_RACE + 1):
+        if number <= _RUNS_TO_RULE_OUT_A_FLAKY_FAILURE or budget.has_time():
+            yield number
 
 
 def repeat_to_confirm(shows: Callable[[], object], *, wants_a_rate: bool) -> tuple[int, int]:

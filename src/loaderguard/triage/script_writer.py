@@ -55,10 +55,10 @@ def script_of(plan: Plan, title: str, runs: int) -> str:
 
 
 def first_that_shows(
-    plans: Sequence[Plan], cancelled: threading.Event, rounds: int = 1
+    plans: Sequence[Plan], cancelled: threading.Event, rounds: Iterable[int]
 ) -> tuple[Plan, int]:
     """The plan, and the round in which it showed. This raises NoScriptError if none does."""
-    for number in range(1, rounds + 1):
+    for number in rounds:
         for plan in plans:
             if script_shows_its_bug(plan, cancelled):
                 return plan, number

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ... import steps
 from ...core.predicates import Bounded, Measure, OtherOrder, Reading, SameOrder, never
+from ...core.wording import counted
 from ...findings import Finding, Rule
 from ...protocol import events
 from ..expectation import expectation
@@ -138,7 +139,7 @@ def check_length(history: History) -> Iterator[Finding]:
             is_due = epoch.finished and epoch.build == build and epoch.first_step > given.step
             if is_due and len(epoch.batches) != given.batches:
                 message = "len(loader) is not the number of batches in the epoch"
-                counts = (f"{count} batches" for count in (given.batches, len(epoch.batches)))
+                counts = (counted(count, "batch") for count in (given.batches, len(epoch.batches)))
                 yield Rule.LENGTH.broken(
                     epoch.last_step,
                     message,
