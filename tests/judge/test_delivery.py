@@ -199,6 +199,7 @@ def test_a_loader_may_refuse_a_dict_subclass_but_not_empty_it(found):
         ([Iter(), Next(), B], {}, []),
         ([Iter(), Read(2, 0), Reset(), Next(), B], {}, ["stale"]),
         ([Iter(), Read(2, 0), Reset(), Read(2, 0), Next(), B], {}, []),
+        ([Read(2, 0), Iter(), Next(), B], {}, []),
         ([Iter(), Read(2, 0), Finish(), A, C, FAILS], FAILING, ["may be late"]),
         ([Iter(), Read(2, 0), Finish(), A, C, FAILS, Finish(), END], FAILING, ["may be late"]),
         ([Iter(), Read(2, 0), Finish(), A, C, END], FAILING, []),

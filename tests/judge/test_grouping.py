@@ -14,6 +14,7 @@ from loaderguard.judge.occurrences import occurrences_in
 from loaderguard.judge.resemblance import resembled
 from loaderguard.judge.titles import title_of
 from loaderguard.regression import PERSISTENT, WORKERS, catalogue, scenarios_by_id
+from loaderguard.render.stacks import in_brief
 from loaderguard.scenario import Dataset, Options, Scenario
 from loaderguard.steps import Break, Close, Finish, Fork, Iter, Next, Reset
 from loaderguard.sweeps import SWEEPS
@@ -84,6 +85,22 @@ def test_one_hang_through_break_reset_close_and_exit_is_one_bug():
     )
     assert resembled(one, catalogue()).name == "chunk_buffer"
     assert resembled(one, catalogue(), dict.fromkeys(scenarios_by_id(), Verdict.PASS)) is None
+
+
+def test_exit_that_waits_for_one_worker_is_one_bug_whatever_else_runs():
+    at_exit = consumer(Frame("threading.py", 1, "_shutdown", owner=Owner.PYTHON))
+    other = Stack("worker, thread running sweep", [Frame("mine.py", 30, "sweep")])
+    assert bugs(
+        failed("alone", [Iter()], hang(2, PRODUCER, at_exit)),
+        failed("beside", [Iter()], hang(2, PRODUCER, other, at_exit)),
+    ) == [["alone", "beside"]]
+
+
+def test_installed_loader_that_fails_in_a_library_is_shown_with_its_own_line():
+    files = ["library/inner.py", "library/api.py", "loader/batch.py", "loader/epoch.py"]
+    stack = consumer(*(Frame(f"/env/site-packages/{file}", 1, "f") for file in files))
+    assert [*in_brief([stack], 1)][-1] == "    called from loader/batch.py:1 in f"
+    assert len([*in_brief([replace(stack, frames=stack.frames[:2])], 1)]) == 1
 
 
 def test_a_generators_join_and_its_wait_for_a_batch_are_two_bugs():

@@ -42,6 +42,11 @@ class Frame:
     def is_in_a_package(self) -> bool:
         return "-packages/" in self.file
 
+    @property
+    def package(self) -> str:
+        """The top folder or file of an installed package."""
+        return self.file.rpartition("-packages/")[2].partition("/")[0]
+
     def seen_from(self, folder: str) -> str:
         """The place, with a path that is short if it is in a package or under `folder`."""
         file, prefix = self.file, folder.rstrip(os.sep) + os.sep

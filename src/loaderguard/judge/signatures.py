@@ -143,6 +143,9 @@ def _of_a_wait(finding: Finding, step: steps.Step) -> Signature:
         symptoms = [f"stuck in {own[0].name}", *(awaited if _is_joining(consumer) else [])]
     else:
         symptoms = awaited or ["waits outside the loader's code"]
+        # The exit waits for the same worker, whatever else is running beside it.
+        keys = [*symptoms, *(f"the exit waits for {place}" for place in sorted(places))]
+        return Signature(symptoms, keys, has_its_own_place=True)
     return Signature(symptoms, has_its_own_place=True)
 
 

@@ -53,18 +53,17 @@ def in_brief(stacks: Sequence[Stack], most: int) -> Iterator[str]:
         yield f"{stack.thread}: {stack.place or _inside(stack) or 'no Python code is running'}"
         if stack.place and stack.place.source:
             yield f"    {stack.place.source}{'  (held by the scenario)' if _is_held(stack) else ''}"
-        if caller := _users_call_into_a_package(stack):
+        if caller := _call_into_a_package(stack):
             yield f"    called from {caller}"
     if rest := shown[most:]:
         yield f"and {len(rest)} more: {'; '.join(map(_without_pid, rest[:3]))}"
 
 
-def _users_call_into_a_package(stack: Stack) -> Frame | None:
-    """A wrapper that is stuck inside its framework is fixed at the line that called it."""
-    own = (
-        frame for frame in stack.frames if frame.owner is Owner.LOADER and not frame.is_in_a_package
-    )
-    caller = next(own, None)
+def _call_into_a_package(stack: Stack) -> Frame | None:
+    """A loader that fails inside a library is fixed at its own line that called it."""
+    own = [frame for frame in stack.frames if frame.owner is Owner.LOADER]
+    users = [frame for frame in own if not frame.is_in_a_package]
+    caller = next(iter(users or [frame for frame in own if frame.package == own[-1].package]), None)
     return None if caller == stack.place else caller
 
 

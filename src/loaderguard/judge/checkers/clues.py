@@ -33,7 +33,8 @@ def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
         for read in before
         if isinstance(read, events.Read) and read.sample == event.samples[0]
     ]
-    if reads and max(reads) < began:
+    # A loader may begin to read when it is built, before any epoch.
+    if reads and max(reads) < began and began > min(starts):
         return [Clue.STALE]
     later = [
         sample for event in rest if isinstance(event, events.Batch) for sample in event.samples

@@ -139,11 +139,11 @@ def check_length(history: History) -> Iterator[Finding]:
             is_due = epoch.finished and epoch.build == build and epoch.first_step > given.step
             if is_due and len(epoch.batches) != given.batches:
                 message = "len(loader) is not the number of batches in the epoch"
-                counts = (counted(count, "batch") for count in (given.batches, len(epoch.batches)))
                 yield Rule.LENGTH.broken(
                     epoch.last_step,
                     message,
-                    *counts,
+                    f"{counted(given.batches, 'batch')}, as len(loader) says",
+                    counted(len(epoch.batches), "batch"),
                     predicate=never(Measure.LENGTH_ERROR, (given.step, *epoch.steps)),
                 )
                 return
