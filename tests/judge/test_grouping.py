@@ -215,6 +215,14 @@ def test_each_of_two_tracebacks_is_shown_with_its_own_text():
     assert shown[1].message == "a traceback was printed: OSError: x"
 
 
+def test_errors_after_one_trigger_have_one_id_together_or_apart():
+    results = [
+        failed(text, AFTER_A_BREAK, error(5, text)) for text in ("KeyError: a", "OSError: b")
+    ]
+    found = [group(occurrences_in(some)) for some in (results, results[:1], results[1:])]
+    assert len({one.id for groups in found for one in groups}) == 1
+
+
 def test_lost_message_has_one_id_whichever_error_comes_instead():
     def id_with(text):
         lost = error(2, text, Rule.LOST_MESSAGE)
