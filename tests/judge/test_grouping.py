@@ -250,6 +250,7 @@ def test_thread_that_dies_of_any_provoked_error_is_one_bug_and_of_its_own_error_
     (one,) = group(occurrences_in(results))
     assert all(map(one.pattern.covers, one.occurrences))
     assert not one.pattern.covers(occurrences_in([unprovoked])[0])
+    assert {group(occurrences_in([alone]))[0].id for alone in results[1:]} == {one.id}
 
 
 def test_messages_are_told_apart_by_their_words_and_not_by_their_numbers():

@@ -102,6 +102,8 @@ class Group:
     def id(self) -> str:
         """Where the scenario decides which form a symptom takes, all forms give one id."""
         example = self.example
+        if example.dead_thread:  # Any error ends that thread, so no trigger names the bug.
+            return f"{example.finding.kind}-{short_digest([example.dead_thread, 'dies'])}"
         triggers = () if example.has_its_own_place else with_role(self.conditions, Role.TRIGGER)
         symptom = example.symptoms[0]
         if symptom in _MISPLACED and self.conditions & example.triggers:
