@@ -236,7 +236,7 @@ def test_fuzz_honours_a_baseline(cli, loaders):
     ]
     assert cli(*arguments, "--update-baseline").status == 0
     done = cli(*arguments, "--json", "report.json")
-    assert done.report["results"][0]["tries"] == 0  # It was not shrunk again.
+    assert done.report["bugs"][0]["tries"] == 0  # It was not shrunk again.
     assert (done.status, [each["verdict"] for each in done.report["results"]]) == (0, ["known"])
 
 

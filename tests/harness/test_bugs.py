@@ -56,7 +56,7 @@ def test_baseline_and_compare_know_a_bug_in_scenarios_that_they_have_not_seen(
     assert (tmp_path / "known.toml").read_text().count("[[known]]") == 1
     done = check(cli, target, STOPS, baseline, "--out=out")
     assert (done.status, [bool(each["known"]) for each in done.report["bugs"]]) == (0, [True])
-    assert not (tmp_path / "out").exists()
+    assert len(list(tmp_path.glob("out/bugs/*.json"))) == 1
 
     check(cli, target, STOPS)
     compared = cli("compare", "old.json", "report.json")

@@ -118,7 +118,7 @@ def test_a_run_that_checked_nothing_is_no_success(selection, cli, loaders):
         ("{}/sound.py:generater", "Did you mean 'generator'?"),
         ("{}/sound.py:generator --like padle", "Did you mean 'paddle'?"),
         ("--python /no/such/python", "no such interpreter"),
-        ("--python true", "could not start a subject"),
+        ("--python true", "could not run a scenario"),
         ("--json no/folder/report.json", "there is no folder"),
         (f"--json {'x' * 300}", "name too long"),
         ("{}/unusable.py:ListsItsKinds", "supported() must give a tuple of options"),

@@ -113,7 +113,7 @@ def test_our_target_can_still_be_named_in_such_a_project(tmp_path):
     assert "wrong-data" in pytest_in(tmp_path, *ours).stdout
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_saved_scenario_is_known_by_the_entry_that_fuzz_wrote(cli, tmp_path):
     (tmp_path / "mine.py").write_text("def load(dataset):\n    yield [dataset[0]] * 2\n")
     fuzz = ["fuzz", "mine.py:load", "--seconds=1", "--jobs=1", "--seed=1"]

@@ -40,7 +40,9 @@ class Fuzz(Command):
         self._settings = settings
         baseline = load_baseline(settings)
         self._baseline = baseline.by_bug if settings.update_baseline else baseline
-        self._folder = BugFolder(settings.out) if settings.out else None
+        # An update makes each new bug a known one, which must not cost it its files.
+        with_known = settings.update_baseline
+        self._folder = BugFolder(settings.out, with_known=with_known) if settings.out else None
         if settings.corpus:
             Corpus(settings.target, settings.corpus)  # This refuses a bad folder or file.
         self._started = time.monotonic()

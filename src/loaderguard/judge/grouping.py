@@ -110,8 +110,8 @@ class Group:
             symptom = f"{Kind.WRONG_DATA}: {Rule.OUT_OF_ORDER}"
         elif symptom in _MISPLACED and Rule.SHORT_EPOCH in example.keys:
             symptom = f"{Kind.WRONG_DATA}: {Rule.SHORT_EPOCH}"
-        elif example.finding.rule is Rule.UNPROVOKED_ERROR and triggers:
-            symptom = f"{Kind.WRONG_ERROR}: {Rule.UNPROVOKED_ERROR}"
+        elif example.finding.rule in (Rule.UNPROVOKED_ERROR, Rule.LOST_MESSAGE) and triggers:
+            symptom = f"{Kind.WRONG_ERROR}: {example.finding.rule}"
         essence = [symptom, *sorted(trigger.value for trigger in triggers)]
         return f"{example.finding.kind}-{short_digest(essence)}"
 

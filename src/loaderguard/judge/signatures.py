@@ -117,7 +117,7 @@ def _of_an_error(finding: Finding, error: str) -> Signature:
         return Signature([str(finding.rule)], [str(finding.rule), error])
     placed = f"{error}, in {finding.place}" if finding.place else error
     if finding.rule is Rule.LOST_MESSAGE:  # A race may decide which error comes instead.
-        return Signature([str(finding.rule), placed])
+        return Signature([placed], [str(finding.rule)])
     # A type with no message, such as a bare assertion's, says too little without its place.
     return Signature([placed], [error if ":" in error else placed])
 
