@@ -12,7 +12,7 @@ FAULTS = {
     "generator_in_spawned_workers": "Noisy.generator repeat",
     "generator_in_collate": "collate_fn.generator repeat",
     "shuffled_on_every_rank": "not split by rank",
-    "made_on_import": "repeated with 2 workers",
+    "made_on_import": "workers give the same samples",
     "list_of_dicts": "copy-on-read",
 }
 SOUND = ["sampler_asks_the_group", "padded_text", "weighted_subset", "distributed_and_persistent"]

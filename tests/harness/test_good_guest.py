@@ -118,8 +118,8 @@ def test_saved_scenario_is_known_by_the_entry_that_fuzz_wrote(cli, tmp_path):
     (tmp_path / "mine.py").write_text("def load(dataset):\n    yield [dataset[0]] * 2\n")
     fuzz = ["fuzz", "mine.py:load", "--seconds=1", "--jobs=1", "--seed=1"]
     assert cli(*fuzz, "--baseline=known.toml", "--update-baseline").status == 0
-    assert pytest_in(tmp_path, "findings").returncode == 1
-    assert pytest_in(tmp_path, "findings", "--loader-baseline=known.toml").returncode == 0
+    assert pytest_in(tmp_path, "findings/bugs").returncode == 1
+    assert pytest_in(tmp_path, "findings/bugs", "--loader-baseline=known.toml").returncode == 0
 
 
 @pytest.mark.thorough
