@@ -34,7 +34,7 @@ def clues_to(finding: Finding, history: History, position: int) -> list[Clue]:
         if isinstance(read, events.Read) and read.sample == event.samples[0]
     ]
     # A loader may begin to read when it is built, before any epoch.
-    if reads and max(reads) < began and began > min(starts):
+    if reads and max(reads) < began and began > min(starts, default=0):
         return [Clue.STALE]
     later = [
         sample for event in rest if isinstance(event, events.Batch) for sample in event.samples
