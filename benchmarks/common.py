@@ -1,7 +1,9 @@
 """What the measurements of the harness share."""
 
+import contextlib
 import functools
 import os
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -25,6 +27,19 @@ CORES = len(os.sched_getaffinity(0))
 def process_pool():
     """A pool with as many processes as `loaderguard check` has jobs."""
     return ProcessPoolExecutor(2 * CORES)
+
+
+@contextlib.contextmanager
+def busy_processes(count):
+    """Each in its own session: Linux may share the cores among sessions, not among processes."""
+    command = [sys.executable, "-c", f"import os\nwhile os.getppid() == {os.getpid()}: pass"]
+    busy = [subprocess.Popen(command, start_new_session=True) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in busy:
+            process.kill()
+            process.wait()
 
 
 def variants():

@@ -6,7 +6,6 @@ beside it. Two reports are taken for one bug if they share a symptom in a scenar
 """
 
 import argparse
-import contextlib
 import json
 import random
 import subprocess
@@ -15,18 +14,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from common import CORES
-
-
-@contextlib.contextmanager
-def busy_loops(count):
-    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for loop in loops:
-            loop.kill()
-            loop.wait()
+from common import CORES, busy_processes
 
 
 def bugs_in(*arguments):
@@ -53,7 +41,7 @@ def main():
     for run in range(1, arguments.runs):
         chosen = [rng.choice(bug["scenarios"]) for bug in first if rng.random() < 2 / 3]
         flags = [f"--jobs={rng.randint(1, 4)}", f"--shrink-seconds={rng.choice([0, 2, 10])}"]
-        with busy_loops(CORES * (run % 2)):
+        with busy_processes(CORES * (run % 2)):
             found = bugs_in(*target, "-k", " or ".join(chosen or first[0]["scenarios"]), *flags)
         for bug in found:
             for same in (one for one in first if sightings(one) & sightings(bug)):

@@ -5,15 +5,13 @@ Correct loaders run the catalogue round and round, and then each broken one runs
 
 import argparse
 import collections
-import contextlib
 import itertools
 import os
-import subprocess
 import sys
 import tempfile
 import time
 
-from common import CORES, LOADERS, like_reference, process_pool, table, variants
+from common import CORES, LOADERS, busy_processes, like_reference, process_pool, table, variants
 
 from loaderguard import linux
 from loaderguard.findings import Verdict
@@ -62,19 +60,6 @@ def run_variant(number, times):
             else:
                 print(variant.target, result.verdict, explain(result), sep="\n", file=sys.stderr)
     return caught
-
-
-@contextlib.contextmanager
-def busy_processes(count):
-    """Each in its own session: Linux may share the cores among sessions, not among processes."""
-    command = [sys.executable, "-c", f"import os\nwhile os.getppid() == {os.getpid()}: pass"]
-    busy = [subprocess.Popen(command, start_new_session=True) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for process in busy:
-            process.kill()
-            process.wait()
 
 
 def measure(runs, times, busy):

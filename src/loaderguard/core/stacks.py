@@ -45,13 +45,17 @@ class Frame:
     @property
     def package(self) -> str:
         """The top folder or file of an installed package."""
-        return self.file.rpartition("-packages/")[2].partition("/")[0]
+        return self._as_installed.partition("/")[0]
+
+    @property
+    def _as_installed(self) -> str:
+        return self.file.rpartition("-packages/")[2]
 
     def seen_from(self, folder: str) -> str:
         """The place, with a path that is short if it is in a package or under `folder`."""
         file, prefix = self.file, folder.rstrip(os.sep) + os.sep
         if self.is_in_a_package:
-            file = file.rpartition("-packages/")[2]
+            file = self._as_installed
         elif folder and file.startswith(prefix):
             file = file[len(prefix) :]
         return f"{file}:{self.line} in {self.function}"

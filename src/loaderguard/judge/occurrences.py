@@ -100,40 +100,35 @@ def _of_result(result: Result) -> list[Occurrence]:
 
 
 def _with_causes(occurrence: Occurrence, others: list[Occurrence]) -> Occurrence:
-    finding = occurrence.finding
-    causes = [other.keys[0] for other in others if _led_to(other, occurrence)]
-    is_a_wait_for_a_batch = isinstance(occurrence.step, steps.Next | steps.Finish)
+    """A thread, callback or worker that dies leaves `next()` to hang, or to wait and raise."""
+    finding, program = occurrence.finding, occurrence.result.scenario.program
+    has_raised, hangs = finding.rule is Rule.UNPROVOKED_ERROR, finding.kind is Kind.HANG
+    if has_raised and isinstance(occurrence.step, steps.Fork):
+        # This step raises for the exit status of a child that has crashed.
+        crashes = [other.keys[0] for other in others if other.finding.rule is Rule.NATIVE_CRASH]
+        return replace(occurrence, keys=(*occurrence.keys, *crashes))
+    if not isinstance(occurrence.step, steps.Next | steps.Finish) or not (hangs or has_raised):
+        return occurrence
+    began = max((at for at in range(finding.step) if program[at].starts_epoch), default=0)
+    printed = [
+        other
+        for other in others
+        if other.finding.rule in (Rule.TRACEBACK, Rule.NATIVE_CRASH)
+        and began <= other.finding.step <= finding.step
+    ]
+    # A forked child that fails as it shuts its parent's loader down can also leave it hanging.
+    causes = [
+        other.keys[0]
+        for other in printed
+        if _DIED_OF_IT.search(other.finding.output or "")
+        or (hangs and isinstance(other.step, steps.Fork))
+    ]
     waits = [
         other.finding
         for other in others
-        if is_a_wait_for_a_batch
-        and _is_a_hang_or_an_error(finding)
-        and other.finding.kind is Kind.STALL
-        and other.finding.step == finding.step
+        if other.finding.kind is Kind.STALL and other.finding.step == finding.step
     ]
     return replace(occurrence, keys=(*occurrence.keys, *causes), side_effects=tuple(waits))
-
-
-def _led_to(printed: Occurrence, effect: Occurrence) -> bool:
-    """A thread, callback or worker that dies leaves `next()` to hang, or to wait and raise."""
-    cause, finding = printed.finding, effect.finding
-    if cause.rule not in (Rule.TRACEBACK, Rule.NATIVE_CRASH) or not _is_a_hang_or_an_error(finding):
-        return False
-    if isinstance(effect.step, steps.Fork):  # The step raises for the status of a crashed child.
-        return cause.rule is Rule.NATIVE_CRASH and finding.rule is Rule.UNPROVOKED_ERROR
-    program = effect.result.scenario.program
-    began = max((at for at in range(finding.step) if program[at].starts_epoch), default=0)
-    if not (
-        isinstance(effect.step, steps.Next | steps.Finish) and began <= cause.step <= finding.step
-    ):
-        return False
-    # A forked child that fails in its parent's shutdown has done half of that.
-    is_a_childs = isinstance(printed.step, steps.Fork) and finding.kind is Kind.HANG
-    return is_a_childs or bool(_DIED_OF_IT.search(cause.output or ""))
-
-
-def _is_a_hang_or_an_error(finding: Finding) -> bool:
-    return finding.kind is Kind.HANG or finding.rule is Rule.UNPROVOKED_ERROR
 
 
 def _with_dead_thread(found: list[Occurrence]) -> list[Occurrence]:
